@@ -1,0 +1,167 @@
+//! Builds a profile, giving equal things one id.
+
+use std::hash::{BuildHasher, Hash};
+use std::ops::{Deref, DerefMut};
+
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::*;
+
+/// Dereferences to the profile so far, for the tables that need no interning.
+#[derive(Default)]
+pub struct ProfileBuilder {
+    profile: Profile,
+    strings: HashTable<StrId>,
+    libraries: FxHashMap<(StrId, Vec<u8>), LibraryId>,
+    files: FxHashMap<StrId, FileId>,
+    functions: HashTable<FunctionId>,
+    locations: HashTable<LocationId>,
+    stacks: HashTable<StackId>,
+    threads: HashTable<ThreadId>,
+    call_stats: FxHashMap<(FunctionId, usize), usize>,
+}
+
+impl ProfileBuilder {
+    /// `format` is the name that people know the source by.
+    pub fn new(format: &str) -> Self {
+        let mut builder = Self::default();
+        builder.meta.format = format.into();
+        builder
+    }
+
+    pub fn string(&mut self, text: &str) -> StrId {
+        let strings = &mut self.profile.strings;
+        let hash = FxBuildHasher.hash_one(text);
+        if let Some(&id) = self.strings.find(hash, |&id| &strings[id] == text) {
+            return id;
+        }
+        let id = strings.push(text);
+        self.strings.insert_unique(hash, id, |&id| FxBuildHasher.hash_one(&strings[id]));
+        id
+    }
+
+    /// The index of the metric called `name`, which is added if it is new.
+    pub fn metric(&mut self, name: &str, unit: Unit) -> usize {
+        self.metrics.iter().position(|metric| metric.name == name).unwrap_or_else(|| {
+            self.metrics.push(Metric { name: name.into(), unit });
+            self.metrics.len() - 1
+        })
+    }
+
+    /// `build_id` may be empty. Two builds at one path are two libraries.
+    pub fn library(&mut self, path: &str, build_id: &[u8]) -> LibraryId {
+        let path = self.string(path);
+        *self.libraries.entry((path, build_id.into())).or_insert_with(|| {
+            self.profile.libraries.push(Library { path, build_id: build_id.into(), code: vec![] })
+        })
+    }
+
+    pub fn file(&mut self, path: &str) -> FileId {
+        let path = self.string(path);
+        *self.files.entry(path).or_insert_with(|| {
+            self.profile.files.push(SourceFile { path, text: None, changed: false })
+        })
+    }
+
+    pub fn function(&mut self, function: Function) -> FunctionId {
+        intern(&mut self.functions, &mut self.profile.functions, function)
+    }
+
+    pub fn location(&mut self, location: Location) -> LocationId {
+        intern(&mut self.locations, &mut self.profile.locations, location)
+    }
+
+    /// A frame of which only the name is known.
+    pub fn frame(&mut self, name: &str, kind: FunctionKind) -> LocationId {
+        let library = (kind == FunctionKind::Kernel).then(|| self.library(KERNEL, &[]));
+        let function = Function { kind, library, ..Function::named(self.string(name)) };
+        let function = self.function(function);
+        self.location(Location::of(function))
+    }
+
+    #[inline]
+    pub fn stack(&mut self, caller: Option<StackId>, location: LocationId) -> StackId {
+        intern(&mut self.stacks, &mut self.profile.stacks, Stack { caller, location })
+    }
+
+    /// Ids of 0 and empty names are unknown.
+    pub fn thread(&mut self, pid: u32, tid: u32, name: &str, process: &str) -> ThreadId {
+        let thread = Thread { pid, tid, name: self.string(name), process: self.string(process) };
+        intern(&mut self.threads, &mut self.profile.threads, thread)
+    }
+
+    /// `costs` go by metric. Unless every sample has a time, none keeps it.
+    #[inline]
+    pub fn sample(&mut self, stack: StackId, thread: ThreadId, time: Option<u64>, costs: &[f64]) {
+        let samples = &mut self.profile.samples;
+        samples.stack.push(stack);
+        samples.thread.push(thread);
+        samples.time.extend(time);
+        samples.costs.push(costs);
+    }
+
+    /// The figures for single calls of `function`, to add to.
+    pub fn call_stats_of(&mut self, function: FunctionId, metric: usize) -> &mut CallStats {
+        let all = &mut self.profile.call_stats;
+        let index = *self.call_stats.entry((function, metric)).or_insert_with(|| {
+            all.push(CallStats { function, metric, costs: Distribution::default(), slowest: None });
+            all.len() - 1
+        });
+        &mut all[index]
+    }
+
+    /// Notes the inclusive cost of one single call, and where it began if that is known.
+    pub fn single_call(
+        &mut self,
+        function: FunctionId,
+        metric: usize,
+        cost: f64,
+        began: Option<(ThreadId, u64)>,
+    ) {
+        let stats = self.call_stats_of(function, metric);
+        if stats.costs.count == 0 || cost > stats.costs.max {
+            stats.slowest = began;
+        }
+        stats.costs.add(cost);
+    }
+
+    pub fn warn(&mut self, text: impl Into<String>, remedy: impl Into<String>) {
+        let warning = Warning { text: text.into(), remedy: remedy.into() };
+        if !self.meta.warnings.contains(&warning) {
+            self.meta.warnings.push(warning);
+        }
+    }
+
+    /// Puts samples, spans and I/O calls in time order and fills short cost rows with zeros.
+    pub fn finish(self) -> Profile {
+        let mut profile = self.profile;
+        profile.tidy();
+        profile
+    }
+}
+
+#[inline]
+fn intern<I: Id, T: Hash + Eq>(ids: &mut HashTable<I>, table: &mut Table<I, T>, row: T) -> I {
+    let hash = FxBuildHasher.hash_one(&row);
+    if let Some(&id) = ids.find(hash, |&id| table[id] == row) {
+        return id;
+    }
+    let id = table.push(row);
+    ids.insert_unique(hash, id, |&id| FxBuildHasher.hash_one(&table[id]));
+    id
+}
+
+impl Deref for ProfileBuilder {
+    type Target = Profile;
+
+    fn deref(&self) -> &Profile {
+        &self.profile
+    }
+}
+
+impl DerefMut for ProfileBuilder {
+    fn deref_mut(&mut self) -> &mut Profile {
+        &mut self.profile
+    }
+}

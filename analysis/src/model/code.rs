@@ -1,0 +1,100 @@
+//! The program's code: libraries, source files, functions and places in them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileId, FunctionId, LibraryId, StrId};
+
+/// The library of every [`FunctionKind::Kernel`] function that has no module of its own.
+pub const KERNEL: &str = "[kernel]";
+/// The leaf of a sample whose thread was ready to run and had no core.
+pub const WAITING_FOR_A_CORE: &str = "[waiting for a core]";
+/// The root of a stack that could not be followed to its thread's entry point.
+pub const CUT_STACK: &str = "[cut stack]";
+
+/// An executable or shared library.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Library {
+    pub path: StrId,
+    /// Empty if unknown.
+    pub build_id: Vec<u8>,
+    /// The x86-64 code of the functions that have a cost, in address order.
+    pub code: Vec<CodeBlock>,
+}
+
+/// One function's machine code, at the address that its ELF file states.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CodeBlock {
+    pub address: u64,
+    pub bytes: Vec<u8>,
+    /// Where the source position changes, in address order. Empty without debug information.
+    pub lines: Vec<Place>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceFile {
+    pub path: StrId,
+    pub text: Option<String>,
+    /// The text may not be what was compiled, so its lines may not match the costs.
+    pub changed: bool,
+}
+
+/// Two functions are the same one if all their fields are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// Demangled.
+    pub name: StrId,
+    pub library: Option<LibraryId>,
+    pub file: Option<FileId>,
+    /// Where it is defined, or 0. Formats with many functions of one name need it.
+    pub line: u32,
+    pub kind: FunctionKind,
+}
+
+impl Function {
+    pub fn named(name: StrId) -> Self {
+        Self { name, library: None, file: None, line: 0, kind: FunctionKind::Code }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FunctionKind {
+    Code,
+    /// Code with no symbol, named like `libfoo.so+0x1234`.
+    Unnamed,
+    /// Part of a language's runtime (Ruby's C methods, V8's `(program)`), or a marker such as
+    /// [`CUT_STACK`].
+    Runtime,
+    /// Kernel code. The recorder has one such leaf, named [`KERNEL`].
+    Kernel,
+    Gc,
+    /// The leaf of a blocked thread: `[CALL]`, or `[CALL] TARGET` with a target as in
+    /// [`IoCall`](super::IoCall).
+    Wait,
+    /// The leaf named [`WAITING_FOR_A_CORE`].
+    Runnable,
+}
+
+/// A position in the source and in the machine code. A line or address of 0 is unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub file: Option<FileId>,
+    pub line: u32,
+    /// As the library's ELF file states it. In a caller, any address inside the call instruction.
+    pub address: u64,
+}
+
+/// A frame of a stack. An inlined function has a frame of its own, at its caller's address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub function: FunctionId,
+    pub place: Place,
+    /// The compiler inlined this function into the calling frame.
+    pub inlined: bool,
+}
+
+impl Location {
+    /// Somewhere in `function`.
+    pub fn of(function: FunctionId) -> Self {
+        Self { function, place: Place::default(), inlined: false }
+    }
+}

@@ -1,0 +1,31 @@
+//! Things that were timed exactly, one by one. Times are nanoseconds from the profile's start.
+
+use super::{StackId, StrId, ThreadId};
+
+/// A named stretch of one thread's time, such as a request. A thread's spans nest or are apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub name: StrId,
+    pub thread: ThreadId,
+    pub start: u64,
+    pub duration: u64,
+}
+
+/// One system call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IoCall {
+    /// The kernel's name for it, as strace prints it.
+    pub call: StrId,
+    /// A path, `pipe:[INODE]`, `tcp HOST:PORT`, `udp HOST:PORT`, `unix PATH` or `lock ADDRESS`.
+    /// A socket is named by its peer, or by its own address if it listens or was accepted.
+    pub target: Option<StrId>,
+    pub thread: ThreadId,
+    /// The stack that made the call, without a frame for the call itself.
+    pub stack: Option<StackId>,
+    pub start: u64,
+    pub duration: u64,
+    /// Bytes moved; 0 for a call that moves none.
+    pub bytes: u64,
+    /// What the kernel returned: a negative error number on failure.
+    pub result: i64,
+}

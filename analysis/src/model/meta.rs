@@ -1,0 +1,69 @@
+//! What a profile says about itself.
+
+use serde::{Deserialize, Serialize};
+
+/// The name of the metric that counts samples, beside metrics that weigh them.
+pub const SAMPLES: &str = "samples";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meta {
+    /// A short name, such as the program's. May be empty.
+    pub title: String,
+    pub command: Vec<String>,
+    /// The format that it first came from, for people: `stackglass`, `Callgrind`.
+    pub format: String,
+    pub mode: Option<Mode>,
+    /// An index into the metrics.
+    pub default_metric: usize,
+    /// The wall clock at time 0, in nanoseconds since 1970. It lines up the files of a series.
+    pub started: Option<u64>,
+    /// Elapsed nanoseconds, or 0 if unknown.
+    pub duration: u64,
+    /// Nanoseconds between samples as asked for, or 0 if unknown.
+    pub interval: u64,
+    /// Samples that were due and are not in the profile.
+    pub lost: u64,
+    /// Samples whose stack stops short of the thread's entry point.
+    pub cut_stacks: u64,
+    /// The folder whose sources are "my code". May be empty.
+    pub project: String,
+    /// Facts that the tables cannot show. Lost samples, cut stacks, unnamed functions, few samples
+    /// and unrecorded waiting need none: views derive those.
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    Cpu,
+    Wall,
+    Exact,
+    /// Allocations.
+    Object,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    /// A sentence.
+    pub text: String,
+    /// A sentence that says what to do. May be empty.
+    pub remedy: String,
+}
+
+/// Something measured. A recording has `cpu` or `wall` in nanoseconds, then [`SAMPLES`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Metric {
+    /// As the file names it.
+    pub name: String,
+    pub unit: Unit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unit {
+    /// Every time, whatever its unit in the file.
+    Nanoseconds,
+    Bytes,
+    /// Events, counted or estimated.
+    Count,
+    /// A number of samples, which has a sampling error.
+    Samples,
+}

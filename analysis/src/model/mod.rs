@@ -1,0 +1,138 @@
+//! A profile in memory: tables joined by typed indices.
+//!
+//! Every index is valid once a profile has been built or has passed [`Profile::validate`].
+
+mod builder;
+mod call_stats;
+mod code;
+mod edges;
+mod events;
+mod meta;
+mod places;
+mod samples;
+mod table;
+
+use std::cmp::Reverse;
+
+pub use builder::ProfileBuilder;
+pub use call_stats::{CallStats, Distribution};
+pub use code::*;
+pub use edges::{Call, Edges, Jump, OwnBlock};
+pub use events::{IoCall, Span};
+pub use meta::{Meta, Metric, Mode, SAMPLES, Unit, Warning};
+pub use places::PlaceCosts;
+pub use samples::{Costs, Samples, Stack, Thread};
+pub use table::*;
+
+/// The most frames that a stack may have.
+pub const MAX_DEPTH: usize = 100_000;
+
+/// A profile from any source. Its costs are in `samples` or in `edges`, never both.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub meta: Meta,
+    pub metrics: Vec<Metric>,
+    pub strings: Strings,
+    pub libraries: Table<LibraryId, Library>,
+    pub files: Table<FileId, SourceFile>,
+    pub functions: Table<FunctionId, Function>,
+    pub locations: Table<LocationId, Location>,
+    pub stacks: Table<StackId, Stack>,
+    pub threads: Table<ThreadId, Thread>,
+    pub samples: Samples,
+    pub edges: Option<Edges>,
+    /// By start, the longer first.
+    pub spans: Vec<Span>,
+    /// By start.
+    pub io_calls: Vec<IoCall>,
+    pub call_stats: Vec<CallStats>,
+}
+
+impl Profile {
+    pub fn name(&self, function: FunctionId) -> &str {
+        &self.strings[self.functions[function].name]
+    }
+
+    pub fn file_path(&self, file: FileId) -> &str {
+        &self.strings[self.files[file].path]
+    }
+
+    pub fn library_path(&self, library: LibraryId) -> &str {
+        &self.strings[self.libraries[library].path]
+    }
+
+    /// The library's file name, without its folder.
+    pub fn library_name(&self, library: LibraryId) -> &str {
+        base_name(self.library_path(library))
+    }
+
+    /// The innermost function of `stack`.
+    #[inline]
+    pub fn leaf(&self, stack: StackId) -> FunctionId {
+        self.locations[self.stacks[stack].location].function
+    }
+
+    pub fn has_timestamps(&self) -> bool {
+        !self.samples.time.is_empty()
+    }
+
+    /// The metric that says how many samples stand behind the costs of `metric`, if any do.
+    pub fn sample_count_metric(&self, metric: usize) -> Option<usize> {
+        match self.metrics[metric].unit {
+            Unit::Samples => Some(metric),
+            _ => self.metrics.iter().position(|other| other.name == SAMPLES),
+        }
+    }
+
+    /// How long a row of `samples` lasted: its cost in the first metric that is a time, or else
+    /// the sampling interval.
+    #[inline]
+    pub fn sample_length(&self, row: usize) -> u64 {
+        match self.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds) {
+            Some(clock) => self.samples.costs.columns[clock][row] as u64,
+            None => self.meta.interval,
+        }
+    }
+
+    fn tidy(&mut self) {
+        let metrics = self.metrics.len();
+        self.samples.costs.widen(metrics);
+        if let Some(edges) = &mut self.edges {
+            for costs in [&mut edges.own_costs, &mut edges.call_costs, &mut edges.stated_costs] {
+                costs.widen(metrics);
+            }
+        }
+        if self.samples.time.len() != self.samples.stack.len() {
+            self.samples.time = Vec::new();
+        }
+        if !self.samples_are_in_order() {
+            self.sort_samples();
+        }
+        self.spans.sort_by_key(|span| (span.start, Reverse(span.duration)));
+        self.io_calls.sort_by_key(|call| call.start);
+    }
+
+    fn samples_are_in_order(&self) -> bool {
+        let mut latest = self.threads.with(0);
+        let mut rows = self.samples.thread.iter().zip(&self.samples.time);
+        rows.all(|(&thread, &time)| std::mem::replace(&mut latest[thread], time) <= time)
+    }
+
+    fn sort_samples(&mut self) {
+        fn arrange<T: Copy>(column: &mut Vec<T>, order: &[u32]) {
+            *column = order.iter().map(|&row| column[row as usize]).collect();
+        }
+        let samples = &mut self.samples;
+        let mut order: Vec<u32> = (0..samples.time.len() as u32).collect();
+        order.sort_by_key(|&row| samples.time[row as usize]);
+        arrange(&mut samples.stack, &order);
+        arrange(&mut samples.thread, &order);
+        arrange(&mut samples.time, &order);
+        samples.costs.columns.iter_mut().for_each(|column| arrange(column, &order));
+    }
+}
+
+/// The last part of a path.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}

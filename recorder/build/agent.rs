@@ -1,0 +1,3 @@
+pub fn embed(_: &crate::Build) -> anyhow::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! The command line. Each command is a module whose `Args` carries its help.
+
+mod diff;
+mod export;
+pub mod record;
+mod report;
+mod sdk;
+mod serve;
+mod upload;
+mod uploads;
+mod view;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Record any Linux program, explore the profile in a browser, share it by URL
+#[derive(Parser)]
+#[command(name = "stackglass", version, after_help = "Example:\n  stackglass record -- ./app")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Record(record::Args),
+    View(view::Args),
+    Report(report::Args),
+    Diff(diff::Args),
+    Export(export::Args),
+    Serve(serve::Args),
+    Upload(upload::Args),
+    Uploads(uploads::Args),
+    Sdk(sdk::Args),
+}
+
+pub fn run() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Record(args) => record::run(args),
+        Command::View(args) => view::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Upload(args) => upload::run(args),
+        Command::Uploads(args) => uploads::run(args),
+        Command::Sdk(args) => sdk::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        if cause == Some(io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        anstream::eprintln!("stackglass: {error:#}");
+        ExitCode::FAILURE
+    })
+}
