@@ -1,0 +1,1 @@
+//! Names addresses from an ELF file.

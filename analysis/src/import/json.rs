@@ -1,0 +1,142 @@
+//! What the JSON formats share: telling them apart, and reading one that was cut off.
+
+use std::fmt;
+
+use serde::Deserializer;
+use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+
+use super::{Input, OpenError, Position};
+
+/// Reads the rest of the input as one `T`. Of a file that was cut off, `T` gets the values that
+/// are whole, so give its fields defaults.
+pub(crate) fn read<T: DeserializeOwned>(input: &mut Input) -> Result<T, OpenError> {
+    read_with(input, |parser| T::deserialize(parser))
+}
+
+pub(super) type Parser<'a> = serde_json::Deserializer<serde_json::de::StrRead<'a>>;
+
+/// Like [`read`], for a reader that borrows from the text. It may be called twice.
+pub(super) fn read_with<T>(
+    input: &mut Input,
+    mut read: impl FnMut(&mut Parser) -> serde_json::Result<T>,
+) -> Result<T, OpenError> {
+    let lines_above = input.lines_read();
+    let mut text = String::from_utf8(input.rest()?)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    let mut result = read(&mut Parser::from_str(&text));
+    if result.as_ref().is_err_and(|error| error.is_eof()) {
+        if close(&mut text) {
+            input.cut_short();
+        }
+        result = read(&mut Parser::from_str(&text));
+    }
+    result.map_err(|error| {
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let cause: String = cause.chars().take(200).filter(|c| !c.is_control()).collect();
+        let line = lines_above + error.line().max(1) as u64;
+        OpenError::new(cause).at(Position::LineAndColumn(line, error.column().max(1) as u64))
+    })
+}
+
+/// Drops the unfinished end of `text` and closes what is open. An element of an array is kept
+/// only if it is whole, or itself holds a list. Returns whether data may have been lost: a trace
+/// is allowed to lack its last bracket.
+fn close(text: &mut String) -> bool {
+    struct Open {
+        closer: char,
+        /// Where its last whole member ends.
+        kept: usize,
+        holds_list: bool,
+    }
+    let mut open: Vec<Open> = Vec::new();
+    let (mut in_string, mut escaped) = (false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' => open.push(Open { closer: '}', kept: at + 1, holds_list: false }),
+            b'[' => open.push(Open { closer: ']', kept: at + 1, holds_list: true }),
+            b',' | b'}' | b']' => {
+                let closed = if byte == b',' { None } else { open.pop() };
+                if let Some(outer) = open.last_mut() {
+                    outer.kept = at + usize::from(closed.is_some());
+                    outer.holds_list |= closed.is_some_and(|closed| closed.holds_list);
+                }
+            }
+            _ => {}
+        }
+    }
+    let lost = !matches!(&open[..], [Open { closer: ']', kept, .. }]
+        if text[*kept..].trim_matches([',', ' ', '\t', '\r', '\n']).is_empty());
+    while open.len() > 1 && open.pop_if(|inner| !inner.holds_list).is_some() {}
+    // Half a stack would be another stack.
+    if matches!(&open[..], [.., Open { closer: ']', .. }, Open { closer: ']', .. }]) {
+        open.pop();
+    }
+    text.truncate(open.last().map_or(text.len(), |inner| inner.kept));
+    text.extend(open.iter().rev().map(|open| open.closer));
+    lost
+}
+
+pub(super) enum Search<T> {
+    Found(T),
+    Absent,
+    /// The text ends before the object does.
+    RanOut,
+}
+
+/// Goes through the keys of the object that `text` starts with, until `pick` takes one. For an
+/// array they are the keys of its first object, each with `[]` in front.
+pub(super) fn first_key<T>(text: &[u8], pick: fn(&str) -> Option<T>) -> Search<T> {
+    let (prefix, text) = match text.trim_ascii_start() {
+        [b'[', rest @ ..] => ("[]", rest.trim_ascii_start()),
+        text => ("", text),
+    };
+    if !text.starts_with(b"{") {
+        return Search::Absent;
+    }
+    let mut found = None;
+    let keys = Keys { prefix, pick, found: &mut found };
+    let result = keys.deserialize(&mut serde_json::Deserializer::from_slice(text));
+    match (found, result) {
+        (Some(found), _) => Search::Found(found),
+        (None, Err(error)) if error.is_eof() => Search::RanOut,
+        (None, _) => Search::Absent,
+    }
+}
+
+struct Keys<'a, T> {
+    prefix: &'a str,
+    pick: fn(&str) -> Option<T>,
+    found: &'a mut Option<T>,
+}
+
+impl<'de, T> DeserializeSeed<'de> for Keys<'_, T> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
+        parser.deserialize_map(self)
+    }
+}
+
+impl<'de, T> Visitor<'de> for Keys<'_, T> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<Map: MapAccess<'de>>(self, mut map: Map) -> Result<(), Map::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            *self.found = (self.pick)(&format!("{}{key}", self.prefix));
+            if self.found.is_some() {
+                break;
+            }
+            map.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
+}
