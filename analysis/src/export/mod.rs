@@ -1,1 +1,7 @@
 
+
+mod callgrind;
+mod dot;
+mod flamegraph;
+mod pdf;
+mod svg;
