@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod export;
+pub mod glass;
 pub mod graph;
 pub mod import;
 pub mod listing;
@@ -10,3 +11,5 @@ pub mod model;
 pub mod picture;
 pub mod query;
 pub mod share;
+pub mod select;
+pub mod words;

@@ -134,7 +134,13 @@ impl ProfileBuilder {
     }
 
     /// Puts samples, spans and I/O calls in time order and fills short cost rows with zeros.
-    pub fn finish(self) -> Profile {
+    pub fn finish(mut self) -> Profile {
+        // The I/O metrics weigh stacks, so every call needs one.
+        if self.io_calls.iter().any(|call| call.stack.is_none()) {
+            let frame = self.frame(NO_STACK, FunctionKind::Runtime);
+            let stack = self.stack(None, frame);
+            self.io_calls.iter_mut().for_each(|call| _ = call.stack.get_or_insert(stack));
+        }
         let mut profile = self.profile;
         profile.tidy();
         profile

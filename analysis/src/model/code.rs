@@ -10,6 +10,8 @@ pub const KERNEL: &str = "[kernel]";
 pub const WAITING_FOR_A_CORE: &str = "[waiting for a core]";
 /// The root of a stack that could not be followed to its thread's entry point.
 pub const CUT_STACK: &str = "[cut stack]";
+/// The whole stack of an I/O call for which none was recorded.
+pub const NO_STACK: &str = "[no stack]";
 
 /// An executable or shared library.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Costs, FunctionId, Place, PlaceCosts, ThreadId};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use super::{Costs, FunctionId, Id, Place, PlaceCosts, ThreadId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edges {
@@ -23,6 +26,25 @@ pub struct Edges {
     pub counts_calls: bool,
     /// Every call into a function that was already running has `nested` set, so totals are exact.
     pub marks_recursion: bool,
+}
+
+impl Edges {
+    pub(super) fn has_cycles(&self, functions: usize) -> bool {
+        let calls = self.calls.iter().map(|call| (call.caller, call.callee));
+        calls.clone().any(|(caller, callee)| caller == callee) || !cycles(functions, calls).is_empty()
+    }
+}
+
+/// The groups of two or more functions that all call each other, directly or not.
+pub(crate) fn cycles(
+    functions: usize,
+    calls: impl Iterator<Item = (FunctionId, FunctionId)>,
+) -> Vec<Vec<FunctionId>> {
+    let mut graph = DiGraph::<(), ()>::with_capacity(functions, 0);
+    graph.extend_with_edges(calls.map(|(from, to)| (from.index() as u32, to.index() as u32)));
+    let function = |node: NodeIndex| FunctionId::at(node.index());
+    let groups = kosaraju_scc(&graph).into_iter().filter(|group| group.len() > 1);
+    groups.map(|group| group.into_iter().map(function).collect()).collect()
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,22 +7,27 @@ mod call_stats;
 mod code;
 mod edges;
 mod events;
+mod merge;
 mod meta;
 mod places;
 mod samples;
 mod table;
+mod validate;
 
 use std::cmp::Reverse;
 
 pub use builder::ProfileBuilder;
 pub use call_stats::{CallStats, Distribution};
 pub use code::*;
+pub(crate) use edges::cycles;
 pub use edges::{Call, Edges, Jump, OwnBlock};
 pub use events::{IoCall, Span};
+pub use merge::MergeError;
 pub use meta::{Meta, Metric, Mode, SAMPLES, Unit, Warning};
 pub use places::PlaceCosts;
 pub use samples::{Costs, Samples, Stack, Thread};
 pub use table::*;
+pub use validate::Invalid;
 
 /// The most frames that a stack may have.
 pub const MAX_DEPTH: usize = 100_000;
@@ -88,9 +93,34 @@ impl Profile {
     /// the sampling interval.
     #[inline]
     pub fn sample_length(&self, row: usize) -> u64 {
-        match self.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds) {
+        let length = match self.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds) {
             Some(clock) => self.samples.costs.columns[clock][row] as u64,
             None => self.meta.interval,
+        };
+        length.min(validate::MAX_TIME)
+    }
+
+    /// When the last thing that it timed ended, or its stated duration if that is longer.
+    pub fn end(&self) -> u64 {
+        let samples = self.samples.time.iter().enumerate();
+        let samples = samples.map(|(row, time)| time + self.sample_length(row));
+        let spans = self.spans.iter().map(|span| span.start + span.duration);
+        let calls = self.io_calls.iter().map(|call| call.start + call.duration);
+        samples.chain(spans).chain(calls).fold(self.meta.duration, u64::max)
+    }
+
+    /// `name (tid)`, after its process's name where that differs.
+    pub fn thread_label(&self, thread: ThreadId) -> String {
+        let Thread { pid, tid, name, process } = self.threads[thread];
+        let name = match (&self.strings[process], &self.strings[name]) {
+            ("", "") => "thread".into(),
+            (process, name) if process.is_empty() || process == name => name.into(),
+            (process, "") => process.into(),
+            (process, name) => format!("{process}: {name}"),
+        };
+        match if tid == 0 { pid } else { tid } {
+            0 => name,
+            id => format!("{name} ({id})"),
         }
     }
 

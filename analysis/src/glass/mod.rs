@@ -1,0 +1,64 @@
+//! The `.glass` file: a magic number, a version, then checksummed sections. docs/file-format.md
+//! has the layout.
+
+mod container;
+mod v1;
+
+use std::io::{self, Read, Write};
+
+use crate::model::{Metric, Profile};
+use container::{Reader, Writer};
+
+pub const MAGIC: &[u8; 8] = b"\x89GLASS\r\n";
+const VERSION: u32 = 1;
+/// The most that a file's sections may unpack to.
+const MAX_UNPACKED: u64 = if cfg!(target_pointer_width = "32") { 1 << 30 } else { 4 << 30 };
+
+#[derive(Debug, thiserror::Error)]
+pub enum GlassError {
+    #[error("this is not a .glass file")]
+    Foreign,
+    #[error("this .glass file has format version {0}, which is newer: upgrade stackglass")]
+    Newer(u32),
+    #[error("this .glass file is cut off at byte {0}: copy or record it again")]
+    Truncated(u64),
+    #[error("this .glass file is damaged ({0}): copy or record it again")]
+    Damaged(String),
+    #[error("this .glass file unpacks to more than the limit of {} GiB: export a part of it", MAX_UNPACKED >> 30)]
+    TooLarge,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// What a file says of itself up front.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub title: String,
+    pub format: String,
+    pub metric: Metric,
+    pub total: f64,
+    /// The functions with the highest self cost, and that cost.
+    pub top: Vec<(String, f64)>,
+}
+
+pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
+    let mut writer = Writer::start(out, VERSION)?;
+    v1::write(profile, &mut writer)?;
+    writer.finish()
+}
+
+pub fn read(input: impl Read) -> Result<Profile, GlassError> {
+    let profile = v1::read(&mut Reader::start(input, VERSION)?)?;
+    profile.validate().map_err(|fault| GlassError::Damaged(fault.to_string()))?;
+    Ok(profile)
+}
+
+/// Verifies every checksum in constant memory, and unpacks only the summary.
+pub fn check(input: impl Read) -> Result<Summary, GlassError> {
+    let mut reader = Reader::start(input, VERSION)?;
+    let summary = v1::read_summary(&mut reader)?;
+    while let Some(section) = reader.next_section()? {
+        reader.skip(section)?;
+    }
+    Ok(summary)
+}

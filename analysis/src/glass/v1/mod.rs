@@ -1,0 +1,9 @@
+//! Format version 1.
+
+mod columns;
+mod read;
+mod wire;
+mod write;
+
+pub use read::{read, read_summary};
+pub use write::write;

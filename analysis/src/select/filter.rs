@@ -1,0 +1,148 @@
+//! The query's threads, time range and spans.
+
+use super::QueryError;
+use super::metric::{Measurement, Source};
+use crate::model::*;
+use crate::query::{Query, SpanFilter, SpanPick, TimeRange};
+
+/// A thread is idle if it ran for less than this share of its time.
+const IDLE_SHARE: f64 = 0.001;
+
+pub struct Filter {
+    pub threads: Table<ThreadId, bool>,
+    /// For each thread, the stretches to keep: in order and apart. `None` keeps all time.
+    windows: Option<Table<ThreadId, Vec<TimeRange>>>,
+}
+
+impl Filter {
+    pub(super) fn new(profile: &Profile, query: &Query, source: Source) -> Result<Self, QueryError> {
+        let mut threads = profile.threads.with(query.threads.is_empty());
+        for name in &query.threads {
+            let mut named = profile.threads.ids().filter(|&id| is_named(profile, id, name)).peekable();
+            named.peek().ok_or_else(|| QueryError::NoThread(name.clone()))?;
+            named.for_each(|thread| threads[thread] = true);
+        }
+        if query.hide_idle_threads && query.threads.is_empty() && query.spans.is_none() {
+            threads = Self::idle_threads(profile).map(|idle| !idle);
+        }
+        let mut windows = query.range.map(|range| profile.threads.with(vec![range]));
+        if let Some(spans) = &query.spans {
+            windows = Some(span_windows(profile, spans, query.range)?);
+        }
+        let has_costs = profile.edges.is_some() || source.rows(profile) > 0;
+        if windows.is_some() && has_costs && !source.is_io() && !profile.has_timestamps() {
+            return Err(QueryError::NoTimes);
+        }
+        Ok(Self { threads, windows })
+    }
+
+    /// Threads that only waited, in one place or two, while others worked. A thread that served a
+    /// span is never idle, and where nothing worked the waiting is the story, so none is.
+    pub fn idle_threads(profile: &Profile) -> Table<ThreadId, bool> {
+        let (mut running, mut all) = (profile.threads.with(0), profile.threads.with(0u64));
+        let samples = &profile.samples;
+        for (row, (&stack, &thread)) in samples.stack.iter().zip(&samples.thread).enumerate() {
+            let length = profile.sample_length(row);
+            all[thread] = all[thread].saturating_add(length);
+            if profile.functions[profile.leaf(stack)].kind != FunctionKind::Wait {
+                running[thread] = length.saturating_add(running[thread]);
+            }
+        }
+        let mut idle: Table<ThreadId, bool> =
+            all.ids().map(|id| (running[id] as f64) < all[id] as f64 * IDLE_SHARE).collect();
+        profile.spans.iter().for_each(|span| idle[span.thread] = false);
+        if all.ids().all(|id| idle[id] || all[id] == 0) { idle.with(false) } else { idle }
+    }
+
+    /// The rows that are kept, each with the part of its cost that is.
+    pub(super) fn measurements(&self, profile: &Profile, source: Source) -> impl Iterator<Item = Measurement> {
+        let unit = source.unit(profile);
+        (0..source.rows(profile)).filter_map(move |index| {
+            let mut row = source.measurement(profile, index)?;
+            let part = self.part(row.thread, row.time, row.length);
+            if part == 0.0 {
+                return None;
+            }
+            match unit {
+                _ if part == 1.0 => {}
+                Unit::Nanoseconds => row.cost *= part,
+                Unit::Samples => row.cost = (row.cost * part).round(),
+                // An event cannot be split: it goes where most of it lies.
+                _ if part < 0.5 => return None,
+                _ => {}
+            }
+            Some(row)
+        })
+    }
+
+    /// How much of a stretch of `thread`'s time is kept, from 0 to 1.
+    #[inline]
+    pub fn part(&self, thread: ThreadId, start: u64, length: u64) -> f64 {
+        let Some(windows) = self.windows.as_ref().filter(|_| self.threads[thread]) else {
+            return f64::from(self.threads[thread]);
+        };
+        let (windows, length) = (&windows[thread], length.max(1));
+        let end = start + length;
+        let later = &windows[windows.partition_point(|window| window.end <= start)..];
+        let overlapping = later.iter().take_while(|window| window.start < end);
+        let inside: u64 = overlapping.map(|w| w.end.min(end).saturating_sub(w.start.max(start))).sum();
+        inside as f64 / length as f64
+    }
+}
+
+fn is_named(profile: &Profile, id: ThreadId, name: &str) -> bool {
+    let thread = &profile.threads[id];
+    // A main thread's id is also its process's, and means the thread alone.
+    let by_number = |number: u32| match number == thread.tid {
+        true => true,
+        false => number == thread.pid && !profile.threads.iter().any(|other| other.tid == number),
+    };
+    name.parse().is_ok_and(by_number)
+        || &profile.strings[thread.name] == name
+        || &profile.strings[thread.process] == name
+        || profile.thread_label(id) == name
+}
+
+/// In order of start.
+pub fn picked_spans<'p>(profile: &'p Profile, filter: &SpanFilter) -> Vec<&'p Span> {
+    let named = profile.spans.iter().filter(|span| profile.strings[span.name] == filter.name);
+    let mut spans: Vec<&Span> = named.collect();
+    let count = spans.len();
+    let by_duration = match filter.pick {
+        SpanPick::All => return spans,
+        SpanPick::Number(number) => {
+            return spans.get((number as usize).wrapping_sub(1)).copied().into_iter().collect();
+        }
+        SpanPick::Slow => count - count.div_ceil(10)..count,
+        SpanPick::Typical => count / 4..(count - count / 4).min(count.saturating_sub(1).max(1)).min(count),
+    };
+    spans.sort_by_key(|span| span.duration);
+    spans = spans[by_duration].into();
+    spans.sort_by_key(|span| span.start);
+    spans
+}
+
+fn span_windows(
+    profile: &Profile,
+    filter: &SpanFilter,
+    range: Option<TimeRange>,
+) -> Result<Table<ThreadId, Vec<TimeRange>>, QueryError> {
+    let spans = picked_spans(profile, filter);
+    if spans.is_empty() {
+        return Err(QueryError::NoSpan(match filter.pick {
+            SpanPick::Number(number) => format!("{} #{number}", filter.name),
+            _ => filter.name.clone(),
+        }));
+    }
+    let range = range.unwrap_or(TimeRange { start: 0, end: u64::MAX });
+    let mut windows = profile.threads.with(Vec::<TimeRange>::new());
+    for span in spans {
+        let (start, end) = (span.start.max(range.start), range.end.min(span.start + span.duration));
+        match windows[span.thread].last_mut() {
+            _ if start >= end => {}
+            Some(last) if start <= last.end => last.end = last.end.max(end),
+            _ => windows[span.thread].push(TimeRange { start, end }),
+        }
+    }
+    Ok(windows)
+}
