@@ -101,7 +101,8 @@ impl FunctionKey {
     #[doc(hidden)]
     pub fn matches(&self, profile: &Profile, id: FunctionId) -> bool {
         let function = &profile.functions[id];
-        let fits = |want: &Option<String>, has: Option<&str>| want.is_none() || want.as_deref() == has;
+        let fits =
+            |want: &Option<String>, has: Option<&str>| want.is_none() || want.as_deref() == has;
         profile.name(id) == self.name
             && fits(&self.library, function.library.map(|library| profile.library_name(library)))
             && fits(&self.file, function.file.map(|file| profile.file_path(file)))

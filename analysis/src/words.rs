@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use crate::model::{Metric, Unit};
 
 const TIMES: [(f64, &str); 4] = [(1e9, " s"), (1e6, " ms"), (1e3, " µs"), (1.0, " ns")];
-const SIZES: [(f64, &str); 5] = [(1e12, " TB"), (1e9, " GB"), (1e6, " MB"), (1e3, " kB"), (1.0, " B")];
+const SIZES: [(f64, &str); 5] =
+    [(1e12, " TB"), (1e9, " GB"), (1e6, " MB"), (1e3, " kB"), (1.0, " B")];
 const MANY: [(f64, &str); 3] = [(1e12, " T"), (1e9, " G"), (1e6, " M")];
 
 /// A cost with its unit, to three significant digits: `301 ms`, `1.25 MB`, `41,200`, `12.4 M`.
@@ -34,7 +35,8 @@ fn scaled(value: f64, steps: &[(f64, &str)]) -> String {
     // 999.6 ms would round to four digits, and is 1.00 s.
     let step = steps.iter().find(|(size, _)| value.abs() >= size * 0.9995);
     let &(size, name) = step.unwrap_or(&steps[steps.len() - 1]);
-    let digits = if size == 1.0 && value.fract() == 0.0 { count(value) } else { three_digits(value / size) };
+    let digits =
+        if size == 1.0 && value.fract() == 0.0 { count(value) } else { three_digits(value / size) };
     digits + name
 }
 
@@ -122,7 +124,8 @@ fn event(name: &str) -> Option<&'static str> {
 
 /// Text that is safe at a terminal: control and direction characters become U+FFFD.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if text.contains(is_unsafe) { text.replace(is_unsafe, "\u{fffd}").into() } else { text.into() }
 }
 
@@ -144,7 +147,9 @@ pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
     }
     match fits(rest) {
         true => rest.to_owned().into(),
-        false => rest.chars().take(width.saturating_sub(1)).chain((width > 0).then_some('…')).collect(),
+        false => {
+            rest.chars().take(width.saturating_sub(1)).chain((width > 0).then_some('…')).collect()
+        }
     }
 }
 
@@ -153,7 +158,8 @@ fn without(name: &str, open: char, close: char) -> String {
     let (mut kept, mut depth) = (String::new(), 0);
     for c in name.chars() {
         let follows_name = || {
-            kept.ends_with(|c: char| c.is_alphanumeric() || "_>)".contains(c)) && !kept.ends_with("operator")
+            kept.ends_with(|c: char| c.is_alphanumeric() || "_>)".contains(c))
+                && !kept.ends_with("operator")
         };
         if c == open && (depth > 0 || follows_name()) {
             depth += 1;
@@ -172,7 +178,8 @@ mod tests {
 
     #[test]
     fn amounts_have_three_digits_and_the_fitting_unit() {
-        let times = [301.2e6, 999.7e6, 12.44e9, 1500.0, 7.0].map(|ns| amount(ns, Unit::Nanoseconds));
+        let times =
+            [301.2e6, 999.7e6, 12.44e9, 1500.0, 7.0].map(|ns| amount(ns, Unit::Nanoseconds));
         assert_eq!(times, ["301 ms", "1.00 s", "12.4 s", "1.50 µs", "7 ns"]);
         let counts = [41_200.0, 12.4e6, 0.25, -1234.0].map(|value| amount(value, Unit::Count));
         assert_eq!(counts, ["41,200", "12.4 M", "0.25", "-1,234"]);
@@ -188,7 +195,10 @@ mod tests {
     fn names_lose_the_least_telling_parts_first() {
         let name = "geo::Solver<float, 3>::relax(int, char const*) const";
         let short = [30, 20, 14, 4].map(|width| short_name(name, width));
-        assert_eq!(short, ["geo::Solver<float, 3>::relax", "geo::Solver::relax", "Solver::relax", "rel…"]);
+        assert_eq!(
+            short,
+            ["geo::Solver<float, 3>::relax", "geo::Solver::relax", "Solver::relax", "rel…"]
+        );
         assert_eq!(short_name("(garbage collector)", 10), "(garbage …");
     }
 }

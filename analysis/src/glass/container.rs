@@ -8,7 +8,7 @@ use flate2::{Compression, CrcReader, CrcWriter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{GlassError, MAGIC, MAX_UNPACKED};
+use super::{GlassError, MAGIC};
 
 pub type Tag = [u8; 4];
 const END: Tag = *b"end.";
@@ -55,11 +55,12 @@ pub struct Reader<R> {
     input: CrcReader<R>,
     offset: u64,
     unpacked: u64,
+    limit: u64,
 }
 
 impl<R: Read> Reader<R> {
-    pub fn start(input: R, newest: u32) -> Result<Self, GlassError> {
-        let mut reader = Self { input: CrcReader::new(input), offset: 0, unpacked: 0 };
+    pub fn start(input: R, newest: u32, limit: u64) -> Result<Self, GlassError> {
+        let mut reader = Self { input: CrcReader::new(input), offset: 0, unpacked: 0, limit };
         match reader.array() {
             Ok(magic) if &magic == MAGIC => {}
             Err(GlassError::Io(error)) => return Err(error.into()),
@@ -79,8 +80,8 @@ impl<R: Read> Reader<R> {
         let packed = u64::from_le_bytes(self.array()?);
         let unpacked = u64::from_le_bytes(self.array()?);
         self.unpacked = self.unpacked.saturating_add(unpacked);
-        if self.unpacked > MAX_UNPACKED || packed > MAX_UNPACKED {
-            return Err(GlassError::TooLarge);
+        if self.unpacked > self.limit || packed > self.limit {
+            return Err(GlassError::TooLarge(self.limit));
         }
         let section = Section { tag, packed, unpacked };
         if tag != END {
@@ -89,7 +90,10 @@ impl<R: Read> Reader<R> {
         self.skip(section)?;
         match io::copy(&mut (&mut self.input).take(1), &mut io::sink())? {
             0 => Ok(None),
-            _ => Err(GlassError::Damaged(format!("there is more after its end, at byte {}", self.offset))),
+            _ => Err(GlassError::Damaged(format!(
+                "there is more after its end, at byte {}",
+                self.offset
+            ))),
         }
     }
 

@@ -24,8 +24,8 @@ pub enum GlassError {
     Truncated(u64),
     #[error("this .glass file is damaged ({0}): copy or record it again")]
     Damaged(String),
-    #[error("this .glass file unpacks to more than the limit of {} GiB: export a part of it", MAX_UNPACKED >> 30)]
-    TooLarge,
+    #[error("this .glass file unpacks to more than the limit of {} MiB: export a part of it", .0 >> 20)]
+    TooLarge(u64),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -48,14 +48,20 @@ pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
 }
 
 pub fn read(input: impl Read) -> Result<Profile, GlassError> {
-    let profile = v1::read(&mut Reader::start(input, VERSION)?)?;
+    read_within(input, MAX_UNPACKED)
+}
+
+/// Like [`read`], with a lower limit on the bytes that the sections unpack to.
+pub fn read_within(input: impl Read, max_unpacked: u64) -> Result<Profile, GlassError> {
+    let profile = v1::read(&mut Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?)?;
     profile.validate().map_err(|fault| GlassError::Damaged(fault.to_string()))?;
     Ok(profile)
 }
 
-/// Verifies every checksum in constant memory, and unpacks only the summary.
-pub fn check(input: impl Read) -> Result<Summary, GlassError> {
-    let mut reader = Reader::start(input, VERSION)?;
+/// Verifies every checksum in constant memory, and unpacks only the summary. A section
+/// never unpacks to more than it states, so `max_unpacked` bounds what a later `read` takes.
+pub fn check(input: impl Read, max_unpacked: u64) -> Result<Summary, GlassError> {
+    let mut reader = Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?;
     let summary = v1::read_summary(&mut reader)?;
     while let Some(section) = reader.next_section()? {
         reader.skip(section)?;

@@ -31,7 +31,8 @@ pub struct Edges {
 impl Edges {
     pub(super) fn has_cycles(&self, functions: usize) -> bool {
         let calls = self.calls.iter().map(|call| (call.caller, call.callee));
-        calls.clone().any(|(caller, callee)| caller == callee) || !cycles(functions, calls).is_empty()
+        calls.clone().any(|(caller, callee)| caller == callee)
+            || !cycles(functions, calls).is_empty()
     }
 }
 

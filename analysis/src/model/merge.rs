@@ -6,7 +6,9 @@ use super::*;
 pub enum MergeError {
     #[error("there is no profile to open")]
     Nothing,
-    #[error("profiles that differ in {0} cannot be added up: open them one at a time, or compare them")]
+    #[error(
+        "profiles that differ in {0} cannot be added up: open them one at a time, or compare them"
+    )]
     Differ(&'static str),
 }
 
@@ -32,7 +34,10 @@ impl Profile {
             ..first.meta.clone()
         };
         if parts.iter().any(|part| part.metrics.len() > metrics.len()) {
-            sum.warn("Only the metrics that every file has were kept.", "Open one file alone for the rest.");
+            sum.warn(
+                "Only the metrics that every file has were kept.",
+                "Open one file alone for the rest.",
+            );
         }
         sum.metrics = metrics;
         let mut edges = first.edges.as_ref().map(|_| Edges {
@@ -102,7 +107,8 @@ impl Renumbering {
                 sum.thread(thread.pid, thread.tid, &text[thread.name], &text[thread.process])
             }),
         };
-        let libraries = part.libraries.map(|library| ids.add_library(&text[library.path], library, sum));
+        let libraries =
+            part.libraries.map(|library| ids.add_library(&text[library.path], library, sum));
         ids.functions = part.functions.map(|function| {
             let name = sum.string(&text[function.name]);
             let library = function.library.map(|library| libraries[library]);
@@ -179,7 +185,8 @@ impl Renumbering {
             };
             let merged = sum.call_stats_of(self.functions[stats.function], metric);
             if merged.costs.count == 0 || stats.costs.max > merged.costs.max {
-                merged.slowest = stats.slowest.map(|(thread, at)| (self.threads[thread], self.time(at)));
+                merged.slowest =
+                    stats.slowest.map(|(thread, at)| (self.threads[thread], self.time(at)));
             }
             merged.costs.merge(&stats.costs);
         }

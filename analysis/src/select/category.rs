@@ -31,8 +31,17 @@ impl Category {
     }
 }
 
-const SYSTEM_FOLDERS: &[&str] =
-    &["/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/", "/var/lib/", "/nix/", "/rustc/", "/rust/deps/"];
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/usr/",
+    "/lib/",
+    "/lib64/",
+    "/bin/",
+    "/sbin/",
+    "/var/lib/",
+    "/nix/",
+    "/rustc/",
+    "/rust/deps/",
+];
 /// How runtimes name the sources that are built into them.
 const BUILT_IN: &[&str] = &["[", "<", "node:", "internal/", "native ", "php:", "???"];
 const DEPENDENCIES: &[&str] = &[
@@ -51,7 +60,8 @@ const DEPENDENCIES: &[&str] = &[
 ];
 const ALLOCATORS: &[&str] =
     &["malloc", "calloc", "realloc", "free", "cfree", "malloc_consolidate", "memalign", "mallocgc"];
-const ALLOCATOR_PREFIXES: &[&str] = &["__GI___libc_", "__libc_", "_int_", "tc_", "je_", "mi_", "runtime."];
+const ALLOCATOR_PREFIXES: &[&str] =
+    &["__GI___libc_", "__libc_", "_int_", "tc_", "je_", "mi_", "runtime."];
 
 pub fn categories(profile: &Profile, transforms: &[Transform]) -> Table<FunctionId, Category> {
     let rule = transforms.iter().rev().find_map(|transform| match transform {
@@ -64,7 +74,9 @@ pub fn categories(profile: &Profile, transforms: &[Transform]) -> Table<Function
         FunctionKind::Kernel => Category::Kernel,
         FunctionKind::Gc => Category::Memory,
         FunctionKind::Runtime => Category::Runtime,
-        _ if is_allocator(profile.name(id)) && !(mine[id] && function.file.is_some()) => Category::Memory,
+        _ if is_allocator(profile.name(id)) && !(mine[id] && function.file.is_some()) => {
+            Category::Memory
+        }
         _ if mine[id] => Category::Mine,
         FunctionKind::Unnamed if function.library.is_none() => Category::Runtime,
         FunctionKind::Code | FunctionKind::Unnamed => Category::Library,
@@ -74,7 +86,8 @@ pub fn categories(profile: &Profile, transforms: &[Transform]) -> Table<Function
 
 pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
     let project = &profile.meta.project;
-    let has_project = project.len() > 1 && profile.files.ids().any(|id| is_under(profile.file_path(id), project));
+    let has_project =
+        project.len() > 1 && profile.files.ids().any(|id| is_under(profile.file_path(id), project));
     let folders = match rule.folders.is_empty() && has_project {
         true => std::slice::from_ref(project),
         false => &rule.folders,
@@ -82,7 +95,8 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
     let is_mine = |path: &str| {
         let inside = folders.iter().find(|folder| is_under(path, folder));
         let rest = &path[inside.map_or(0, |folder| folder.trim_end_matches('/').len())..];
-        let is_system = || SYSTEM_FOLDERS.iter().chain(BUILT_IN).any(|start| path.starts_with(start));
+        let is_system =
+            || SYSTEM_FOLDERS.iter().chain(BUILT_IN).any(|start| path.starts_with(start));
         let is_dependency = DEPENDENCIES.iter().any(|part| rest.contains(part))
             || rule.except.iter().any(|part| path.contains(part));
         let may_be_inside = folders.is_empty() || !path.starts_with('/');
@@ -91,7 +105,8 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
     let files = profile.files.map(|file| is_mine(&profile.strings[file.path]));
     let libraries = profile.libraries.map(|library| {
         let path = &profile.strings[library.path];
-        is_mine(path) && (path.contains('/') || !path.starts_with("lib") && !path.starts_with("ld-"))
+        is_mine(path)
+            && (path.contains('/') || !path.starts_with("lib") && !path.starts_with("ld-"))
     });
     // With no paths at all there is nothing to tell code apart by.
     let unknown = files.is_empty() && libraries.is_empty();
@@ -101,7 +116,9 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
         is_code
             && match function.file {
                 // The system's debug files have relative paths, which say nothing by themselves.
-                Some(file) if !profile.file_path(file).starts_with('/') => files[file] && library != Some(false),
+                Some(file) if !profile.file_path(file).starts_with('/') => {
+                    files[file] && library != Some(false)
+                }
                 Some(file) => files[file],
                 None => library.unwrap_or(unknown),
             }
@@ -115,5 +132,7 @@ fn is_under(path: &str, folder: &str) -> bool {
 fn is_allocator(name: &str) -> bool {
     let bare = ALLOCATOR_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
     ALLOCATORS.contains(&bare.unwrap_or(name))
-        || ["operator new", "operator delete", "runtime.gc"].iter().any(|start| name.starts_with(start))
+        || ["operator new", "operator delete", "runtime.gc"]
+            .iter()
+            .any(|start| name.starts_with(start))
 }

@@ -49,13 +49,15 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
         }
         callee.recursive |= call.nested || is_inner(call.caller, call.callee);
         if !call.nested && !is_inner(call.caller, call.callee) {
-            *tallies.entry((call.callee, call.thread)).or_default().incoming.get_or_insert(0.0) += cost;
+            *tallies.entry((call.callee, call.thread)).or_default().incoming.get_or_insert(0.0) +=
+                cost;
             tallies.entry((call.caller, call.thread)).or_default().outgoing += cost;
         }
     }
 
     let groups = groups.into_iter().filter(|_| !edges.marks_recursion);
-    let mut cycles: Vec<_> = groups.map(|members| Cycle { members, own: 0.0, total: 0.0 }).collect();
+    let mut cycles: Vec<_> =
+        groups.map(|members| Cycle { members, own: 0.0, total: 0.0 }).collect();
     for (&(id, _), tally) in tallies.iter().filter(|((_, thread), _)| filter.threads[*thread]) {
         let (function, from_below) = (&mut functions[id], tally.own + tally.outgoing);
         if let Some(group) = group_of[id] {
@@ -79,7 +81,10 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
 }
 
 /// One row for each caller and callee, and its weight.
-fn joined<'e>(calls: impl Iterator<Item = (&'e Call, f64)>, counted: bool) -> (Vec<CallCost>, Vec<f64>) {
+fn joined<'e>(
+    calls: impl Iterator<Item = (&'e Call, f64)>,
+    counted: bool,
+) -> (Vec<CallCost>, Vec<f64>) {
     let mut joined: Vec<CallCost> = Vec::new();
     let mut rows = FxHashMap::default();
     for (&Call { caller, callee, count, nested, .. }, cost) in calls {

@@ -15,10 +15,15 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(super) fn new(profile: &Profile, query: &Query, source: Source) -> Result<Self, QueryError> {
+    pub(super) fn new(
+        profile: &Profile,
+        query: &Query,
+        source: Source,
+    ) -> Result<Self, QueryError> {
         let mut threads = profile.threads.with(query.threads.is_empty());
         for name in &query.threads {
-            let mut named = profile.threads.ids().filter(|&id| is_named(profile, id, name)).peekable();
+            let mut named =
+                profile.threads.ids().filter(|&id| is_named(profile, id, name)).peekable();
             named.peek().ok_or_else(|| QueryError::NoThread(name.clone()))?;
             named.for_each(|thread| threads[thread] = true);
         }
@@ -55,7 +60,11 @@ impl Filter {
     }
 
     /// The rows that are kept, each with the part of its cost that is.
-    pub(super) fn measurements(&self, profile: &Profile, source: Source) -> impl Iterator<Item = Measurement> {
+    pub(super) fn measurements(
+        &self,
+        profile: &Profile,
+        source: Source,
+    ) -> impl Iterator<Item = Measurement> {
         let unit = source.unit(profile);
         (0..source.rows(profile)).filter_map(move |index| {
             let mut row = source.measurement(profile, index)?;
@@ -85,7 +94,8 @@ impl Filter {
         let end = start + length;
         let later = &windows[windows.partition_point(|window| window.end <= start)..];
         let overlapping = later.iter().take_while(|window| window.start < end);
-        let inside: u64 = overlapping.map(|w| w.end.min(end).saturating_sub(w.start.max(start))).sum();
+        let inside: u64 =
+            overlapping.map(|w| w.end.min(end).saturating_sub(w.start.max(start))).sum();
         inside as f64 / length as f64
     }
 }
@@ -114,7 +124,9 @@ pub fn picked_spans<'p>(profile: &'p Profile, filter: &SpanFilter) -> Vec<&'p Sp
             return spans.get((number as usize).wrapping_sub(1)).copied().into_iter().collect();
         }
         SpanPick::Slow => count - count.div_ceil(10)..count,
-        SpanPick::Typical => count / 4..(count - count / 4).min(count.saturating_sub(1).max(1)).min(count),
+        SpanPick::Typical => {
+            count / 4..(count - count / 4).min(count.saturating_sub(1).max(1)).min(count)
+        }
     };
     spans.sort_by_key(|span| span.duration);
     spans = spans[by_duration].into();

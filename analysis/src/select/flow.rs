@@ -37,10 +37,13 @@ pub fn transformed(graph: Graph, profile: &Profile, transform: &Transform) -> Gr
         Transform::Collapse(_) => flow.collapse(&subjects),
         Transform::CollapseLibrary(_) => {
             let from_inside = |id| flow.under_callers(id, |caller| f64::from(subjects[caller]));
-            subjects = subjects.entries().map(|(id, &inside)| inside && from_inside(id) > 0.5).collect();
+            subjects =
+                subjects.entries().map(|(id, &inside)| inside && from_inside(id) > 0.5).collect();
             flow.hide(&subjects);
         }
-        Transform::Hide(_) | Transform::HideLibrary(_) | Transform::MyCode(_) => flow.hide(&subjects),
+        Transform::Hide(_) | Transform::HideLibrary(_) | Transform::MyCode(_) => {
+            flow.hide(&subjects)
+        }
         Transform::CollapseRecursion => {}
     }
     flow.graph()
@@ -48,7 +51,8 @@ pub fn transformed(graph: Graph, profile: &Profile, transform: &Transform) -> Gr
 
 impl Flow {
     pub fn of(graph: &Graph) -> Self {
-        let (mut callees, mut called) = (graph.functions.with(Shares::new()), graph.functions.with(false));
+        let (mut callees, mut called) =
+            (graph.functions.with(Shares::new()), graph.functions.with(false));
         for (call, &weight) in graph.calls.iter().zip(&graph.weights) {
             if weight > 0.0 && call.caller != call.callee {
                 callees[call.caller].push((call.callee, weight));
@@ -108,12 +112,15 @@ impl Flow {
         let mut next = 0;
         while next < found.len() && found.len() < MOST_NODES {
             let (parent, (_, function, amount)) = (NodeId::at(next), found[NodeId::at(next)]);
-            for &(callee, share) in callees[function].iter().take_while(|(_, share)| share * amount > smallest) {
+            for &(callee, share) in
+                callees[function].iter().take_while(|(_, share)| share * amount > smallest)
+            {
                 found.push((Some(parent), callee, share * amount));
             }
             next += 1;
         }
-        let (nodes, position) = arrange(&found.map(|node| node.0), &found.map(|node| node.1), totals.len());
+        let (nodes, position) =
+            arrange(&found.map(|node| node.0), &found.map(|node| node.1), totals.len());
         let (mut own, mut total) = (nodes.with(0.0), nodes.with(0.0));
         for (id, &(_, function, amount)) in found.entries() {
             own[position[id]] = self.own[function] * (amount / totals[function]);
@@ -135,12 +142,22 @@ impl Flow {
     fn graph(&self) -> Graph {
         let (totals, whole) = (self.totals(), self.own.iter().fold(0.0, |sum, own| sum + own));
         let mut calls = Vec::new();
-        for (callee, callers) in self.callers.entries().filter(|&(callee, _)| totals[callee] > 0.0) {
-            calls.extend(callers.iter().filter(|(_, share)| *share > 0.0).map(|&(caller, share)| {
-                CallCost { caller, callee, cost: Some(whole.min(share * totals[callee])), count: None }
-            }));
+        for (callee, callers) in self.callers.entries().filter(|&(callee, _)| totals[callee] > 0.0)
+        {
+            calls.extend(callers.iter().filter(|(_, share)| *share > 0.0).map(
+                |&(caller, share)| CallCost {
+                    caller,
+                    callee,
+                    cost: Some(whole.min(share * totals[callee])),
+                    count: None,
+                },
+            ));
         }
-        let cost = |(id, &own)| FunctionCost { own, total: whole.min(totals[id]), ..FunctionCost::default() };
+        let cost = |(id, &own)| FunctionCost {
+            own,
+            total: whole.min(totals[id]),
+            ..FunctionCost::default()
+        };
         Graph {
             functions: self.own.entries().map(cost).collect(),
             weights: calls.iter().filter_map(|call| call.cost).collect(),
@@ -152,7 +169,11 @@ impl Flow {
 
     /// The mean of `value` over a function's callers, by their shares.
     fn under_callers(&self, function: FunctionId, value: impl Fn(FunctionId) -> f64) -> f64 {
-        self.callers[function].iter().map(|&(caller, share)| share * value(caller)).sum::<f64>().min(1.0)
+        self.callers[function]
+            .iter()
+            .map(|&(caller, share)| share * value(caller))
+            .sum::<f64>()
+            .min(1.0)
     }
 
     fn root_share(&self, function: FunctionId) -> f64 {
@@ -182,7 +203,9 @@ impl Flow {
         let inside = self.inside(subjects);
         for function in subjects.ids() {
             if subjects[function] {
-                self.callers[function].iter_mut().for_each(|(caller, share)| *share *= inside[*caller]);
+                self.callers[function]
+                    .iter_mut()
+                    .for_each(|(caller, share)| *share *= inside[*caller]);
             } else {
                 self.keep(function, |caller| inside[caller], 0.0);
             }
@@ -212,7 +235,9 @@ impl Flow {
             let mut shown = Shares::new();
             for &(caller, share) in &self.callers[function] {
                 match hidden[caller] {
-                    true => shown.extend(self.callers[caller].iter().map(|&(above, part)| (above, part * share))),
+                    true => shown.extend(
+                        self.callers[caller].iter().map(|&(above, part)| (above, part * share)),
+                    ),
                     false => shown.push((caller, share)),
                 }
             }

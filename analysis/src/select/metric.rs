@@ -10,7 +10,10 @@ pub const IO_METRICS: [&str; 3] = ["io-calls", "io-bytes", "io-time"];
 pub enum Source {
     Column(usize),
     /// The sample counts of the rows that have a cost in `column`.
-    SamplesOf { column: usize, counts: usize },
+    SamplesOf {
+        column: usize,
+        counts: usize,
+    },
     IoCalls,
     IoBytes,
     IoTime,
@@ -45,9 +48,9 @@ fn sources(profile: &Profile) -> impl Iterator<Item = (Metric, Source)> {
 pub fn choose(profile: &Profile, name: Option<&str>) -> Result<(Metric, Source), QueryError> {
     let found = match name {
         None => sources(profile).nth(profile.meta.default_metric),
-        Some(name) => sources(profile)
-            .find(|(metric, _)| metric.name == name)
-            .or_else(|| sources(profile).find(|(metric, _)| metric.name.eq_ignore_ascii_case(name))),
+        Some(name) => sources(profile).find(|(metric, _)| metric.name == name).or_else(|| {
+            sources(profile).find(|(metric, _)| metric.name.eq_ignore_ascii_case(name))
+        }),
     };
     found.ok_or_else(|| QueryError::NoMetric {
         name: name.unwrap_or_default().into(),
@@ -88,7 +91,14 @@ impl Source {
         };
         if self.is_io() {
             let IoCall { thread, stack, start, duration, .. } = profile.io_calls[index];
-            return Some(Measurement { index, thread, time: start, length: duration, stack: stack?, cost });
+            return Some(Measurement {
+                index,
+                thread,
+                time: start,
+                length: duration,
+                stack: stack?,
+                cost,
+            });
         }
         let (time, length) = match samples.time.get(index) {
             Some(&time) => (time, profile.sample_length(index)),

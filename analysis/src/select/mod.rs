@@ -17,8 +17,8 @@ pub use category::Category;
 pub(crate) use filter::{Filter, picked_spans};
 use flow::Flow;
 pub use graph::{CallCost, Cycle, FunctionCost};
-pub use metric::{IO_METRICS, metrics};
 use metric::Source;
+pub use metric::{IO_METRICS, metrics};
 use rewire::Rewired;
 pub use tree::{CallTree, Node};
 
@@ -91,7 +91,11 @@ impl Selection {
         Self::build(self.profile.clone(), query, reusable)
     }
 
-    fn build(profile: Arc<Profile>, query: &Query, like: Option<&Self>) -> Result<Self, QueryError> {
+    fn build(
+        profile: Arc<Profile>,
+        query: &Query,
+        like: Option<&Self>,
+    ) -> Result<Self, QueryError> {
         let (metric, source) = metric::choose(&profile, query.metric.as_deref())?;
         let filter = Filter::new(&profile, query, source)?;
         let categories = like.map_or_else(
@@ -264,7 +268,9 @@ impl Selection {
     pub fn stack_costs(&self, metric: impl Into<Option<usize>>) -> Table<StackId, f64> {
         match (&self.costs, metric.into().map_or(self.source, Source::Column)) {
             (Costed::Stacks(_, costs), source) if source == self.source => costs.clone(),
-            (Costed::Stacks(shape, _), source) => shape.stack_costs(&self.profile, &self.filter, source),
+            (Costed::Stacks(shape, _), source) => {
+                shape.stack_costs(&self.profile, &self.filter, source)
+            }
             (Costed::Edges(..), _) => self.profile.stacks.with(0.0),
         }
     }
@@ -304,17 +310,22 @@ impl Selection {
     }
 
     fn count_samples(&self) -> Option<f64> {
-        let source @ Source::SamplesOf { column, counts } = self.count_source()? else { return None };
+        let source @ Source::SamplesOf { column, counts } = self.count_source()? else {
+            return None;
+        };
         if column == counts {
             return Some(self.total.round());
         }
         Some(match (&self.costs, &self.profile.edges) {
             (Costed::Stacks(shape, _), _) => {
                 let kept = self.filter.measurements(&self.profile, source);
-                kept.filter(|row| shape.stacks.leaf[row.stack].is_some()).fold(0.0, |sum, row| sum + row.cost)
+                kept.filter(|row| shape.stacks.leaf[row.stack].is_some())
+                    .fold(0.0, |sum, row| sum + row.cost)
             }
             (_, edges) => {
-                let sum = |metric: usize| Some(edges.as_ref()?.own_costs.columns[metric].iter().sum::<f64>());
+                let sum = |metric: usize| {
+                    Some(edges.as_ref()?.own_costs.columns[metric].iter().sum::<f64>())
+                };
                 (sum(counts)? * self.total / sum(column)?.max(f64::MIN_POSITIVE)).round()
             }
         })
@@ -338,7 +349,12 @@ impl Shape {
         Self { stacks, nodes: Arc::new(nodes), node_of }
     }
 
-    fn stack_costs(&self, profile: &Profile, filter: &Filter, source: Source) -> Table<StackId, f64> {
+    fn stack_costs(
+        &self,
+        profile: &Profile,
+        filter: &Filter,
+        source: Source,
+    ) -> Table<StackId, f64> {
         let mut costs = profile.stacks.with(0.0);
         for kept in filter.measurements(profile, source) {
             if let Some(leaf) = self.stacks.leaf[kept.stack] {

@@ -14,11 +14,13 @@ pub struct Rewired {
 
 /// The functions that a transform is about.
 pub fn subjects(profile: &Profile, transform: &Transform) -> Table<FunctionId, bool> {
-    let matching = |key: &FunctionKey| profile.functions.ids().map(|id| key.matches(profile, id)).collect();
+    let matching =
+        |key: &FunctionKey| profile.functions.ids().map(|id| key.matches(profile, id)).collect();
     match transform {
-        Transform::Focus(key) | Transform::Hide(key) | Transform::Collapse(key) | Transform::Exclude(key) => {
-            matching(key)
-        }
+        Transform::Focus(key)
+        | Transform::Hide(key)
+        | Transform::Collapse(key)
+        | Transform::Exclude(key) => matching(key),
         Transform::FocusPath(path) => path.last().map_or(profile.functions.with(false), matching),
         Transform::HideLibrary(name) | Transform::CollapseLibrary(name) => {
             let named = |library| profile.library_name(library) == name;
@@ -28,7 +30,8 @@ pub fn subjects(profile: &Profile, transform: &Transform) -> Table<FunctionId, b
         Transform::MyCode(rule) => {
             use FunctionKind::{Gc, Runnable, Wait};
             let mine = category::mine(profile, rule);
-            let remains = |id| mine[id] || matches!(profile.functions[id].kind, Wait | Runnable | Gc);
+            let remains =
+                |id| mine[id] || matches!(profile.functions[id].kind, Wait | Runnable | Gc);
             mine.ids().map(|id| !remains(id)).collect()
         }
     }
@@ -48,7 +51,11 @@ impl Rewired {
     }
 
     /// Re-links the callers, and returns where each stack's cost goes.
-    fn apply(&mut self, profile: &Profile, transform: &Transform) -> Table<StackId, Option<StackId>> {
+    fn apply(
+        &mut self,
+        profile: &Profile,
+        transform: &Transform,
+    ) -> Table<StackId, Option<StackId>> {
         let subjects = subjects(profile, transform);
         let is_subject = |stack| subjects[profile.leaf(stack)];
         match transform {
@@ -64,9 +71,11 @@ impl Rewired {
             Transform::Collapse(_) => {
                 self.outermost(is_subject).entries().map(|(id, above)| above.or(Some(id))).collect()
             }
-            Transform::Exclude(_) => {
-                self.outermost(is_subject).entries().map(|(id, above)| above.is_none().then_some(id)).collect()
-            }
+            Transform::Exclude(_) => self
+                .outermost(is_subject)
+                .entries()
+                .map(|(id, above)| above.is_none().then_some(id))
+                .collect(),
             Transform::Hide(_) | Transform::HideLibrary(_) | Transform::MyCode(_) => {
                 self.hide(|stack, _| is_subject(stack))
             }
@@ -81,12 +90,16 @@ impl Rewired {
     fn outermost(&self, wanted: impl Fn(StackId) -> bool) -> Table<StackId, Option<StackId>> {
         let mut found = self.caller.with(None);
         for (stack, caller) in self.caller.entries() {
-            found[stack] = caller.and_then(|caller| found[caller]).or(wanted(stack).then_some(stack));
+            found[stack] =
+                caller.and_then(|caller| found[caller]).or(wanted(stack).then_some(stack));
         }
         found
     }
 
-    fn make_roots(&mut self, outermost: &Table<StackId, Option<StackId>>) -> Table<StackId, Option<StackId>> {
+    fn make_roots(
+        &mut self,
+        outermost: &Table<StackId, Option<StackId>>,
+    ) -> Table<StackId, Option<StackId>> {
         outermost.iter().flatten().for_each(|&root| self.caller[root] = None);
         outermost.entries().map(|(stack, root)| root.and(Some(stack))).collect()
     }
@@ -96,14 +109,19 @@ impl Rewired {
         let mut matched: Table<StackId, Option<usize>> = self.caller.with(None);
         for (stack, caller) in self.caller.entries() {
             let above = caller.map_or(Some(0), |caller| matched[caller]);
-            let fits = |&steps: &usize| path.get(steps).is_some_and(|key| key.matches(profile, profile.leaf(stack)));
+            let fits = |&steps: &usize| {
+                path.get(steps).is_some_and(|key| key.matches(profile, profile.leaf(stack)))
+            };
             matched[stack] = above.filter(fits).map(|steps| steps + 1);
         }
         matched.map(|&steps| steps == Some(path.len()))
     }
 
     /// A hidden frame with no caller left keeps its own cost, so that the total stays.
-    fn hide(&mut self, hidden: impl Fn(StackId, Option<StackId>) -> bool) -> Table<StackId, Option<StackId>> {
+    fn hide(
+        &mut self,
+        hidden: impl Fn(StackId, Option<StackId>) -> bool,
+    ) -> Table<StackId, Option<StackId>> {
         let mut nearest_shown = self.caller.with(None);
         for stack in self.caller.ids() {
             let caller = self.caller[stack].and_then(|caller| nearest_shown[caller]);
@@ -133,10 +151,16 @@ impl Rewired {
             }
             let function = profile.leaf(stack);
             let before = position[function];
-            let is_running = before < length && path[before].is_some_and(|frame| profile.leaf(frame) == function);
+            let is_running = before < length
+                && path[before].is_some_and(|frame| profile.leaf(frame) == function);
             let place = if is_running { before } else { length };
             path.resize(path.len().max(place + 1), None);
-            open.push(Undo { stack, length, replaced: path[place].replace(stack), position: before });
+            open.push(Undo {
+                stack,
+                length,
+                replaced: path[place].replace(stack),
+                position: before,
+            });
             (length, position[function]) = (place + 1, place);
             self.caller[stack] = place.checked_sub(1).and_then(|above| path[above]);
         }

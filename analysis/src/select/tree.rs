@@ -58,7 +58,10 @@ impl CallTree {
 }
 
 /// Joins the stacks that have the same functions, and says which node each stack became.
-pub fn by_function(profile: &Profile, stacks: &Rewired) -> (Table<NodeId, Node>, Table<StackId, Option<NodeId>>) {
+pub fn by_function(
+    profile: &Profile,
+    stacks: &Rewired,
+) -> (Table<NodeId, Node>, Table<StackId, Option<NodeId>>) {
     let mut in_use = stacks.caller.with(false);
     stacks.leaf.iter().flatten().for_each(|&leaf| in_use[leaf] = true);
     for (stack, caller) in stacks.caller.entries().rev() {
@@ -73,15 +76,22 @@ pub fn by_function(profile: &Profile, stacks: &Rewired) -> (Table<NodeId, Node>,
     let mut first_child = Table::<NodeId, Option<NodeId>>::default();
     let mut later_children = HashTable::<NodeId>::new();
     for (stack, caller) in stacks.caller.entries().filter(|&(stack, _)| in_use[stack]) {
-        let key @ (parent, function) = (caller.and_then(|caller| node_of[caller]), profile.leaf(stack));
+        let key @ (parent, function) =
+            (caller.and_then(|caller| node_of[caller]), profile.leaf(stack));
         let new = NodeId::at(parents.len());
         let first = parent.map(|parent| *first_child[parent].get_or_insert(new));
-        let node = first.filter(|&first| first == new || functions[first] == function).unwrap_or_else(|| {
-            let key_of = |&node: &NodeId| (parents[node], functions[node]);
-            let hash = |node: &NodeId| FxBuildHasher.hash_one(key_of(node));
-            let entry = later_children.entry(FxBuildHasher.hash_one(key), |node| key_of(node) == key, hash);
-            *entry.or_insert(new).get()
-        });
+        let node = first
+            .filter(|&first| first == new || functions[first] == function)
+            .unwrap_or_else(|| {
+                let key_of = |&node: &NodeId| (parents[node], functions[node]);
+                let hash = |node: &NodeId| FxBuildHasher.hash_one(key_of(node));
+                let entry = later_children.entry(
+                    FxBuildHasher.hash_one(key),
+                    |node| key_of(node) == key,
+                    hash,
+                );
+                *entry.or_insert(new).get()
+            });
         if node == new {
             parents.push(parent);
             functions.push(function);

@@ -93,6 +93,9 @@ pub fn costs(columns: Vec<CostColumn>, rows: usize) -> Costs {
 }
 
 /// Joins columns of the given `lengths` into rows; `None` if those differ.
-pub fn rows<T, Rows: FromIterator<T>>(lengths: &[usize], row: impl FnMut(usize) -> T) -> Option<Rows> {
+pub fn rows<T, Rows: FromIterator<T>>(
+    lengths: &[usize],
+    row: impl FnMut(usize) -> T,
+) -> Option<Rows> {
     lengths.iter().all(|&length| length == lengths[0]).then(|| (0..lengths[0]).map(row).collect())
 }

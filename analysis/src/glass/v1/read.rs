@@ -216,7 +216,8 @@ fn io_calls(found: wire::IoCalls) -> Option<Vec<IoCall>> {
 }
 
 fn call_stats(found: wire::CallStats) -> Option<CallStats> {
-    let wire::CallStats { function, metric, count, min, max, mean, squares, buckets, slowest } = found;
+    let wire::CallStats { function, metric, count, min, max, mean, squares, buckets, slowest } =
+        found;
     Some(CallStats {
         function: id(function),
         metric: metric as usize,
