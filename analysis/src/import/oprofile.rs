@@ -1,12 +1,182 @@
-//! OProfile profiles.
+//! The text of OProfile's `opreport -l`: a flat list of symbols, with no calls or stacks.
+//!
+//! Columns are padded but never cut, and names hold spaces, so a row is split by the shape of
+//! each column and not by offsets.
 
+use super::error::quote;
 use super::{Input, OpenError, OpenOptions};
-use crate::model::Profile;
+use crate::model::*;
 
-pub(super) fn recognises(_head: &[u8]) -> bool {
-    false
+/// Whether this is the first of the lines that describe the events, or the columns' titles.
+pub(super) fn recognises(text: &[u8]) -> bool {
+    const MOST_HEADER_LINES: usize = 40;
+    const STARTS: [&[u8]; 5] =
+        [b"CPU: ", b"Counted ", b"Profiling through timer", b"samples ", b"vma "];
+    let mut lines = text.split(|&byte| byte == b'\n').take(MOST_HEADER_LINES);
+    STARTS.iter().any(|start| text.starts_with(start))
+        && lines.any(|line| Layout::parse(&String::from_utf8_lossy(line)).is_some())
 }
 
-pub(super) fn import(_: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
-    Err(OpenError::new("this format cannot be read yet"))
+pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+    let mut builder = ProfileBuilder::new("OProfile");
+    let (mut events, mut layout) = (Vec::new(), None);
+    let (mut metrics, mut cut) = (Vec::new(), false);
+    while let Some(line) = input.next_line()? {
+        let text = String::from_utf8_lossy(line.text);
+        let Some(columns) = &layout else {
+            let event = text.strip_prefix("Counted ").and_then(|rest| rest.split(' ').next());
+            events.extend(event.map(str::to_owned));
+            layout = Layout::parse(&text);
+            let counts = layout.as_ref().map_or(0, Layout::counts);
+            metrics =
+                (0..counts).map(|column| metric(&mut builder, &events, column, counts)).collect();
+            continue;
+        };
+        if text.starts_with("-----") {
+            return Err(line
+                .error("this report has a call graph, whose rows repeat")
+                .remedy(REMEDY));
+        }
+        // With `--details`, each symbol's addresses follow it, indented.
+        if text.trim().is_empty() || columns.has_details() && text.starts_with(' ') {
+            continue;
+        }
+        match columns.row(&text) {
+            Some(row) => row.add(&mut builder, &metrics),
+            None if !line.ended => cut = true,
+            None if text.starts_with("warning: ") => {}
+            None => {
+                let cause = format!("{} does not fit the columns' titles", quote(line.text));
+                return Err(line.error(cause).remedy(REMEDY));
+            }
+        }
+    }
+    if cut {
+        input.cut_short();
+    }
+    Ok(builder.finish())
+}
+
+const REMEDY: &str = "Save the output of plain `opreport -l`.";
+
+/// Where one event has several columns, they are its cores or threads, and add up.
+fn metric(builder: &mut ProfileBuilder, events: &[String], column: usize, columns: usize) -> usize {
+    let name = events.get(column * events.len() / columns).map_or(SAMPLES, String::as_str);
+    let repeats = events.len() == columns && events[..column].iter().any(|event| event == name);
+    let name = if repeats { format!("{name}:{}", column + 1) } else { name.into() };
+    builder.metric(&name, Unit::Samples)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Column {
+    Address,
+    Count,
+    /// A percentage or a running sum.
+    Derived,
+    Source,
+    Image,
+    Application,
+    Symbol,
+}
+
+struct Layout(Vec<Column>);
+
+#[derive(Default)]
+struct Row<'a> {
+    counts: Vec<f64>,
+    source: Option<(&'a str, u32)>,
+    image: Option<&'a str>,
+    application: Option<&'a str>,
+    symbol: &'a str,
+}
+
+impl Layout {
+    fn parse(mut titles: &str) -> Option<Self> {
+        const MOST_COLUMNS: usize = 4096;
+        const TITLES: [(&str, Column); 9] = [
+            ("vma", Column::Address),
+            ("samples", Column::Count),
+            ("%", Column::Derived),
+            ("cum. samples", Column::Derived),
+            ("cum. %", Column::Derived),
+            ("linenr info", Column::Source),
+            ("image name", Column::Image),
+            ("app name", Column::Application),
+            ("symbol name", Column::Symbol),
+        ];
+        let mut columns = Vec::new();
+        while !titles.trim_start().is_empty() && columns.len() < MOST_COLUMNS {
+            let (title, column) =
+                TITLES.iter().find(|(title, _)| titles.trim_start().starts_with(title))?;
+            titles = &titles.trim_start()[title.len()..];
+            columns.push(*column);
+        }
+        (columns.contains(&Column::Count) && columns.last() == Some(&Column::Symbol))
+            .then_some(Self(columns))
+    }
+
+    fn counts(&self) -> usize {
+        self.0.iter().filter(|&&column| column == Column::Count).count()
+    }
+
+    fn has_details(&self) -> bool {
+        self.0[0] == Column::Address
+    }
+
+    fn row<'a>(&self, text: &'a str) -> Option<Row<'a>> {
+        let (mut row, mut rest) = (Row::default(), text.trim());
+        for column in &self.0[..self.0.len() - 1] {
+            let field;
+            (field, rest) = split_field(rest)?;
+            match column {
+                Column::Count => row.counts.push(field.parse::<u64>().ok()? as f64),
+                Column::Derived => drop(field.replace(',', ".").parse::<f64>().ok()?),
+                Column::Source => {
+                    let place = field.rsplit_once(':');
+                    row.source = place.and_then(|(file, line)| Some((file, line.parse().ok()?)));
+                }
+                Column::Image => row.image = Some(field),
+                Column::Application => row.application = Some(field),
+                Column::Address | Column::Symbol => {}
+            }
+        }
+        Some(Row { symbol: rest, ..row })
+    }
+}
+
+/// A field is a word, or `(no location information)`, or a region: `anon (tgid:1 range:…)`.
+fn split_field(text: &str) -> Option<(&str, &str)> {
+    let word = text.find([' ', '\t'])?;
+    let has_spaces = text.starts_with("(no ") || text[word..].starts_with(" (tgid:");
+    let end = if has_spaces { text.find(')')? + 1 } else { word };
+    Some((&text[..end], text[end..].trim_start())).filter(|(_, rest)| !rest.is_empty())
+}
+
+impl Row<'_> {
+    fn add(&self, builder: &mut ProfileBuilder, metrics: &[usize]) {
+        let image = self.image.or(self.application);
+        let is_image =
+            |image| base_name(self.symbol) == base_name(image) && self.symbol.contains(['/', '(']);
+        let kind = match image {
+            Some(image) if image.contains("vmlinux") || image == "kallsyms" => FunctionKind::Kernel,
+            _ if self.symbol == "(no symbols)" || image.is_some_and(is_image) => {
+                FunctionKind::Unnamed
+            }
+            _ => FunctionKind::Code,
+        };
+        let function = Function {
+            library: image.map(|image| builder.library(image, &[])),
+            file: self.source.map(|(file, _)| builder.file(file)),
+            line: self.source.map_or(0, |(_, line)| line),
+            kind,
+            name: builder.string(self.symbol),
+        };
+        let function = builder.function(function);
+        let location = builder.location(Location::of(function));
+        let stack = builder.stack(None, location);
+        let thread = builder.thread(0, 0, "", self.application.unwrap_or_default());
+        let mut costs = vec![0.0; builder.metrics.len()];
+        metrics.iter().zip(&self.counts).for_each(|(&metric, count)| costs[metric] += count);
+        builder.sample(stack, thread, None, &costs);
+    }
 }

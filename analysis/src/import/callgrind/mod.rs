@@ -1,12 +1,71 @@
-//! Callgrind profiles.
+//! Callgrind's format, which Cachegrind, Xdebug and several converters write too.
+//!
+//! It has self costs by line and instruction, and calls with their inclusive cost, but no stacks.
+//! The specification is the chapter "Callgrind Format Specification" of Valgrind's manual.
 
+mod events;
+mod fields;
+mod functions;
+mod header;
+mod ledger;
+mod parser;
+mod single_calls;
+#[cfg(test)]
+mod tests;
+
+use super::elf::Binary;
 use super::{Input, OpenError, OpenOptions};
 use crate::model::Profile;
+use parser::Parser;
 
-pub(super) fn recognises(_head: &[u8]) -> bool {
-    false
+/// Whether header lines lead from here to `events:`.
+pub(super) fn recognises(text: &[u8]) -> bool {
+    const MOST_HEADER_LINES: usize = 200;
+    if text.starts_with(b"# callgrind format") {
+        return true;
+    }
+    let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let mut lines = lines.filter(|line| !line.is_empty()).take(MOST_HEADER_LINES).enumerate();
+    let mut named_by = false;
+    let events = lines.find(|&(number, line)| {
+        named_by |= line.starts_with(b"creator:") || line.starts_with(b"cmd:");
+        // A command's arguments may hold line ends.
+        line.starts_with(b"events:")
+            || !(header::is_header_line(line) || named_by || number > 0 && line.starts_with(b"#"))
+    });
+    let has_body =
+        || named_by || lines.any(|(_, line)| matches!(line, [b'f', b'n' | b'l', b'=', ..]));
+    events.is_some_and(|(_, line)| line.starts_with(b"events:")) && { has_body }()
 }
 
-pub(super) fn import(_: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
-    Err(OpenError::new("this format cannot be read yet"))
+pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
+    let mut parser = Parser::new();
+    let mut cut = false;
+    while let Some(line) = input.next_line()? {
+        if line.ended {
+            parser.read(line.text).map_err(|cause| line.error(cause))?;
+        } else {
+            cut = !parser.read_unended(line.text);
+        }
+    }
+    if cut || parser.expects_more() {
+        input.cut_short();
+    }
+    let has_addresses = parser.has_addresses();
+    let mut profile = parser.finish(options.as_written)?;
+    if has_addresses {
+        attach_code(&mut profile, options);
+    }
+    Ok(profile)
+}
+
+/// The file has its own names, so a binary that is not at hand only means no assembly.
+fn attach_code(profile: &mut Profile, options: &mut OpenOptions) {
+    for library in profile.libraries.ids() {
+        if let Some(bytes) = options.binary(profile.library_path(library), &[])
+            && let Ok(binary) = Binary::parse(&bytes)
+        {
+            binary.attach_code(profile, library, &bytes);
+        }
+    }
 }

@@ -1,18 +1,105 @@
-//! Stackprof profiles.
+//! Stackprof's dumps, as Ruby's Marshal or as JSON.
+//!
+//! Every dump has a table of frames with their sample counts and callees. Only one taken with
+//! `raw: true` has stacks. The layout is that of `stackprof_results` in the gem's `stackprof.c`.
 
-use super::{Input, OpenError, OpenOptions};
-use crate::model::Profile;
+mod frames;
+mod marshal;
+mod stacks;
 
-pub(super) fn recognises(_head: &[u8]) -> bool {
-    false
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Input, OpenError, OpenOptions, json};
+use crate::model::*;
+use frames::Frames;
+
+pub(super) const JSON_KEYS: &[&str] = &["gc_samples", "missed_samples", "raw", "mode"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Dump {
+    mode: String,
+    /// Microseconds, or allocations in `object` mode.
+    interval: Option<f64>,
+    samples: u64,
+    /// Signals less samples, which wraps around where samples come without a signal.
+    missed_samples: f64,
+    frames: BTreeMap<u64, Frame>,
+    /// Runs of: a depth, that many frame ids from the root, a count.
+    raw: Vec<u64>,
+    /// Laid out as `raw`, with lines for ids. Newer versions have it.
+    raw_lines: Vec<u64>,
+    /// The microseconds before each sample.
+    raw_timestamp_deltas: Vec<i64>,
 }
 
-pub(super) fn import(_: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
-    Err(OpenError::new("this format cannot be read yet"))
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Frame {
+    name: Option<String>,
+    file: Option<String>,
+    line: Option<i64>,
+    samples: u64,
+    total_samples: u64,
+    /// Samples by callee. Each level of a recursion counts.
+    edges: BTreeMap<u64, u64>,
+    /// Total and self samples by line. Each level of a recursion counts in the total.
+    lines: BTreeMap<u32, (u64, u64)>,
 }
 
-pub(super) const JSON_KEYS: &[&str] = &["gc_samples", "missed_samples", "frames"];
+pub(super) fn recognises(head: &[u8]) -> bool {
+    head.starts_with(b"\x04\x08{")
+}
 
-pub(super) fn import_json(_: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
-    Err(OpenError::new("this format cannot be read yet"))
+pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+    build(&marshal::read(input)?, input)
+}
+
+pub(super) fn import_json(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+    build(&json::read(input)?, input)
+}
+
+fn build(dump: &Dump, input: &mut Input) -> Result<Profile, OpenError> {
+    if dump.frames.is_empty() && dump.mode.is_empty() {
+        return Err(OpenError::new("the hash has neither `mode` nor `frames`")
+            .remedy("Give a file that `StackProf.run(out: PATH)` wrote."));
+    }
+    let mut builder = ProfileBuilder::new("Stackprof");
+    builder.metric(SAMPLES, Unit::Samples);
+    builder.meta.mode = match &*dump.mode {
+        "cpu" => Some(Mode::Cpu),
+        "wall" => Some(Mode::Wall),
+        "object" => Some(Mode::Object),
+        _ => None,
+    };
+    if matches!(builder.meta.mode, Some(Mode::Cpu | Mode::Wall)) {
+        builder.meta.interval = (dump.interval.unwrap_or(0.0) * 1e3) as u64;
+    }
+    if builder.meta.mode.is_some() && dump.missed_samples < i64::MAX as f64 {
+        builder.meta.lost = dump.missed_samples as u64;
+    }
+    let frames = Frames::new(dump, &mut builder);
+    let thread = builder.thread(0, 0, "", "");
+    let stacked = sum(stacks::runs(&dump.raw).map(|run| run.count));
+    if stacked > 0 && stacked >= frames.own_samples() {
+        stacks::add(dump, frames, thread, &mut builder)?;
+    } else {
+        // The stacks are missing or cut off, but the table of frames comes before them.
+        if !dump.raw.is_empty() {
+            input.cut_short();
+        }
+        builder.edges = Some(frames.edges(thread, &mut builder));
+    }
+    Ok(builder.finish())
+}
+
+/// Stackprof counts a sample even when Ruby gives it no frames.
+fn without_frames(builder: &mut ProfileBuilder) -> LocationId {
+    builder.frame("[no Ruby frames]", FunctionKind::Runtime)
+}
+
+fn sum(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
 }

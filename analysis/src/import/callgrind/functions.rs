@@ -1,0 +1,169 @@
+//! From functions as the file writes them to the profile's functions.
+//!
+//! Callgrind writes `f'2` for the activations of `f` inside another, and `f'g` for those that `g`
+//! called. Cachegrind repeats a function under each file that was inlined into it.
+
+use std::borrow::Cow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::fields::Fault;
+use super::header::Writer;
+use crate::model::*;
+
+/// One of the three tables of name compression, in which `(7) name` declares and `(7)` refers.
+pub(super) struct Aliases<T>(FxHashMap<u64, T>);
+
+impl<T: Copy> Aliases<T> {
+    pub fn new() -> Self {
+        Self(FxHashMap::default())
+    }
+
+    pub fn read(&mut self, text: &[u8], named: impl FnOnce(&str) -> T) -> Result<T, Fault> {
+        let text = text.trim_ascii();
+        let Some((id, name)) = split_alias(text) else { return Ok(named(&lossy(text))) };
+        if !name.is_empty() {
+            let value = named(&lossy(name));
+            self.0.insert(id, value);
+            return Ok(value);
+        }
+        self.0
+            .get(&id)
+            .copied()
+            .ok_or_else(|| format!("no earlier line says what ({id}) stands for"))
+    }
+}
+
+/// The standard library's lossy conversion is slow on valid text.
+fn lossy(name: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed)
+}
+
+fn split_alias(text: &[u8]) -> Option<(u64, &[u8])> {
+    let text = text.strip_prefix(b"(")?;
+    let (digits, rest) = text.split_at(text.iter().position(|byte| !byte.is_ascii_digit())?);
+    let id = str::from_utf8(digits).ok()?.parse().ok()?;
+    Some((id, rest.strip_prefix(b")")?.trim_ascii_start()))
+}
+
+/// The functions as written. Until [`Self::resolve`], a `FunctionId` is a row of this table.
+#[derive(Default)]
+pub(super) struct WrittenFunctions {
+    pub rows: Table<FunctionId, Written>,
+    ids: FxHashMap<Function, FunctionId>,
+}
+
+pub(super) struct Written {
+    pub function: Function,
+    /// How many blocks of costs it has. With none, only its callers say where it is.
+    pub blocks: u64,
+}
+
+impl WrittenFunctions {
+    pub fn id(&mut self, function: Function) -> FunctionId {
+        *self.ids.entry(function).or_insert_with(|| self.rows.push(Written { function, blocks: 0 }))
+    }
+
+    /// Adds the profile's functions, and gives `edges` their ids. Returns the id of each row.
+    pub fn resolve(
+        self,
+        builder: &mut ProfileBuilder,
+        edges: &mut Edges,
+        writer: Writer,
+        as_written: bool,
+    ) -> Table<FunctionId, FunctionId> {
+        let homes = self.homes(builder, writer);
+        let mut inner = self.rows.with(false);
+        let ids: Table<FunctionId, FunctionId> = (self.rows.entries())
+            .map(|(id, row)| {
+                let mut function = row.function;
+                if writer == Writer::Cachegrind || row.blocks == 0 {
+                    function = homes.get(&function.name).copied().flatten().unwrap_or(function);
+                }
+                let written = &builder.strings[function.name];
+                let (name, is_inner) = split_name(written, writer == Writer::Callgrind);
+                if name == "???" || name.starts_with("0x") {
+                    function.kind = FunctionKind::Unnamed;
+                }
+                if !as_written && name.len() < written.len() {
+                    let name = name.to_owned();
+                    (function.name, inner[id]) = (builder.string(&name), is_inner);
+                }
+                builder.function(function)
+            })
+            .collect();
+        state_totals_of_recursive_roots(edges, &ids, &inner);
+        let mut unmarked_recursion = false;
+        for call in &mut edges.calls {
+            call.nested = inner[call.callee];
+            (call.caller, call.callee) = (ids[call.caller], ids[call.callee]);
+            unmarked_recursion |= call.caller == call.callee && !call.nested;
+        }
+        edges.own.iter_mut().for_each(|block| block.function = ids[block.function]);
+        edges.jumps.iter_mut().for_each(|jump| jump.function = ids[jump.function]);
+        // No header says whether levels were separated, but one `f'2` shows it.
+        edges.marks_recursion = !unmarked_recursion && inner.contains(&true);
+        ids
+    }
+
+    /// The function that each name stands for, where its own row does not tell. Converters leave
+    /// out `cfi=` and `cob=`, so a callee with no block is the one function of its name.
+    fn homes(&self, profile: &Profile, writer: Writer) -> FxHashMap<StrId, Option<Function>> {
+        let is_header = |function: Function| {
+            let ending = function.file.and_then(|file| profile.file_path(file).rsplit_once('.'));
+            ending.is_none_or(|(_, ending)| {
+                ending.starts_with('h') || ending.contains('/') || ["tcc", "inl"].contains(&ending)
+            })
+        };
+        let mut homes = FxHashMap::default();
+        for row in self.rows.iter().filter(|row| row.blocks > 0 && writer != Writer::Callgrind) {
+            let home = homes.entry(row.function.name).or_insert(Some(row.function));
+            if writer != Writer::Cachegrind {
+                *home = home.filter(|&home| home == row.function);
+            } else if home.is_some_and(is_header) && !is_header(row.function) {
+                *home = Some(row.function);
+            }
+        }
+        homes
+    }
+}
+
+/// The name without its level and callers, and whether the level is past the first.
+fn split_name(written: &str, may_have_callers: bool) -> (&str, bool) {
+    let is_level = |text: &str| text.parse::<u32>().is_ok_and(|level| level > 1);
+    let marks = written.match_indices('\'').map(|(at, _)| (&written[..at], &written[at + 1..]));
+    // In Rust's `<&'a T>` the mark starts a lifetime.
+    let mut marks = marks.filter(|(name, rest)| {
+        !name.is_empty() && !rest.is_empty() && !name.ends_with(['<', '&', ' ', ',', '('])
+    });
+    let found = match may_have_callers {
+        true => marks.next(),
+        false => marks.find(|(_, rest)| is_level(rest)),
+    };
+    found.map_or((written, false), |(name, rest)| {
+        (name, rest.split('\'').next().is_some_and(is_level))
+    })
+}
+
+/// A recursive function that was running when counting began has no call to take its total from.
+/// Its first level's self cost and calls give it.
+fn state_totals_of_recursive_roots(
+    edges: &mut Edges,
+    ids: &Table<FunctionId, FunctionId>,
+    inner: &Table<FunctionId, bool>,
+) {
+    let callee = |call: &Call| (ids[call.callee], call.thread);
+    let mut roots: FxHashSet<_> =
+        edges.calls.iter().filter(|call| inner[call.callee]).map(callee).collect();
+    for call in edges.calls.iter().filter(|call| !inner[call.callee]) {
+        roots.remove(&callee(call));
+    }
+    let own = edges.own.iter().map(|block| (block.function, block.thread, &edges.own_costs));
+    let calls = edges.calls.iter().map(|call| (call.caller, call.thread, &edges.call_costs));
+    for (row, (function, thread, costs)) in own.enumerate().chain(calls.enumerate()) {
+        if !inner[function] && roots.contains(&(ids[function], thread)) {
+            edges.stated.push((ids[function], thread));
+            edges.stated_costs.push(&costs.row(row).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Copies the machine code of the functions that have a cost into a profile.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{Binary, BinaryError};
+use crate::model::{CodeBlock, FileId, LibraryId, Place, Profile, SourceFile};
+
+/// Gives `library` the code and line rows of its costed functions, from its ELF file's `bytes`.
+/// Code for another processor than x86-64 is left out.
+pub fn attach_code(
+    profile: &mut Profile,
+    library: LibraryId,
+    bytes: &[u8],
+) -> Result<(), BinaryError> {
+    let binary = Binary::parse(bytes)?;
+    binary.check_build(&profile.libraries[library].build_id)?;
+    binary.attach_code(profile, library, bytes);
+    Ok(())
+}
+
+impl Binary {
+    /// `bytes` are those that this was parsed from.
+    pub(crate) fn attach_code(&self, profile: &mut Profile, library: LibraryId, bytes: &[u8]) {
+        if !self.is_x86_64 {
+            return;
+        }
+        let mut files = Files::of(profile);
+        let blocks =
+            self.costed_extents(profile, library).into_iter().filter_map(|(start, end)| {
+                let offset = usize::try_from(self.offset_of_address(start)?).ok()?;
+                let code = bytes.get(offset..)?.get(..usize::try_from(end - start).ok()?)?;
+                let lines = self.line_rows(start, end, |path| files.id(profile, path));
+                Some(CodeBlock { address: start, bytes: code.into(), lines })
+            });
+        let code: Vec<_> = blocks.collect();
+        if !code.is_empty() {
+            profile.libraries[library].code = code;
+        }
+    }
+
+    fn costed_extents(&self, profile: &Profile, library: LibraryId) -> BTreeMap<u64, u64> {
+        let (mut extents, mut last) = (BTreeMap::new(), 0..0);
+        let mut note = |place: Place| {
+            if place.address != 0
+                && !last.contains(&place.address)
+                && let Some((start, end)) = self.extent_at(place.address)
+            {
+                extents.insert(start, end);
+                last = start..end;
+            }
+        };
+        let is_ours = |function| profile.functions[function].library == Some(library);
+        profile.locations.iter().filter(|at| is_ours(at.function)).for_each(|at| note(at.place));
+        if let Some(edges) = &profile.edges {
+            for block in edges.own.iter().filter(|block| is_ours(block.function)) {
+                edges.places.read(&block.places, |place, _| note(place));
+            }
+            edges.calls.iter().filter(|call| is_ours(call.caller)).for_each(|call| note(call.site));
+        }
+        let mut covered = 0;
+        extents.retain(|&start, &mut end| {
+            start >= covered && std::mem::replace(&mut covered, end) <= start
+        });
+        extents
+    }
+
+    fn line_rows(&self, start: u64, end: u64, mut file: impl FnMut(&str) -> FileId) -> Vec<Place> {
+        let rows = self.dwarf.as_ref().and_then(|dwarf| dwarf.find_location_range(start, end).ok());
+        let mut places: Vec<Place> = (rows.into_iter().flatten())
+            .map(|(address, _, at)| Place {
+                file: at.file.map(&mut file),
+                line: at.line.unwrap_or(0),
+                address: address.max(start),
+            })
+            .collect();
+        places.sort_by_key(|place| place.address);
+        places.dedup_by_key(|place| (place.file, place.line));
+        places
+    }
+}
+
+/// The profile's source files by path, to add to once its builder is gone.
+struct Files(FxHashMap<String, FileId>);
+
+impl Files {
+    fn of(profile: &Profile) -> Self {
+        Self(profile.files.ids().map(|id| (profile.file_path(id).into(), id)).collect())
+    }
+
+    fn id(&mut self, profile: &mut Profile, path: &str) -> FileId {
+        if let Some(&id) = self.0.get(path) {
+            return id;
+        }
+        let file = SourceFile { path: profile.strings.push(path), text: None, changed: false };
+        *self.0.entry(path.into()).or_insert(profile.files.push(file))
+    }
+}

@@ -1,0 +1,134 @@
+//! The samples of a dump taken with `raw: true`.
+
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
+
+use super::{Dump, Frame, Frames, sum, without_frames};
+use crate::import::OpenError;
+use crate::model::*;
+
+/// Consecutive samples with one stack.
+pub(super) struct Run<'a> {
+    /// From the root.
+    frames: &'a [u64],
+    pub count: u64,
+}
+
+/// The whole runs of `raw`.
+pub(super) fn runs(mut raw: &[u64]) -> impl Iterator<Item = Run<'_>> {
+    std::iter::from_fn(move || {
+        let depth = usize::try_from(*raw.split_off_first()?).ok()?;
+        Some(Run { frames: raw.split_off(..depth)?, count: *raw.split_off_first()? })
+    })
+}
+
+pub(super) fn add(
+    dump: &Dump,
+    frames: Frames,
+    thread: ThreadId,
+    builder: &mut ProfileBuilder,
+) -> Result<(), OpenError> {
+    let stacked = sum(runs(&dump.raw).map(|run| run.count));
+    let timed = dump.raw_timestamp_deltas.len() as u64 >= stacked;
+    let mut deltas = dump.raw_timestamp_deltas.iter().filter(|_| timed);
+    // Only wall samples stand for the time between them.
+    let weighed = timed && builder.meta.mode == Some(Mode::Wall);
+    if weighed {
+        builder.metric("wall", Unit::Nanoseconds);
+    }
+    let metrics = builder.metrics.len();
+    let has_lines = dump.raw_lines.len() == dump.raw.len();
+    let mut line_runs = runs(&dump.raw_lines).filter(|_| has_lines);
+    let mut dealers = FxHashMap::default();
+    let mut now = 0u64;
+    for run in runs(&dump.raw) {
+        let Some((&leaf, callers)) = run.frames.split_last() else { continue };
+        let lines = line_runs.next().map_or(&[][..], |run| run.frames);
+        let stated_line = |depth: usize| lines.get(depth).map(|&line| line as u32);
+        let mut caller = None;
+        for (depth, &frame) in callers.iter().enumerate() {
+            let line = stated_line(depth)
+                .unwrap_or_else(|| frames.calling_line(frame, run.frames[depth + 1]));
+            caller = Some(push(builder, caller, frame, frames.location(frame, line))?);
+        }
+        let dealer = dealers.entry(leaf).or_insert_with(|| Dealer::new(dump.frames.get(&leaf)));
+        let mut left = run.count;
+        while left > 0 {
+            let wanted = if timed { 1 } else { left };
+            let (line, count) = stated_line(callers.len())
+                .map_or_else(|| dealer.deal(wanted), |line| (line, wanted));
+            let stack = push(builder, caller, leaf, frames.location(leaf, line))?;
+            let length = deltas.next().map_or(0, |&delta| delta.saturating_mul(1000).max(0) as u64);
+            builder.sample(
+                stack,
+                thread,
+                timed.then_some(now),
+                &[count as f64, length as f64][..metrics],
+            );
+            now = now.saturating_add(length);
+            left -= count;
+        }
+    }
+    builder.meta.duration = now;
+    if dump.samples > stacked {
+        let location = without_frames(builder);
+        let stack = builder.stack(None, location);
+        builder.sample(stack, thread, timed.then_some(now), &[(dump.samples - stacked) as f64]);
+    }
+    if !has_lines && dump.frames.values().any(|frame| frame.lines.len() > 1) {
+        builder.warn(
+            "This dump's stacks have no lines. Self by line is exact for the whole profile and an \
+             estimate for a part of it, and some calls have no line.",
+            "Upgrade Stackprof, which now keeps a line for every frame.",
+        );
+    }
+    Ok(())
+}
+
+fn push(
+    builder: &mut ProfileBuilder,
+    caller: Option<StackId>,
+    frame: u64,
+    location: Option<Location>,
+) -> Result<StackId, OpenError> {
+    let unknown = || OpenError::new(format!("`raw` has the frame {frame}, and `frames` does not"));
+    let location = builder.location(location.ok_or_else(unknown)?);
+    Ok(builder.stack(caller, location))
+}
+
+/// Deals out a frame's self samples by line, spreading each line's evenly over the run.
+struct Dealer(BinaryHeap<Pile>);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pile {
+    /// The share that is left, as the bits of a positive float, which sort as it does.
+    fullness: u64,
+    line: u32,
+    left: u64,
+    size: u64,
+}
+
+impl Dealer {
+    fn new(frame: Option<&Frame>) -> Self {
+        let lines = frame.into_iter().flat_map(|frame| &frame.lines);
+        let piles =
+            lines.map(|(&line, &(_, own))| Pile { fullness: u64::MAX, line, left: own, size: own });
+        Self(piles.filter(|pile| pile.left > 0).collect())
+    }
+
+    /// A line, and how many of the `wanted` samples are on it.
+    fn deal(&mut self, wanted: u64) -> (u32, u64) {
+        let Some(pile) = self.0.pop() else { return (0, wanted) };
+        let (line, dealt) = (pile.line, wanted.min(pile.left));
+        let left = pile.left - dealt;
+        if left > 0 {
+            self.0.push(Pile {
+                fullness: (left as f64 / pile.size as f64).to_bits(),
+                left,
+                ..pile
+            });
+        }
+        (line, dealt)
+    }
+}
