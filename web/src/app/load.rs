@@ -1,0 +1,123 @@
+//! Opens files. Each set gets a new worker, so the open profile survives a failure or a Cancel.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use js_sys::Promise;
+use wasm_bindgen_futures::spawn_local;
+use web_sys::Blob;
+
+use super::link::Link;
+use super::place::OWN_PROFILE;
+use super::{History, Inputs, Loading, Opened, Place, fetch, storage};
+use crate::browser;
+use crate::protocol::{self, Request};
+
+thread_local! {
+    /// Counts loads. One that is no longer the latest stops at its next step.
+    static LATEST: Cell<u32> = const { Cell::new(0) };
+    static READING: RefCell<Option<Rc<Link>>> = RefCell::default();
+    static SPARE: RefCell<Option<Promise>> = RefCell::default();
+}
+
+/// Starts a worker before it is needed.
+pub(crate) fn prepare() {
+    SPARE.with_borrow_mut(|spare| drop(spare.get_or_insert_with(browser::start_worker)));
+}
+
+/// Opens the inputs of `place` and, once that has worked, goes there.
+pub(crate) fn open(place: Place) {
+    start(place, Some(History::Push));
+}
+
+/// Swaps in a newer state of the page's own profile. The view and the query stay.
+pub fn refresh(contents: Blob) {
+    fetch::replace_own_profile(contents);
+    let state = super::state();
+    let own = Inputs { profiles: vec![OWN_PROFILE.into()], ..Inputs::default() };
+    match &state.opened {
+        // Whatever the user is opening comes first.
+        _ if state.loading.is_some() || READING.with_borrow(Option::is_some) => {}
+        None => start(Place { inputs: own, ..(*state.place).clone() }, Some(History::Replace)),
+        Some(_) if state.place.inputs.profiles == own.profiles => start((*state.place).clone(), None),
+        Some(_) => {}
+    }
+}
+
+pub(crate) fn cancel() {
+    LATEST.set(LATEST.get() + 1);
+    if let Some(link) = READING.take() {
+        link.close();
+    }
+    super::update(|state| state.loading = None);
+}
+
+/// Without `history`, it shows no progress and leaves the user wherever they are by then.
+pub(super) fn start(place: Place, history: Option<History>) {
+    cancel();
+    let serial = LATEST.get();
+    let report = move |phase, done, size| {
+        let current = LATEST.get() == serial;
+        if current && history.is_some() {
+            super::update(|state| state.loading = Some(Loading { phase, done, size }));
+        }
+        current
+    };
+    report("Starting", 0, 0);
+    spawn_local(async move {
+        let outcome = load(&place.inputs, serial, report).await;
+        if LATEST.get() != serial {
+            return;
+        }
+        READING.take();
+        super::update(|state| state.loading = None);
+        match outcome {
+            Ok(opened) => {
+                let Inputs { profiles, baselines, binaries } = place.inputs.clone();
+                super::update(|state| {
+                    state.problem = None;
+                    if let Some(old) = state.opened.replace(Rc::new(opened)) {
+                        old.link.close();
+                    }
+                });
+                if let Some(history) = history {
+                    super::arrive(place, history);
+                }
+                // Without storage, all that is lost is that a reload asks for the file again.
+                let _ = storage::keep([profiles, baselines, binaries].concat()).await;
+            }
+            Err(cause) => {
+                super::complain("That could not be opened", cause);
+                super::restore_url();
+            }
+        }
+    });
+}
+
+async fn load(
+    inputs: &Inputs,
+    serial: u32,
+    report: impl Fn(&'static str, u64, u64) -> bool + Copy + 'static,
+) -> Result<Opened, String> {
+    let Inputs { profiles, baselines, binaries } = inputs;
+    let started = SPARE.take().unwrap_or_else(browser::start_worker);
+    let mut files = Vec::new();
+    for input in profiles.iter().chain(baselines).chain(binaries) {
+        files.push(fetch::file(input, &|done, size| report("Downloading", done, size)).await?);
+    }
+    let size = files[..files.len() - binaries.len()].iter().map(|file| file.size() as u64).sum();
+    let on_read = move |done| {
+        report(if done < size { "Reading" } else { "Adding up" }, done, size);
+    };
+    let link = Rc::new(Link::new(started, on_read).await?);
+    if !report("Reading", 0, size) {
+        return Err("Cancelled.".into());
+    }
+    READING.set(Some(link.clone()));
+    let request = Request::Open {
+        profiles: profiles.len(),
+        baselines: baselines.len(),
+    };
+    let outline = link.send(&request, files.into_iter().map(Into::into).collect()).await?;
+    Ok(Opened { serial, link, outline: Rc::new(protocol::decode(&outline)) })
+}

@@ -1,0 +1,222 @@
+//! The page's state, and the ways to change it.
+
+mod fetch;
+mod hooks;
+mod link;
+pub(crate) mod load;
+mod place;
+pub(crate) mod storage;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use gloo::events::EventListener;
+use gloo::timers::callback::Timeout;
+use gloo::utils::window;
+use stackglass_analysis::query::{FunctionKey, Query, Transform};
+use wasm_bindgen::JsValue;
+use wasm_bindgen_futures::spawn_local;
+use yew::Callback;
+
+pub use hooks::{Answer, Explorer, use_answer, use_drawn, use_explorer, use_keys, use_size};
+pub(crate) use hooks::{use_answer_if, use_state_of_page};
+pub use load::refresh;
+pub use place::{Inputs, Place, Selected};
+
+use crate::browser;
+use crate::protocol::{self, Question, Request};
+use crate::views::View;
+use crate::worker::Outline;
+
+#[derive(Clone, Default)]
+pub(crate) struct State {
+    pub place: Rc<Place>,
+    pub opened: Option<Rc<Opened>>,
+    pub loading: Option<Loading>,
+    /// A heading and its cause.
+    pub problem: Option<(&'static str, String)>,
+    /// Counts changes to the profile in the worker.
+    pub edits: u32,
+    pub dark: bool,
+}
+
+pub(crate) struct Opened {
+    pub serial: u32,
+    pub outline: Rc<Outline>,
+    link: Rc<link::Link>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Loading {
+    pub phase: &'static str,
+    pub done: u64,
+    /// 0 if unknown.
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum History {
+    Push,
+    Replace,
+}
+
+thread_local! {
+    static STATE: RefCell<State> = RefCell::default();
+    static REDRAW: RefCell<Callback<()>> = RefCell::default();
+    static LATE_URL: RefCell<Option<Timeout>> = RefCell::default();
+}
+
+pub(crate) fn state() -> State {
+    STATE.with_borrow(Clone::clone)
+}
+
+pub(crate) fn update(change: impl FnOnce(&mut State)) {
+    STATE.with_borrow_mut(change);
+    REDRAW.with_borrow(Clone::clone).emit(());
+}
+
+/// Where the user is now. Components get it from [`use_explorer`], which also follows it.
+pub fn place() -> Rc<Place> {
+    state().place
+}
+
+/// Changes the place as a step that Back undoes: for chips and views.
+pub fn go(change: impl FnOnce(&mut Place)) {
+    navigate(change, History::Push);
+}
+
+/// Changes the place without a step in the history: for selecting, panning and zooming.
+pub fn adjust(change: impl FnOnce(&mut Place)) {
+    navigate(change, History::Replace);
+}
+
+pub fn select(function: FunctionKey) {
+    adjust(|place| place.selected = Some(Selected { function, path: None }));
+}
+
+/// Selects `function` in `view`.
+pub fn show(view: View, function: FunctionKey) {
+    go(|place| {
+        place.view = view;
+        if place.function() != Some(&function) {
+            place.selected = Some(Selected { function, path: None });
+        }
+    });
+}
+
+pub fn transform(transform: Transform) {
+    go(|place| {
+        if place.query.transforms.last() != Some(&transform) {
+            place.query.transforms.push(transform);
+        }
+    });
+}
+
+/// Asks the worker once, under the current query. A component usually wants [`use_answer`].
+pub async fn ask<Q: Question>(question: Q) -> Result<Q::Answer, String> {
+    let query = place().query.clone();
+    let answer = send(std::any::type_name::<Q>(), protocol::encode(&question).into(), query).await?;
+    Ok(protocol::decode(&answer))
+}
+
+async fn send(kind: &str, question: JsValue, query: Query) -> Result<JsValue, String> {
+    let opened = state().opened.ok_or("No profile is open.")?;
+    opened.link.send(&Request::Ask { kind: kind.into(), query }, vec![question]).await
+}
+
+/// Has every view ask again, after a question that edited the profile.
+pub fn profile_edited() {
+    update(|state| state.edits += 1);
+}
+
+/// The name for an export: the profile's, then `ending`, such as `-graph.svg`.
+pub fn export_name(ending: &str) -> String {
+    let name = state().opened.map(|opened| opened.outline.name.clone()).unwrap_or_default();
+    format!("{}{ending}", name.trim_end_matches(".glass"))
+}
+
+/// Saves the worker's answer as a file. `ending` is as for [`export_name`].
+pub fn export(ending: &str, question: impl Question<Answer = Vec<u8>>) {
+    let name = export_name(ending);
+    spawn_local(async move {
+        match ask(question).await {
+            Ok(bytes) => browser::save(&name, &browser::blob(&bytes)),
+            Err(cause) => complain("That could not be exported", cause),
+        }
+    });
+}
+
+/// Shows an error until the user dismisses it.
+pub fn complain(heading: &'static str, cause: String) {
+    update(|state| state.problem = Some((heading, cause)));
+}
+
+fn navigate(change: impl FnOnce(&mut Place), history: History) {
+    let old = place();
+    let mut new = (*old).clone();
+    change(&mut new);
+    if new != *old {
+        arrive(new, history);
+    }
+}
+
+fn arrive(new: Place, history: History) {
+    let write = |place: &Place, history| {
+        let url = format!("#{}", place.fragment());
+        let _ = window().history().and_then(|list| match history {
+            History::Push => list.push_state_with_url(&JsValue::NULL, "", Some(&url)),
+            History::Replace => list.replace_state_with_url(&JsValue::NULL, "", Some(&url)),
+        });
+    };
+    let owed = LATE_URL.take().is_some();
+    if history == History::Push {
+        if owed {
+            write(&place(), History::Replace);
+        }
+        write(&new, History::Push);
+    } else {
+        // Browsers refuse a page that rewrites its URL as often as a held key repeats.
+        if !owed {
+            write(&new, History::Replace);
+        }
+        let later = move || {
+            LATE_URL.take();
+            write(&place(), History::Replace);
+        };
+        LATE_URL.set(Some(Timeout::new(200, later)));
+    }
+    update(|state| state.place = Rc::new(new));
+}
+
+/// Goes where the URL says, now and whenever Back or the user changes it.
+pub(crate) fn follow_url() {
+    let follow = || {
+        LATE_URL.take();
+        let mut place = Place::parse(&window().location().hash().unwrap_or_default())
+            .unwrap_or_else(|cause| {
+                complain("This link could not be followed", cause.to_string());
+                Place::default()
+            });
+        if place.inputs.profiles.is_empty() && fetch::has_own_profile() {
+            place.inputs.profiles.push(place::OWN_PROFILE.into());
+        }
+        let state = state();
+        load::cancel();
+        if place.inputs.profiles.is_empty() {
+            update(|state| (state.opened, state.place) = (None, Rc::new(place)));
+        } else if state.opened.is_some() && state.place.inputs == place.inputs {
+            update(|state| state.place = Rc::new(place));
+        } else {
+            load::start(place, Some(History::Replace));
+        }
+    };
+    follow();
+    EventListener::new(&window(), "popstate", move |_| follow()).forget();
+}
+
+/// Makes the URL say what is shown again, after a link that was not followed to its end.
+pub(crate) fn restore_url() {
+    if state().opened.is_some() {
+        arrive((*place()).clone(), History::Replace);
+    }
+}

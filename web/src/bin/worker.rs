@@ -1,0 +1,3 @@
+fn main() {
+    stackglass_web::worker::start();
+}

@@ -1,0 +1,51 @@
+//! What the page and the worker say to each other.
+//!
+//! A message is an array: a [`Request`] or [`Reply`] in postcard, then its attachments.
+
+use js_sys::{Array, Uint8Array};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::query::Query;
+use wasm_bindgen::JsValue;
+
+use crate::worker::Session;
+
+/// Something that the page wants to know about the open profile, under the current query.
+///
+/// List each one in its module's `questions`, so that the worker knows it.
+pub trait Question: Serialize + DeserializeOwned + Clone + PartialEq + 'static {
+    type Answer: Serialize + DeserializeOwned + 'static;
+
+    /// Runs in the worker. An error is a sentence for the user.
+    fn answer(self, session: &mut Session) -> Result<Self::Answer, String>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Attached: so many profiles, so many baselines, then any binaries. Answered with an `Outline`.
+    Open { profiles: usize, baselines: usize },
+    /// Attached: the question, whose type is named `kind`.
+    Ask { kind: String, query: Query },
+}
+
+/// The worker takes requests in order, so an answer belongs to the oldest one without.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    /// Bytes read so far of the files being opened.
+    Read(u64),
+    /// Attached: the answer.
+    Answered,
+    Failed(String),
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Uint8Array {
+    postcard::to_stdvec(value).expect("a message has lengths known in advance")[..].into()
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &JsValue) -> T {
+    postcard::from_bytes(&Uint8Array::new(bytes).to_vec()).expect("both sides share the types")
+}
+
+pub(crate) fn message(head: &impl Serialize, attached: impl IntoIterator<Item = JsValue>) -> Array {
+    std::iter::once(encode(head).into()).chain(attached).collect()
+}

@@ -1,0 +1,182 @@
+//! The query as a row of chips, each of which can be removed alone.
+
+use std::rc::Rc;
+
+use stackglass_analysis::picture::summary::Summary;
+use stackglass_analysis::query::{MyCode, Query, SpanPick, Transform};
+use web_sys::HtmlInputElement;
+use yew::prelude::*;
+
+use crate::app::{self, use_explorer};
+use crate::ui::{self, Dialog, Icon};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Chip {
+    Threads,
+    IdleThreads,
+    Spans,
+    Range,
+    Transform(usize),
+}
+
+impl Chip {
+    pub fn all(query: &Query) -> Vec<Self> {
+        let filters = [
+            (Self::Threads, !query.threads.is_empty()),
+            (Self::IdleThreads, query.hide_idle_threads),
+            (Self::Spans, query.spans.is_some()),
+            (Self::Range, query.range.is_some()),
+        ];
+        let filters = filters.into_iter().filter_map(|(chip, present)| present.then_some(chip));
+        filters.chain((0..query.transforms.len()).map(Self::Transform)).collect()
+    }
+
+    pub fn remove_from(self, query: &mut Query) {
+        match self {
+            Self::Threads => query.threads.clear(),
+            Self::IdleThreads => query.hide_idle_threads = false,
+            Self::Spans => query.spans = None,
+            Self::Range => query.range = None,
+            Self::Transform(index) if index < query.transforms.len() => {
+                query.transforms.remove(index);
+            }
+            Self::Transform(_) => {}
+        }
+    }
+
+    pub fn remove(self) {
+        app::go(|place| self.remove_from(&mut place.query));
+    }
+
+    pub fn label(self, query: &Query, summary: Option<&Summary>) -> String {
+        match (self, &query.spans) {
+            (Self::Threads, _) => thread_names(query, summary),
+            (Self::IdleThreads, _) => "Without idle threads".into(),
+            (Self::Spans, Some(spans)) => match spans.pick {
+                SpanPick::Number(number) => format!("{} #{number}", spans.name),
+                SpanPick::Slow => format!("Slow {}", spans.name),
+                SpanPick::Typical => format!("Typical {}", spans.name),
+                _ => format!("Every {}", spans.name),
+            },
+            (Self::Transform(index), _) => query.transforms.get(index).map(ui::describe).unwrap_or_default(),
+            _ => summary.and_then(|summary| summary.range.clone()).unwrap_or("Range".into()),
+        }
+    }
+}
+
+pub(super) fn thread_names(query: &Query, summary: Option<&Summary>) -> String {
+    match &query.threads[..] {
+        [] => "All threads".into(),
+        [name] => {
+            let thread = summary.and_then(|all| all.threads.iter().find(|one| one.name == *name));
+            thread.map_or(name, |thread| &thread.label).clone()
+        }
+        several => format!("{} threads", several.len()),
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub summary: Option<Rc<Summary>>,
+}
+
+#[component]
+pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
+    let explorer = use_explorer();
+    let query = &explorer.place.query;
+    let editing = use_state(|| false);
+    let rule_of = |chip| match chip {
+        Chip::Transform(index) => match &query.transforms[index] {
+            Transform::MyCode(rule) => Some(rule.clone()),
+            _ => None,
+        },
+        _ => None,
+    };
+    let chips = Chip::all(query);
+    let chip = |&chip: &Chip| {
+        let (label, editing) = (chip.label(query, summary.as_deref()), editing.setter());
+        html! {
+            <>
+                { Icon::Right.html() }
+                <span class="chip">
+                    if let Some(rule) = rule_of(chip) {
+                        <button class="link" data-explain={describe_rule(&rule)} onclick={move |_| editing.set(true)}>
+                            { &label }
+                        </button>
+                    } else {
+                        <span>{ &label }</span>
+                    }
+                    <button aria-label={format!("Remove {label}")} onclick={move |_| chip.remove()}>
+                        { Icon::Close.html() }
+                    </button>
+                </span>
+            </>
+        }
+    };
+    let clear = |_| {
+        app::go(|place| place.query = Query { metric: place.query.metric.take(), ..Query::default() });
+    };
+    let setter = editing.setter();
+    html! {
+        <nav class="crumbs" aria-label="Filters">
+            <button class="link" disabled={chips.is_empty()} onclick={clear}>{ "All" }</button>
+            { for chips.iter().map(chip) }
+            <span class="spacer" />
+            if let Some(summary) = summary {
+                <span class="showing" tabindex="0" data-explain={summary.explanation.clone()}>
+                    { "showing " }<b>{ &summary.showing }</b>
+                </span>
+            }
+            if let Some(rule) = chips.iter().find_map(|&chip| rule_of(chip)).filter(|_| *editing) {
+                { rule_editor(&rule, Callback::from(move |()| setter.set(false))) }
+            }
+        </nav>
+    }
+}
+
+fn describe_rule(rule: &MyCode) -> String {
+    let folders = match &rule.folders[..] {
+        [] => "the project's folder".into(),
+        folders => folders.join(", "),
+    };
+    let except: String = rule.except.iter().map(|part| format!(", {part}")).collect();
+    format!("My code is source under {folders}, less dependencies{except}. Click to change that.")
+}
+
+fn rule_editor(rule: &MyCode, close: Callback<()>) -> Html {
+    let done = close.clone();
+    let onsubmit = move |event: SubmitEvent| {
+        event.prevent_default();
+        let list = |name: &str| {
+            let field = crate::browser::find(&format!("input[name={name}]"));
+            let text = field.map(|field| wasm_bindgen::JsCast::unchecked_into::<HtmlInputElement>(field).value());
+            let text = text.unwrap_or_default();
+            text.split(',').map(str::trim).filter(|part| !part.is_empty()).map(String::from).collect()
+        };
+        let new = MyCode { folders: list("folders"), except: list("except") };
+        done.emit(());
+        app::go(|place| {
+            for transform in &mut place.query.transforms {
+                if let Transform::MyCode(rule) = transform {
+                    *rule = new.clone();
+                }
+            }
+        });
+    };
+    html! {
+        <Dialog title="What is my code?" onclose={close}>
+            <form class="fields" {onsubmit}>
+                <label>
+                    { "Source under these folders, apart by commas" }
+                    <input name="folders" ~defaultValue={rule.folders.join(", ")} placeholder="the project's folder" />
+                </label>
+                <label>
+                    { "Except paths that contain" }
+                    <input name="except" ~defaultValue={rule.except.join(", ")} placeholder="/generated/" />
+                </label>
+                <p class="dim">{ "Dependencies such as /node_modules/, /vendor/ and /gems/ are always left out." }</p>
+                <button class="primary">{ "Apply" }</button>
+            </form>
+        </Dialog>
+    }
+}

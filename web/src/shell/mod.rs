@@ -1,0 +1,65 @@
+//! Everything around the views.
+
+mod crumbs;
+mod header;
+mod help;
+mod intake;
+mod notices;
+mod summary;
+mod theme;
+mod welcome;
+mod workspace;
+
+use yew::prelude::*;
+
+use crate::app::{self, Explorer};
+use crate::live::LiveBar;
+use crate::ui::{menu::MenuLayer, tip};
+use crate::worker::Questions;
+use crate::browser;
+
+pub fn start() {
+    let Some(root) = browser::find("#app") else { return };
+    theme::install();
+    tip::install();
+    app::follow_url();
+    yew::Renderer::<Page>::with_root(root.into()).render();
+}
+
+pub(crate) fn questions(questions: &mut Questions) {
+    questions.add::<intake::WhichAreSources>();
+    questions.add::<summary::Summarise>();
+}
+
+#[component]
+fn Page() -> Html {
+    let state = app::use_state_of_page();
+    let explorer = state.opened.as_ref().map(|opened| Explorer {
+        place: state.place.clone(),
+        outline: opened.outline.clone(),
+        dark: state.dark,
+        version: (opened.serial, state.edits),
+    });
+    use_effect_with(explorer.as_ref().map(|explorer| explorer.outline.name.clone()), |name| {
+        let title = name.as_ref().map_or("stackglass".into(), |name| format!("{name} · stackglass"));
+        gloo::utils::document().set_title(&title);
+    });
+    html! {
+        <>
+            <LiveBar />
+            if let Some(context) = explorer {
+                <ContextProvider<Explorer> {context}>
+                    <workspace::Workspace />
+                </ContextProvider<Explorer>>
+            } else if state.loading.is_none() {
+                <welcome::Welcome />
+            }
+            <div class="notices">
+                { for state.loading.map(notices::loading) }
+                { for state.problem.as_ref().map(notices::problem) }
+            </div>
+            <intake::Intake />
+            <MenuLayer />
+        </>
+    }
+}

@@ -1,0 +1,18 @@
+//! The figures that frame every view: what is showing, and the threads to choose from.
+
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::picture::summary::Summary;
+
+use crate::protocol::Question;
+use crate::worker::Session;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Summarise;
+
+impl Question for Summarise {
+    type Answer = Summary;
+
+    fn answer(self, session: &mut Session) -> Result<Summary, String> {
+        Ok(Summary::of(&session.selection()))
+    }
+}

@@ -1,0 +1,103 @@
+//! What can be done with a function: the same menu and keys in every view.
+
+use stackglass_analysis::query::{FunctionKey, MyCode, Transform};
+use stackglass_analysis::words::short_name;
+use yew::MouseEvent;
+
+use super::{MenuItem, menu};
+use crate::app::{self, Selected};
+use crate::browser;
+use crate::views::View;
+
+/// Selects `function` and opens its menu at the pointer, after a view's own `first` items.
+pub fn function_menu(event: &MouseEvent, function: FunctionKey, mut first: Vec<MenuItem>) {
+    event.prevent_default();
+    app::select(function.clone());
+    if !first.is_empty() {
+        first.push(MenuItem::heading(""));
+    }
+    first.extend(function_items(&Selected { function, path: None }));
+    menu::open(event.client_x().into(), event.client_y().into(), first);
+}
+
+pub fn function_items(selected: &Selected) -> Vec<MenuItem> {
+    let function = &selected.function;
+    let keyed = |label: String, key: &'static str| {
+        let selected = selected.clone();
+        MenuItem::new(label, move || drop(act(key, Some(&selected)))).hint(key)
+    };
+    let mut items = vec![keyed("Focus on this function".into(), "f")];
+    items.extend(selected.path.map(|_| keyed("Focus on this call path only".into(), "F")));
+    items.push(keyed("Hide, giving its time to callers".into(), "m"));
+    items.push(keyed("Collapse what it calls".into(), "c"));
+    items.push(keyed("Exclude its samples".into(), "x"));
+    items.push(MenuItem::heading(""));
+    if let Some(library) = function.library.clone() {
+        items.push(keyed(format!("Collapse {library}"), "C"));
+        items.push(MenuItem::new(format!("Hide {library}, giving its time to callers"), move || {
+            app::transform(Transform::HideLibrary(library.clone()));
+        }));
+    }
+    items.push(keyed("Collapse recursion".into(), "r"));
+    items.push(keyed("My code only".into(), "j"));
+    items.push(MenuItem::heading(""));
+    for (label, view, key) in
+        [("Show its source", View::Source, "Enter"), ("Show in the call graph", View::Graph, "5")]
+    {
+        let function = function.clone();
+        items.push(MenuItem::new(label, move || app::show(view, function.clone())).hint(key));
+    }
+    if browser::can_copy() {
+        let name = function.name.clone();
+        items.push(MenuItem::new("Copy its name", move || browser::copy(&name)));
+    }
+    items
+}
+
+/// Does what `key` stands for, and says whether it stands for anything.
+pub(crate) fn act(key: &str, selected: Option<&Selected>) -> bool {
+    let function = selected.map(|selected| selected.function.clone());
+    match (key, function) {
+        ("r", _) => switch(Transform::CollapseRecursion),
+        ("j", _) => switch(Transform::MyCode(MyCode::default())),
+        ("f", Some(function)) => app::transform(Transform::Focus(function)),
+        ("m", Some(function)) => app::transform(Transform::Hide(function)),
+        ("c", Some(function)) => app::transform(Transform::Collapse(function)),
+        ("x", Some(function)) => app::transform(Transform::Exclude(function)),
+        ("C", Some(FunctionKey { library: Some(library), .. })) => {
+            app::transform(Transform::CollapseLibrary(library));
+        }
+        ("Enter", Some(function)) => app::show(View::Source, function),
+        _ => return false,
+    }
+    true
+}
+
+/// Adds a transform that makes sense only once, or removes it if it is there.
+fn switch(transform: Transform) {
+    app::go(|place| {
+        let transforms = &mut place.query.transforms;
+        let kind = std::mem::discriminant(&transform);
+        match transforms.iter().position(|other| std::mem::discriminant(other) == kind) {
+            Some(index) => drop(transforms.remove(index)),
+            None => transforms.push(transform),
+        }
+    });
+}
+
+/// The words on a transform's chip.
+pub(crate) fn describe(transform: &Transform) -> String {
+    let name = |function: &FunctionKey| short_name(&function.name, 40).to_string();
+    match transform {
+        Transform::Focus(function) => format!("Focus: {}", name(function)),
+        Transform::FocusPath(path) => format!("Path to {}", path.last().map(name).unwrap_or_default()),
+        Transform::Hide(function) => format!("Hidden: {}", name(function)),
+        Transform::HideLibrary(library) => format!("Hidden: {library}"),
+        Transform::Collapse(function) => format!("Collapsed: {}", name(function)),
+        Transform::CollapseLibrary(library) => format!("Collapsed: {library}"),
+        Transform::Exclude(function) => format!("Without {}", name(function)),
+        Transform::CollapseRecursion => "Recursion collapsed".into(),
+        Transform::MyCode(_) => "My code".into(),
+        _ => "Transformed".into(),
+    }
+}

@@ -1,0 +1,35 @@
+//! Parts that every view shares.
+
+mod actions;
+mod dialog;
+mod icon;
+pub mod menu;
+pub mod tip;
+
+pub use actions::{function_items, function_menu};
+pub(crate) use actions::{act, describe};
+pub use dialog::Dialog;
+pub use icon::Icon;
+pub use menu::{MenuButton, MenuItem};
+use yew::prelude::*;
+
+/// A bar filled to `fraction`, for beside a figure.
+pub fn bar(fraction: f64) -> Html {
+    let width = format!("width:{:.1}%", fraction.clamp(0.0, 1.0) * 100.0);
+    html! { <span class="bar" aria-hidden="true"><span ~style={width} /></span> }
+}
+
+/// The menu that saves a view as it stands. It goes last in the view's toolbar.
+pub fn export_button(items: Vec<MenuItem>) -> Html {
+    html! { <MenuButton class="export" {items}>{ Icon::Download.html() }{ "Export" }</MenuButton> }
+}
+
+/// A button that stays pressed while `on`.
+pub fn toggle(label: &str, on: bool, press: impl Fn() + 'static) -> Html {
+    html! { <button aria-pressed={on.to_string()} onclick={move |_| press()}>{ label }</button> }
+}
+
+/// Fills a view that has nothing to show with what is missing and how to get it.
+pub fn empty(heading: &str, advice: Html) -> Html {
+    html! { <div class="empty"><h2>{ heading }</h2><p>{ advice }</p></div> }
+}

@@ -1,0 +1,84 @@
+//! The worker: opens files and answers the page's questions, one at a time.
+
+mod open;
+mod outline;
+mod session;
+
+use std::any::type_name;
+use std::collections::BTreeMap;
+
+use gloo::events::EventListener;
+use js_sys::{Array, Uint8Array};
+use wasm_bindgen::prelude::*;
+use web_sys::{DedicatedWorkerGlobalScope, File, MessageEvent};
+
+pub(crate) use open::LARGEST_INPUT;
+pub use outline::{Named, Outline};
+pub use session::Session;
+
+use crate::protocol::{self, Question, Reply, Request};
+
+type Answerer = fn(&JsValue, &mut Session) -> Result<Uint8Array, String>;
+
+/// Every kind of question that the worker can answer.
+#[derive(Default)]
+pub struct Questions(BTreeMap<&'static str, Answerer>);
+
+impl Questions {
+    pub fn add<Q: Question>(&mut self) {
+        self.0.insert(type_name::<Q>(), |question, session| {
+            Ok(protocol::encode(&protocol::decode::<Q>(question).answer(session)?))
+        });
+    }
+}
+
+pub fn start() {
+    std::panic::set_hook(Box::new(|panic| web_sys::console::error_1(&panic.to_string().into())));
+    let mut questions = Questions::default();
+    crate::shell::questions(&mut questions);
+    crate::views::questions(&mut questions);
+    crate::share::questions(&mut questions);
+
+    let mut session = None;
+    EventListener::new(&scope(), "message", move |event| {
+        let message: Array = event.unchecked_ref::<MessageEvent>().data().unchecked_into();
+        match serve(&message, &questions, &mut session) {
+            Ok(answer) => reply(&Reply::Answered, Some(answer)),
+            Err(cause) => reply(&Reply::Failed(cause), None),
+        }
+    })
+    .forget();
+}
+
+fn serve(
+    message: &Array,
+    questions: &Questions,
+    session: &mut Option<Session>,
+) -> Result<Uint8Array, String> {
+    match protocol::decode(&message.get(0)) {
+        Request::Open { profiles, baselines } => {
+            let files: Vec<File> = message.iter().skip(1).map(JsCast::unchecked_into).collect();
+            let (profiles, rest) = files.split_at(profiles);
+            let (baselines, binaries) = rest.split_at(baselines);
+            let (opened, outline) = open::open(profiles, baselines, binaries)?;
+            *session = Some(opened);
+            Ok(protocol::encode(&outline))
+        }
+        Request::Ask { kind, query } => {
+            let session = session.as_mut().ok_or("No profile is open.")?;
+            let answerer = questions.0.get(&*kind).ok_or("The page is out of date. Reload it.")?;
+            session.apply(&query)?;
+            answerer(&message.get(1), session)
+        }
+    }
+}
+
+fn scope() -> DedicatedWorkerGlobalScope {
+    js_sys::global().unchecked_into()
+}
+
+fn reply(reply: &Reply, attached: Option<Uint8Array>) {
+    let moved: Array = attached.iter().map(Uint8Array::buffer).collect();
+    let message = protocol::message(reply, attached.map(JsValue::from));
+    scope().post_message_with_transfer(&message, &moved).unwrap_throw();
+}

@@ -1,0 +1,105 @@
+//! Reads files in slices, so that none is ever held whole.
+
+use std::io::{self, BufReader, Read};
+
+use js_sys::Uint8Array;
+use stackglass_analysis::import::{self, OpenOptions, WantedBinary};
+use stackglass_analysis::model::{Profile, base_name};
+use web_sys::{Blob, File, FileReaderSync};
+
+use super::{Outline, Session};
+use crate::browser;
+use crate::protocol::Reply;
+
+pub(crate) const LARGEST_INPUT: u64 = 1 << 30;
+/// Each read is a round trip to the browser's process, so slices are large.
+const SLICE: usize = 4 << 20;
+
+pub(super) fn open(
+    profiles: &[File],
+    baselines: &[File],
+    binaries: &[File],
+) -> Result<(Session, Outline), String> {
+    let mut opener = Opener { binaries, read: 0, missing: Vec::new() };
+    let profile = opener.merged(profiles)?;
+    let baseline = (!baselines.is_empty()).then(|| opener.merged(baselines)).transpose()?;
+    let baseline_name = baseline.as_ref().map(|baseline| name(baselines, baseline));
+    let outline = Outline::of(&profile, name(profiles, &profile), baseline_name, opener.missing);
+    Ok((Session::new(profile, baseline), outline))
+}
+
+fn name(files: &[File], profile: &Profile) -> String {
+    let first = [files[0].name(), profile.meta.title.clone()].into_iter().find(|n| !n.is_empty());
+    let first = first.unwrap_or_else(|| "profile".into());
+    match files.len() {
+        1 => first,
+        count => format!("{first} and {} more", count - 1),
+    }
+}
+
+struct Opener<'a> {
+    binaries: &'a [File],
+    /// The size of the files that are done.
+    read: u64,
+    missing: Vec<String>,
+}
+
+impl Opener<'_> {
+    fn merged(&mut self, files: &[File]) -> Result<Profile, String> {
+        let mut profiles = files.iter().map(|file| self.one(file)).collect::<Result<Vec<_>, _>>()?;
+        match profiles.len() {
+            1 => Ok(profiles.remove(0)),
+            _ => Profile::merge(profiles).map_err(|error| error.to_string()),
+        }
+    }
+
+    fn one(&mut self, file: &File) -> Result<Profile, String> {
+        let mut options = OpenOptions::default();
+        options.limit = LARGEST_INPUT;
+        let binaries = self.binaries.to_vec();
+        options.binaries = Box::new(move |wanted| binary(&binaries, wanted));
+        let slices = Slices { file, at: 0, before: self.read };
+        let opened = options
+            .admit(file.size() as u64)
+            .and_then(|()| import::open(BufReader::with_capacity(SLICE, slices), &mut options));
+        self.read += file.size() as u64;
+        self.missing.extend(options.missing.iter().map(|wanted| base_name(&wanted.path).into()));
+        opened.map_err(|error| match file.name() {
+            name if name.is_empty() => error.to_string(),
+            name => format!("{name}: {error}"),
+        })
+    }
+}
+
+fn binary(binaries: &[File], wanted: &WantedBinary) -> Option<Vec<u8>> {
+    let name = base_name(&wanted.path);
+    let file = binaries.iter().rfind(|file| name.is_empty() || file.name() == name)?;
+    contents(file).ok().map(|bytes| bytes.to_vec())
+}
+
+fn contents(blob: &Blob) -> io::Result<Uint8Array> {
+    let read = FileReaderSync::new().and_then(|reader| reader.read_as_array_buffer(blob));
+    read.map(|buffer| Uint8Array::new(&buffer)).map_err(unreadable)
+}
+
+fn unreadable(error: wasm_bindgen::JsValue) -> io::Error {
+    io::Error::other(format!("it may have changed or moved ({})", browser::reason(error)))
+}
+
+struct Slices<'a> {
+    file: &'a File,
+    at: u64,
+    before: u64,
+}
+
+impl Read for Slices<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        super::reply(&Reply::Read(self.before + self.at), None);
+        let (start, end) = (self.at as f64, (self.at + buffer.len() as u64) as f64);
+        let bytes = contents(&self.file.slice_with_f64_and_f64(start, end).map_err(unreadable)?)?;
+        let length = bytes.length() as usize;
+        bytes.copy_to(&mut buffer[..length]);
+        self.at += length as u64;
+        Ok(length)
+    }
+}
