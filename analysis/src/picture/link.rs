@@ -70,7 +70,10 @@ mod tests {
             hide_idle_threads: true,
             range: Some(TimeRange { start: 5, end: u64::MAX }),
             spans: Some(SpanFilter { name: "GET /".into(), pick: SpanPick::Number(3) }),
-            transforms: vec![Transform::Hide(FunctionKey::named("f")), Transform::CollapseRecursion],
+            transforms: vec![
+                Transform::Hide(FunctionKey::named("f")),
+                Transform::CollapseRecursion,
+            ],
         };
         let written = fields(&original).into_iter().map(|(name, value)| (name.into(), value));
         assert_eq!(query(written), Ok(original));

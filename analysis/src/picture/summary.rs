@@ -50,7 +50,8 @@ impl Summary {
         }
         explanation += ". Every share on this page is a share of this.";
         if metric.name == "wall" {
-            explanation += " Wall time counts waiting as well as running, and each thread adds its own.";
+            explanation +=
+                " Wall time counts waiting as well as running, and each thread adds its own.";
         }
         let time = |nanoseconds| words::amount(nanoseconds as f64, Unit::Nanoseconds);
         Self {
@@ -58,7 +59,11 @@ impl Summary {
             explanation,
             is_empty: selection.whole() == 0.0 && selection.rows().all(|row| row.cost == 0.0),
             range: query.range.map(|range| {
-                format!("{} from {}", time(range.end.saturating_sub(range.start)), time(range.start))
+                format!(
+                    "{} from {}",
+                    time(range.end.saturating_sub(range.start)),
+                    time(range.start)
+                )
             }),
             threads: threads(selection),
         }

@@ -82,8 +82,8 @@ async fn read(response: &Response, progress: &dyn Fn(u64) -> bool) -> Result<Blo
     let (chunks, mut bytes) = (Array::new(), 0);
     if let Some(body) = response.body() {
         let reader = ReadableStreamDefaultReader::new(&body)?;
-        while let Ok(chunk) =
-            Reflect::get(&JsFuture::from(reader.read()).await?, &"value".into())?.dyn_into::<Uint8Array>()
+        while let Ok(chunk) = Reflect::get(&JsFuture::from(reader.read()).await?, &"value".into())?
+            .dyn_into::<Uint8Array>()
         {
             bytes += u64::from(chunk.length());
             chunks.push(&chunk);

@@ -81,8 +81,9 @@ where
     use_answer_if(Some(question))
 }
 
+/// Like [`use_answer`], with no answer while there is no question.
 #[hook]
-pub(crate) fn use_answer_if<Q>(question: Option<Q>) -> Answer<Q::Answer>
+pub fn use_answer_if<Q>(question: Option<Q>) -> Answer<Q::Answer>
 where
     Q: Question,
 {
@@ -153,16 +154,21 @@ where
     *latest.borrow_mut() = Some(Rc::new(handle));
     use_effect_with((), move |()| {
         let options = EventListenerOptions::enable_prevent_default();
-        let listener =
-            EventListener::new_with_options(&gloo::utils::window(), "keydown", options, move |event| {
-                let Some(event) = event.dyn_ref::<KeyboardEvent>().filter(|e| is_shortcut(e)) else {
+        let listener = EventListener::new_with_options(
+            &gloo::utils::window(),
+            "keydown",
+            options,
+            move |event| {
+                let Some(event) = event.dyn_ref::<KeyboardEvent>().filter(|e| is_shortcut(e))
+                else {
                     return;
                 };
                 let handle = latest.borrow().clone();
                 if handle.is_some_and(|handle| handle(&event.key())) {
                     event.prevent_default();
                 }
-            });
+            },
+        );
         move || drop(listener)
     });
 }
@@ -173,7 +179,8 @@ fn is_shortcut(event: &KeyboardEvent) -> bool {
         "Enter" | " " => "input, textarea, select, dialog, [role=menu], button, a, summary",
         _ => "input:not([type=checkbox]), textarea, select, dialog, [role=menu]",
     };
-    let switched_off = key.chars().count() == 1 && browser::setting("keys").as_deref() == Some("off");
+    let switched_off =
+        key.chars().count() == 1 && browser::setting("keys").as_deref() == Some("off");
     let modified = event.ctrl_key() || event.meta_key() || event.alt_key();
     !(modified || switched_off || event.default_prevented())
         && browser::closest(event, owners).is_none()

@@ -65,7 +65,8 @@ impl Link {
                 Reply::Failed(reason) => replied.borrow_mut().settle(Err(reason.into())),
             }
         });
-        let crashes = EventListener::new(&worker, "error", move |_| crashed.borrow_mut().end(CRASHED));
+        let crashes =
+            EventListener::new(&worker, "error", move |_| crashed.borrow_mut().end(CRASHED));
         Ok(Self { worker, waiting, _listeners: [replies, crashes] })
     }
 

@@ -22,7 +22,7 @@ thread_local! {
 
 /// Starts a worker before it is needed.
 pub(crate) fn prepare() {
-    SPARE.with_borrow_mut(|spare| drop(spare.get_or_insert_with(browser::start_worker)));
+    SPARE.with_borrow_mut(|spare| _ = spare.get_or_insert_with(browser::start_worker));
 }
 
 /// Opens the inputs of `place` and, once that has worked, goes there.
@@ -39,7 +39,9 @@ pub fn refresh(contents: Blob) {
         // Whatever the user is opening comes first.
         _ if state.loading.is_some() || READING.with_borrow(Option::is_some) => {}
         None => start(Place { inputs: own, ..(*state.place).clone() }, Some(History::Replace)),
-        Some(_) if state.place.inputs.profiles == own.profiles => start((*state.place).clone(), None),
+        Some(_) if state.place.inputs.profiles == own.profiles => {
+            start((*state.place).clone(), None)
+        }
         Some(_) => {}
     }
 }
@@ -114,10 +116,7 @@ async fn load(
         return Err("Cancelled.".into());
     }
     READING.set(Some(link.clone()));
-    let request = Request::Open {
-        profiles: profiles.len(),
-        baselines: baselines.len(),
-    };
+    let request = Request::Open { profiles: profiles.len(), baselines: baselines.len() };
     let outline = link.send(&request, files.into_iter().map(Into::into).collect()).await?;
     Ok(Opened { serial, link, outline: Rc::new(protocol::decode(&outline)) })
 }

@@ -18,8 +18,10 @@ use wasm_bindgen::JsValue;
 use wasm_bindgen_futures::spawn_local;
 use yew::Callback;
 
-pub use hooks::{Answer, Explorer, use_answer, use_drawn, use_explorer, use_keys, use_size};
-pub(crate) use hooks::{use_answer_if, use_state_of_page};
+pub(crate) use hooks::use_state_of_page;
+pub use hooks::{
+    Answer, Explorer, use_answer, use_answer_if, use_drawn, use_explorer, use_keys, use_size,
+};
 pub use load::refresh;
 pub use place::{Inputs, Place, Selected};
 
@@ -115,7 +117,8 @@ pub fn transform(transform: Transform) {
 /// Asks the worker once, under the current query. A component usually wants [`use_answer`].
 pub async fn ask<Q: Question>(question: Q) -> Result<Q::Answer, String> {
     let query = place().query.clone();
-    let answer = send(std::any::type_name::<Q>(), protocol::encode(&question).into(), query).await?;
+    let answer =
+        send(std::any::type_name::<Q>(), protocol::encode(&question).into(), query).await?;
     Ok(protocol::decode(&answer))
 }
 

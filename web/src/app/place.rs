@@ -26,7 +26,7 @@ pub struct Place {
     /// In a comparison: each run is scaled to its own total.
     pub as_shares: bool,
     /// Each view's own state, as JSON under its name.
-    parts: BTreeMap<String, String>,
+    pub(super) parts: BTreeMap<String, String>,
 }
 
 /// The open files, each a URL, `local:KEY` for a dropped file, or [`OWN_PROFILE`].
@@ -112,7 +112,8 @@ impl Place {
     pub(crate) fn parse(fragment: &str) -> Result<Self, LinkError> {
         let fields = UrlSearchParams::new_with_str(fragment.trim_start_matches('#')).unwrap_throw();
         let all = |name| fields.get_all(name).into_iter().filter_map(|value| value.as_string());
-        let texts = |list: js_sys::Iterator| list.into_iter().filter_map(|text| text.ok()?.as_string());
+        let texts =
+            |list: js_sys::Iterator| list.into_iter().filter_map(|text| text.ok()?.as_string());
         let path = fields.get("path").and_then(|path| u64::from_str_radix(&path, 16).ok());
         let function = fields.get("function").map(|json| serde_json::from_str(&json));
         let function = function.transpose().map_err(|_| LinkError::Damaged)?;

@@ -59,7 +59,9 @@ async fn store() -> Result<IdbObjectStore, JsValue> {
     });
     opening.set_onupgradeneeded(Some(create.unchecked_ref()));
     let database: IdbDatabase = finished(&opening).await?.unchecked_into();
-    database.transaction_with_str_and_mode(STORE, IdbTransactionMode::Readwrite)?.object_store(STORE)
+    database
+        .transaction_with_str_and_mode(STORE, IdbTransactionMode::Readwrite)?
+        .object_store(STORE)
 }
 
 async fn finished(request: &IdbRequest) -> Result<JsValue, JsValue> {

@@ -58,7 +58,9 @@ impl Chip {
                 SpanPick::Typical => format!("Typical {}", spans.name),
                 _ => format!("Every {}", spans.name),
             },
-            (Self::Transform(index), _) => query.transforms.get(index).map(ui::describe).unwrap_or_default(),
+            (Self::Transform(index), _) => {
+                query.transforms.get(index).map(ui::describe).unwrap_or_default()
+            }
             _ => summary.and_then(|summary| summary.range.clone()).unwrap_or("Range".into()),
         }
     }
@@ -114,7 +116,9 @@ pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
         }
     };
     let clear = |_| {
-        app::go(|place| place.query = Query { metric: place.query.metric.take(), ..Query::default() });
+        app::go(|place| {
+            place.query = Query { metric: place.query.metric.take(), ..Query::default() }
+        });
     };
     let setter = editing.setter();
     html! {
@@ -149,9 +153,15 @@ fn rule_editor(rule: &MyCode, close: Callback<()>) -> Html {
         event.prevent_default();
         let list = |name: &str| {
             let field = crate::browser::find(&format!("input[name={name}]"));
-            let text = field.map(|field| wasm_bindgen::JsCast::unchecked_into::<HtmlInputElement>(field).value());
+            let text = field.map(|field| {
+                wasm_bindgen::JsCast::unchecked_into::<HtmlInputElement>(field).value()
+            });
             let text = text.unwrap_or_default();
-            text.split(',').map(str::trim).filter(|part| !part.is_empty()).map(String::from).collect()
+            text.split(',')
+                .map(str::trim)
+                .filter(|part| !part.is_empty())
+                .map(String::from)
+                .collect()
         };
         let new = MyCode { folders: list("folders"), except: list("except") };
         done.emit(());

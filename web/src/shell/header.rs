@@ -9,7 +9,12 @@ use crate::share::ShareButton;
 use crate::ui::{Icon, MenuButton, MenuItem};
 
 pub(super) fn logo() -> Html {
-    let boxes = [(2, 3, 28, "#f0b429"), (2, 12, 17, "#5b9be6"), (20, 12, 7, "#d9826b"), (2, 21, 10, "#5fae9e")];
+    let boxes = [
+        (2, 3, 28, "#f0b429"),
+        (2, 12, 17, "#5b9be6"),
+        (20, 12, 7, "#d9826b"),
+        (2, 21, 10, "#5fae9e"),
+    ];
     html! {
         <svg class="logo" viewBox="0 0 32 32" aria-hidden="true">
             for (x, y, width, fill) in boxes {
@@ -62,9 +67,11 @@ fn metric_picker(Explorer { outline, place, .. }: &Explorer) -> Html {
     let label = label.map_or(current, |metric| &metric.label);
     let items = outline.metrics.iter().map(|metric| {
         let chosen = (metric.name != outline.default_metric).then(|| metric.name.clone());
-        MenuItem::new(metric.label.clone(), move || app::go(|place| place.query.metric = chosen.clone()))
-            .hint(metric.name.clone())
-            .checked(metric.name == *current)
+        MenuItem::new(metric.label.clone(), move || {
+            app::go(|place| place.query.metric = chosen.clone())
+        })
+        .hint(metric.name.clone())
+        .checked(metric.name == *current)
     });
     html! { <MenuButton class="metric" items={items.collect::<Vec<_>>()}>{ label }</MenuButton> }
 }

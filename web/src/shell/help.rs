@@ -81,7 +81,9 @@ pub(super) fn HelpButton() -> Html {
 }
 
 fn keys(title: &str, entries: Entries) -> Html {
-    section(title, entries, |keys| keys.split(' ').map(|key| html! { <kbd>{ key }</kbd> }).collect())
+    section(title, entries, |keys| {
+        keys.split(' ').map(|key| html! { <kbd>{ key }</kbd> }).collect()
+    })
 }
 
 fn section(title: &str, entries: Entries, term: fn(&str) -> Html) -> Html {

@@ -87,7 +87,8 @@ fn listen(ask: UseStateSetter<Option<Arrival>>) -> [EventListener; 4] {
         let options = EventListenerOptions::enable_prevent_default();
         EventListener::new_with_options(&gloo::utils::window(), kind, options, handle)
     };
-    let hover = |over| drop(gloo::utils::body().class_list().toggle_with_force("dragged-over", over));
+    let hover =
+        |over| drop(gloo::utils::body().class_list().toggle_with_force("dragged-over", over));
     let files_of = |event: &Event| {
         let data = event.unchecked_ref::<DragEvent>().data_transfer()?;
         data.types().includes(&"Files".into(), 0).then_some(data)
@@ -127,7 +128,10 @@ fn paste(data: &DataTransfer, ask: UseStateSetter<Option<Arrival>>) {
     if files.is_empty() && !url.is_empty() {
         let is_url = url.starts_with("http://") || url.starts_with("https://");
         if is_url && !url.contains(char::is_whitespace) {
-            return load::open(Place::of(Inputs { profiles: vec![url.into()], ..Inputs::default() }));
+            return load::open(Place::of(Inputs {
+                profiles: vec![url.into()],
+                ..Inputs::default()
+            }));
         }
         let file = File::new_with_str_sequence(&Array::of1(&text.as_str().into()), "pasted text");
         files.extend(file.map(|file| (file.name(), file)));
@@ -155,7 +159,9 @@ async fn unpack(
     while let Some(entry) = entries.pop() {
         if entry.is_file() {
             let file = JsFuture::from(Promise::new(&mut |found, failed| {
-                entry.unchecked_ref::<FileSystemFileEntry>().file_with_callback_and_callback(&found, &failed);
+                entry
+                    .unchecked_ref::<FileSystemFileEntry>()
+                    .file_with_callback_and_callback(&found, &failed);
             }));
             let path = entry.full_path().trim_start_matches('/').to_string();
             files.extend(file.await.map(|file| (path, file.unchecked_into())));
@@ -166,7 +172,9 @@ async fn unpack(
                     let _ = reader.read_entries_with_callback_and_callback(&found, &failed);
                 }))
             };
-            while let Some(batch) = batch().await.ok().map(Array::unchecked_from_js).filter(|b: &Array| b.length() > 0) {
+            while let Some(batch) =
+                batch().await.ok().map(Array::unchecked_from_js).filter(|b: &Array| b.length() > 0)
+            {
                 entries.extend(batch.iter().map(JsCast::unchecked_into::<FileSystemEntry>));
             }
         }
@@ -183,7 +191,8 @@ async fn receive(
     if is_open && intent.is_none() && !files.is_empty() {
         let names = files.iter().map(|(_, file)| file.name()).collect();
         let wanted = app::ask(WhichAreSources(names)).await.unwrap_or_default();
-        let sources: Vec<_> = files.extract_if(.., |(_, file)| wanted.contains(&file.name())).collect();
+        let sources: Vec<_> =
+            files.extract_if(.., |(_, file)| wanted.contains(&file.name())).collect();
         if !sources.is_empty() {
             // The rest of a source folder is no profile.
             files.retain(|(path, _)| !path.contains('/'));
@@ -196,7 +205,8 @@ async fn receive(
     }
     let mut arrival = Arrival::default();
     for (_, file) in files {
-        let list = if is_program(&file).await { &mut arrival.binaries } else { &mut arrival.profiles };
+        let list =
+            if is_program(&file).await { &mut arrival.binaries } else { &mut arrival.profiles };
         list.push(file);
     }
     arrival.profiles.sort_by_key(|file| {
@@ -233,7 +243,9 @@ fn open(arrival: &Arrival, intent: Intent) {
             let profiles = new.split_off(1);
             place = Place::of(Inputs { profiles, baselines: new, binaries: Vec::new() });
         }
-        Intent::Compare => place.inputs.baselines = std::mem::replace(&mut place.inputs.profiles, new),
+        Intent::Compare => {
+            place.inputs.baselines = std::mem::replace(&mut place.inputs.profiles, new)
+        }
         Intent::CompareWithEarlier => place.inputs.baselines = new,
         Intent::Merge => place.inputs.profiles.extend(new),
     }

@@ -13,10 +13,10 @@ mod workspace;
 use yew::prelude::*;
 
 use crate::app::{self, Explorer};
+use crate::browser;
 use crate::live::LiveBar;
 use crate::ui::{menu::MenuLayer, tip};
 use crate::worker::Questions;
-use crate::browser;
 
 pub fn start() {
     let Some(root) = browser::find("#app") else { return };
@@ -41,7 +41,8 @@ fn Page() -> Html {
         version: (opened.serial, state.edits),
     });
     use_effect_with(explorer.as_ref().map(|explorer| explorer.outline.name.clone()), |name| {
-        let title = name.as_ref().map_or("stackglass".into(), |name| format!("{name} · stackglass"));
+        let title =
+            name.as_ref().map_or("stackglass".into(), |name| format!("{name} · stackglass"));
         gloo::utils::document().set_title(&title);
     });
     html! {

@@ -24,7 +24,7 @@ pub fn function_items(selected: &Selected) -> Vec<MenuItem> {
     let function = &selected.function;
     let keyed = |label: String, key: &'static str| {
         let selected = selected.clone();
-        MenuItem::new(label, move || drop(act(key, Some(&selected)))).hint(key)
+        MenuItem::new(label, move || _ = act(key, Some(&selected))).hint(key)
     };
     let mut items = vec![keyed("Focus on this function".into(), "f")];
     items.extend(selected.path.map(|_| keyed("Focus on this call path only".into(), "F")));
@@ -34,9 +34,12 @@ pub fn function_items(selected: &Selected) -> Vec<MenuItem> {
     items.push(MenuItem::heading(""));
     if let Some(library) = function.library.clone() {
         items.push(keyed(format!("Collapse {library}"), "C"));
-        items.push(MenuItem::new(format!("Hide {library}, giving its time to callers"), move || {
-            app::transform(Transform::HideLibrary(library.clone()));
-        }));
+        items.push(MenuItem::new(
+            format!("Hide {library}, giving its time to callers"),
+            move || {
+                app::transform(Transform::HideLibrary(library.clone()));
+            },
+        ));
     }
     items.push(keyed("Collapse recursion".into(), "r"));
     items.push(keyed("My code only".into(), "j"));
@@ -90,7 +93,9 @@ pub(crate) fn describe(transform: &Transform) -> String {
     let name = |function: &FunctionKey| short_name(&function.name, 40).to_string();
     match transform {
         Transform::Focus(function) => format!("Focus: {}", name(function)),
-        Transform::FocusPath(path) => format!("Path to {}", path.last().map(name).unwrap_or_default()),
+        Transform::FocusPath(path) => {
+            format!("Path to {}", path.last().map(name).unwrap_or_default())
+        }
         Transform::Hide(function) => format!("Hidden: {}", name(function)),
         Transform::HideLibrary(library) => format!("Hidden: {library}"),
         Transform::Collapse(function) => format!("Collapsed: {}", name(function)),

@@ -6,8 +6,8 @@ mod icon;
 pub mod menu;
 pub mod tip;
 
-pub use actions::{function_items, function_menu};
 pub(crate) use actions::{act, describe};
+pub use actions::{function_items, function_menu};
 pub use dialog::Dialog;
 pub use icon::Icon;
 pub use menu::{MenuButton, MenuItem};

@@ -46,7 +46,8 @@ struct Opener<'a> {
 
 impl Opener<'_> {
     fn merged(&mut self, files: &[File]) -> Result<Profile, String> {
-        let mut profiles = files.iter().map(|file| self.one(file)).collect::<Result<Vec<_>, _>>()?;
+        let mut profiles =
+            files.iter().map(|file| self.one(file)).collect::<Result<Vec<_>, _>>()?;
         match profiles.len() {
             1 => Ok(profiles.remove(0)),
             _ => Profile::merge(profiles).map_err(|error| error.to_string()),

@@ -57,7 +57,9 @@ impl Outline {
             command: meta.command.join(" "),
             duration: (meta.duration > 0)
                 .then(|| words::amount(meta.duration as f64, Unit::Nanoseconds)),
-            default_metric: metrics.get(meta.default_metric).map_or_else(String::new, |m| m.name.clone()),
+            default_metric: metrics
+                .get(meta.default_metric)
+                .map_or_else(String::new, |m| m.name.clone()),
             metrics,
             has_timestamps: profile.has_timestamps(),
             has_edges: profile.edges.is_some(),
