@@ -12,4 +12,5 @@ pub mod picture;
 pub mod query;
 pub mod share;
 pub mod select;
+pub mod view;
 pub mod words;

@@ -136,8 +136,7 @@ pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
     if fits(name) {
         return name.into();
     }
-    let mut short = without(name, '(', ')');
-    short.truncate(short.strip_suffix(" const").unwrap_or(&short).len());
+    let mut short = without_parameters(name);
     if !fits(&short) {
         short = without(&short, '<', '>');
     }
@@ -151,6 +150,17 @@ pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
             rest.chars().take(width.saturating_sub(1)).chain((width > 0).then_some('…')).collect()
         }
     }
+}
+
+/// `name` without its parameters and generics.
+pub fn bare_name(name: &str) -> String {
+    without(&without_parameters(name), '<', '>')
+}
+
+fn without_parameters(name: &str) -> String {
+    let mut short = without(name, '(', ')');
+    short.truncate(short.strip_suffix(" const").unwrap_or(&short).len());
+    short
 }
 
 /// Drops the bracketed parts that follow a name. Others are names: `(program)`, `<T as Job>::run`.

@@ -275,6 +275,21 @@ impl Selection {
         }
     }
 
+    /// The self and total cost of each of `groups` groups of frames, such as libraries or lines.
+    /// A total counts each sample once.
+    pub fn group_costs(
+        &self,
+        groups: usize,
+        group_of: impl Fn(StackId) -> usize,
+    ) -> Vec<(f64, f64)> {
+        match &self.costs {
+            Costed::Stacks(shape, own) => {
+                tree::group_costs(&shape.stacks.caller, own, groups, group_of)
+            }
+            Costed::Edges(..) => vec![(0.0, 0.0); groups],
+        }
+    }
+
     /// The stack's caller after the transforms. Its id is lower.
     pub fn caller(&self, stack: StackId) -> Option<StackId> {
         self.shape().and_then(|shape| shape.stacks.caller[stack])

@@ -129,6 +129,31 @@ pub fn arrange(
     (nodes, position)
 }
 
+pub fn group_costs(
+    callers: &Table<StackId, Option<StackId>>,
+    own: &Table<StackId, f64>,
+    groups: usize,
+    group_of: impl Fn(StackId) -> usize,
+) -> Vec<(f64, f64)> {
+    let (mut total, mut size) = (own.clone(), callers.with(1));
+    for (stack, caller) in callers.entries().rev() {
+        if let Some(caller) = *caller {
+            total[caller] += total[stack];
+            size[caller] += size[stack];
+        }
+    }
+    let (mut costs, mut counted_until) = (vec![(0.0, 0.0); groups], vec![0; groups]);
+    for (position, stack) in depth_first(callers).into_iter().enumerate() {
+        let group = group_of(stack);
+        costs[group].0 += own[stack];
+        if position >= counted_until[group] {
+            costs[group].1 += total[stack];
+            counted_until[group] = position + size[stack];
+        }
+    }
+    costs
+}
+
 /// The ids of a tree whose parents precede their children, in depth-first order.
 pub fn depth_first<I: Id>(parents: &Table<I, Option<I>>) -> Vec<I> {
     let mut order: Vec<I> = parents.ids().collect();

@@ -1,0 +1,225 @@
+//! What changed between two profiles.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::model::*;
+use crate::select::Selection;
+use crate::words::{amount, bare_name, metric_label, quantity, share};
+
+/// A change must exceed this many standard errors, which chance does once in 100.
+const STANDARD_ERRORS: f64 = 2.58;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error(
+    "one profile measures {0} and the other {1}: choose a metric that both have, or compare them as shares"
+)]
+pub struct Incomparable(String, String);
+
+/// Two selections, lined up. Every cost that it gives is in After's unit.
+pub struct Comparison<'s> {
+    pub before: &'s Selection,
+    pub after: &'s Selection,
+    /// What one of Before's units is in After's.
+    pub scale: f64,
+    /// For each of Before's functions, the same one in After.
+    pub matches: Table<FunctionId, Option<FunctionId>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub before: f64,
+    pub after: f64,
+    /// Sampling alone could explain the difference.
+    pub is_noise: bool,
+}
+
+impl Change {
+    pub fn difference(&self) -> f64 {
+        self.after - self.before
+    }
+
+    /// `+1.20 s`, `−300 ms`.
+    pub fn signed(&self, unit: Unit) -> String {
+        let sign = ["−", "", "+"]
+            [(self.difference() >= 0.0) as usize + (self.difference() > 0.0) as usize];
+        format!("{sign}{}", amount(self.difference().abs(), unit))
+    }
+}
+
+/// A function of either profile, or of both.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FunctionChange {
+    pub before: Option<FunctionId>,
+    pub after: Option<FunctionId>,
+    pub own: Change,
+    pub total: Change,
+}
+
+impl<'s> Comparison<'s> {
+    /// `as_shares` scales Before to After's total, for runs of unequal length.
+    pub fn new(
+        before: &'s Selection,
+        after: &'s Selection,
+        as_shares: bool,
+    ) -> Result<Self, Incomparable> {
+        let label = |selection: &Selection| metric_label(selection.metric());
+        let scale = match as_shares {
+            true if before.whole() > 0.0 => after.whole() / before.whole(),
+            true => 1.0,
+            false => {
+                scale(before, after).ok_or_else(|| Incomparable(label(before), label(after)))?
+            }
+        };
+        Ok(Self { before, after, scale, matches: matches(before.profile(), after.profile()) })
+    }
+
+    /// Takes `before` in Before's own unit.
+    pub fn change(&self, before: f64, after: f64) -> Change {
+        // Samples arrive like a Poisson process, whose variance is its count.
+        let variance = |selection: &Selection, cost: f64| match selection.samples() {
+            Some(samples) if samples > 0.0 => (cost * selection.total() / samples).abs(),
+            _ => 0.0,
+        };
+        let variance =
+            variance(self.before, before) * self.scale.powi(2) + variance(self.after, after);
+        let before = before * self.scale;
+        let noise = (STANDARD_ERRORS * variance.sqrt()).max(after.abs() * 1e-12);
+        Change { before, after, is_noise: (after - before).abs() <= noise }
+    }
+
+    pub fn total(&self) -> Change {
+        self.change(self.before.total(), self.after.total())
+    }
+
+    /// `8.60 s → 3.80 s, 55.8% less`.
+    pub fn headline(&self) -> String {
+        let (total, metric) = (self.total(), self.after.metric());
+        let verdict = match total.difference() {
+            0.0 => "no change".into(),
+            more if more > 0.0 && total.before <= 0.0 => "all new".into(),
+            more if more > total.before => {
+                format!("{:.2} times as much", total.after / total.before)
+            }
+            more if more > 0.0 => format!("{} more", share(more, total.before)),
+            less => format!("{} less", share(-less, total.before)),
+        };
+        let noise = if total.is_noise && total.difference() != 0.0 {
+            ", within sampling noise"
+        } else {
+            ""
+        };
+        format!(
+            "{} → {}, {verdict}{noise}",
+            amount(total.before, metric.unit),
+            quantity(total.after, metric)
+        )
+    }
+
+    /// The functions that have a cost in either, the largest change of self cost first.
+    pub fn functions(&self) -> Vec<FunctionChange> {
+        let (before, after) = (self.before.functions(), self.after.functions());
+        let mut matched = after.with(false);
+        self.matches.iter().flatten().for_each(|&id| matched[id] = true);
+        let old = self.matches.entries().map(|(old, &new)| (Some(old), new));
+        let new = after.ids().filter(|&id| !matched[id]).map(|id| (None, Some(id)));
+        let changes = old.chain(new).filter_map(|(old, new)| {
+            let was = old.map(|id| before[id]).unwrap_or_default();
+            let is = new.map(|id| after[id]).unwrap_or_default();
+            (!was.is_empty() || !is.is_empty()).then(|| FunctionChange {
+                before: old.filter(|_| !was.is_empty()),
+                after: new.filter(|_| !is.is_empty()),
+                own: self.change(was.own, is.own),
+                total: self.change(was.total, is.total),
+            })
+        });
+        let mut changes: Vec<_> = changes.collect();
+        let size = |change: Change| change.difference().abs();
+        changes.sort_by(|a, b| {
+            size(b.own).total_cmp(&size(a.own)).then(size(b.total).total_cmp(&size(a.total)))
+        });
+        changes
+    }
+
+    /// The profile that has the function, After's if both do, and its id there.
+    pub fn function_of(&self, change: &FunctionChange) -> (&'s Profile, FunctionId) {
+        match (change.after, change.before) {
+            (Some(function), _) => (self.after.profile(), function),
+            (None, function) => (self.before.profile(), function.expect("it is in one of the two")),
+        }
+    }
+
+    /// Explains a change in what `name` cost.
+    pub fn explain(&self, name: &str, change: Change) -> String {
+        let metric = self.after.metric();
+        let (before, after) = (amount(change.before, metric.unit), quantity(change.after, metric));
+        let noise = match change.is_noise && change.difference() != 0.0 {
+            true => " Sampling alone could explain that.",
+            false => "",
+        };
+        format!("{name} went from {before} to {after}: {}.{noise}", change.signed(metric.unit))
+    }
+}
+
+fn scale(before: &Selection, after: &Selection) -> Option<f64> {
+    let nanoseconds =
+        |selection: &Selection| match (selection.metric().unit, &selection.profile().meta) {
+            (Unit::Nanoseconds, _) => Some(1.0),
+            (Unit::Samples, meta) if meta.interval > 0 && meta.mode != Some(Mode::Object) => {
+                Some(meta.interval as f64)
+            }
+            _ => None,
+        };
+    let modes = before.profile().meta.mode.zip(after.profile().meta.mode);
+    let (old, new) = (before.metric(), after.metric());
+    match nanoseconds(before).zip(nanoseconds(after)) {
+        _ if modes.is_some_and(|(old, new)| old != new) => None,
+        Some((old, new)) => Some(old / new),
+        None => (old.unit == new.unit && (old.unit == Unit::Bytes || old.name == new.name))
+            .then_some(1.0),
+    }
+}
+
+/// Pairs functions by as much of their names, libraries and files as both sides share.
+fn matches(before: &Profile, after: &Profile) -> Table<FunctionId, Option<FunctionId>> {
+    const STEPS: usize = 6;
+    let mut matches = before.functions.with(None);
+    let mut taken = after.functions.with(false);
+    for step in 0..STEPS {
+        let mut candidates = FxHashMap::<_, [Vec<FunctionId>; 2]>::default();
+        for id in before.functions.ids().filter(|&id| matches[id].is_none()) {
+            candidates.entry(key(before, id, step)).or_default()[0].push(id);
+        }
+        for id in after.functions.ids().filter(|&id| !taken[id]) {
+            candidates.entry(key(after, id, step)).and_modify(|sides| sides[1].push(id));
+        }
+        // Namesakes in one file keep their order through an edit. Others could be anyone.
+        let is_certain =
+            |[old, new]: &[Vec<_>; 2]| old.len() == new.len() && (old.len() == 1 || step <= 1);
+        for [mut old, mut new] in candidates.into_values().filter(is_certain) {
+            old.sort_by_key(|&id| before.functions[id].line);
+            new.sort_by_key(|&id| after.functions[id].line);
+            for (old, new) in old.into_iter().zip(new) {
+                (matches[old], taken[new]) = (Some(new), true);
+            }
+        }
+    }
+    matches
+}
+
+type Key<'p> = (std::borrow::Cow<'p, str>, Option<&'p str>, Option<&'p str>, u32);
+
+/// Each step asks for less.
+fn key(profile: &Profile, id: FunctionId, step: usize) -> Key<'_> {
+    let (function, name) = (&profile.functions[id], profile.name(id));
+    let library = function.library.map(|library| profile.library_name(library));
+    let file = function.file.map(|file| profile.file_path(file));
+    match step {
+        0 => (name.into(), library, file, function.line),
+        1 => (name.into(), library, file.map(base_name), 0),
+        2 => (name.into(), None, file.map(base_name), 0),
+        3 => (name.into(), library, None, 0),
+        4 => (name.into(), None, None, 0),
+        _ => (bare_name(name).into(), None, None, 0),
+    }
+}

@@ -1,0 +1,88 @@
+//! Costs by thread and by what the thread was doing.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::*;
+use crate::query::Query;
+use crate::select::{Filter, Selection};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    Running,
+    Kernel,
+    /// Ready to run, and waiting for a core.
+    Runnable,
+    Blocked,
+}
+
+impl State {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Kernel, Self::Runnable, Self::Blocked];
+
+    /// What a thread was doing on a stack as it was recorded.
+    pub fn of(profile: &Profile, stack: StackId) -> Self {
+        match profile.functions[profile.leaf(stack)].kind {
+            FunctionKind::Kernel => Self::Kernel,
+            FunctionKind::Runnable => Self::Runnable,
+            FunctionKind::Wait => Self::Blocked,
+            _ => Self::Running,
+        }
+    }
+
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::Runnable | Self::Blocked)
+    }
+
+    pub fn label(self) -> &'static str {
+        ["On CPU", "In the kernel", "Waiting for a core", "Blocked"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadRow {
+    pub thread: ThreadId,
+    /// By [`State`].
+    pub states: [f64; 4],
+}
+
+impl ThreadRow {
+    pub fn total(&self) -> f64 {
+        self.states.iter().sum()
+    }
+
+    /// Its cost while it was not blocked.
+    pub fn busy(&self) -> f64 {
+        self.states[..State::Blocked as usize].iter().sum()
+    }
+}
+
+/// The threads that have a cost, the busiest first.
+pub fn rows(selection: &Selection) -> Vec<ThreadRow> {
+    let profile = selection.profile();
+    let mut states = profile.threads.with([0.0; 4]);
+    for row in selection.rows() {
+        states[row.thread][State::of(profile, row.stack) as usize] += row.cost;
+    }
+    let edges = profile.edges.as_ref().filter(|_| !selection.is_estimate());
+    if let Some((edges, metric)) = edges.zip(selection.metric_index()) {
+        let blocks = edges.own.iter().zip(&edges.own_costs.columns[metric]);
+        for (block, cost) in blocks.filter(|(block, _)| selection.keeps_thread(block.thread)) {
+            states[block.thread][State::Running as usize] += cost;
+        }
+    }
+    let rows = states.entries().map(|(thread, &states)| ThreadRow { thread, states });
+    let mut rows: Vec<_> = rows.filter(|row| row.total() != 0.0).collect();
+    rows.sort_by(|a, b| b.busy().total_cmp(&a.busy()).then(b.total().total_cmp(&a.total())));
+    rows
+}
+
+/// How many threads [`Query::hide_idle_threads`] leaves out.
+pub fn idle_count(profile: &Profile) -> usize {
+    Filter::idle_threads(profile).iter().filter(|&&idle| idle).count()
+}
+
+/// The query that a profile opens with for people: without idle threads where they outnumber
+/// the others, since their waiting would drown the work.
+pub fn opening_query(profile: &Profile) -> Query {
+    let idle = idle_count(profile);
+    Query { hide_idle_threads: idle > 2 && idle * 2 >= profile.threads.len(), ..Query::default() }
+}
