@@ -2,9 +2,11 @@
 
 mod cli;
 mod exact;
+mod files;
 mod host;
 mod record;
 mod report;
+mod sources;
 
 fn main() -> std::process::ExitCode {
     cli::run()

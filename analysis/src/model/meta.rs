@@ -41,6 +41,12 @@ pub enum Mode {
     Object,
 }
 
+impl Mode {
+    pub fn name(self) -> &'static str {
+        ["cpu", "wall", "exact", "object"][self as usize]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
     /// A sentence.

@@ -162,6 +162,21 @@ fn edge_costs(
     }
 }
 
+/// The cost of garbage collection, for a runtime that has it.
+pub fn gc_cost(selection: &Selection) -> Option<f64> {
+    let profile = selection.profile();
+    let is_gc = |function: FunctionId| profile.functions[function].kind == FunctionKind::Gc;
+    profile.functions.ids().any(is_gc).then(|| match selection.tree_is_estimate() {
+        true => selection
+            .functions()
+            .entries()
+            .filter(|&(id, _)| is_gc(id))
+            .map(|(_, cost)| cost.own)
+            .sum(),
+        false => selection.group_costs(2, |stack| is_gc(profile.leaf(stack)).into())[1].1,
+    })
+}
+
 /// The functions that `name` may mean: those called exactly that, or else that without their
 /// parameters, generics or leading modules. The costliest come first.
 pub fn functions_named(selection: &Selection, name: &str) -> Vec<FunctionId> {

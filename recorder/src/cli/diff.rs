@@ -1,6 +1,92 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `stackglass diff`.
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use stackglass_analysis::query::Query;
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::diff::Comparison;
+
+use super::input::ReadingArgs;
+use super::query::QueryArgs;
+use crate::report;
+
+/// Show what got faster and what got slower
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  stackglass diff before.glass after.glass
+  stackglass diff main.glass branch.glass --fail-above 5")]
+pub struct Args {
+    /// The profile before the change: a file in any supported format, or a share URL
+    before: PathBuf,
+    /// The profile after it
+    after: PathBuf,
+    /// Print every row as JSON
+    #[arg(long)]
+    json: bool,
+    /// Exit with status 1 if the total grew by more than this, and by more than sampling noise
+    #[arg(long, value_name = "PERCENT", value_parser = percent, conflicts_with = "shares")]
+    fail_above: Option<f64>,
+    /// Scale BEFORE to AFTER's total, for runs of unequal length
+    #[arg(long)]
+    shares: bool,
+    /// Print at most this many rows a table [default: 30 at a terminal, else all]
+    #[arg(long, value_name = "ROWS", conflicts_with = "json")]
+    top: Option<usize>,
+    #[command(flatten)]
+    reading: ReadingArgs,
+    #[command(flatten)]
+    query: QueryArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let load = |path: &PathBuf| {
+        args.reading.load(std::slice::from_ref(path)).map(|(profile, _)| Arc::new(profile))
+    };
+    let profiles = [load(&args.before)?, load(&args.after)?];
+    let query = args.query.query(&profiles)?;
+    let select = |query: &Query| -> Result<_> {
+        let side = |side: usize, path: &PathBuf| {
+            Selection::new(profiles[side].clone(), query)
+                .with_context(|| path.display().to_string())
+        };
+        Ok((side(0, &args.before)?, side(1, &args.after)?))
+    };
+    let (mut before, mut after) = select(&query)?;
+    // Two formats may start from different metrics and still have one in common.
+    let common = profiles[1].metrics.iter().find(|metric| profiles[0].metrics.contains(metric));
+    let same_mode = profiles[0].meta.mode.zip(profiles[1].meta.mode).is_none_or(|(a, b)| a == b);
+    let is_open = query.metric.is_none() && same_mode && !args.shares;
+    if let Some(metric) =
+        common.filter(|_| is_open && Comparison::new(&before, &after, false).is_err())
+    {
+        (before, after) = select(&Query { metric: Some(metric.name.clone()), ..query })?;
+    }
+    let comparison = Comparison::new(&before, &after, args.shares)?;
+
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    let printed = match args.json {
+        true => report::diff::write_json(&comparison, &mut out),
+        false => report::diff::write(&comparison, super::report::rows(args.top), &mut out),
+    };
+    // A closed pipe must not hide the verdict.
+    match printed.and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
+    }
+    if let Some(limit) = args.fail_above {
+        let total = comparison.total();
+        let is_within = total.is_noise || total.difference() <= total.before * limit / 100.0;
+        ensure!(is_within, "the total grew by more than {limit}%: {}", comparison.headline());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn percent(text: &str) -> Result<f64> {
+    let percent: f64 = text.trim_end_matches('%').parse()?;
+    ensure!((0.0..f64::INFINITY).contains(&percent), "give a percentage of 0 or more");
+    Ok(percent)
 }

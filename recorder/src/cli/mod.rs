@@ -2,6 +2,8 @@
 
 mod diff;
 mod export;
+pub mod input;
+pub mod query;
 pub mod record;
 mod report;
 mod sdk;

@@ -1,6 +1,64 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `stackglass report`.
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use std::io::{BufWriter, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use stackglass_analysis::query::Query;
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::threads::opening_query;
+
+use super::input::InputArgs;
+use super::query::{QueryArgs, find_function};
+use crate::report::{self, By};
+
+/// How many rows a table has at a terminal.
+const SCREENFUL: usize = 30;
+
+/// Print where the time went
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  stackglass report profile.glass
+  stackglass report profile.glass --function parse_line
+  stackglass report callgrind.out.123 --by line --my-code")]
+pub struct Args {
+    /// Print every row as JSON
+    #[arg(long)]
+    json: bool,
+    /// What a row is
+    #[arg(long, value_enum, default_value = "function")]
+    by: By,
+    /// Show one function: its callers, its callees and its source
+    #[arg(long, value_name = "NAME", conflicts_with = "by")]
+    function: Option<String>,
+    /// Print at most this many rows [default: 30 at a terminal, else all]
+    #[arg(long, value_name = "ROWS", conflicts_with = "json")]
+    top: Option<usize>,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    query: QueryArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let profile = Arc::new(args.input.load()?);
+    let mut query = args.query.query(std::slice::from_ref(&profile))?;
+    if !args.json && args.by != By::Thread && query.threads.is_empty() && query.spans.is_none() {
+        query = Query { hide_idle_threads: opening_query(&profile).hide_idle_threads, ..query };
+    }
+    let selection = Selection::new(profile, &query)?;
+    let function = args.function.map(|name| find_function(&selection, &name)).transpose()?;
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    match function {
+        _ if args.json => report::json::write(&selection, args.by, function, &mut out)?,
+        Some(function) => report::function::write(&selection, function, &mut out)?,
+        None => report::write(&selection, args.by, rows(args.top), &mut out)?,
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn rows(asked: Option<usize>) -> usize {
+    asked.unwrap_or(if std::io::stdout().is_terminal() { SCREENFUL } else { usize::MAX })
 }

@@ -1,1 +1,63 @@
+//! Reports for the terminal.
 
+pub mod diff;
+pub mod function;
+mod grid;
+mod header;
+pub mod json;
+mod tables;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use stackglass_analysis::model::{FunctionId, Profile, base_name};
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::table::Grouping;
+use stackglass_analysis::view::threads::opening_query;
+
+const SUMMARY_ROWS: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum By {
+    Function,
+    Library,
+    File,
+    Line,
+    Thread,
+    Span,
+    Io,
+}
+
+pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) -> io::Result<()> {
+    header::write(selection, out)?;
+    match by {
+        By::Function => tables::costs(selection, Grouping::Function).write(rows, out),
+        By::Library => tables::costs(selection, Grouping::Library).write(rows, out),
+        By::File => tables::costs(selection, Grouping::File).write(rows, out),
+        By::Line => tables::costs(selection, Grouping::Line).write(rows, out),
+        By::Thread => tables::threads(selection, rows, out),
+        By::Span | By::Io => Ok(()),
+    }
+}
+
+/// What `record` says of a finished profile, on standard error.
+pub fn summary(profile: &Arc<Profile>) {
+    if let Ok(selection) = Selection::new(profile.clone(), &opening_query(profile)) {
+        let mut text = Vec::new();
+        let _ = write(&selection, By::Function, SUMMARY_ROWS, &mut text);
+        // The program's status must be passed on even if nobody is listening.
+        let _ = anstream::stderr().write_all(&text);
+    }
+}
+
+/// Where a function is: `libfoo.so, foo.c:12`.
+pub fn describe_function(profile: &Profile, id: FunctionId) -> String {
+    let function = &profile.functions[id];
+    let library = function.library.map(|library| profile.library_name(library).to_owned());
+    let file =
+        function.file.map(|file| match (base_name(profile.file_path(file)), function.line) {
+            (name, 0) => name.to_owned(),
+            (name, line) => format!("{name}:{line}"),
+        });
+    library.into_iter().chain(file).collect::<Vec<_>>().join(", ")
+}

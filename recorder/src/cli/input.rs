@@ -1,0 +1,126 @@
+//! The flags that say which profiles to read, and the reading.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use stackglass_analysis::import::{self, OpenOptions, WantedBinary};
+use stackglass_analysis::model::Profile;
+use stackglass_analysis::words::plain;
+
+use crate::sources::{self, Allowed};
+
+/// A file this large takes long enough to deserve a progress bar.
+const LARGE_FILE: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// Profiles in any supported format, share URLs, or - for standard input; several are added up
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading")]
+pub struct ReadingArgs {
+    /// An executable or library of the profiled program, for names and disassembly
+    #[arg(long, value_name = "PATH")]
+    binary: Vec<PathBuf>,
+    /// A folder to find source files in, beside the working folder
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
+    /// Keep Callgrind's f'2 and f'caller as functions of their own
+    #[arg(long)]
+    as_written: bool,
+}
+
+impl InputArgs {
+    pub fn load(&self) -> Result<Profile> {
+        Ok(self.reading.load(&self.files)?.0)
+    }
+
+    /// For a profile that leaves this computer: says which source files were put into it.
+    pub fn load_to_send(&self) -> Result<Profile> {
+        let (profile, attached) = self.reading.load(&self.files)?;
+        for path in attached {
+            anstream::eprintln!("Including the source of {}", plain(&path.to_string_lossy()));
+        }
+        Ok(profile)
+    }
+}
+
+impl ReadingArgs {
+    /// The files added up, and the source files that were read into the result.
+    pub fn load(&self, files: &[PathBuf]) -> Result<(Profile, Vec<PathBuf>)> {
+        for path in &self.binary {
+            ensure!(
+                read_binary(path).is_some(),
+                "--binary {} is not a readable ELF file",
+                path.display()
+            );
+        }
+        for path in &self.source_dir {
+            ensure!(path.is_dir(), "--source-dir {} is not a folder", path.display());
+        }
+        let open = |path: &PathBuf| self.open(path).with_context(|| path.display().to_string());
+        let mut profile = Profile::merge(files.iter().map(open).collect::<Result<_>>()?)?;
+        let written = files
+            .iter()
+            .filter_map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
+        let attached =
+            sources::attach(&mut profile, &Allowed::Under(&self.source_dir), written.max());
+        Ok((profile, attached))
+    }
+
+    fn open(&self, path: &Path) -> Result<Profile> {
+        let mut options = OpenOptions::default();
+        options.as_written = self.as_written;
+        options.binaries = Box::new(|wanted| self.find_binary(wanted, path));
+        let source: Box<dyn Read> = match path.to_str() {
+            Some("-") => Box::new(io::stdin()),
+            _ => {
+                let file = File::open(path)?;
+                let size = file.metadata()?.len();
+                options.admit(size)?;
+                Box::new(progress(size).wrap_read(file))
+            }
+        };
+        let mut input = BufReader::with_capacity(1 << 18, source);
+        input.fill_buf()?;
+        let mut profile = import::open(input, &mut options)?;
+        if profile.meta.title.is_empty() {
+            profile.meta.title = path.file_name().unwrap_or_default().to_string_lossy().into();
+        }
+        Ok(profile)
+    }
+
+    /// A binary that the user gave, or else the one at its stated path or beside the profile.
+    fn find_binary(&self, wanted: &WantedBinary, profile: &Path) -> Option<Vec<u8>> {
+        let stated = Path::new(&wanted.path);
+        let given = self
+            .binary
+            .iter()
+            .filter(|path| wanted.path.is_empty() || path.file_name() == stated.file_name());
+        let beside = profile.with_file_name(stated.file_name().unwrap_or("a.out".as_ref()));
+        given.map(PathBuf::as_path).chain([stated, &beside]).find_map(read_binary)
+    }
+}
+
+fn read_binary(path: &Path) -> Option<Vec<u8>> {
+    let mut head = [0; 4];
+    path.is_file().then(|| File::open(path).ok())??.read_exact(&mut head).ok()?;
+    import::is_binary(&head).then(|| fs::read(path).ok())?
+}
+
+fn progress(size: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("Reading {wide_bar} {decimal_bytes} of {decimal_total_bytes}");
+    match style {
+        Ok(style) if size >= LARGE_FILE => ProgressBar::new(size).with_style(style),
+        _ => ProgressBar::hidden(),
+    }
+}

@@ -1,0 +1,258 @@
+//! `report --json`. Its keys are promised: docs/report.md lists them.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use stackglass_analysis::model::{FunctionId, Mode, Profile, Unit};
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::neighbours::{self, Neighbour};
+use stackglass_analysis::view::table::{self, Grouping, TableRow};
+use stackglass_analysis::view::threads;
+use stackglass_analysis::view::warnings::warnings;
+
+use super::By;
+
+/// A cost, written without a fraction where it has none.
+#[derive(Clone, Copy)]
+pub struct Cost(pub f64);
+
+impl Serialize for Cost {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 as i64 {
+            whole if whole as f64 == self.0 => serializer.serialize_i64(whole),
+            _ => serializer.serialize_f64(self.0),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Report<'p> {
+    metric: &'p str,
+    unit: &'static str,
+    total: Cost,
+    whole: Cost,
+    samples: Option<Cost>,
+    lost: u64,
+    cut_stacks: u64,
+    mode: Option<&'static str>,
+    estimated: bool,
+    warnings: Vec<String>,
+    functions: Vec<Function<'p>>,
+    lines: Vec<Line<'p>>,
+    #[serde(flatten)]
+    by: Option<Extra<'p>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Extra<'p> {
+    Libraries(Vec<Group>),
+    Files(Vec<Group>),
+    Threads(Vec<Thread<'p>>),
+    Function(Focus<'p>),
+}
+
+#[derive(Serialize)]
+pub struct Name<'p> {
+    name: &'p str,
+    library: Option<&'p str>,
+    file: Option<&'p str>,
+}
+
+impl<'p> Name<'p> {
+    pub fn of(profile: &'p Profile, id: FunctionId) -> Self {
+        let function = &profile.functions[id];
+        Self {
+            name: profile.name(id),
+            library: function.library.map(|library| profile.library_name(library)),
+            file: function.file.map(|file| profile.file_path(file)),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Function<'p> {
+    #[serde(flatten)]
+    name: Name<'p>,
+    #[serde(rename = "self")]
+    own: Cost,
+    total: Option<Cost>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    at_least: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per_call: Option<Spread>,
+}
+
+#[derive(Serialize)]
+struct Spread {
+    min: Cost,
+    max: Cost,
+    mean: Cost,
+    stdev: Cost,
+}
+
+#[derive(Serialize)]
+struct Line<'p> {
+    file: &'p str,
+    line: u32,
+    #[serde(rename = "self")]
+    own: Cost,
+}
+
+#[derive(Serialize)]
+struct Group {
+    name: String,
+    #[serde(rename = "self")]
+    own: Cost,
+    total: Option<Cost>,
+}
+
+#[derive(Serialize)]
+struct Thread<'p> {
+    name: &'p str,
+    process: &'p str,
+    pid: u32,
+    tid: u32,
+    total: Cost,
+    running: Cost,
+    kernel: Cost,
+    runnable: Cost,
+    blocked: Cost,
+}
+
+#[derive(Serialize)]
+struct Focus<'p> {
+    #[serde(flatten)]
+    name: Name<'p>,
+    callers: Vec<Call<'p>>,
+    callees: Vec<Call<'p>>,
+}
+
+#[derive(Serialize)]
+struct Call<'p> {
+    #[serde(flatten)]
+    name: Name<'p>,
+    cost: Option<Cost>,
+    calls: Option<u64>,
+}
+
+pub fn write(
+    selection: &Selection,
+    by: By,
+    function: Option<FunctionId>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let profile = selection.profile();
+    let lines = table::rows(selection, Grouping::Line)
+        .into_iter()
+        .filter(|row| row.own != 0.0 && row.line != 0);
+    let lines = lines.filter_map(|row| {
+        Some(Line { file: profile.file_path(row.file?), line: row.line, own: Cost(row.own) })
+    });
+    let report = Report {
+        metric: &selection.metric().name,
+        unit: unit_name(selection.metric().unit),
+        total: Cost(selection.total()),
+        whole: Cost(selection.whole()),
+        samples: selection.samples().map(Cost),
+        lost: profile.meta.lost,
+        cut_stacks: profile.meta.cut_stacks,
+        mode: profile.meta.mode.map(Mode::name),
+        estimated: selection.is_estimate(),
+        warnings: warnings(selection).into_iter().map(|warning| warning.text).collect(),
+        functions: functions(selection),
+        lines: lines.collect(),
+        by: function.map(|function| focus(selection, function)).or_else(|| extra(selection, by)),
+    };
+    print(&report, out)
+}
+
+pub fn print(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+pub fn unit_name(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Nanoseconds => "nanoseconds",
+        Unit::Bytes => "bytes",
+        Unit::Count | Unit::Samples => "count",
+    }
+}
+
+fn functions(selection: &Selection) -> Vec<Function<'_>> {
+    let profile = selection.profile();
+    let mut stats = profile.functions.with(None);
+    for found in
+        profile.call_stats.iter().filter(|found| Some(found.metric) == selection.metric_index())
+    {
+        stats[found.function] = Some(&found.costs);
+    }
+    let function = |row: TableRow| Function {
+        name: Name::of(profile, row.function),
+        own: Cost(row.own),
+        total: row.total.map(Cost),
+        at_least: row.at_least,
+        calls: row.calls,
+        per_call: stats[row.function].filter(|stats| row.calls == Some(stats.count)).map(|stats| {
+            Spread {
+                min: Cost(stats.min),
+                max: Cost(stats.max),
+                mean: Cost(stats.mean),
+                stdev: Cost(stats.stdev()),
+            }
+        }),
+    };
+    table::rows(selection, Grouping::Function).into_iter().map(function).collect()
+}
+
+fn focus(selection: &Selection, function: FunctionId) -> Extra<'_> {
+    let name = |function| Name::of(selection.profile(), function);
+    let call = |Neighbour { function, cost, calls }| Call {
+        name: name(function),
+        cost: cost.map(Cost),
+        calls,
+    };
+    Extra::Function(Focus {
+        name: name(function),
+        callers: neighbours::callers(selection, function).into_iter().map(call).collect(),
+        callees: neighbours::callees(selection, function).into_iter().map(call).collect(),
+    })
+}
+
+fn extra(selection: &Selection, by: By) -> Option<Extra<'_>> {
+    let profile = selection.profile();
+    let groups = |grouping| {
+        let group = |row: TableRow| Group {
+            name: row.name(profile, grouping),
+            own: Cost(row.own),
+            total: row.total.map(Cost),
+        };
+        table::rows(selection, grouping).into_iter().map(group).collect()
+    };
+    let thread = |row: threads::ThreadRow| {
+        let (thread, [running, kernel, runnable, blocked]) =
+            (profile.threads[row.thread], row.states.map(Cost));
+        let (name, process) = (&profile.strings[thread.name], &profile.strings[thread.process]);
+        Thread {
+            name,
+            process,
+            pid: thread.pid,
+            tid: thread.tid,
+            total: Cost(row.total()),
+            running,
+            kernel,
+            runnable,
+            blocked,
+        }
+    };
+    Some(match by {
+        By::Function | By::Line => return None,
+        By::Library => Extra::Libraries(groups(Grouping::Library)),
+        By::File => Extra::Files(groups(Grouping::File)),
+        By::Thread => Extra::Threads(threads::rows(selection).into_iter().map(thread).collect()),
+        By::Span | By::Io => return None,
+    })
+}

@@ -1,0 +1,61 @@
+//! Puts the text of source files into a profile.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+use stackglass_analysis::model::Profile;
+
+const LARGEST_SOURCE: u64 = 16 << 20;
+
+/// Which files a profile's paths may lead to.
+pub enum Allowed<'a> {
+    /// For a profile that was made here.
+    Anywhere,
+    /// For anyone's profile, which can name any path: the working folder and these.
+    Under(&'a [PathBuf]),
+}
+
+/// Reads the files that have no text yet, and returns where each was found. One that was
+/// written after `built` is marked as changed.
+pub fn attach(profile: &mut Profile, allowed: &Allowed, built: Option<SystemTime>) -> Vec<PathBuf> {
+    let mut attached = Vec::new();
+    for file in profile.files.iter_mut().filter(|file| file.text.is_none()) {
+        let Some(path) = allowed.find(Path::new(&profile.strings[file.path])) else { continue };
+        let found =
+            fs::metadata(&path).ok().filter(|found| (1..=LARGEST_SOURCE).contains(&found.len()));
+        let Some((found, Ok(bytes))) = found.map(|found| (found, fs::read(&path))) else {
+            continue;
+        };
+        // Code without debug information names its binary as its file.
+        if !bytes.contains(&0) {
+            file.text = Some(String::from_utf8_lossy(&bytes).into());
+            file.changed =
+                found.modified().ok().zip(built).is_some_and(|(written, built)| written > built);
+            attached.push(path);
+        }
+    }
+    attached
+}
+
+impl Allowed<'_> {
+    fn find(&self, named: &Path) -> Option<PathBuf> {
+        let Self::Under(folders) = self else {
+            return named.is_file().then(|| named.into());
+        };
+        // The program was built elsewhere, so try ever shorter tails of its path.
+        let parts: Vec<_> = named.components().collect();
+        let tails = || (0..parts.len()).map(|start| PathBuf::from_iter(&parts[start..]));
+        let given =
+            folders.iter().find_map(|folder| tails().find_map(|tail| inside(folder, &tail)));
+        given.or_else(|| inside(Path::new("."), named))
+    }
+}
+
+/// The file `path` from `folder`, unless it lies outside it or is hidden, as keys and tokens are.
+fn inside(folder: &Path, path: &Path) -> Option<PathBuf> {
+    let found = folder.join(path).canonicalize().ok().filter(|found| found.is_file())?;
+    let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
+    let rest = found.strip_prefix(folder.canonicalize().ok()?).ok()?;
+    (!rest.components().any(is_hidden)).then_some(found)
+}
