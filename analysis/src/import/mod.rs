@@ -1,6 +1,6 @@
 //! Opens a profile of any supported format, which is found by content.
 
-mod callgrind;
+pub(crate) mod callgrind;
 mod detect;
 pub mod elf;
 mod error;

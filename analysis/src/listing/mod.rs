@@ -1,1 +1,246 @@
+//! Annotated listings: source and machine code, with what each line and instruction cost.
 
+mod align;
+mod assembly;
+mod highlight;
+mod source;
+mod spots;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{FunctionId, Metric};
+use crate::query::{FunctionKey, Query};
+use crate::select::{Category, Selection};
+pub use assembly::{Arrow, Assembly, Instruction};
+pub use highlight::Style;
+pub(crate) use spots::Walk;
+use spots::{Scope, Spots};
+
+/// How much to list. The default is the function's source, with cold stretches folded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Options {
+    /// Every function of the function's file, and not it alone.
+    pub whole_file: bool,
+    pub assembly: bool,
+    /// Lines to show although they are cold: a path, the first line and the last.
+    pub unfolded: Vec<(String, u32, u32)>,
+    /// Paths and texts, used in place of the profile's own.
+    pub texts: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listing {
+    pub function: FunctionKey,
+    pub own: f64,
+    pub total: f64,
+    /// The query's metric, then each other one that has a cost here.
+    pub columns: Vec<Column>,
+    /// What one sample stands for in the query's metric. `None` where costs were counted.
+    pub sample_cost: Option<f64>,
+    /// The function's own file, then those that were inlined into it, the costliest first.
+    pub files: Vec<File>,
+    /// What has no line.
+    pub unplaced: Cost,
+    /// `None` unless it was asked for and the profile has addresses.
+    pub assembly: Option<Assembly>,
+    /// The profile has calls and no stacks, so the query's transforms were left out.
+    pub untransformed: bool,
+    /// The function's self and total in the baseline, if one was given.
+    pub before: Option<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Column {
+    pub metric: Metric,
+    /// What shares are taken of.
+    pub whole: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct File {
+    pub path: String,
+    pub text: Text,
+    /// Without text, only the lines that have a cost.
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Text {
+    Present,
+    /// It may not be what was compiled, so costs may stand beside the wrong lines.
+    Changed,
+    Missing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Row {
+    Line(Line),
+    /// Lines left out, and their self cost. That is 0 unless thousands of lines cost more.
+    Fold {
+        first: u32,
+        last: u32,
+        own: f64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Line {
+    /// 0 for a line that only the baseline has.
+    pub number: u32,
+    pub code: Vec<(Style, String)>,
+    pub cost: Cost,
+    /// `None` without a baseline.
+    pub before: Option<Before>,
+}
+
+/// The same line in the baseline, found by its text where the file was edited.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Before {
+    /// 0 for a line that is new.
+    pub number: u32,
+    pub own: f64,
+    pub total: f64,
+    /// The change in total is no more than sampling alone could make.
+    pub within_noise: bool,
+}
+
+/// What a line or an instruction cost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cost {
+    /// By column.
+    pub own: Vec<f64>,
+    /// With its calls, in the query's metric. A sample counts once.
+    pub total: f64,
+    /// The total is a lower bound: the file does not say what a recursive call from here cost.
+    pub at_least: bool,
+    /// The costliest first.
+    pub calls: Vec<Call>,
+    pub jumps: Vec<Jump>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Call {
+    pub callee: FunctionKey,
+    /// `None` inside a recursion that the file counts once for every level.
+    pub cost: Option<f64>,
+    pub count: Option<u64>,
+    pub inlined: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Jump {
+    /// The target's file, unless it is the same.
+    pub file: Option<String>,
+    pub line: u32,
+    /// 0 in a source listing.
+    pub address: u64,
+    pub taken: u64,
+    /// How often a conditional jump was reached.
+    pub executed: Option<u64>,
+}
+
+impl Listing {
+    pub fn new(selection: &Selection, function: FunctionId, options: &Options) -> Self {
+        Self::compared(selection, None, function, options)
+    }
+
+    /// With each line's cost in `baseline` beside its own.
+    pub fn compared(
+        selection: &Selection,
+        baseline: Option<&Selection>,
+        function: FunctionId,
+        options: &Options,
+    ) -> Self {
+        let (plain, plain_baseline) = (untransformed(selection), baseline.and_then(untransformed));
+        let (selection, baseline) =
+            (plain.as_ref().unwrap_or(selection), plain_baseline.as_ref().or(baseline));
+        let scope = Scope::new(selection, function, options.whole_file);
+        let mut spots = Spots::by_line(selection, scope);
+        let before =
+            baseline.map(|baseline| source::Baseline::new(baseline, selection, function, options));
+        let costs = &selection.functions()[function];
+        Self {
+            function: FunctionKey::of(selection.profile(), function),
+            own: costs.own,
+            total: costs.total,
+            sample_cost: sample_cost(selection),
+            unplaced: spots.take(&(None, 0)),
+            assembly: options
+                .assembly
+                .then(|| assembly::list(selection, function, &spots.metrics))
+                .flatten(),
+            columns: spots.columns(),
+            files: source::list(spots, function, before.as_ref(), options),
+            untransformed: plain.is_some(),
+            before: before.map(|before| before.function_costs),
+        }
+    }
+
+    /// The line with the highest total, and the index of its file.
+    pub fn hottest(&self) -> Option<(usize, &Line)> {
+        let files = self.files.iter().enumerate();
+        let lines = files.flat_map(|(index, file)| file.lines().map(move |line| (index, line)));
+        lines
+            .filter(|(_, line)| line.cost.total > 0.0)
+            .min_by(|(_, a), (_, b)| b.cost.total.total_cmp(&a.cost.total))
+    }
+}
+
+impl File {
+    pub fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.rows.iter().filter_map(|row| match row {
+            Row::Line(line) => Some(line),
+            Row::Fold { .. } => None,
+        })
+    }
+}
+
+impl Line {
+    pub fn text(&self) -> String {
+        self.code.iter().map(|(_, piece)| &**piece).collect()
+    }
+}
+
+impl Cost {
+    /// The self cost in the query's metric.
+    pub fn own(&self) -> f64 {
+        self.own.first().copied().unwrap_or(0.0)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.total == 0.0 && self.calls.is_empty() && self.own.iter().all(|&own| own == 0.0)
+    }
+}
+
+/// The function to list when none is chosen: the costliest of the user's own that has source.
+pub fn first_function(selection: &Selection) -> Option<FunctionId> {
+    let (profile, costs) = (selection.profile(), selection.functions());
+    let rank = |id: FunctionId| {
+        let file = profile.functions[id].file.filter(|_| costs[id].own > 0.0);
+        let has_text = file.is_some_and(|file| profile.files[file].text.is_some());
+        (file.is_some() && selection.category(id) == Category::Mine, has_text, file.is_some())
+    };
+    let shown = costs.ids().filter(|&id| !costs[id].is_empty());
+    shown.max_by(|&a, &b| rank(a).cmp(&rank(b)).then(costs[a].own.total_cmp(&costs[b].own)))
+}
+
+fn untransformed(selection: &Selection) -> Option<Selection> {
+    let query = Query { transforms: Vec::new(), ..selection.query().clone() };
+    selection.is_estimate().then(|| selection.requery(&query).ok()).flatten()
+}
+
+fn sample_cost(selection: &Selection) -> Option<f64> {
+    selection.samples().map(|samples| selection.total() / samples.max(1.0))
+}

@@ -106,30 +106,32 @@ impl<'a> Declaration<'a> {
     }
 }
 
-/// The format has no field for a unit, so writers put it last in a name: `Time_(10ns)`,
-/// `cpu(ms)`, `sysTime (elapsed us)`. Returns it with the factor that converts to it.
+/// With the factor that converts to it.
 fn unit_of(name: &str, description: &str, writer: Writer) -> (Unit, i64) {
-    let stated = |text: &str| {
-        Some(match &*text.trim_end_matches(')').rsplit(['(', ' ']).next()?.to_lowercase() {
-            "ns" | "nanoseconds" => (Unit::Nanoseconds, 1),
-            "10ns" => (Unit::Nanoseconds, 10),
-            "us" | "µs" | "microseconds" => (Unit::Nanoseconds, 1_000),
-            "ms" | "milliseconds" => (Unit::Nanoseconds, 1_000_000),
-            "seconds" => (Unit::Nanoseconds, 1_000_000_000),
-            "bytes" => (Unit::Bytes, 1),
-            "kb" => (Unit::Bytes, 1 << 10),
-            "mb" => (Unit::Bytes, 1 << 20),
-            "hits" | "samples" => (Unit::Samples, 1),
-            _ => return None,
-        })
-    };
+    let described = description.ends_with(')') || !description.contains(' ');
     match (writer, name) {
         (Writer::Xdebug, "Time") => (Unit::Nanoseconds, 1_000),
         (Writer::Xdebug, "Memory") => (Unit::Bytes, 1),
         (Writer::Stackprof, _) => (Unit::Samples, 1),
-        _ if description.ends_with(')') || !description.contains(' ') => {
-            stated(name).or_else(|| stated(description)).unwrap_or((Unit::Count, 1))
-        }
-        _ => stated(name).unwrap_or((Unit::Count, 1)),
+        _ => stated_unit(name)
+            .or(stated_unit(description).filter(|_| described))
+            .unwrap_or((Unit::Count, 1)),
     }
+}
+
+/// The format has no field for a unit, so writers put it last in a name: `Time_(10ns)`,
+/// `cpu(ms)`, `sysTime (elapsed us)`. Returns it with the factor that converts to it.
+pub(crate) fn stated_unit(name: &str) -> Option<(Unit, i64)> {
+    Some(match &*name.trim_end_matches(')').rsplit(['(', ' ']).next()?.to_lowercase() {
+        "ns" | "nanoseconds" => (Unit::Nanoseconds, 1),
+        "10ns" => (Unit::Nanoseconds, 10),
+        "us" | "µs" | "microseconds" => (Unit::Nanoseconds, 1_000),
+        "ms" | "milliseconds" => (Unit::Nanoseconds, 1_000_000),
+        "seconds" => (Unit::Nanoseconds, 1_000_000_000),
+        "bytes" => (Unit::Bytes, 1),
+        "kb" => (Unit::Bytes, 1 << 10),
+        "mb" => (Unit::Bytes, 1 << 20),
+        "hits" | "samples" => (Unit::Samples, 1),
+        _ => return None,
+    })
 }

@@ -3,6 +3,9 @@
 use super::fields::Fault;
 use crate::import::error::quote;
 
+/// A `desc:` line in files made from samples, whose `calls=` must still give some number.
+pub(crate) const UNCOUNTED_CALLS: &str = "Calls: not counted";
+
 const KEYS: [&str; 12] = [
     "version",
     "creator",
@@ -46,6 +49,7 @@ pub(super) struct Header {
     pub thread: u32,
     pub columns: Vec<Column>,
     pub has_addresses: bool,
+    pub uncounted_calls: bool,
     /// Some line was seen that Cachegrind never writes.
     beyond_cachegrind: bool,
 }
@@ -59,6 +63,7 @@ impl Header {
             thread: 0,
             columns: vec![Column::Line],
             has_addresses: false,
+            uncounted_calls: false,
             beyond_cachegrind: false,
         }
     }
@@ -79,6 +84,7 @@ impl Header {
                     self.writer = Writer::Cachegrind;
                 }
             }
+            "desc" => self.uncounted_calls |= value == UNCOUNTED_CALLS,
             "pid" => self.pid = value.parse().unwrap_or(0),
             "thread" => self.thread = value.parse().unwrap_or(0),
             "positions" => {

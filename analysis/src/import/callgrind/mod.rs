@@ -16,6 +16,8 @@ mod tests;
 use super::elf::Binary;
 use super::{Input, OpenError, OpenOptions};
 use crate::model::Profile;
+pub(crate) use events::stated_unit;
+pub(crate) use header::UNCOUNTED_CALLS;
 use parser::Parser;
 
 /// Whether header lines lead from here to `events:`.

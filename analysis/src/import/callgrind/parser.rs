@@ -300,7 +300,7 @@ impl Parser {
         }
         let Self { mut builder, header, functions, .. } = self;
         let (mut edges, single_calls) = self.ledger.finish();
-        let sampled = builder.metrics[0].unit == Unit::Samples;
+        let sampled = header.uncounted_calls || builder.metrics[0].unit == Unit::Samples;
         // pprof writes `calls=0`, and converters of samples write their number there.
         edges.counts_calls = header.writer == Writer::Callgrind
             || !sampled && edges.calls.iter().any(|call| call.count > 0);

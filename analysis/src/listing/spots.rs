@@ -1,0 +1,356 @@
+//! Adds up self costs, totals, calls and jumps by line or by instruction.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use super::{Call, Column, Cost, Jump};
+use crate::model::{self, Edges, FileId, FunctionId, Id, Place, SAMPLES, StackId, Table};
+use crate::query::FunctionKey;
+use crate::select::Selection;
+
+/// Whose costs are listed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Function(FunctionId),
+    /// The function and whatever was inlined into it.
+    Code(FunctionId),
+    File(FileId),
+}
+
+impl Scope {
+    pub fn new(selection: &Selection, function: FunctionId, whole_file: bool) -> Self {
+        let file = selection.profile().functions[function].file.filter(|_| whole_file);
+        file.map_or(Self::Function(function), Self::File)
+    }
+
+    fn has(self, function: FunctionId, place: Place) -> bool {
+        match self {
+            Self::Function(wanted) | Self::Code(wanted) => function == wanted,
+            Self::File(wanted) => place.file == Some(wanted),
+        }
+    }
+}
+
+/// `(None, 0)` is for costs that have no line.
+pub(super) type LineKey = (Option<FileId>, u32);
+
+pub(super) struct Spots<'a, Key> {
+    pub selection: &'a Selection,
+    /// The profile's metric for each column after the first, which is the query's.
+    pub metrics: Vec<usize>,
+    pub found: BTreeMap<Key, Spot>,
+    scope: Scope,
+}
+
+#[derive(Default)]
+pub(super) struct Spot {
+    pub own: Vec<f64>,
+    pub total: f64,
+    at_least: bool,
+    calls: BTreeMap<FunctionId, Called>,
+    /// Times taken and reached, by target.
+    jumps: BTreeMap<Place, (u64, Option<u64>)>,
+    /// Where the listed function itself is here.
+    pub place: Option<Place>,
+    /// The innermost function that was inlined here, and where in it.
+    pub inlined: Option<(FunctionId, Place)>,
+}
+
+#[derive(Default)]
+struct Called {
+    cost: Option<f64>,
+    count: Option<u64>,
+    inlined: bool,
+}
+
+impl<'a> Spots<'a, LineKey> {
+    /// With a column for every metric that has a cost here.
+    pub fn by_line(selection: &'a Selection, scope: Scope) -> Self {
+        let metrics = selection.profile().metrics.iter().enumerate();
+        let others = metrics.filter(|&(index, metric)| {
+            Some(index) != selection.metric_index() && metric.name != SAMPLES
+        });
+        let key = |place: Place| match place {
+            Place { file: Some(_), line: 1.., .. } => (place.file, place.line),
+            _ => (None, 0),
+        };
+        let mut spots = Self::new(selection, scope, others.map(|(index, _)| index).collect(), key);
+        for column in (1..=spots.metrics.len()).rev() {
+            if spots.found.values().all(|spot| spot.own[column] == 0.0) {
+                spots.metrics.remove(column - 1);
+                spots.found.values_mut().for_each(|spot| _ = spot.own.remove(column));
+            }
+        }
+        spots
+    }
+}
+
+impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
+    pub fn new(
+        selection: &'a Selection,
+        scope: Scope,
+        metrics: Vec<usize>,
+        key: impl Fn(Place) -> Key,
+    ) -> Self {
+        let mut spots = Self { selection, metrics, found: BTreeMap::new(), scope };
+        match (&selection.profile().edges, selection.metric_index()) {
+            (Some(edges), Some(metric)) => {
+                spots.add_edges(edges, metric, &key);
+                spots.add_jumps(edges, &key);
+            }
+            _ => spots.add_stacks(&key),
+        }
+        spots
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        let (selection, profile) = (self.selection, self.selection.profile());
+        let others = self.metrics.iter().map(|&metric| {
+            let whole = match &profile.edges {
+                Some(edges) => (edges.own.iter().zip(&edges.own_costs.columns[metric]))
+                    .filter_map(|(block, cost)| {
+                        selection.keeps_thread(block.thread).then_some(cost)
+                    })
+                    .sum(),
+                None => selection.stack_costs(metric).iter().sum(),
+            };
+            Column { metric: profile.metrics[metric].clone(), whole }
+        });
+        [Column { metric: selection.metric().clone(), whole: selection.whole() }]
+            .into_iter()
+            .chain(others)
+            .collect()
+    }
+
+    /// Removes a spot, and gives it names in place of ids.
+    pub fn take(&mut self, key: &Key) -> Cost {
+        let Some(spot) = self.found.remove(key) else { return Cost::default() };
+        let profile = self.selection.profile();
+        let mut calls: Vec<_> = (spot.calls.into_iter())
+            .map(|(callee, Called { cost, count, inlined })| Call {
+                callee: FunctionKey::of(profile, callee),
+                cost,
+                count,
+                inlined,
+            })
+            .collect();
+        calls.sort_by(|a, b| b.cost.unwrap_or(f64::MAX).total_cmp(&a.cost.unwrap_or(f64::MAX)));
+        let here = spot.place.and_then(|place| place.file);
+        let jumps = spot.jumps.into_iter().map(|(to, (taken, executed))| Jump {
+            file: to.file.filter(|_| to.file != here).map(|file| profile.file_path(file).into()),
+            line: to.line,
+            address: to.address,
+            taken,
+            executed,
+        });
+        Cost {
+            own: spot.own,
+            total: spot.total,
+            at_least: spot.at_least,
+            calls,
+            jumps: jumps.collect(),
+        }
+    }
+
+    fn at(&mut self, key: Key) -> &mut Spot {
+        let columns = 1 + self.metrics.len();
+        self.found.entry(key).or_insert_with(|| Spot { own: vec![0.0; columns], ..Spot::default() })
+    }
+
+    fn add_stacks(&mut self, key: impl Fn(Place) -> Key) {
+        let (selection, profile) = (self.selection, self.selection.profile());
+        let location = |stack: StackId| profile.locations[profile.stacks[stack].location];
+        let is_code = matches!(self.scope, Scope::Code(_));
+        let mut listed = profile.stacks.with(false);
+        for stack in listed.ids() {
+            let inside = || {
+                location(stack).inlined
+                    && selection.caller(stack).is_some_and(|caller| listed[caller])
+            };
+            listed[stack] = self.scope.has(location(stack).function, location(stack).place)
+                || is_code && inside();
+        }
+        let own = selection.stack_costs(None);
+        let walk = Walk::new(selection, &own);
+        // A frame is counted unless one above it was, for the same spot or the same call.
+        let mut counted_until = FxHashMap::<(Key, Option<FunctionId>), u32>::default();
+        let mut is_outermost = |stack: StackId, key| {
+            let until = counted_until.entry(key).or_default();
+            let outermost = walk.start[stack] >= *until;
+            *until = walk.end[stack].max(*until);
+            outermost
+        };
+        let calls_from = |stack: StackId| selection.caller(stack).filter(|&caller| listed[caller]);
+        for stack in walk.in_order(|stack| listed[stack] || calls_from(stack).is_some()) {
+            let (frame, total) = (location(stack), walk.total[stack]);
+            if let Some(caller) = calls_from(stack).filter(|_| !(is_code && frame.inlined)) {
+                let site = key(location(caller).place);
+                if is_outermost(stack, (site, Some(frame.function))) {
+                    let called = self.at(site).calls.entry(frame.function).or_default();
+                    *called.cost.get_or_insert(0.0) += total;
+                    called.inlined = frame.inlined;
+                }
+            }
+            if listed[stack] {
+                let is_itself = self.scope.has(frame.function, frame.place);
+                let spot = self.at(key(frame.place));
+                spot.own[0] += own[stack];
+                spot.total +=
+                    if is_outermost(stack, (key(frame.place), None)) { total } else { 0.0 };
+                match is_itself {
+                    true => spot.place = Some(frame.place),
+                    false => spot.inlined = Some((frame.function, frame.place)),
+                }
+            }
+        }
+        for column in 1..=self.metrics.len() {
+            let own = selection.stack_costs(self.metrics[column - 1]);
+            for (stack, cost) in
+                own.entries().filter(|&(stack, &cost)| listed[stack] && cost != 0.0)
+            {
+                self.at(key(location(stack).place)).own[column] += cost;
+            }
+        }
+    }
+
+    fn add_edges(&mut self, edges: &Edges, metric: usize, key: impl Fn(Place) -> Key) {
+        let (selection, scope) = (self.selection, self.scope);
+        let metrics: Vec<_> = [metric].into_iter().chain(self.metrics.iter().copied()).collect();
+        let mut tallies = BTreeMap::<(Key, FunctionId), Tally>::new();
+        let may_be_listed =
+            |function| matches!(scope, Scope::File(_)) || scope.has(function, Place::default());
+        for block in edges
+            .own
+            .iter()
+            .filter(|block| selection.keeps_thread(block.thread) && may_be_listed(block.function))
+        {
+            edges.places.read(&block.places, |place, costs| {
+                if scope.has(block.function, place) && !costs.is_empty() {
+                    let cost = |metric: usize| costs.get(metric).map_or(0.0, |&cost| cost as f64);
+                    let spot = self.at(key(place));
+                    spot.own
+                        .iter_mut()
+                        .zip(&metrics)
+                        .for_each(|(own, &metric)| *own += cost(metric));
+                    spot.place = Some(place);
+                    tallies.entry((key(place), block.function)).or_default().certain +=
+                        cost(metric);
+                }
+            });
+        }
+        let leads_back = leads_back(selection);
+        for (call, &cost) in edges.calls.iter().zip(&edges.call_costs.columns[metric]) {
+            if !selection.keeps_thread(call.thread) || !scope.has(call.caller, call.site) {
+                continue;
+            }
+            let spot = self.at(key(call.site));
+            spot.place.get_or_insert(call.site);
+            let called = spot.calls.entry(call.callee).or_default();
+            called.count =
+                edges.counts_calls.then(|| called.count.unwrap_or(0).saturating_add(call.count));
+            let tally = tallies.entry((key(call.site), call.caller)).or_default();
+            let (cost, recurs) = (cost.min(selection.whole()), leads_back(call));
+            if !recurs || edges.marks_recursion && !call.nested {
+                let sum = called.cost.unwrap_or(0.0) + cost;
+                called.cost = Some(sum.min(selection.whole()));
+                tally.largest_call = tally.largest_call.max(sum);
+            }
+            tally.certain += if recurs { 0.0 } else { cost };
+            (tally.recurs, tally.calls) = (tally.recurs || recurs, true);
+        }
+        let tallies = Vec::from_iter(tallies);
+        for functions in tallies.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
+            let spot = self.at(functions[0].0.0);
+            let totals = functions.iter().map(|(_, tally)| tally.certain.max(tally.largest_call));
+            // Functions that share a line may call each other, so their totals do not add up.
+            spot.total = totals.fold(spot.own[0], f64::max).min(selection.whole());
+            spot.at_least = functions
+                .iter()
+                .any(|(_, tally)| tally.recurs || tally.calls && functions.len() > 1);
+        }
+    }
+
+    fn add_jumps(&mut self, edges: &Edges, key: impl Fn(Place) -> Key) {
+        let (selection, scope) = (self.selection, self.scope);
+        let kept = |jump: &&model::Jump| {
+            selection.keeps_thread(jump.thread) && scope.has(jump.function, jump.from)
+        };
+        for jump in edges.jumps.iter().filter(kept) {
+            let is_code = matches!(scope, Scope::Code(_));
+            let to = Place { address: if is_code { jump.to.address } else { 0 }, ..jump.to };
+            // A jump within a line says little unless it is a loop.
+            if is_code || key(jump.from) != key(jump.to) || jump.to.address <= jump.from.address {
+                let (taken, executed) = self.at(key(jump.from)).jumps.entry(to).or_default();
+                let reached =
+                    executed.unwrap_or(*taken).saturating_add(jump.executed.unwrap_or(jump.taken));
+                *executed = (executed.is_some() || jump.executed.is_some()).then_some(reached);
+                *taken = taken.saturating_add(jump.taken);
+            }
+        }
+    }
+}
+
+/// One function's costs at one spot.
+#[derive(Default)]
+struct Tally {
+    /// Self, and the calls that cannot come back.
+    certain: f64,
+    largest_call: f64,
+    calls: bool,
+    recurs: bool,
+}
+
+/// Tells the calls whose cost may hold more of the caller's own.
+fn leads_back(selection: &Selection) -> impl Fn(&model::Call) -> bool {
+    let functions = selection.functions();
+    let mut cycle_of = functions.with(None);
+    let calls = selection.calls().iter().map(|call| (call.caller, call.callee));
+    for (cycle, members) in model::cycles(functions.len(), calls).iter().enumerate() {
+        members.iter().for_each(|&member| cycle_of[member] = Some(cycle));
+    }
+    move |call| {
+        let in_one_cycle =
+            cycle_of[call.caller].is_some() && cycle_of[call.caller] == cycle_of[call.callee];
+        call.caller == call.callee
+            || call.nested
+            || in_one_cycle && functions[call.caller].recursive
+    }
+}
+
+/// The stacks after the query, numbered depth first: a stack's callees lie from its start to its end.
+pub(crate) struct Walk {
+    pub start: Table<StackId, u32>,
+    pub end: Table<StackId, u32>,
+    pub total: Table<StackId, f64>,
+}
+
+impl Walk {
+    pub fn new(selection: &Selection, own: &Table<StackId, f64>) -> Self {
+        let (mut total, mut size) = (own.clone(), own.with(1));
+        for stack in own.ids().rev() {
+            if let Some(caller) = selection.caller(stack) {
+                total[caller] += total[stack];
+                size[caller] += size[stack];
+            }
+        }
+        // `end` grows as each callee takes its place, and so reaches the true end.
+        let (mut start, mut end, mut roots_end) = (own.with(0), own.with(0), 0);
+        for stack in own.ids() {
+            let next = selection.caller(stack).map_or(&mut roots_end, |caller| &mut end[caller]);
+            start[stack] = std::mem::replace(next, *next + size[stack]);
+            end[stack] = start[stack] + 1;
+        }
+        Self { start, end, total }
+    }
+
+    /// The `wanted` stacks that have a cost, each before its callees.
+    pub fn in_order(&self, wanted: impl Fn(StackId) -> bool) -> Vec<StackId> {
+        let ids = (0..self.total.len()).map(StackId::at);
+        let mut stacks: Vec<_> =
+            ids.filter(|&stack| self.total[stack] != 0.0 && wanted(stack)).collect();
+        stacks.sort_unstable_by_key(|&stack| self.start[stack]);
+        stacks
+    }
+}
