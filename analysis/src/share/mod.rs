@@ -1,1 +1,92 @@
+//! What a profile would tell its reader, and a copy of it that tells less.
 
+mod contents;
+mod copy;
+mod names;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Profile;
+use crate::query::{FunctionKey, Query, SpanPick, Transform};
+use crate::select::Selection;
+pub use contents::{Contents, Holding, contents};
+use copy::Copier;
+
+/// Something that can be left out of a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Part {
+    /// Source text and machine code.
+    Source,
+    /// The folders in every path. File names stay.
+    Paths,
+    Command,
+    /// The files and peers of I/O calls and waits.
+    IoTargets,
+    /// All that the query does not show.
+    Unselected,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ShareError {
+    #[error("nothing is selected, so there is nothing to send: widen the selection")]
+    Empty,
+    #[error(
+        "this file records calls, not stacks, so only threads can be cut from it: send the rest \
+         too, and the link will open on the selection"
+    )]
+    NeedsStacks,
+}
+
+/// A profile to send, and the query that shows in it what the sender saw.
+pub struct Shared {
+    pub profile: Profile,
+    pub query: Query,
+}
+
+/// Copies the profile without `omitted`. Only what the copy refers to is carried over, so nothing
+/// lingers in its tables. `keys` are rewritten to name the same functions in the copy.
+pub fn without(
+    selection: &Selection,
+    omitted: &[Part],
+    keys: &mut [FunctionKey],
+) -> Result<Shared, ShareError> {
+    let mut query = selection.query().clone();
+    let cuts = omitted.contains(&Part::Unselected) && is_narrowed(&query);
+    if cuts {
+        if selection.is_estimate() {
+            return Err(ShareError::NeedsStacks);
+        } else if selection.total() == 0.0 {
+            return Err(ShareError::Empty);
+        }
+        // The range and the spans still say how much of a sample at their edge counts.
+        query.spans.iter_mut().for_each(|spans| spans.pick = SpanPick::All);
+        query = Query { threads: vec![], hide_idle_threads: false, transforms: vec![], ..query };
+    }
+    let mut copier = Copier::new(selection, omitted, cuts);
+    copier.copy_all();
+    let names = &mut copier.names;
+    query.threads.iter_mut().for_each(|thread| *thread = names.text(thread));
+    for transform in &mut query.transforms {
+        match transform {
+            Transform::Focus(key)
+            | Transform::Hide(key)
+            | Transform::Collapse(key)
+            | Transform::Exclude(key) => names.key(key),
+            Transform::FocusPath(path) => path.iter_mut().for_each(|key| names.key(key)),
+            // The copy's paths are made to follow this rule.
+            Transform::MyCode(rule) if omitted.contains(&Part::Paths) => *rule = <_>::default(),
+            _ => {}
+        }
+    }
+    keys.iter_mut().for_each(|key| names.key(key));
+    Ok(Shared { profile: copier.finish(), query })
+}
+
+/// Whether [`Part::Unselected`] would leave anything out.
+pub fn is_narrowed(query: &Query) -> bool {
+    *query != Query { metric: query.metric.clone(), ..Query::default() }
+}

@@ -1,0 +1,231 @@
+use std::io::Read;
+use std::sync::Arc;
+
+use flate2::read::DeflateDecoder;
+
+use super::names::Names;
+use super::*;
+use crate::glass;
+use crate::model::*;
+use crate::query::{MyCode, SpanFilter, TimeRange};
+
+const MILLISECOND: u64 = 1_000_000;
+
+/// Two requests on two threads. Each kind of private text has a word of its own.
+fn shop() -> Profile {
+    let mut shop = ProfileBuilder::new("test");
+    shop.metric("wall", Unit::Nanoseconds);
+    shop.meta.title = "shop".into();
+    shop.meta.project = "/home/ann lee/shop".into();
+    shop.meta.command = ["/home/ann lee/shop/shop", "--key=hunter2"].map(String::from).into();
+    shop.warn("/home/ann lee/shop/shop has no symbols.", "");
+    let library = shop.library("/home/ann lee/shop/shop", &[1]);
+    let mut frame = |name: &str, path: &str, address: u64| {
+        let file = shop.file(path);
+        shop.files[file].text = Some(format!("// source of {}", name.split(' ').next().unwrap()));
+        let bytes = format!("code at {address}").into();
+        shop.libraries[library].code.push(CodeBlock { address, bytes, lines: vec![] });
+        let (library, file, name) = (Some(library), Some(file), shop.string(name));
+        let function = shop.function(Function { library, file, ..Function::named(name) });
+        shop.location(Location {
+            function,
+            place: Place { file, line: 1, address },
+            inlined: false,
+        })
+    };
+    let main = frame("main", "/home/ann lee/shop/main.rs", 100);
+    let cart = frame("cart", "/home/ann lee/shop/cart/mod.rs", 200);
+    let payroll =
+        frame("payroll (/home/ann lee/shop/pay.py:3)", "/home/ann lee/shop/hr/mod.rs", 300);
+    let regex = frame("regex", "/home/ann lee/.cargo/regex/lib.rs", 400);
+    let wait = shop.frame("[read] /home/ann lee/ledger.db", FunctionKind::Wait);
+    let threads = [shop.thread(1, 1, "web", "shop"), shop.thread(1, 2, "batch", "shop")];
+    let rows: [(usize, &[LocationId]); 4] = [
+        (0, &[main, cart]),
+        (0, &[main, cart, regex]),
+        (0, &[main, cart, wait]),
+        (1, &[main, payroll]),
+    ];
+    for (index, (thread, frames)) in (0..).zip(rows) {
+        let stack = frames.iter().fold(None, |caller, &frame| Some(shop.stack(caller, frame)));
+        let (thread, start) = (threads[thread], index * 10 * MILLISECOND);
+        shop.sample(stack.unwrap(), thread, Some(start), &[1e7]);
+        if index == 3 {
+            let (call, target) = (shop.string("write"), Some(shop.string("tcp db.internal:5432")));
+            let call =
+                IoCall { call, target, thread, stack, start, duration: 5, bytes: 1, result: 1 };
+            shop.io_calls.push(call);
+        }
+    }
+    for (name, thread, start) in [("GET /cart", 0, 5), ("POST /salaries", 1, 30)] {
+        let (name, thread) = (shop.string(name), threads[thread]);
+        shop.spans.push(Span {
+            name,
+            thread,
+            start: start * MILLISECOND,
+            duration: 20 * MILLISECOND,
+        });
+    }
+    shop.finish()
+}
+
+/// Every section of the file, unpacked.
+fn bytes_of(profile: &Profile) -> String {
+    let (mut file, mut plain) = (Vec::new(), Vec::new());
+    glass::write(profile, &mut file).unwrap();
+    assert_eq!(glass::read(&file[..]).unwrap().functions, profile.functions);
+    let mut rest = &file[12..];
+    while !rest.is_empty() {
+        let packed = u64::from_le_bytes(rest[4..12].try_into().unwrap()) as usize;
+        DeflateDecoder::new(&rest[20..20 + packed]).read_to_end(&mut plain).unwrap();
+        rest = &rest[24 + packed..];
+    }
+    String::from_utf8_lossy(&plain).into()
+}
+
+fn figures(selection: &Selection) -> Vec<(f64, f64, crate::select::Category)> {
+    let costly = selection.functions().entries().filter(|(_, cost)| cost.total > 0.0);
+    let mut rows: Vec<_> =
+        costly.map(|(id, cost)| (cost.own, cost.total, selection.category(id))).collect();
+    rows.sort_by(|a, b| a.partial_cmp(b).unwrap());
+    rows
+}
+
+/// Also checks that the reader gets the sender's figures.
+#[track_caller]
+fn check(profile: Profile, query: Query, omitted: &[Part], absent: &[&str], present: &[&str]) {
+    let whole = bytes_of(&profile);
+    let sender = Selection::new(Arc::new(profile), &query).unwrap();
+    let shared = without(&sender, omitted, &mut []).unwrap();
+    let sent = bytes_of(&shared.profile) + &format!("{:?}", shared.query);
+    for word in absent {
+        assert!(whole.contains(word) && !sent.contains(word), "{word} should be left out");
+    }
+    for word in present {
+        assert!(sent.contains(word), "{word} should be sent");
+    }
+    let reader = Selection::new(Arc::new(shared.profile), &shared.query).unwrap();
+    assert_eq!(figures(&reader), figures(&sender));
+}
+
+#[test]
+fn each_part_is_absent_from_the_bytes_and_the_others_stay() {
+    let parts: [(Part, &[&str]); 4] = [
+        (Part::Source, &["source of", "code at"]),
+        (Part::Paths, &["/home", "ann", "lee", "/hr", ".cargo"]),
+        (Part::Command, &["hunter2"]),
+        (Part::IoTargets, &["ledger.db", "db.internal"]),
+    ];
+    for (part, absent) in parts {
+        let others = parts.iter().filter(|other| other.0 != part);
+        let present: Vec<&str> = others.flat_map(|other| other.1.iter().copied()).collect();
+        check(shop(), Query::default(), &[part], absent, &present);
+    }
+}
+
+#[test]
+fn a_query_follows_the_new_paths_and_gives_none_away() {
+    let profile = shop();
+    let payroll = profile.functions.ids().find(|&id| profile.name(id).starts_with("payroll"));
+    let key = FunctionKey::of(&profile, payroll.unwrap());
+    let folders = vec!["/home/ann lee/shop/cart".into()];
+    for transform in [Transform::Focus(key), Transform::MyCode(MyCode { folders, except: vec![] })]
+    {
+        let query = Query { transforms: vec![transform], ..Query::default() };
+        check(shop(), query, &[Part::Paths], &["ann"], &["/project/mod.rs"]);
+    }
+}
+
+#[test]
+fn all_but_the_selection_is_absent() {
+    let other_request = ["payroll", "batch", "salaries", "db.internal", "code at 300", "/hr/"];
+    let range = Some(TimeRange { start: 2 * MILLISECOND, end: 24 * MILLISECOND });
+    let spans = Some(SpanFilter { name: "GET /cart".into(), pick: SpanPick::Number(1) });
+    for query in [
+        Query { threads: vec!["web".into()], ..Query::default() },
+        Query { range, ..Query::default() },
+        Query { spans, ..Query::default() },
+    ] {
+        check(
+            shop(),
+            query,
+            &[Part::Unselected],
+            &other_request,
+            &["source of cart", "code at 200"],
+        );
+    }
+    let [cart, regex] = ["cart", "regex"].map(FunctionKey::named);
+    let transforms = vec![Transform::Focus(cart), Transform::Hide(regex)];
+    let absent = ["main", "regex", "payroll", "code at 100"];
+    check(
+        shop(),
+        Query { transforms, ..Query::default() },
+        &[Part::Unselected],
+        &absent,
+        &["cart"],
+    );
+}
+
+#[test]
+fn a_profile_of_calls_loses_paths_and_threads_but_cannot_be_transformed() {
+    let mut calls = ProfileBuilder::new("test");
+    calls.metric("Ir", Unit::Count);
+    let mut edges = Edges::default();
+    for (tid, name) in [(1, "kept"), (2, "dropped")] {
+        let (file, thread) = (Some(calls.file("/home/ann/a.c")), calls.thread(1, tid, "", ""));
+        let function = Function { file, ..Function::named(calls.string(name)) };
+        edges.places.push(Place { file, line: tid, address: 0 }, &[7]);
+        let places = edges.places.end_block();
+        edges.own.push(OwnBlock { function: calls.function(function), thread, places });
+        edges.own_costs.push(&[7.0]);
+    }
+    calls.edges = Some(edges);
+    let calls = calls.finish();
+    let query = Query { threads: vec!["1".into()], ..Query::default() };
+    check(calls.clone(), query, &[Part::Paths, Part::Unselected], &["ann", "dropped"], &["kept"]);
+
+    let query = Query { transforms: vec![Transform::CollapseRecursion], ..Query::default() };
+    let selection = Selection::new(Arc::new(calls), &query).unwrap();
+    assert_eq!(
+        without(&selection, &[Part::Unselected], &mut []).err(),
+        Some(ShareError::NeedsStacks)
+    );
+}
+
+#[test]
+fn folders_are_found_in_text_and_slashes_in_names_are_not_folders() {
+    let names = Names::new(&[Part::Paths]);
+    for (text, expected) in [
+        ("run (/home/a b/job.py:7)", "run (job.py:7)"),
+        ("run (app/jobs/job.py:7)", "run (job.py:7)"),
+        ("(lambda at ../src/é/x.cc:1:2)", "(lambda at x.cc:1:2)"),
+        ("Cannot read /a/b or /c/d.", "Cannot read b or d."),
+        ("load file:///srv/app/x.js", "load file:x.js"),
+        ("/srv/app.rb", "app.rb"),
+    ] {
+        assert_eq!(names.text(text), expected);
+    }
+    for name in ["net/http.(*conn).serve", "a/./b", "operator/(int, int)", "Integer#/", "a / b"] {
+        assert_eq!(names.text(name), name);
+    }
+}
+
+#[test]
+fn the_contents_name_what_would_be_sent() {
+    let Contents { always, optional } = contents(&shop());
+    assert_eq!(
+        always,
+        "The names and costs of 5 functions on 2 threads, and 2 request or span names"
+    );
+    let summaries: Vec<&str> = optional.iter().map(|holding| &holding.summary[..]).collect();
+    assert_eq!(
+        summaries,
+        [
+            "Source text of 4 files (72 B), machine code of 4 functions",
+            "Paths in 5 folders",
+            "The command line",
+            "2 I/O targets"
+        ]
+    );
+    assert_eq!(optional[3].items, ["/home/ann lee/ledger.db", "tcp db.internal:5432"]);
+}
