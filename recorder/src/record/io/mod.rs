@@ -2,6 +2,19 @@
 
 pub mod memory;
 mod names;
-mod sockets;
+pub mod sockets;
 pub mod syscalls;
 pub mod target;
+
+use serde::{Deserialize, Serialize};
+
+/// One finished call. `start` is `CLOCK_MONOTONIC`; the rest is as in `IoCall`.
+#[derive(Serialize, Deserialize)]
+pub struct Call<'a> {
+    pub number: i64,
+    pub target: Option<&'a str>,
+    pub start: u64,
+    pub duration: u64,
+    pub bytes: u64,
+    pub result: i64,
+}

@@ -44,6 +44,10 @@ impl Sockets {
         Some(self.connected.entry(inode).or_insert(address.notation(is_stream)).clone())
     }
 
+    pub fn is_connected(&self, inode: u64) -> bool {
+        self.connected.contains_key(&inode)
+    }
+
     fn server(&mut self, pid: u32, own: SocketAddr, peer: SocketAddr) -> SocketAddr {
         let was_accepted = self.servers.contains(&own)
             || !self.servers.contains(&peer) && is_listened_on(pid, own.port());
@@ -56,6 +60,10 @@ impl Sockets {
 /// Names the `sockaddr` that a call passes along with a socket.
 pub fn name_address(pid: u32, descriptor: i32, bytes: &[u8]) -> Option<String> {
     Some(Address::parse(bytes)?.notation(is_stream(&borrow(pid, descriptor)?)))
+}
+
+pub fn is_stream_of(pid: u32, descriptor: i32) -> bool {
+    borrow(pid, descriptor).is_some_and(|socket| is_stream(&socket))
 }
 
 enum Address {

@@ -5,18 +5,49 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashMap;
+
 use super::memory;
 use super::sockets::{self, Sockets};
 use super::syscalls::{self, Arguments, Subject};
 
-/// Asks the kernel each time what a descriptor is, since any call may have changed that, and
-/// remembers only what is slow to find and cannot change: the peers of connected sockets.
+/// By default it asks the kernel each time what a descriptor is, since any call may have changed
+/// that, and keeps only what is slow to find and cannot change: the peers of connected sockets.
 #[derive(Default)]
 pub struct Targets {
     sockets: Sockets,
+    /// By process and descriptor, with the working folder as `AT_FDCWD`.
+    names: Option<FxHashMap<u32, FxHashMap<i32, String>>>,
 }
 
 impl Targets {
+    /// For a caller that reports every file call to [`Self::note_call`].
+    pub fn remembering() -> Self {
+        Self { names: Some(FxHashMap::default()), ..Self::default() }
+    }
+
+    /// Forgets the names that a call makes untrue.
+    pub fn note_call(&mut self, pid: u32, number: i64, args: &Arguments) {
+        let descriptor = match number {
+            libc::SYS_close => args[0] as i32,
+            libc::SYS_dup2 | libc::SYS_dup3 => args[1] as i32,
+            libc::SYS_chdir | libc::SYS_fchdir => libc::AT_FDCWD,
+            libc::SYS_close_range | libc::SYS_chroot | libc::SYS_io_uring_enter => {
+                return self.forget(pid);
+            }
+            _ => return,
+        };
+        self.forget_one(pid, descriptor);
+    }
+
+    pub fn forget(&mut self, pid: u32) {
+        self.names.as_mut().map(|names| names.remove(&pid));
+    }
+
+    fn forget_one(&mut self, pid: u32, descriptor: i32) {
+        self.names.as_mut().and_then(|names| names.get_mut(&pid)?.remove(&descriptor));
+    }
+
     /// The target of the call that thread `tid` of process `pid` is making, or is blocked in.
     pub fn of_call(&mut self, pid: u32, tid: u32, number: i64, args: &Arguments) -> Option<String> {
         if number == libc::SYS_futex {
@@ -26,12 +57,12 @@ impl Targets {
             Subject::Nothing => return None,
             Subject::Descriptor(at) => args[at] as i32,
             Subject::Path(at) => {
-                return path_from(tid, libc::AT_FDCWD, &memory::path(tid, args[at])?);
+                return Some(self.of_path(pid, tid, libc::AT_FDCWD, &memory::path(tid, args[at])?));
             }
             Subject::PathAt(folder, at) => match (args[folder] as i32, memory::path(tid, args[at]))
             {
                 (folder, Some(path)) if !path.is_empty() || folder == libc::AT_FDCWD => {
-                    return path_from(tid, folder, &path);
+                    return Some(self.of_path(pid, tid, folder, &path));
                 }
                 (descriptor, _) => descriptor,
             },
@@ -50,14 +81,40 @@ impl Targets {
         self.of_descriptor(pid, tid, descriptor)
     }
 
-    pub fn of_descriptor(&mut self, pid: u32, tid: u32, descriptor: i32) -> Option<String> {
-        let link = link(tid, descriptor)?;
-        let link = link.to_string_lossy();
-        let inode = link.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']'));
-        let socket =
-            inode.and_then(|inode| self.sockets.name(pid, descriptor, inode.parse().ok()?));
+    pub fn of_new_descriptor(&mut self, pid: u32, tid: u32, descriptor: i32) -> Option<String> {
+        self.forget_one(pid, descriptor);
+        self.of_descriptor(pid, tid, descriptor)
+    }
+
+    fn of_descriptor(&mut self, pid: u32, tid: u32, descriptor: i32) -> Option<String> {
+        if let Some(name) = self.names.as_ref().and_then(|names| names.get(&pid)?.get(&descriptor))
+        {
+            return Some(name.clone());
+        }
+        let link = fs::read_link(match descriptor {
+            libc::AT_FDCWD => format!("/proc/{tid}/cwd"),
+            _ => format!("/proc/{tid}/fd/{descriptor}"),
+        });
+        let link = link.as_ref().ok()?.to_string_lossy();
+        let inode =
+            link.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']')?.parse().ok());
+        let socket = inode.and_then(|inode| self.sockets.name(pid, descriptor, inode));
         // A file keeps one name before and after it is unlinked.
-        Some(socket.unwrap_or_else(|| link.trim_end_matches(" (deleted)").into()))
+        let name = socket.unwrap_or_else(|| link.trim_end_matches(" (deleted)").into());
+        let is_final = inode.is_none_or(|inode| self.sockets.is_connected(inode));
+        if let Some(names) = self.names.as_mut().filter(|_| is_final) {
+            names.entry(pid).or_default().insert(descriptor, name.clone());
+        }
+        Some(name)
+    }
+
+    /// Symbolic links and `..` are left as they are: the path may not exist.
+    fn of_path(&mut self, pid: u32, tid: u32, folder: i32, path: &[u8]) -> String {
+        let path = Path::new(OsStr::from_bytes(path));
+        let folder = path.is_relative().then(|| self.of_descriptor(pid, tid, folder)).flatten();
+        let whole: PathBuf =
+            Path::new(&folder.unwrap_or_default()).join(path).components().collect();
+        whole.to_string_lossy().into()
     }
 
     fn of_address(
@@ -74,22 +131,6 @@ impl Targets {
         sockets::name_address(pid, socket, &bytes[..length])
             .or_else(|| self.of_descriptor(pid, tid, socket))
     }
-}
-
-fn link(tid: u32, descriptor: i32) -> Option<PathBuf> {
-    fs::read_link(match descriptor {
-        libc::AT_FDCWD => format!("/proc/{tid}/cwd"),
-        _ => format!("/proc/{tid}/fd/{descriptor}"),
-    })
-    .ok()
-}
-
-/// Symbolic links and `..` are left as they are: the path may not exist.
-fn path_from(tid: u32, folder: i32, path: &[u8]) -> Option<String> {
-    let path = Path::new(OsStr::from_bytes(path));
-    let folder = path.is_relative().then(|| link(tid, folder)).flatten().unwrap_or_default();
-    let whole: PathBuf = folder.join(path).components().collect();
-    Some(whole.to_string_lossy().into())
 }
 
 /// The descriptor that a `select` waits for, if it waits for just one.

@@ -1,0 +1,56 @@
+//! Keeps the recorder's copy of a process's mappings fresh enough for its stacks.
+
+use std::ops::Range;
+
+use super::wire::{Event, Sender};
+
+pub const AGENT: &str = "/memfd:stackglass-agent";
+/// Where no filter reports new code, a stack may run through some after this many nanoseconds.
+const TRUSTED_FOR: u64 = 200_000_000;
+
+#[derive(Default)]
+pub struct Maps {
+    /// The lines of the executable mappings, as last sent.
+    sent: String,
+    code: Vec<Range<u64>>,
+    agent: Range<u64>,
+    /// `None` if the process may have mapped code since.
+    read_at: Option<u64>,
+}
+
+impl Maps {
+    pub fn expire(&mut self) {
+        self.read_at = None;
+    }
+
+    pub fn is_in_agent(&self, address: u64) -> bool {
+        self.agent.contains(&address)
+    }
+
+    /// Call before sending a stack whose innermost frame is at `address`.
+    pub fn refresh(&mut self, pid: u32, tid: u32, address: u64, time: u64, events: &mut Sender) {
+        let after = self.code.partition_point(|range| range.end <= address);
+        let is_known = self.code.get(after).is_some_and(|range| range.contains(&address));
+        if is_known && self.read_at.is_some_and(|read_at| time < read_at + TRUSTED_FOR) {
+            return;
+        }
+        // The main thread may have ended, and then has no mappings.
+        let Ok(text) = std::fs::read(format!("/proc/{tid}/maps")) else { return };
+        self.read_at = Some(time);
+        let lines = String::from_utf8_lossy(&text);
+        let is_code = |line: &&str| line.split(' ').nth(1).is_some_and(|mode| mode.contains('x'));
+        let code: String = lines.split_inclusive('\n').filter(is_code).collect();
+        if code != self.sent && !code.is_empty() {
+            self.code = code.lines().filter_map(range).collect();
+            let agent = code.lines().find(|line| line.contains(AGENT));
+            self.agent = agent.and_then(range).unwrap_or_default();
+            self.sent = code;
+            events.send(&Event::Maps { pid, text: &text });
+        }
+    }
+}
+
+fn range(line: &str) -> Option<Range<u64>> {
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+}

@@ -1,0 +1,163 @@
+//! Answers each stop of a tracee, so that the program goes on as it would alone.
+
+use libc::{c_int, user_regs_struct};
+
+use super::redo::Redo;
+use super::status::Status;
+use super::tracees::Tracees;
+use super::{now, ptrace};
+
+const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
+/// The values of `si_code` in a perf event's signal.
+const POLL_IN: c_int = 1;
+const POLL_HUP: c_int = 6;
+/// How long before a call's entry a wake can come and still cut it short, in nanoseconds.
+const WAKE_LINGERS: u64 = 1_000_000;
+
+impl Tracees {
+    /// `status` is what `waitpid` gave.
+    pub fn on_status(&mut self, tid: u32, status: c_int) {
+        if !libc::WIFSTOPPED(status) {
+            return self.on_gone(tid);
+        }
+        let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
+        if event == libc::PTRACE_EVENT_EXEC {
+            self.on_exec(tid);
+        } else if !self.threads.contains_key(&tid) {
+            // A new thread's first stop may come before its creator's.
+            self.adopt(tid, None);
+        }
+        if self.on_stop(tid, signal, event).is_none() {
+            self.resume(tid, 0);
+        }
+    }
+
+    /// Gives `None` if the thread is yet to be resumed.
+    fn on_stop(&mut self, tid: u32, signal: c_int, event: c_int) -> Option<()> {
+        let time = now();
+        let registers = ptrace::registers(tid)?;
+        let thread = self.threads.get_mut(&tid)?;
+        let (pid, in_call) = (thread.pid, thread.in_call);
+        // A stop of any kind uses an interrupt up.
+        if std::mem::take(&mut thread.interrupted) {
+            self.processes.get_mut(&pid)?.disturbed = time;
+            self.sample(tid, registers, true);
+        }
+        match event {
+            0 if signal == SYSCALL_STOP && in_call => {
+                return self.on_call_exit(tid, registers, time);
+            }
+            0 if signal == SYSCALL_STOP => return self.on_call_entry(tid, registers),
+            libc::PTRACE_EVENT_SECCOMP => return self.on_call_entry(tid, registers),
+            0 => {
+                let signal = self.on_signal(pid, tid, signal, registers).unwrap_or(signal);
+                self.resume(tid, signal);
+                return Some(());
+            }
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
+                // The process is stopped, and this keeps it so until SIGCONT.
+                ptrace::resume(tid, libc::PTRACE_LISTEN, 0);
+                return Some(());
+            }
+            libc::PTRACE_EVENT_STOP => self.start_redo(tid, self.redo_for(pid, tid, &registers)),
+            libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
+                let child =
+                    ptrace::event_thread(tid).filter(|child| !self.threads.contains_key(child))?;
+                self.adopt(child, Some(self.processes.get(&pid)?.sampled));
+            }
+            libc::PTRACE_EVENT_EXIT => self.on_exiting(tid),
+            _ => {}
+        }
+        None
+    }
+
+    pub fn resume(&self, tid: u32, signal: c_int) {
+        let is_watched =
+            self.threads.get(&tid).is_some_and(|thread| thread.in_call || thread.redo.is_some());
+        let steps = is_watched || self.stops_at_every_call();
+        ptrace::resume(tid, if steps { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, signal);
+    }
+
+    /// Gives the signal to deliver, or 0 for none.
+    fn on_signal(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        signal: c_int,
+        registers: user_regs_struct,
+    ) -> Option<c_int> {
+        let code = || ptrace::signal_code(tid);
+        let is_ours = signal == libc::SIGSTOP && matches!(code(), Some(POLL_IN | POLL_HUP));
+        if is_ours {
+            self.sample(tid, registers, false);
+        }
+        let is_agents = || {
+            matches!(signal, libc::SIGURG | libc::SIGWINCH)
+                && matches!(code(), Some(POLL_IN | POLL_HUP | libc::SI_TIMER))
+        };
+        let redo = self.redo_for(pid, tid, &registers);
+        let thread = self.threads.get(&tid)?;
+        let is_unfinished = thread.redo.is_some() || thread.call.is_some();
+        let was_cut_short = is_unfinished || redo.is_some() || ptrace::awaits_restart(&registers);
+        if !is_ours && ptrace::call_number(&registers).is_some() || was_cut_short {
+            self.processes.get_mut(&pid)?.disturbed = now();
+        }
+        // The agent's handler would turn a restart into EINTR, so it goes without this sample.
+        let is_swallowed = is_ours || was_cut_short && is_agents();
+        if was_cut_short && !is_swallowed && Status::of(tid)?.has_handler_for(signal) {
+            let redo = self.threads.get_mut(&tid)?.redo.take();
+            let so_far = redo.map(|redo| redo.end(tid).rax as i64);
+            self.close_call(tid, so_far.unwrap_or(-i64::from(libc::EINTR)), now());
+        } else {
+            self.start_redo(tid, redo);
+        }
+        Some(if is_swallowed { 0 } else { signal })
+    }
+
+    /// A traced call has been judged already, at its exit.
+    fn redo_for(&self, pid: u32, tid: u32, registers: &user_regs_struct) -> Option<Redo> {
+        let is_traced = self.traces(ptrace::call_number(registers)?);
+        if is_traced { None } else { Redo::of(pid, tid, registers, None) }
+    }
+
+    fn start_redo(&mut self, tid: u32, redo: Option<Redo>) {
+        if let Some((redo, thread)) = redo.zip(self.threads.get_mut(&tid)) {
+            redo.rewind(tid);
+            thread.redo = Some(redo);
+        }
+    }
+
+    fn on_call_exit(&mut self, tid: u32, mut registers: user_regs_struct, time: u64) -> Option<()> {
+        let thread = self.threads.get_mut(&tid)?;
+        let (pid, began) = (thread.pid, thread.call.as_ref().map(|call| call.start));
+        thread.in_call = false;
+        let process = self.processes.get_mut(&pid)?;
+        let redo = match thread.redo.take() {
+            Some(mut redo) => match redo.is_done_by(&registers) {
+                true => {
+                    registers = redo.end(tid);
+                    None
+                }
+                false => Some(redo),
+            },
+            // A timeout or a broken connection also ends a transfer early, so look for the signal.
+            // Another thread may have taken it meanwhile.
+            None => Redo::of(pid, tid, &registers, began).filter(|redo| {
+                !redo.is_transfer()
+                    || began.is_some_and(|began| process.disturbed + WAKE_LINGERS >= began)
+                    || Status::of(tid).is_some_and(|status| status.has_signal_to_take())
+            }),
+        };
+        if redo.is_some() || ptrace::awaits_restart(&registers) {
+            self.start_redo(tid, redo);
+            return None;
+        }
+        if ptrace::call_number(&registers) == Some(libc::SYS_mmap)
+            && registers.rdx & libc::PROT_EXEC as u64 != 0
+        {
+            process.maps.expire();
+        }
+        self.resume_and_close_call(tid, registers.rax as i64, time);
+        Some(())
+    }
+}

@@ -1,0 +1,265 @@
+//! The traced processes and threads: how they join, leave and are sampled.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use libc::user_regs_struct;
+use nix::errno::Errno;
+use rustc_hash::FxHashMap;
+
+use super::calls::OpenCall;
+use super::clock::{self, Clock};
+use super::maps::Maps;
+use super::redo::Redo;
+use super::stack::StackCopy;
+use super::status::{self, Status};
+use super::wire::{Event, Sender};
+use super::{Settings, now, ptrace};
+use crate::record::io::target::Targets;
+
+/// About ten times what a look at one thread's CPU time takes, in nanoseconds.
+const TICK_PER_THREAD: u64 = 40_000;
+
+pub struct Tracees {
+    pub settings: Settings,
+    pub events: Sender,
+    pub threads: FxHashMap<u32, Thread>,
+    pub processes: FxHashMap<u32, Process>,
+    pub targets: Targets,
+    /// The tracees have the seccomp filter, and so need a tracer for as long as they live.
+    pub filtered: bool,
+    /// How the paths of the recorder's descriptors begin. The agent is preloaded from one.
+    pub recorder_files: String,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    pub pid: u32,
+    pub clock: Option<Clock>,
+    /// The tracer has interrupted it for a sample, which its next stop gives.
+    pub interrupted: bool,
+    /// Its next system call stop is the call's exit.
+    pub in_call: bool,
+    pub call: Option<OpenCall>,
+    pub redo: Option<Redo>,
+}
+
+#[derive(Default)]
+pub struct Process {
+    pub sampled: bool,
+    /// It is still a copy of the recorder, looking for the command.
+    pub launching: bool,
+    pub maps: Maps,
+    pub stack_top: u64,
+    /// When a thread was last woken by something that would not have woken it alone.
+    pub disturbed: u64,
+}
+
+impl Tracees {
+    pub fn new(settings: Settings, events: Sender) -> Self {
+        Self {
+            settings,
+            events,
+            threads: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            targets: Targets::remembering(),
+            filtered: false,
+            recorder_files: format!("/proc/{}/fd/", std::os::unix::process::parent_id()),
+        }
+    }
+
+    pub fn are_recorded(&self) -> bool {
+        self.events.is_open()
+    }
+
+    /// Whether the tracer's exit, which detaches it, would harm a tracee.
+    pub fn need_a_tracer(&mut self) -> bool {
+        self.filtered
+            || self.threads.iter_mut().fold(false, |needed, (&tid, thread)| {
+                // A last stop makes sure that no SIGSTOP of ours is still on its way.
+                if thread.clock.take().is_some() && is_running(thread.pid, tid) {
+                    thread.interrupted = ptrace::interrupt(tid);
+                }
+                let is_stopping =
+                    || Status::of(tid).is_some_and(|status| status.is_being_stopped());
+                needed || thread.interrupted || thread.redo.is_some() || is_stopping()
+            })
+    }
+
+    pub fn stop_recording(&mut self) {
+        self.events.close();
+    }
+
+    pub fn launch(&mut self, pid: u32) -> nix::Result<()> {
+        ptrace::seize(pid, self.settings.io)?;
+        self.filtered = self.settings.io;
+        self.processes.insert(pid, Process { launching: true, ..Process::default() });
+        self.threads.insert(pid, Thread { pid, ..Thread::default() });
+        Ok(())
+    }
+
+    pub fn attach(&mut self, pid: u32, sample: bool) -> nix::Result<()> {
+        let mut refusal = Errno::ESRCH;
+        // A thread that is not yet seized may start another.
+        let mut found_more = true;
+        while std::mem::take(&mut found_more) {
+            for tid in status::threads(pid) {
+                if self.threads.contains_key(&tid) {
+                    continue;
+                }
+                refusal = ptrace::seize(tid, false).err().unwrap_or(refusal);
+                if self.adopt(tid, Some(sample)) {
+                    found_more = true;
+                    if self.stops_at_every_call() {
+                        ptrace::interrupt(tid);
+                    }
+                }
+            }
+        }
+        let process = self.processes.get_mut(&pid).ok_or(refusal)?;
+        if sample && !std::mem::replace(&mut process.sampled, true) {
+            status::threads(pid).into_iter().for_each(|tid| self.announce(tid));
+        }
+        Ok(())
+    }
+
+    /// A running process cannot be given the filter.
+    pub fn stops_at_every_call(&self) -> bool {
+        self.settings.io && !self.filtered && self.are_recorded()
+    }
+
+    /// Takes in a thread, if it is ours. A new process is `sampled` or not, or else as its parent.
+    pub fn adopt(&mut self, tid: u32, sampled: Option<bool>) -> bool {
+        let ours =
+            Status::of(tid).filter(|status| status.number("TracerPid") == Some(std::process::id()));
+        let Some((pid, parent)) =
+            ours.and_then(|status| status.number("Tgid").zip(status.number("PPid")))
+        else {
+            return false;
+        };
+        let inherited = self.processes.get(&parent).is_some_and(|parent| parent.sampled);
+        self.processes
+            .entry(pid)
+            .or_insert_with(|| Process::new(pid, tid, sampled.unwrap_or(inherited)));
+        self.threads.insert(tid, Thread { pid, ..Thread::default() });
+        self.announce(tid);
+        true
+    }
+
+    fn announce(&mut self, tid: u32) {
+        let Some(thread) = self.threads.get_mut(&tid).filter(|_| self.events.is_open()) else {
+            return;
+        };
+        let pid = thread.pid;
+        let sampled = self.processes.get(&pid).is_some_and(|process| process.sampled);
+        thread.clock = sampled.then(|| Clock::start(pid, tid, self.settings.interval)).flatten();
+        let (name, cpu) = (&status::name(tid), clock::cpu_time(pid, tid));
+        self.events.send(&Event::Thread { pid, tid, name, sampled, cpu });
+    }
+
+    /// The thread that called exec has taken the process's id, and the others are gone.
+    pub fn on_exec(&mut self, pid: u32) {
+        let former = ptrace::event_thread(pid).unwrap_or(pid);
+        self.close_call(former, 0, now());
+        let in_call = self.threads.remove(&former).is_some_and(|thread| thread.in_call);
+        self.threads.insert(pid, Thread { pid, in_call, ..Thread::default() });
+        self.processes.insert(pid, Process::new(pid, pid, !self.preloads_agent(pid)));
+        self.targets.forget(pid);
+        self.events.send(&Event::Exec { pid });
+        self.announce(pid);
+        self.warn_of_lost_privileges(pid);
+    }
+
+    fn preloads_agent(&self, pid: u32) -> bool {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let mut lists = environment
+            .split(|&byte| byte == 0)
+            .filter_map(|entry| entry.strip_prefix(b"LD_PRELOAD="));
+        lists.any(|list| memchr::memmem::find(list, self.recorder_files.as_bytes()).is_some())
+    }
+
+    fn warn_of_lost_privileges(&mut self, pid: u32) {
+        let (Ok(file), Some(status)) = (fs::metadata(format!("/proc/{pid}/exe")), Status::of(pid))
+        else {
+            return;
+        };
+        let effective = |ids| status.field(ids)?.split_whitespace().nth(1)?.parse().ok();
+        if file.mode() & libc::S_ISUID != 0 && effective("Uid") != Some(file.uid())
+            || file.mode() & libc::S_ISGID != 0 && effective("Gid") != Some(file.gid())
+        {
+            let text = &format!(
+                "{} is setuid or setgid, but ran without its privileges because it was traced.",
+                status::name(pid)
+            );
+            self.events.send(&Event::Warning { text, remedy: "Run stackglass as root." });
+        }
+    }
+
+    /// The thread is about to end, and `/proc` still knows it.
+    pub fn on_exiting(&mut self, tid: u32) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let pid = thread.pid;
+        *thread = Thread { pid, ..Thread::default() };
+        let (name, cpu) = (&status::name(tid), clock::cpu_time(pid, tid));
+        self.events.send(&Event::Exit { pid, tid, time: now(), cpu, name });
+    }
+
+    /// A main thread's end is reported after all the others'.
+    pub fn on_gone(&mut self, tid: u32) {
+        self.threads.remove(&tid);
+        if self.processes.remove(&tid).is_some() {
+            self.targets.forget(tid);
+        }
+    }
+
+    /// Interrupts the running threads whose samples are behind their CPU time. Says when to come
+    /// again, in nanoseconds, if any thread is sampled.
+    pub fn tick(&mut self) -> Option<u64> {
+        let mut sampled = 0;
+        for (&tid, thread) in &mut self.threads {
+            let Some(clock) = &thread.clock else { continue };
+            sampled += 1;
+            if !thread.interrupted && clock.is_behind() && is_running(thread.pid, tid) {
+                thread.interrupted = ptrace::interrupt(tid);
+            }
+        }
+        let period =
+            (2 * self.settings.interval).clamp(1_000_000, 8_000_000).max(sampled * TICK_PER_THREAD);
+        // An uneven beat cannot fall in step with the program's.
+        (sampled > 0).then(|| rand::random_range(period / 2..period * 3 / 2))
+    }
+
+    pub fn sample(&mut self, tid: u32, registers: user_regs_struct, timer: bool) -> Option<()> {
+        let thread = self.threads.get_mut(&tid)?;
+        let (pid, time, cpu) = (thread.pid, now(), thread.clock.as_mut()?.sample(timer));
+        if !self.events.is_open() {
+            thread.clock = None;
+            return None;
+        }
+        let process = self.processes.get_mut(&pid)?;
+        process.maps.refresh(pid, tid, registers.rip, time, &mut self.events);
+        let stack = StackCopy::take(tid, registers, process.stack_top);
+        self.events.send_with_stack(tid, stack, |stack| Event::Sample {
+            pid,
+            tid,
+            time,
+            cpu,
+            timer,
+            stack,
+        });
+        Some(())
+    }
+}
+
+impl Process {
+    fn new(pid: u32, tid: u32, sampled: bool) -> Self {
+        const START_STACK: usize = 28;
+        let stack_top = status::stat_field(pid, tid, START_STACK).and_then(|top| top.parse().ok());
+        Self { sampled, stack_top: stack_top.unwrap_or(0), ..Self::default() }
+    }
+}
+
+fn is_running(pid: u32, tid: u32) -> bool {
+    const STATE: usize = 3;
+    status::stat_field(pid, tid, STATE).is_some_and(|state| state == "R")
+}
