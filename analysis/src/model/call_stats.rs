@@ -62,6 +62,10 @@ impl Distribution {
         }
     }
 
+    pub fn sum(&self) -> f64 {
+        self.mean * self.count as f64
+    }
+
     /// The standard deviation of the values themselves (the divisor is their count).
     pub fn stdev(&self) -> f64 {
         (self.squares / self.count.max(1) as f64).sqrt()

@@ -73,6 +73,14 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
         call.cost = None;
     }
     let total = functions.iter().fold(0.0, |sum, function| sum + function.own);
+    // Valgrind's outermost call includes the last few events of a run, which its lines lack.
+    const UNFINISHED: f64 = 8.0;
+    let is_counted = profile.metrics[metric].unit == Unit::Count && edges.counts_calls;
+    for function in functions.iter_mut().filter(|function| is_counted && function.calls.is_none()) {
+        if function.total <= total + UNFINISHED {
+            function.total = function.total.min(total);
+        }
+    }
     let whole = functions.iter().map(|function| function.total).fold(total, f64::max);
     // Calls that leave a cycle can be counted once for every level inside it.
     cycles.iter_mut().for_each(|cycle| cycle.total = cycle.total.min(whole));

@@ -1,8 +1,16 @@
 //! Tables and sentences, ready to print or draw. Each is a function of a selection.
 
+pub mod calls;
 pub mod diff;
 pub mod explain;
+pub mod io;
 pub mod neighbours;
+pub mod overview;
+pub mod resource;
+pub mod sentence;
+pub mod spans;
 pub mod table;
+mod tally;
 pub mod threads;
 pub mod warnings;
+pub mod waste;

@@ -49,6 +49,8 @@ enum Extra<'p> {
     Libraries(Vec<Group>),
     Files(Vec<Group>),
     Threads(Vec<Thread<'p>>),
+    Spans(Vec<super::spans::Json>),
+    Io(Vec<super::io::Json<'p>>),
     Function(Focus<'p>),
 }
 
@@ -253,6 +255,7 @@ fn extra(selection: &Selection, by: By) -> Option<Extra<'_>> {
         By::Library => Extra::Libraries(groups(Grouping::Library)),
         By::File => Extra::Files(groups(Grouping::File)),
         By::Thread => Extra::Threads(threads::rows(selection).into_iter().map(thread).collect()),
-        By::Span | By::Io => return None,
+        By::Span => Extra::Spans(super::spans::json(selection)),
+        By::Io => Extra::Io(super::io::json(selection)),
     })
 }

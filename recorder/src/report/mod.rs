@@ -4,10 +4,12 @@ pub mod diff;
 pub mod function;
 mod grid;
 mod header;
+mod io;
 pub mod json;
+mod spans;
 mod tables;
 
-use std::io::{self, Write};
+use std::io::{Result, Write};
 use std::sync::Arc;
 
 use stackglass_analysis::model::{FunctionId, Profile, base_name};
@@ -28,7 +30,7 @@ pub enum By {
     Io,
 }
 
-pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) -> Result<()> {
     header::write(selection, out)?;
     match by {
         By::Function => tables::costs(selection, Grouping::Function).write(rows, out),
@@ -36,7 +38,8 @@ pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) ->
         By::File => tables::costs(selection, Grouping::File).write(rows, out),
         By::Line => tables::costs(selection, Grouping::Line).write(rows, out),
         By::Thread => tables::threads(selection, rows, out),
-        By::Span | By::Io => Ok(()),
+        By::Span => spans::write(selection, rows, out),
+        By::Io => io::write(selection, rows, out),
     }
 }
 
@@ -44,7 +47,8 @@ pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) ->
 pub fn summary(profile: &Arc<Profile>) {
     if let Ok(selection) = Selection::new(profile.clone(), &opening_query(profile)) {
         let mut text = Vec::new();
-        let _ = write(&selection, By::Function, SUMMARY_ROWS, &mut text);
+        let _ = write(&selection, By::Function, SUMMARY_ROWS, &mut text)
+            .and_then(|()| io::write_waste(&selection, &mut text));
         // The program's status must be passed on even if nobody is listening.
         let _ = anstream::stderr().write_all(&text);
     }

@@ -1,0 +1,125 @@
+//! I/O calls added up by target, by system call, or by the line that made them.
+
+use serde::{Deserialize, Serialize};
+
+use super::resource::Database;
+use super::sentence::{Blame, Site};
+use super::tally::Map;
+use crate::model::*;
+use crate::select::Selection;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IoGrouping {
+    /// By file or peer.
+    #[default]
+    Target,
+    Call,
+    /// By the user's nearest function.
+    Function,
+    CallAndTarget,
+}
+
+/// What the calls of a group have in common.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct IoKey {
+    pub call: Option<StrId>,
+    pub target: Option<StrId>,
+    pub function: Option<FunctionId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct IoGroup {
+    pub key: IoKey,
+    /// `PostgreSQL, port 5432`.
+    pub database: Option<String>,
+    pub count: u64,
+    pub failed: u64,
+    pub bytes: u64,
+    /// Nanoseconds.
+    pub time: u64,
+    pub slowest: u64,
+}
+
+impl IoKey {
+    pub fn name(&self, profile: &Profile, grouping: IoGrouping) -> String {
+        let text = |id: Option<StrId>| id.map(|id| &profile.strings[id]);
+        let (call, target) = (text(self.call).unwrap_or_default(), text(self.target));
+        match grouping {
+            IoGrouping::Target => target.unwrap_or("[no target]").into(),
+            IoGrouping::Call => call.into(),
+            IoGrouping::Function => {
+                self.function.map_or(NO_STACK, |function| profile.name(function)).into()
+            }
+            IoGrouping::CallAndTarget => {
+                format!("{call} {}", target.unwrap_or_default()).trim_end().into()
+            }
+        }
+    }
+}
+
+impl IoCall {
+    pub fn failed(&self) -> bool {
+        (-4095..0).contains(&self.result)
+    }
+}
+
+/// The calls that a selection keeps, as one grouping sorts them.
+pub struct IoCalls<'s> {
+    selection: &'s Selection,
+    grouping: IoGrouping,
+    blame: Blame<'s>,
+}
+
+impl<'s> IoCalls<'s> {
+    pub fn new(selection: &'s Selection, grouping: IoGrouping) -> Self {
+        Self { selection, grouping, blame: Blame::new(selection) }
+    }
+
+    /// Those that took the most time come first, then those with the most calls.
+    pub fn groups(&self) -> Vec<IoGroup> {
+        let profile = self.selection.profile();
+        let mut groups = Map::<IoKey, IoGroup>::default();
+        for call in self.selection.io_calls() {
+            let group = groups.entry(self.key(call)).or_insert_with_key(|&key| {
+                let database = key.target.and_then(|target| {
+                    Database::at(profile, call.thread, &profile.strings[target])
+                });
+                let database =
+                    database.map(|(database, evidence)| format!("{}, {evidence}", database.name));
+                IoGroup { key, database, ..IoGroup::default() }
+            });
+            group.count += 1;
+            group.failed += u64::from(call.failed());
+            group.bytes = group.bytes.saturating_add(call.bytes);
+            group.time = group.time.saturating_add(call.duration);
+            group.slowest = group.slowest.max(call.duration);
+        }
+        let mut groups: Vec<_> = groups.into_values().collect();
+        groups.sort_by_key(|group| std::cmp::Reverse((group.time, group.count)));
+        groups
+    }
+
+    /// The calls of one group, or of all, in order.
+    pub fn of(&self, group: Option<IoKey>) -> impl Iterator<Item = &'s IoCall> {
+        self.selection.io_calls().filter(move |call| group.is_none_or(|key| self.key(call) == key))
+    }
+
+    /// The line to blame for a call.
+    pub fn site(&self, call: &IoCall) -> Option<Site> {
+        self.blame.site(call.stack?)
+    }
+
+    fn key(&self, call: &IoCall) -> IoKey {
+        let none = IoKey::default();
+        match self.grouping {
+            IoGrouping::Target => IoKey { target: call.target, ..none },
+            IoGrouping::Call => IoKey { call: Some(call.call), ..none },
+            IoGrouping::Function => {
+                IoKey { function: self.site(call).map(|site| site.function), ..none }
+            }
+            IoGrouping::CallAndTarget => {
+                IoKey { call: Some(call.call), target: call.target, ..none }
+            }
+        }
+    }
+}

@@ -1,0 +1,321 @@
+//! Where the time went, in a few sentences that follow the query.
+
+use serde::{Deserialize, Serialize};
+
+use super::resource::{Resources, wait_parts};
+use super::sentence::{Blame, Link, Sentence, Site};
+use super::table::{self, Grouping, TableRow};
+use super::tally::{heaviest, sums};
+use super::threads::State;
+use super::{spans, warnings, waste};
+use crate::model::*;
+use crate::query::SpanPick;
+use crate::select::{Category, Selection, picked_spans};
+use crate::words::{amount, counted, metric_label, quantity, share};
+
+const TOP: usize = 5;
+/// Nothing under this share is worth a sentence.
+const NOTABLE: f64 = 0.05;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    /// At most five.
+    pub sentences: Vec<Sentence>,
+    /// I/O that could be done with fewer calls.
+    pub waste: Vec<Sentence>,
+    /// Self costs, which add up to the total. Only those that have a cost.
+    pub categories: Vec<(Category, f64)>,
+    /// By self cost.
+    pub functions: Vec<TableRow>,
+    pub slowest_spans: Vec<spans::SpanRow>,
+    pub warnings: Vec<Warning>,
+}
+
+pub fn overview(selection: &Selection) -> Overview {
+    let mut functions = table::rows(selection, Grouping::Function);
+    let mut categories = Vec::from_iter(sums(functions.iter().map(|row| (row.category, row.own))));
+    categories.retain(|&(_, cost)| cost > 0.0);
+    categories.sort_by_key(|&(category, _)| category);
+    let sentences = match selection.total() == 0.0 {
+        true => vec![Sentence::default().text("Nothing has a cost here.")],
+        false => Writer::new(selection).sentences(&functions),
+    };
+    functions.truncate(TOP);
+    Overview {
+        sentences,
+        waste: waste::findings(selection),
+        categories,
+        functions,
+        slowest_spans: spans::slowest(selection, None, TOP),
+        warnings: warnings::warnings(selection),
+    }
+}
+
+struct Writer<'s> {
+    selection: &'s Selection,
+    profile: &'s Profile,
+    blame: Blame<'s>,
+    /// The kept samples, added up by recorded stack. The thread is one that had the stack.
+    stacks: Vec<(StackId, ThreadId, f64)>,
+}
+
+impl<'s> Writer<'s> {
+    fn new(selection: &'s Selection) -> Self {
+        let profile = &**selection.profile();
+        let mut costs = profile.stacks.with(None);
+        for row in selection.rows() {
+            costs[row.stack].get_or_insert((row.stack, row.thread, 0.0)).2 += row.cost;
+        }
+        Self {
+            selection,
+            profile,
+            blame: Blame::new(selection),
+            stacks: costs.iter().flatten().copied().collect(),
+        }
+    }
+
+    fn sentences(&self, functions: &[TableRow]) -> Vec<Sentence> {
+        let findings =
+            [self.longest_wait(), self.costliest_line(), self.hottest_function(functions)];
+        let mut findings: Vec<_> = findings.into_iter().flatten().collect();
+        if findings.is_empty() {
+            let text = Sentence::default().text("The cost is ").strong("spread out", Link::Flame);
+            findings.push(text.text(": no function has more than 5% in its own code."));
+        }
+        [self.opening()].into_iter().chain(findings).chain(self.what_is_missing()).collect()
+    }
+
+    fn with_state(
+        &self,
+        wanted: impl Fn(State) -> bool,
+    ) -> impl Iterator<Item = (StackId, ThreadId, f64)> {
+        self.stacks
+            .iter()
+            .copied()
+            .filter(move |&(stack, ..)| wanted(State::of(self.profile, stack)))
+    }
+
+    fn is_notable(&self, cost: f64) -> bool {
+        cost > self.selection.whole() * NOTABLE
+    }
+
+    /// `268 ms (65%)`.
+    fn part(&self, cost: f64) -> String {
+        format!(
+            "{} ({})",
+            quantity(cost, self.selection.metric()),
+            share(cost, self.selection.whole())
+        )
+    }
+
+    fn opening(&self) -> Sentence {
+        let (selection, query, metric) =
+            (self.selection, self.selection.query(), self.selection.metric());
+        let (total, time) = (selection.total(), |time: f64| amount(time, Unit::Nanoseconds));
+        let is_part =
+            !query.threads.is_empty() || query.range.is_some() || total != self.unfiltered_total();
+        let subject = match &query.spans {
+            Some(spans) if query.transforms.is_empty() && query.range.is_none() => match spans.pick
+            {
+                SpanPick::Number(_) => "This request".into(),
+                _ => format!(
+                    "The {} chosen",
+                    counted(picked_spans(self.profile, spans).len() as f64, "request")
+                ),
+            },
+            _ if is_part => "What is showing".into(),
+            _ => "This run".to_owned(),
+        };
+        let start = Sentence::default().text(subject);
+        let is_clock = metric.unit == Unit::Nanoseconds && selection.metric_index().is_some();
+        let threads = sums(selection.rows().map(|row| (row.thread, row.cost))).len();
+        match self.profile.meta.mode {
+            Some(Mode::Wall) if is_clock => {
+                let waiting =
+                    self.with_state(State::is_waiting).fold(0.0, |sum, (.., cost)| sum + cost);
+                let is_summed = threads > 1 && query.spans.is_none();
+                let over = if is_summed {
+                    format!(", added up over {}", counted(threads as f64, "thread"))
+                } else {
+                    String::new()
+                };
+                let split = format!(
+                    "{over}: {} running, {} waiting.",
+                    time((total - waiting).max(0.0).round()),
+                    time(waiting)
+                );
+                start.text(" took ").strong(time(total), Link::Timeline).text(split)
+            }
+            Some(Mode::Cpu) if is_clock => {
+                let used =
+                    start.text(" used ").strong(time(total), Link::Flame).text(" of CPU time");
+                let elapsed = self.profile.meta.duration as f64;
+                used.text(match total / elapsed {
+                    _ if is_part || elapsed == 0.0 => ".".into(),
+                    cores if threads > 1 && cores > 1.1 => {
+                        format!(" in {}: {cores:.1} cores busy.", time(elapsed))
+                    }
+                    _ => format!(" in {}.", time(elapsed)),
+                })
+            }
+            _ if matches!(metric.unit, Unit::Samples | Unit::Count) => {
+                start.text(" has ").strong(quantity(total, metric), Link::Flame).text(".")
+            }
+            _ => start
+                .text(" has ")
+                .strong(quantity(total, metric), Link::Flame)
+                .text(format!(" in all ({}).", metric_label(metric))),
+        }
+    }
+
+    /// The total without the query, or the selection's own where that cannot differ.
+    fn unfiltered_total(&self) -> f64 {
+        let (query, total) = (self.selection.query(), self.selection.total());
+        let costs = self
+            .profile
+            .edges
+            .as_ref()
+            .map_or(&self.profile.samples.costs, |edges| &edges.own_costs);
+        let may_differ =
+            query.hide_idle_threads || query.spans.is_some() || !query.transforms.is_empty();
+        let all = self
+            .selection
+            .metric_index()
+            .filter(|_| may_differ)
+            .map(|metric| costs.columns[metric].iter().sum());
+        all.filter(|all: &f64| (all - total).abs() > total.abs() * 1e-9).unwrap_or(total)
+    }
+
+    fn longest_wait(&self) -> Option<Sentence> {
+        let waits: Vec<_> = self.with_state(State::is_waiting).collect();
+        let resources = (!waits.is_empty()).then(|| Resources::new(self.profile))?;
+        let cause = |&(stack, thread, _): &(StackId, ThreadId, f64)| match resources
+            .database(stack, thread)
+        {
+            Some((database, _)) => database.to_owned(),
+            None => describe_wait(self.profile, self.profile.leaf(stack)),
+        };
+        let (longest, cost) = heaviest(waits.iter().map(|wait| (cause(wait), wait.2)))
+            .filter(|found| self.is_notable(found.1))?;
+        let waits: Vec<_> = waits.into_iter().filter(|wait| cause(wait) == longest).collect();
+        let &(stack, thread, _) = waits.iter().max_by(|a, b| a.2.total_cmp(&b.2))?;
+        let link = Link::Function(self.profile.leaf(stack));
+        let mut text = Sentence::default()
+            .strong(self.part(cost), link)
+            .text(" was waiting for ")
+            .strong(longest, link);
+        if let Some((_, evidence)) = resources.database(stack, thread) {
+            text = text.text(format!(" ({evidence})"));
+        }
+        let sites =
+            waits.iter().filter_map(|&(stack, _, cost)| Some((self.blame.site(stack)?, cost)));
+        Some(match heaviest(sites) {
+            Some((site, part)) if part >= cost * 0.995 => {
+                text.text(", from ").site(self.profile, site).text(".")
+            }
+            Some((site, part)) => {
+                let part = quantity(part, self.selection.metric());
+                text.text(format!(", {part} of it from ")).site(self.profile, site).text(".")
+            }
+            None => text.text("."),
+        })
+    }
+
+    fn costliest_line(&self) -> Option<Sentence> {
+        let running = self.with_state(|state| !state.is_waiting());
+        let mut blamed: Vec<_> =
+            running.filter_map(|(stack, _, cost)| Some((self.blame.mine(stack)?, cost))).collect();
+        blamed.extend(self.edge_lines());
+        blamed.retain(|((site, _), _)| site.line != 0 && site.file.is_some());
+        let (site, cost) = heaviest(blamed.iter().map(|&((site, _), cost)| (site, cost)))
+            .filter(|found| self.is_notable(found.1))?;
+        let calls = blamed
+            .iter()
+            .filter(|((at, _), _)| *at == site)
+            .filter_map(|&((_, called), cost)| Some((called?, cost)));
+        let waits = self.with_state(State::is_waiting).next().is_some();
+        let start = format!("Your costliest {}line is ", if waits { "running " } else { "" });
+        let text = Sentence::default()
+            .text(start)
+            .site(self.profile, site)
+            .text(format!(": {}", self.part(cost)));
+        Some(match heaviest(calls) {
+            Some((called, part)) if part > cost * NOTABLE => {
+                text.text(", including its calls to ").function(self.profile, called).text(".")
+            }
+            _ => text.text("."),
+        })
+    }
+
+    /// The self costs of the user's lines in a file without stacks. What a line called is left
+    /// out, since the file cannot say how much of that came back into the user's code.
+    fn edge_lines(&self) -> Vec<((Site, Option<FunctionId>), f64)> {
+        let mut lines = sums([]);
+        let edges = self.profile.edges.as_ref().filter(|_| !self.selection.is_estimate());
+        if let Some((edges, metric)) = edges.zip(self.selection.metric_index()) {
+            let may_lead = |function| {
+                self.selection.category(function) == Category::Mine
+                    && self.is_notable(self.selection.functions()[function].own)
+            };
+            for block in edges.own.iter().filter(|block| {
+                may_lead(block.function) && self.selection.keeps_thread(block.thread)
+            }) {
+                edges.places.read(&block.places, |place, costs| {
+                    *lines.entry((Site::at(block.function, place), None)).or_default() +=
+                        *costs.get(metric).unwrap_or(&0) as f64;
+                });
+            }
+        }
+        lines.into_iter().collect()
+    }
+
+    fn hottest_function(&self, functions: &[TableRow]) -> Option<Sentence> {
+        let hottest = functions
+            .iter()
+            .find(|row| row.category != Category::Waiting)
+            .filter(|row| self.is_notable(row.own))?;
+        let (part, link) = (self.part(hottest.own), Link::Function(hottest.function));
+        let start = Sentence::default();
+        Some(match self.profile.functions[hottest.function].kind {
+            _ if self.profile.name(hottest.function) == KERNEL => {
+                start.strong(part, link).text(" was in the kernel.")
+            }
+            FunctionKind::Gc => {
+                let part = self.part(table::gc_cost(self.selection)?);
+                start.strong(part, link).text(" went to garbage collection.")
+            }
+            _ => {
+                let text = start.text("The function with the most in its own code is ");
+                text.function(self.profile, hottest.function)
+                    .text(": ")
+                    .strong(part, Link::Functions)
+                    .text(".")
+            }
+        })
+    }
+
+    fn what_is_missing(&self) -> Option<Sentence> {
+        let meta = &self.profile.meta;
+        (meta.mode == Some(Mode::Cpu) && self.selection.metric_index().is_some()).then(|| {
+            let text = Sentence::default().text("Waiting was not recorded; ");
+            text.code("stackglass record --mode wall", Link::Timeline).text(" shows it.")
+        })
+    }
+}
+
+/// What a wait was for, to follow "waiting for".
+fn describe_wait(profile: &Profile, leaf: FunctionId) -> String {
+    if profile.functions[leaf].kind == FunctionKind::Runnable {
+        return "a free core".into();
+    }
+    match wait_parts(profile.name(leaf)) {
+        (_, target) if target.starts_with("lock ") => {
+            format!("a lock or another thread (at {})", &target[5..])
+        }
+        (call, _) if call.starts_with("futex") => "a lock or another thread".into(),
+        (call, _) if call.contains("sleep") => "a sleep to end".into(),
+        ("wait4" | "waitid" | "vfork", _) => "a child process".into(),
+        (call, "") => format!("{call} to return"),
+        (call, target) => format!("{target} ({call})"),
+    }
+}

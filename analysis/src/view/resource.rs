@@ -1,0 +1,239 @@
+//! What a stretch of time went to: the processor, a database, the network, a disk, a lock, GC.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Resource {
+    Cpu,
+    Database,
+    Network,
+    Disk,
+    Lock,
+    Gc,
+    /// Sleeps, pipes, children, and waiting for a core.
+    Other,
+}
+
+impl Resource {
+    pub const ALL: [Self; 7] =
+        [Self::Cpu, Self::Database, Self::Network, Self::Disk, Self::Lock, Self::Gc, Self::Other];
+
+    pub fn label(self) -> &'static str {
+        ["CPU", "Database", "Network", "Disk", "Lock", "GC", "Other waiting"][self as usize]
+    }
+}
+
+pub struct Database {
+    pub name: &'static str,
+    ports: &'static [&'static str],
+    /// Parts of the paths of its Unix sockets.
+    sockets: &'static [&'static str],
+    /// How its client libraries' file names start.
+    libraries: &'static [&'static str],
+    /// How its clients' function names start.
+    functions: &'static [&'static str],
+    /// Its server's sockets have the same addresses, and there the wait is for a client.
+    servers: &'static [&'static str],
+}
+
+const NONE: Database =
+    Database { name: "", ports: &[], sockets: &[], libraries: &[], functions: &[], servers: &[] };
+const DATABASES: &[Database] = &[
+    Database {
+        name: "PostgreSQL",
+        ports: &["5432", "6432"],
+        sockets: &["/.s.PGSQL."],
+        libraries: &["libpq.", "libpq-", "pg_ext.", "_psycopg"],
+        functions: &["PG::", "pqxx::", "postgres::", "tokio_postgres::", "org.postgresql."],
+        servers: &["postgres", "postmaster", "pgbouncer"],
+    },
+    Database {
+        name: "MySQL",
+        ports: &["3306"],
+        sockets: &["/mysql.sock", "/mysqld.sock"],
+        libraries: &["libmysqlclient", "libmariadb", "mysql2."],
+        functions: &["Mysql2::", "Trilogy#", "com.mysql."],
+        servers: &["mysqld", "mariadbd"],
+    },
+    Database {
+        name: "Redis",
+        ports: &["6379"],
+        sockets: &["/redis.sock", "/redis-server.sock", "/valkey.sock"],
+        libraries: &["libhiredis", "hiredis"],
+        functions: &["Redis#", "Redis::", "RedisClient", "redis::"],
+        servers: &["redis-server", "valkey-server"],
+    },
+    Database {
+        name: "SQLite",
+        libraries: &["libsqlite3", "sqlite3_native."],
+        functions: &["sqlite3_", "SQLite3::"],
+        ..NONE
+    },
+    Database {
+        name: "MongoDB",
+        ports: &["27017"],
+        sockets: &["/mongodb-"],
+        libraries: &["libmongoc"],
+        functions: &["Mongo::"],
+        servers: &["mongod", "mongos"],
+    },
+    Database {
+        name: "Memcached",
+        ports: &["11211"],
+        sockets: &["/memcached.sock"],
+        libraries: &["libmemcached"],
+        functions: &["Dalli::"],
+        servers: &["memcached"],
+    },
+    Database {
+        name: "SQL Server",
+        ports: &["1433"],
+        libraries: &["libsybdb", "libmsodbcsql"],
+        servers: &["sqlservr"],
+        ..NONE
+    },
+    Database {
+        name: "Oracle",
+        ports: &["1521"],
+        libraries: &["libclntsh"],
+        servers: &["tnslsnr"],
+        ..NONE
+    },
+    Database { name: "Cassandra", ports: &["9042"], libraries: &["libcassandra"], ..NONE },
+];
+
+impl Database {
+    /// The database at a target of `thread`'s, and how that is known: `port 5432`.
+    pub fn at(
+        profile: &Profile,
+        thread: ThreadId,
+        target: &str,
+    ) -> Option<(&'static Self, String)> {
+        let process = &profile.strings[profile.threads[thread].process];
+        Self::by_peer(target).filter(|(database, _)| !database.servers.contains(&process))
+    }
+
+    fn by_peer(target: &str) -> Option<(&'static Self, String)> {
+        let found =
+            |is_it: &dyn Fn(&Self) -> bool| DATABASES.iter().find(|database| is_it(database));
+        match target.split_once(' ')? {
+            ("tcp", address) => {
+                let (_, port) = address.rsplit_once(':')?;
+                Some((found(&|database| database.ports.contains(&port))?, format!("port {port}")))
+            }
+            ("unix", path) => {
+                let database =
+                    found(&|database| database.sockets.iter().any(|part| path.contains(part)))?;
+                Some((database, format!("socket {}", base_name(path))))
+            }
+            _ => None,
+        }
+    }
+
+    /// The database whose client `function` is part of.
+    fn by_client(profile: &Profile, function: FunctionId) -> Option<&'static Self> {
+        let library = profile.functions[function].library.map_or("", |id| profile.library_name(id));
+        let starts =
+            |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+        DATABASES.iter().find(|found| {
+            starts(library, found.libraries) || starts(profile.name(function), found.functions)
+        })
+    }
+}
+
+/// The system call and the target, which may be empty, of a [`FunctionKind::Wait`] name.
+pub fn wait_parts(name: &str) -> (&str, &str) {
+    let (call, target) = name.split_once(']').unwrap_or((name, ""));
+    (call.trim_start_matches('['), target.trim_start())
+}
+
+/// Sorts recorded stacks by resource.
+pub struct Resources<'p> {
+    profile: &'p Profile,
+    /// The database whose client is on each stack, and that client's outermost function.
+    clients: Table<StackId, Option<(&'static Database, FunctionId)>>,
+    /// What each function means as a leaf, and the database at its target.
+    leaves: Table<FunctionId, (Resource, Option<&'static Database>)>,
+    in_gc: Table<StackId, bool>,
+}
+
+impl<'p> Resources<'p> {
+    pub fn new(profile: &'p Profile) -> Self {
+        let is_client: Table<FunctionId, _> =
+            profile.functions.ids().map(|id| Database::by_client(profile, id)).collect();
+        let (mut clients, mut in_gc) = (profile.stacks.with(None), profile.stacks.with(false));
+        for (id, stack) in profile.stacks.entries() {
+            let function = profile.leaf(id);
+            let own = is_client[function].map(|database| (database, function));
+            clients[id] = stack.caller.and_then(|caller| clients[caller]).or(own);
+            in_gc[id] = stack.caller.is_some_and(|caller| in_gc[caller])
+                || profile.functions[function].kind == FunctionKind::Gc;
+        }
+        let leaves = profile.functions.map(|function| match function.kind {
+            FunctionKind::Wait => {
+                let (call, target) = wait_parts(&profile.strings[function.name]);
+                (waited_for(call, target), Database::by_peer(target).map(|(database, _)| database))
+            }
+            FunctionKind::Runnable => (Resource::Other, None),
+            _ => (Resource::Cpu, None),
+        });
+        Self { profile, clients, leaves, in_gc }
+    }
+
+    pub fn of(&self, stack: StackId, thread: ThreadId) -> Resource {
+        let leaf = self.profile.leaf(stack);
+        match self.leaves[leaf].0 {
+            _ if self.profile.functions[leaf].kind == FunctionKind::Runnable => Resource::Other,
+            _ if self.in_gc[stack] => Resource::Gc,
+            // An interpreter's lock is taken back inside the client, after the reply has come.
+            Resource::Lock => Resource::Lock,
+            _ if self.clients[stack].is_some() || self.peer(leaf, thread).is_some() => {
+                Resource::Database
+            }
+            resource => resource,
+        }
+    }
+
+    /// For database time: the database's name, and the evidence.
+    pub fn database(&self, stack: StackId, thread: ThreadId) -> Option<(&'static str, String)> {
+        let (profile, leaf) = (self.profile, self.profile.leaf(stack));
+        if self.of(stack, thread) != Resource::Database {
+            return None;
+        }
+        let by_peer = self
+            .peer(leaf, thread)
+            .and_then(|_| Database::by_peer(wait_parts(profile.name(leaf)).1));
+        let by_client = || {
+            self.clients[stack]
+                .map(|(database, function)| (database, format!("in {}", profile.name(function))))
+        };
+        by_peer.or_else(by_client).map(|(database, evidence)| (database.name, evidence))
+    }
+
+    fn peer(&self, leaf: FunctionId, thread: ThreadId) -> Option<&'static Database> {
+        let process = &self.profile.strings[self.profile.threads[thread].process];
+        self.leaves[leaf].1.filter(|database| !database.servers.contains(&process))
+    }
+}
+
+fn waited_for(call: &str, target: &str) -> Resource {
+    let starts = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+    if starts(call, &["futex", "flock", "fcntl", "sem"]) || target.starts_with("lock ") {
+        Resource::Lock
+    } else if starts(target, &["tcp ", "udp ", "unix ", "socket"])
+        || starts(call, &["connect", "accept", "recv", "send"])
+    {
+        Resource::Network
+    } else if starts(target, &["/dev/pts", "/dev/tty", "/dev/console"]) {
+        Resource::Other
+    } else if target.starts_with('/')
+        || call.contains("sync")
+        || starts(call, &["page fault", "io_getevents"])
+    {
+        Resource::Disk
+    } else {
+        Resource::Other
+    }
+}

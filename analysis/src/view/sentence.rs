@@ -1,0 +1,149 @@
+//! Sentences whose phrases link to their evidence.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::*;
+use crate::select::{Category, Selection};
+use crate::words::short_name;
+
+const NAME_WIDTH: usize = 48;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sentence(pub Vec<Phrase>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Phrase {
+    pub text: String,
+    pub tone: Tone,
+    pub link: Option<Link>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tone {
+    Plain,
+    Strong,
+    Code,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Link {
+    Function(FunctionId),
+    Line { function: FunctionId, file: FileId, line: u32 },
+    Timeline,
+    Flame,
+    Functions,
+    Requests,
+    Io,
+}
+
+impl Sentence {
+    pub(super) fn text(self, text: impl Into<String>) -> Self {
+        self.phrase(text, Tone::Plain, None)
+    }
+
+    pub(super) fn strong(self, text: impl Into<String>, link: Link) -> Self {
+        self.phrase(text, Tone::Strong, Some(link))
+    }
+
+    pub(super) fn code(self, text: &str, link: Link) -> Self {
+        self.phrase(short_name(text, NAME_WIDTH), Tone::Code, Some(link))
+    }
+
+    pub(super) fn function(self, profile: &Profile, function: FunctionId) -> Self {
+        self.code(profile.name(function), Link::Function(function))
+    }
+
+    /// `cart.rs:140 in load_items`, or the function alone without a line.
+    pub(super) fn site(self, profile: &Profile, site: Site) -> Self {
+        let Site { function, file, line } = site;
+        let Some(file) = file.filter(|_| line != 0) else {
+            return self.function(profile, function);
+        };
+        let place = format!("{}:{line}", base_name(profile.file_path(file)));
+        self.strong(place, Link::Line { function, file, line })
+            .text(" in ")
+            .function(profile, function)
+    }
+
+    fn phrase(mut self, text: impl Into<String>, tone: Tone, link: Option<Link>) -> Self {
+        self.0.push(Phrase { text: text.into(), tone, link });
+        self
+    }
+}
+
+impl fmt::Display for Sentence {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|phrase| out.write_str(&phrase.text))
+    }
+}
+
+/// A line of a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Site {
+    pub function: FunctionId,
+    pub file: Option<FileId>,
+    pub line: u32,
+}
+
+impl Site {
+    pub(super) fn at(function: FunctionId, place: Place) -> Self {
+        Self { function, file: place.file, line: place.line }
+    }
+}
+
+/// Finds the user's nearest line for a stack: blaming `malloc` would help nobody.
+pub(super) struct Blame<'s> {
+    selection: &'s Selection,
+    /// The innermost frame of the user's, and the function that it called.
+    nearest: Table<StackId, Option<(StackId, Option<FunctionId>)>>,
+}
+
+impl<'s> Blame<'s> {
+    pub fn new(selection: &'s Selection) -> Self {
+        let profile = selection.profile();
+        let mut nearest = profile.stacks.with(None::<(StackId, Option<FunctionId>)>);
+        for stack in profile.stacks.ids() {
+            let function = profile.leaf(stack);
+            nearest[stack] = match selection.category(function) {
+                Category::Mine => Some((stack, None)),
+                _ => selection
+                    .caller(stack)
+                    .and_then(|caller| nearest[caller])
+                    .map(|(mine, called)| (mine, called.or(Some(function)))),
+            };
+        }
+        Self { selection, nearest }
+    }
+
+    /// The user's line that a recorded stack ran under, and the function that this line called.
+    pub fn mine(&self, stack: StackId) -> Option<(Site, Option<FunctionId>)> {
+        let (mine, called) = self.nearest[self.selection.transformed(stack)?]?;
+        Some((self.site_of(mine), called))
+    }
+
+    /// The user's line or, without one, the innermost frame outside the C library.
+    pub fn site(&self, stack: StackId) -> Option<Site> {
+        const NEARBY: usize = 16;
+        let profile = self.selection.profile();
+        let is_caller = |&frame: &StackId| {
+            let function = &profile.functions[profile.leaf(frame)];
+            let library = function.library.map_or("", |library| profile.library_name(library));
+            matches!(function.kind, FunctionKind::Code | FunctionKind::Unnamed)
+                && !["libc.so", "libc-", "libpthread"].iter().any(|name| library.starts_with(name))
+        };
+        let frames = std::iter::successors(self.selection.transformed(stack), |&frame| {
+            self.selection.caller(frame)
+        });
+        self.mine(stack)
+            .map(|(site, _)| site)
+            .or_else(|| frames.take(NEARBY).find(is_caller).map(|frame| self.site_of(frame)))
+    }
+
+    fn site_of(&self, frame: StackId) -> Site {
+        let profile = self.selection.profile();
+        let location = profile.locations[profile.stacks[frame].location];
+        Site::at(location.function, location.place)
+    }
+}

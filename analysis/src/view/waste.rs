@@ -1,0 +1,174 @@
+//! I/O that could be done with far fewer calls, and the line responsible.
+
+use super::resource::Database;
+use super::sentence::{Blame, Link, Sentence, Site};
+use super::tally::{Map, heaviest};
+use crate::model::*;
+use crate::select::Selection;
+use crate::words::{amount, count};
+
+/// A transfer is tiny under an eighth of a page, the size of the smallest usual buffer.
+const TINY: u64 = 512;
+const ENOENT: i64 = -2;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Waste {
+    TinyReads,
+    TinyWrites,
+    Reopening,
+    FailedLookups,
+    SyncPerRecord,
+    RoundTrips,
+}
+
+impl Waste {
+    /// How many calls it takes to be worth a sentence.
+    fn threshold(self) -> usize {
+        match self {
+            Self::TinyReads | Self::TinyWrites => 500,
+            Self::FailedLookups => 100,
+            Self::Reopening | Self::RoundTrips => 50,
+            Self::SyncPerRecord => 20,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Read,
+    Write,
+    Open,
+    Sync,
+    Other,
+}
+
+impl Action {
+    fn of(call: &str) -> Self {
+        let starts = |starts: &[&str]| starts.iter().any(|start| call.starts_with(start));
+        match call {
+            "read" | "readv" => Self::Read,
+            "fsync" | "fdatasync" => Self::Sync,
+            "open" | "openat" | "openat2" | "creat" => Self::Open,
+            _ if starts(&["pread", "recv"]) => Self::Read,
+            _ if starts(&["write", "pwrite", "send"]) => Self::Write,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// What happened to one target lately.
+#[derive(Default)]
+struct History {
+    last_transfer: Option<Action>,
+    unsynced_bytes: u64,
+}
+
+/// The worst case of each kind of waste, the one that took longest first.
+pub fn findings(selection: &Selection) -> Vec<Sentence> {
+    let profile = selection.profile();
+    let mut found = Map::<(Waste, Option<StrId>), Vec<&IoCall>>::default();
+    let mut histories = Map::<Option<StrId>, History>::default();
+    for call in selection.io_calls() {
+        if let Some(waste) = judge(profile, call, histories.entry(call.target).or_default()) {
+            let target = call.target.filter(|_| waste != Waste::FailedLookups);
+            found.entry((waste, target)).or_default().push(call);
+        }
+    }
+    found.retain(|(waste, _), calls| calls.len() >= waste.threshold());
+    if found.is_empty() {
+        return Vec::new();
+    }
+    let time = |calls: &[&IoCall]| calls.iter().map(|call| call.duration as f64).sum::<f64>();
+    found.sort_by(|_, a, _, b| time(b).total_cmp(&time(a)).then(b.len().cmp(&a.len())));
+    let (blame, mut told) = (Blame::new(selection), Vec::new());
+    found.retain(|&(waste, _), _| {
+        !told.contains(&waste) && {
+            told.push(waste);
+            true
+        }
+    });
+    let sentence = |(&(waste, _), calls): (_, &Vec<&IoCall>)| {
+        let sites = calls.iter().filter_map(|call| Some((blame.site(call.stack?)?, 1.0)));
+        describe(profile, waste, calls, time(calls), heaviest(sites))
+    };
+    found.iter().map(sentence).collect()
+}
+
+fn judge(profile: &Profile, call: &IoCall, history: &mut History) -> Option<Waste> {
+    const SMALL_RECORD: u64 = 64 << 10;
+    let target = call.target.map_or("", |target| &profile.strings[target]);
+    let is_socket = ["tcp ", "udp ", "unix "].iter().any(|kind| target.starts_with(kind));
+    match Action::of(&profile.strings[call.call]) {
+        _ if call.result == ENOENT => Some(Waste::FailedLookups),
+        _ if call.failed() || target.is_empty() => None,
+        Action::Open => Some(Waste::Reopening),
+        Action::Sync => (std::mem::take(&mut history.unsynced_bytes) < SMALL_RECORD)
+            .then_some(Waste::SyncPerRecord),
+        action @ (Action::Read | Action::Write) if call.bytes > 0 => {
+            let last = history.last_transfer.replace(action);
+            if action == Action::Write {
+                history.unsynced_bytes = history.unsynced_bytes.saturating_add(call.bytes);
+            }
+            match (last, action) {
+                (Some(Action::Write), Action::Read) if is_socket => Some(Waste::RoundTrips),
+                (Some(Action::Read), Action::Write) if is_socket => None,
+                _ if call.bytes >= TINY || target.starts_with("anon_inode") => None,
+                (_, Action::Read) => Some(Waste::TinyReads),
+                _ => Some(Waste::TinyWrites),
+            }
+        }
+        _ => None,
+    }
+}
+
+fn describe(
+    profile: &Profile,
+    waste: Waste,
+    calls: &[&IoCall],
+    time: f64,
+    site: Option<(Site, f64)>,
+) -> Sentence {
+    let (times, first) = (count(calls.len() as f64), calls[0]);
+    let target = first.target.map_or("", |target| &profile.strings[target]);
+    let mean =
+        (calls.iter().map(|call| call.bytes as f64).sum::<f64>() / calls.len() as f64).round();
+    let size = amount(mean, Unit::Bytes);
+    let (what, joint, remedy) = match waste {
+        Waste::TinyReads => {
+            ("tiny reads", format!(", {size} on average, of "), "Read through a buffer.")
+        }
+        Waste::TinyWrites => {
+            ("tiny writes", format!(", {size} on average, to "), "Write through a buffer.")
+        }
+        Waste::Reopening => ("opens", " of the same file, ".into(), "Keep it open, or cache it."),
+        Waste::FailedLookups => (
+            "failed lookups",
+            ", such as ".into(),
+            "Shorten the search path, or remember the misses.",
+        ),
+        Waste::SyncPerRecord => {
+            ("syncs", ", each after a small write, of ".into(), "Sync once for many records.")
+        }
+        Waste::RoundTrips => ("round trips", " to ".into(), "Ask for more at a time."),
+    };
+    let mut text = Sentence::default()
+        .strong(format!("{times} {what}"), Link::Io)
+        .text(joint)
+        .strong(target, Link::Io);
+    if let Some((database, _)) = Database::at(profile, first.thread, target) {
+        text = text.text(format!(" ({})", database.name));
+    }
+    // A reply is mostly waited for in another call, such as poll, so its read says little.
+    if time > 0.0 && waste != Waste::RoundTrips {
+        text = text.text(format!(", in {}", amount(time, Unit::Nanoseconds)));
+    }
+    if let Some((site, from_there)) = site {
+        let part = if from_there < calls.len() as f64 {
+            count(from_there) + " of them "
+        } else {
+            String::new()
+        };
+        text = text.text(format!(", {part}from ")).site(profile, site);
+    }
+    text.text(format!(". {remedy}"))
+}

@@ -1,0 +1,102 @@
+//! `report --by span`.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use stackglass_analysis::model::{Mode, Unit};
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::resource::Resource;
+use stackglass_analysis::view::spans::{SpanGroup, Split, groups, slowest};
+use stackglass_analysis::words::{amount, count};
+
+use super::grid::{Grid, Row};
+use super::json::Cost;
+
+const SLOWEST: usize = 10;
+
+pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
+    let groups = groups(selection);
+    if groups.is_empty() {
+        return writeln!(
+            out,
+            "There are no spans here. Record with `--requests`, or mark spans with the SDK."
+        );
+    }
+    let time = |time: f64| amount(time.round(), Unit::Nanoseconds);
+    let rows = groups.iter().map(|SpanGroup { name, durations, percentiles, .. }| {
+        let times = [durations.min, durations.mean, durations.stdev()]
+            .into_iter()
+            .chain(*percentiles)
+            .chain([durations.max]);
+        Row {
+            figures: [count(durations.count as f64)].into_iter().chain(times.map(time)).collect(),
+            name: name.clone(),
+            ..Row::default()
+        }
+    });
+    Grid::new(&["Count", "Min", "Mean", "Stdev", "p50", "p90", "p95", "p99", "Max", "Span"], rows)
+        .write(most, out)?;
+
+    let split_row = |name: String, duration: f64, split: Split| {
+        let parts = split.map(|part| if part > 0.0 { time(part) } else { String::new() });
+        Row { figures: [time(duration)].into_iter().chain(parts).collect(), name, ..Row::default() }
+    };
+    let headings =
+        |name| [&["Duration"][..], &Resource::ALL.map(Resource::label), &[name]].concat();
+    let means = groups.iter().map(|SpanGroup { name, durations, split, .. }| {
+        split_row(name.clone(), durations.mean, split.map(|part| part / durations.count as f64))
+    });
+    writeln!(out)?;
+    Grid::new(&headings("On average"), means).write(most, out)?;
+    let slowest = slowest(selection, None, SLOWEST.min(most));
+    let slowest = slowest.iter().map(|span| {
+        split_row(format!("{} #{}", span.name, span.number), span.duration as f64, span.split)
+    });
+    writeln!(out)?;
+    Grid::new(&headings("Slowest"), slowest).write(most, out)?;
+    if selection.profile().meta.mode == Some(Mode::Cpu) {
+        writeln!(out, "\nWaiting was not recorded. `--mode wall` shows the rest of each span.")?;
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+pub struct Json {
+    name: String,
+    count: u64,
+    min: Cost,
+    max: Cost,
+    mean: Cost,
+    stdev: Cost,
+    p50: Cost,
+    p90: Cost,
+    p95: Cost,
+    p99: Cost,
+    split: JsonSplit,
+}
+
+/// The mean for one span.
+#[derive(Serialize)]
+struct JsonSplit {
+    cpu: Cost,
+    database: Cost,
+    network: Cost,
+    disk: Cost,
+    lock: Cost,
+    gc: Cost,
+    other: Cost,
+}
+
+pub fn json(selection: &Selection) -> Vec<Json> {
+    let row = |SpanGroup { name, durations, percentiles, split }| {
+        let count = durations.count;
+        let [min, max, mean, stdev] =
+            [durations.min, durations.max, durations.mean, durations.stdev()].map(Cost);
+        let [p50, p90, p95, p99] = percentiles.map(Cost);
+        let [cpu, database, network, disk, lock, gc, other] =
+            split.map(|part| Cost(part / count as f64));
+        let split = JsonSplit { cpu, database, network, disk, lock, gc, other };
+        Json { name, count, min, max, mean, stdev, p50, p90, p95, p99, split }
+    };
+    groups(selection).into_iter().map(row).collect()
+}
