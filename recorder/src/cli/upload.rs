@@ -1,6 +1,62 @@
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::Write;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::{Context, Result};
+
+use super::input::InputArgs;
+use super::query::QueryArgs;
+use crate::host::client::Destination;
+use crate::host::upload::{self, Options};
+
+const EXAMPLES: &str = "\
+Examples:
+  stackglass upload app.glass --to https://profiles.example.com
+  stackglass upload app.glass --without source,paths --focus checkout --only-selection --dry-run";
+
+/// Send a profile to a host, and print the URL that shares it
+///
+/// It first says what the upload holds. The URL opens on the query that the flags give. If the
+/// host wants a token, put it in STACKGLASS_TOKEN.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The host
+    #[arg(long, value_name = "URL", env = "STACKGLASS_HOST", hide_env_values = true)]
+    to: Option<Destination>,
+
+    #[command(flatten)]
+    options: Options,
+
+    /// Leave out all that the query's flags do not select
+    #[arg(long)]
+    only_selection: bool,
+
+    /// List all that the upload would hold, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    query: QueryArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let missing = "name the host with --to URL or STACKGLASS_HOST. Without one, `stackglass export \
+                   --format html` writes a file that you can send";
+    let destination = (!args.dry_run).then(|| args.to.context(missing)).transpose()?;
+    let selection = args.query.select(args.input.load()?)?;
+    let parcel = args.options.pack(&selection, args.only_selection)?;
+    match destination {
+        None => parcel.describe(true)?,
+        Some(destination) => {
+            let words =
+                std::env::args_os().skip(1).map(|word| upload::quoted(&word.to_string_lossy()));
+            let retry =
+                words.fold(String::from("stackglass"), |command, word| command + " " + &word);
+            writeln!(std::io::stdout(), "{}", parcel.send(&destination, &retry)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

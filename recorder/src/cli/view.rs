@@ -1,11 +1,13 @@
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use stackglass_analysis::import::{self, OpenOptions};
-use stackglass_analysis::model::{Profile, base_name};
+use anyhow::Result;
+use stackglass_analysis::query::Query;
 
+use super::input::InputArgs;
+use super::query::QueryArgs;
 use crate::host::view::{self, Content, Viewer};
+use crate::host::{client, link};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,10 +19,8 @@ Examples:
 /// It prints its URL on stdout and serves, on loopback only, until it is interrupted. Without a
 /// file, the page waits for one to be dropped on it.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("files", |files| files.required(false)))]
 pub struct Args {
-    files: Vec<String>,
-
     /// The port to listen on [default: any that is free]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
@@ -28,26 +28,45 @@ pub struct Args {
     /// Only print the URL
     #[arg(long)]
     no_open: bool,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    query: QueryArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let open = |path: &String| -> Result<Profile> {
-        let file = std::fs::File::open(path).with_context(|| path.clone())?;
-        import::open(BufReader::new(file), &mut OpenOptions::default()).context(path.clone())
-    };
-    let content = match args.files.first() {
-        None => Content::FirstScreen,
-        Some(first) => {
-            let parts = args.files.iter().map(open).collect::<Result<_>>()?;
-            Content::of(&Profile::merge(parts)?, base_name(first))?
-        }
-    };
+    let (content, fragment) = content(&args)?;
     Viewer::start(content, args.port.unwrap_or(0))?.until_interrupted(|url| {
+        let url = format!("{url}{fragment}");
         writeln!(std::io::stdout(), "{url}")?;
         if !args.no_open {
-            view::open_browser(url);
+            view::open_browser(&url);
         }
         Ok(())
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// What to serve, and the fragment that opens on the right part of it.
+fn content(args: &Args) -> Result<(Content, String)> {
+    let Some(first) = args.input.files.first() else {
+        return Ok((Content::FirstScreen, String::new()));
+    };
+    let profile = std::sync::Arc::new(args.input.load()?);
+    let query = args.query.query(std::slice::from_ref(&profile))?;
+    let url = first.to_str().filter(|text| client::is_url(text));
+    let fragment = match url {
+        Some(url) if query == Query::default() => link::view_of(url),
+        _ => link::fragment(&query),
+    };
+    let name = match (url, args.input.files.len() - 1) {
+        (Some(_), _) => profile.meta.title.clone(),
+        (None, 0) => first.file_name().unwrap_or_default().display().to_string(),
+        (None, more) => {
+            format!("{} and {more} more", first.file_name().unwrap_or_default().display())
+        }
+    };
+    Ok((Content::of(&profile, &name)?, fragment))
 }

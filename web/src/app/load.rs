@@ -37,13 +37,17 @@ pub fn refresh(contents: Blob) {
     let own = Inputs { profiles: vec![OWN_PROFILE.into()], ..Inputs::default() };
     match &state.opened {
         // Whatever the user is opening comes first.
-        _ if state.loading.is_some() || READING.with_borrow(Option::is_some) => {}
+        _ if is_busy() => {}
         None => start(Place { inputs: own, ..(*state.place).clone() }, Some(History::Replace)),
         Some(_) if state.place.inputs.profiles == own.profiles => {
             start((*state.place).clone(), None)
         }
         Some(_) => {}
     }
+}
+
+pub(crate) fn is_busy() -> bool {
+    super::state().loading.is_some() || READING.with_borrow(Option::is_some)
 }
 
 pub(crate) fn cancel() {

@@ -23,6 +23,7 @@ pub use hooks::{
     Answer, Explorer, use_answer, use_answer_if, use_drawn, use_explorer, use_keys, use_size,
 };
 pub use load::refresh;
+pub(crate) use place::OWN_PROFILE;
 pub use place::{Inputs, Place, Selected};
 
 use crate::browser;

@@ -1,12 +1,33 @@
-//! Sharing the open profile.
+//! Sharing the open profile: by a link if there is a host, and as a file in any case.
+
+mod form;
+mod parcel;
+pub(crate) mod send;
+mod sent;
 
 use yew::prelude::*;
 
+use crate::ui::{Dialog, Icon};
 use crate::worker::Questions;
 
-pub(crate) fn questions(_: &mut Questions) {}
+pub(crate) fn questions(questions: &mut Questions) {
+    questions.add::<parcel::Describe>();
+    questions.add::<parcel::Pack>();
+}
 
 #[component]
 pub fn ShareButton() -> Html {
-    Html::default()
+    let is_open = use_state(|| false);
+    let set = |open| {
+        let is_open = is_open.clone();
+        Callback::from(move |()| is_open.set(open))
+    };
+    html! {
+        <>
+            <button class="quiet" onclick={set(true).reform(drop)}>{ Icon::Share.html() }{ "Share" }</button>
+            if *is_open {
+                <Dialog title="Share this profile" class="share" onclose={set(false)}><form::Form /></Dialog>
+            }
+        </>
+    }
 }

@@ -1,0 +1,273 @@
+//! Says what would leave, and lets the user choose, before anything does.
+
+use gloo::utils::window;
+use stackglass_analysis::share::{self, Contents, Holding, Part};
+use wasm_bindgen_futures::spawn_local;
+use web_sys::{HtmlInputElement, HtmlSelectElement};
+use yew::prelude::*;
+
+use super::parcel::{Describe, Pack, Parcel};
+use super::send::{self, PROFILES};
+use super::sent::{self, Done, Sent, Upload};
+use crate::app::{self, Place, Selected, use_answer, use_explorer};
+use crate::browser;
+use crate::ui::Icon;
+
+/// How a host's own page names its host. A viewer gives the URL of the one that it passes uploads to.
+const THIS_SERVER: &str = ".";
+const PARTS: [Part; 4] = [Part::Source, Part::Paths, Part::Command, Part::IoTargets];
+const LIFETIMES: [(u64, &str); 4] =
+    [(3600, "an hour"), (86_400, "a day"), (604_800, "a week"), (2_592_000, "30 days")];
+const ITEMS_SHOWN: usize = 500;
+
+#[derive(Clone, PartialEq)]
+enum Stage {
+    Choosing,
+    /// The part that has been sent.
+    Sending(f64),
+    Failed(String),
+    Sent(Sent),
+}
+
+#[component]
+pub fn Form() -> Html {
+    let explorer = use_explorer();
+    let omitted = use_state(Vec::<Part>::new);
+    let stage = use_state(|| Stage::Choosing);
+    let contents = use_answer(Describe { only_selection: omitted.contains(&Part::Unselected) });
+    let (token, lifetime) = (use_node_ref(), use_node_ref());
+    let host = browser::meta("host");
+    let relayed = host.as_deref() != Some(THIS_SERVER);
+    if let Stage::Sent(sent) = &*stage {
+        return html! { <Done sent={sent.clone()} {relayed} /> };
+    }
+
+    let checkbox = |part: Part, checked: bool| {
+        let omitted = omitted.clone();
+        let toggle = move |_| {
+            let others = omitted.iter().copied().filter(|&other| other != part);
+            omitted.set(others.chain((!omitted.contains(&part)).then_some(part)).collect());
+        };
+        html! { <input type="checkbox" {checked} onchange={toggle} /> }
+    };
+    let save = {
+        let (omitted, stage) = (omitted.clone(), stage.setter());
+        move |_| spawn_local(save((*omitted).clone(), stage.clone()))
+    };
+    let submit = {
+        let (omitted, stage) = (omitted.clone(), stage.setter());
+        let (token, lifetime) = (token.clone(), lifetime.clone());
+        move |event: SubmitEvent| {
+            event.prevent_default();
+            let token =
+                token.cast::<HtmlInputElement>().map(|field| field.value()).unwrap_or_default();
+            let lifetime = lifetime.cast::<HtmlSelectElement>().map(|list| list.value());
+            let (omitted, stage) = ((*omitted).clone(), stage.clone());
+            stage.set(Stage::Sending(0.0));
+            spawn_local(async move {
+                let sent =
+                    upload(omitted, &lifetime.unwrap_or_default(), token.trim(), &stage).await;
+                sent.iter().filter(|_| !relayed).for_each(sent::remember);
+                stage.set(sent.map_or_else(Stage::Failed, Stage::Sent));
+            });
+        }
+    };
+    let is_busy = contents.stale || contents.error.is_some() || matches!(*stage, Stage::Sending(_));
+    let failure = match &*stage {
+        Stage::Failed(cause) => Some(cause),
+        _ => contents.error.as_ref(),
+    };
+    let earlier = if relayed { Vec::new() } else { sent::remembered() };
+    html! {
+        <form class="fields" onsubmit={submit}>
+            if let Some(link) = link_to_this_view(&explorer.place).filter(|_| !relayed) {
+                <p>{ "It is on this host already. This link opens the view as it is now." }</p>
+                { sent::link_field(&link, &NodeRef::default()) }
+                <h3>{ "Or send a copy" }</h3>
+            }
+            <p>{ introduction(host.as_deref()) }</p>
+            <div class="holdings" aria-busy={contents.stale.to_string()}>
+                if let Some(all) = &contents.value {
+                    <div class="holding always">
+                        { Icon::Check.html() }{ each(all, |contents| Some(&contents.always)) }
+                    </div>
+                    for part in PARTS {
+                        { holding(all, part, checkbox(part, !omitted.contains(&part))) }
+                    }
+                }
+                if share::is_narrowed(&explorer.place.query) {
+                    <div class="holding">
+                        <label>
+                            { checkbox(Part::Unselected, !omitted.contains(&Part::Unselected)) }
+                            { "What lies outside the current selection" }
+                        </label>
+                    </div>
+                }
+            </div>
+            if browser::meta("token").is_some() {
+                <label>
+                    { "The host's upload token" }
+                    <input ref={token} type="password" required=true autocomplete="current-password" />
+                </label>
+            }
+            if let Some(cause) = failure {
+                <p class="failure" role="alert">{ cause }</p>
+            }
+            if let Stage::Sending(part) = *stage {
+                <progress aria-label="Uploading" value={part.to_string()} />
+            }
+            <div class="row">
+                if host.is_some() {
+                    { lifetimes(&lifetime) }
+                }
+                <span class="spacer" />
+                <button type="button" class={classes!(host.is_none().then_some("primary"))} disabled={is_busy} onclick={save}>
+                    { Icon::Download.html() }{ "Save a file" }
+                </button>
+                if host.is_some() {
+                    <button class="primary" disabled={is_busy}>{ "Upload" }</button>
+                }
+            </div>
+            if host.is_none() {
+                <p class="dim">
+                    { "For a link instead, run " }<code>{ "stackglass upload FILE --to URL" }</code>
+                    { ", or set " }<code>{ "STACKGLASS_HOST" }</code>{ " before " }<code>{ "stackglass view" }</code>{ "." }
+                </p>
+            }
+            if !earlier.is_empty() {
+                <details>
+                    <summary>{ format!("Uploaded from this browser ({})", earlier.len()) }</summary>
+                    for sent in earlier {
+                        <Upload key={sent.link.clone()} sent={sent.clone()} />
+                    }
+                </details>
+            }
+        </form>
+    }
+}
+
+fn introduction(host: Option<&str>) -> String {
+    let address = match host {
+        None => return "The file will hold what is ticked. It opens in any stackglass.".into(),
+        Some(THIS_SERVER) => window().location().host().unwrap_or_default(),
+        Some(url) => url.trim_end_matches('/').into(),
+    };
+    format!("Upload sends what is ticked to {address}, where anyone with the link can read it.")
+}
+
+/// The page's address, if it shows nothing but what this server has.
+fn link_to_this_view(place: &Place) -> Option<String> {
+    let inputs = &place.inputs;
+    let is_hosted = |input: &String| input.starts_with(PROFILES) || input == app::OWN_PROFILE;
+    let mut all = inputs.profiles.iter().chain(&inputs.baselines).chain(&inputs.binaries);
+    all.all(is_hosted).then(|| window().location().href().ok())?
+}
+
+/// One text for the profile, with Before's after it in a comparison.
+fn each(all: &[Contents], text: impl Fn(&Contents) -> Option<&String>) -> String {
+    let labelled = all.iter().zip(["", "Before: "]);
+    let texts =
+        labelled.filter_map(|(contents, label)| Some(format!("{label}{}", text(contents)?)));
+    texts.collect::<Vec<_>>().join(". ")
+}
+
+fn holding(all: &[Contents], part: Part, checkbox: Html) -> Html {
+    fn find(contents: &Contents, part: Part) -> Option<&Holding> {
+        contents.optional.iter().find(|holding| holding.part == part)
+    }
+    let summary = each(all, |contents| Some(&find(contents, part)?.summary));
+    let items: Vec<&String> = all
+        .iter()
+        .filter_map(|contents| find(contents, part))
+        .flat_map(|holding| &holding.items)
+        .collect();
+    html! {
+        if !summary.is_empty() {
+            <div class="holding">
+                <label>{ checkbox }{ summary }</label>
+                if !items.is_empty() {
+                    <details>
+                        <summary>{ "Show" }</summary>
+                        <ul class="code" tabindex="0">
+                            for item in items.iter().take(ITEMS_SHOWN) {
+                                <li>{ *item }</li>
+                            }
+                            if items.len() > ITEMS_SHOWN {
+                                <li class="dim">{ format!("and {} more", items.len() - ITEMS_SHOWN) }</li>
+                            }
+                        </ul>
+                    </details>
+                }
+            </div>
+        }
+    }
+}
+
+fn lifetimes(node: &NodeRef) -> Html {
+    let limit: Option<u64> = browser::meta("expires").and_then(|seconds| seconds.parse().ok());
+    let allowed =
+        LIFETIMES.into_iter().filter(|&(seconds, _)| limit.is_none_or(|limit| seconds < limit));
+    let unlimited = limit.is_none() && browser::meta("host").as_deref() == Some(THIS_SERVER);
+    html! {
+        <select ref={node} aria-label="How long the host keeps it">
+            <option value="" selected=true>
+                { if unlimited { "Keep until deleted" } else { "Keep as long as allowed" } }
+            </option>
+            for (seconds, label) in allowed {
+                <option value={format!("{seconds}s")}>{ "Keep for " }{ label }</option>
+            }
+        </select>
+    }
+}
+
+async fn pack(omitted: Vec<Part>) -> Result<Vec<Parcel>, String> {
+    app::ask(Pack { omitted, selected: app::place().function().cloned() }).await
+}
+
+async fn save(omitted: Vec<Part>, stage: UseStateSetter<Stage>) {
+    match pack(omitted).await {
+        Ok(parcels) => {
+            for (parcel, ending) in parcels.iter().zip([".glass", "-before.glass"]) {
+                browser::save(&app::export_name(ending), &browser::blob(&parcel.glass));
+            }
+        }
+        Err(cause) => stage.set(Stage::Failed(cause)),
+    }
+}
+
+async fn upload(
+    omitted: Vec<Part>,
+    lifetime: &str,
+    token: &str,
+    stage: &UseStateSetter<Stage>,
+) -> Result<Sent, String> {
+    let parcels = pack(omitted.clone()).await?;
+    let mut receipts = Vec::new();
+    for (index, parcel) in parcels.iter().enumerate() {
+        let (stage, count) = (stage.clone(), parcels.len() as f64);
+        let progress =
+            Callback::from(move |part| stage.set(Stage::Sending((index as f64 + part) / count)));
+        receipts.push(send::upload(&parcel.glass, lifetime, token, &progress).await?);
+    }
+    let mut link =
+        format!("{}#{}", receipts[0].url, place_in(&parcels[0], &omitted).shareable_fragment());
+    if let Some(before) = receipts.get(1) {
+        link += &format!("&baseline={PROFILES}/{}", before.id);
+    }
+    Ok(Sent { name: app::export_name(""), link, receipts })
+}
+
+/// Where the user is, in the parcel's terms.
+fn place_in(parcel: &Parcel, omitted: &[Part]) -> Place {
+    let here = app::place();
+    if omitted.iter().all(|part| matches!(part, Part::Source | Part::Command)) {
+        return (*here).clone();
+    }
+    // The search and the views' own state may spell out what was left out.
+    let mut place = Place::default();
+    (place.view, place.flipped, place.as_shares) = (here.view, here.flipped, here.as_shares);
+    place.query = parcel.query.clone();
+    let path = here.selected.as_ref().and_then(|selected| selected.path);
+    place.selected = parcel.selected.clone().map(|function| Selected { function, path });
+    place
+}

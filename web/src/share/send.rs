@@ -1,0 +1,125 @@
+//! Uploads to the page's own server: a host, or a viewer that passes them on to one.
+
+use std::cell::RefCell;
+
+use gloo::events::EventListener;
+use gloo::timers::callback::Timeout;
+use js_sys::{Promise, Uint8Array};
+use serde::{Deserialize, Serialize};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{Blob, ProgressEvent, XmlHttpRequest};
+use yew::Callback;
+
+use crate::browser;
+
+pub const PROFILES: &str = "api/profiles";
+/// Milliseconds between attempts.
+const PAUSES: [u32; 2] = [500, 2000];
+
+#[wasm_bindgen(js_namespace = crypto)]
+extern "C" {
+    #[wasm_bindgen(js_name = getRandomValues)]
+    fn fill_at_random(bytes: &Uint8Array);
+}
+
+thread_local! {
+    /// Kept until an upload succeeds, so that however often it is tried, the host has one copy.
+    static KEY: RefCell<Option<String>> = RefCell::default();
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub id: String,
+    pub url: String,
+    pub delete_token: String,
+    /// In seconds since 1970.
+    pub expires: Option<u64>,
+}
+
+/// `expires` is a length of time, or empty. `progress` is told the part that has been sent.
+pub async fn upload(
+    glass: &[u8],
+    expires: &str,
+    token: &str,
+    progress: &Callback<f64>,
+) -> Result<Receipt, String> {
+    let key = KEY.with_borrow_mut(|key| key.get_or_insert_with(new_key).clone());
+    let url =
+        if expires.is_empty() { PROFILES.into() } else { format!("{PROFILES}?expires={expires}") };
+    let (body, mut pauses) = (browser::blob(glass), PAUSES.into_iter());
+    loop {
+        let request = Request::new("POST", &url, token)?;
+        request.0.set_request_header("Idempotency-Key", &key).map_err(browser::reason)?;
+        let progress = progress.clone();
+        let _listener = request.0.upload().map(|upload| {
+            EventListener::new(&upload, "progress", move |event| {
+                let event: &ProgressEvent = event.unchecked_ref();
+                progress.emit(event.loaded() / event.total().max(1.0));
+            })
+        });
+        match (request.send(Some(&body)).await, pauses.next()) {
+            (Ok(answer), _) => {
+                KEY.take();
+                return serde_json::from_str(&answer)
+                    .map_err(|_| "That is not a stackglass host.".into());
+            }
+            (Err((0 | 500.., _)), Some(pause)) => sleep(pause).await,
+            (Err((_, reason)), _) => return Err(reason),
+        }
+    }
+}
+
+pub async fn delete(receipt: &Receipt) -> Result<(), String> {
+    let request =
+        Request::new("DELETE", &format!("{PROFILES}/{}", receipt.id), &receipt.delete_token)?;
+    request.send(None).await.map(drop).map_err(|(_, reason)| reason)
+}
+
+pub async fn sleep(milliseconds: u32) {
+    let timer = Promise::new(&mut |resolve, _| {
+        Timeout::new(milliseconds, move || drop(resolve.call0(&JsValue::NULL))).forget();
+    });
+    let _ = JsFuture::from(timer).await;
+}
+
+/// Not `fetch`, which tells nothing of an upload's progress.
+struct Request(XmlHttpRequest);
+
+impl Request {
+    fn new(method: &str, url: &str, token: &str) -> Result<Self, String> {
+        let request = XmlHttpRequest::new().map_err(browser::reason)?;
+        request.open(method, url).map_err(browser::reason)?;
+        if !token.is_empty() {
+            request
+                .set_request_header("Authorization", &format!("Bearer {token}"))
+                .map_err(|_| "That is not a token. Copy it again.")?;
+        }
+        Ok(Self(request))
+    }
+
+    /// Fails with the status, which is 0 if there was no answer, and a sentence.
+    async fn send(&self, body: Option<&Blob>) -> Result<String, (u16, String)> {
+        let ended = Promise::new(&mut |resolve, _| self.0.set_onloadend(Some(&resolve)));
+        if self.0.send_with_opt_blob(body).is_ok() {
+            let _ = JsFuture::from(ended).await;
+        }
+        let text = self.0.response_text().ok().flatten().unwrap_or_default();
+        let kind = self.0.get_response_header("content-type").ok().flatten().unwrap_or_default();
+        match self.0.status().unwrap_or(0) {
+            200..300 => Ok(text),
+            0 => Err((
+                0,
+                "The server did not answer. Check that it is running, and try again.".into(),
+            )),
+            status if kind.starts_with("text/plain") => Err((status, text)),
+            status => Err((status, format!("The server answered {status}. Try again later."))),
+        }
+    }
+}
+
+fn new_key() -> String {
+    let bytes = Uint8Array::new_with_length(16);
+    fill_at_random(&bytes);
+    bytes.to_vec().iter().map(|byte| format!("{byte:02x}")).collect()
+}
