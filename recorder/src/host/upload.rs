@@ -18,9 +18,8 @@ const ITEMS_SHOWN: usize = 5;
 #[derive(clap::Args)]
 #[group(id = "upload-options")]
 pub struct Options {
-    /// Leave these out of the upload
-    #[arg(long, value_name = "PARTS", value_delimiter = ',', ignore_case = true)]
-    without: Vec<Private>,
+    #[command(flatten)]
+    omissions: Omissions,
 
     /// Have the host remove the upload after this long, such as 7d
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -29,6 +28,19 @@ pub struct Options {
     /// Upload without asking first. It never asks without a terminal
     #[arg(short, long)]
     yes: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Omissions {
+    /// Leave these out of what is sent
+    #[arg(long, value_name = "PARTS", value_delimiter = ',', ignore_case = true)]
+    without: Vec<Private>,
+}
+
+impl Omissions {
+    pub fn parts(&self) -> Vec<Part> {
+        self.without.iter().map(|private| private.part()).collect()
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -67,7 +79,7 @@ pub struct Parcel<'a> {
 
 impl Options {
     pub fn pack(&self, selection: &Selection, only_selection: bool) -> Result<Parcel<'_>> {
-        let mut omitted: Vec<Part> = self.without.iter().map(|private| private.part()).collect();
+        let mut omitted = self.omissions.parts();
         omitted.extend(only_selection.then_some(Part::Unselected));
         let shared = share::without(selection, &omitted, &mut [])?;
         let mut glass = Vec::new();
@@ -77,7 +89,7 @@ impl Options {
 
     /// The flags as they were given, each after a space.
     pub fn flags(&self) -> String {
-        let without = self.without.iter().map(|part| format!(" --without {}", part.name()));
+        let without = self.omissions.without.iter().map(|part| format!(" --without {}", part.name()));
         let expires = self.expires.map(|time| format!(" --expires {}s", time.as_secs()));
         without.chain(expires).collect()
     }
