@@ -1,0 +1,268 @@
+//! The table of functions, libraries, files or lines, of one profile or of two.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+
+use super::chart::Emphasis;
+use super::scene::{Paint, Scene};
+use super::sheet::{Cell, Column, Line, Sheet};
+use crate::model::{FunctionId, base_name};
+use crate::view::diff::Change;
+use crate::view::explain::{self, Figure};
+use crate::view::table::{self, Grouping, TableRow};
+use crate::words;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// By self cost; in a comparison, by the size of its change.
+    #[default]
+    Usual,
+    Name,
+    /// The largest first.
+    Column(usize),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    pub grouping: Grouping,
+    pub order: Order,
+    pub reversed: bool,
+}
+
+pub struct FunctionTable {
+    scene: Rc<Scene>,
+    grouping: Grouping,
+    rows: Vec<Row>,
+    has_calls: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Row {
+    after: Option<TableRow>,
+    before: Option<TableRow>,
+}
+
+impl FunctionTable {
+    pub fn new(scene: Rc<Scene>, Layout { grouping, order, reversed }: Layout) -> Self {
+        let mut rows: Vec<Row> = (table::rows(&scene.after, grouping).into_iter())
+            .map(|row| Row { after: Some(row), before: None })
+            .collect();
+        let has_calls = rows.iter().any(|row| row.after.is_some_and(|row| row.calls.is_some()));
+        let mut table = Self { scene: scene.clone(), grouping, rows: Vec::new(), has_calls };
+        if let Some(before) = scene.before() {
+            let identity = |row: &Row| match grouping {
+                Grouping::Function => (Some(table.function(row)), String::new()),
+                // Two builds are seldom in one folder.
+                _ => (None, base_name(&table.name(row)).into()),
+            };
+            let mut paired = IndexMap::<_, Vec<Row>, FxBuildHasher>::default();
+            rows.iter().for_each(|row| paired.entry(identity(row)).or_default().push(*row));
+            for old in table::rows(before, grouping) {
+                let alone = Row { after: None, before: Some(old) };
+                let namesakes = paired.entry(identity(&alone)).or_default();
+                let is_free = |row: &&mut Row| row.before.is_none();
+                let only = namesakes.len() == 1;
+                let same = |row: &&mut Row| only || table.name(row) == table.name(&alone);
+                match namesakes.iter_mut().filter(is_free).find(same) {
+                    Some(row) => row.before = Some(old),
+                    None => namesakes.push(alone),
+                }
+            }
+            rows = paired.into_values().flatten().collect();
+        }
+        let by_size = |rows: &mut [Row], column| {
+            rows.sort_by(|one, other| {
+                table.size(other, column).total_cmp(&table.size(one, column))
+            });
+        };
+        match order {
+            Order::Usual if scene.before().is_some() => {
+                [3, 2].into_iter().for_each(|column| by_size(&mut rows, column))
+            }
+            Order::Usual => {}
+            Order::Name => rows.sort_by_cached_key(|row| table.name(row).to_lowercase()),
+            Order::Column(column) => by_size(&mut rows, column),
+        }
+        if reversed {
+            rows.reverse();
+        }
+        table.rows = rows;
+        table
+    }
+
+    pub fn sheet(&self, wanted: Range<usize>, emphasis: &Emphasis) -> Sheet {
+        let shown = self.rows.iter().take(wanted.end).skip(wanted.start);
+        Sheet {
+            columns: self.columns(),
+            lines: shown.map(|row| self.line(row, emphasis)).collect(),
+            first: wanted.start,
+            count: self.rows.len(),
+            selected: self
+                .rows
+                .iter()
+                .position(|row| Some(self.function(row)) == emphasis.function),
+        }
+    }
+
+    /// The functions that only Before has, and how many there are. The costliest come first.
+    pub fn vanished(&self, most: usize, emphasis: &Emphasis) -> (Vec<Line>, usize) {
+        let mut gone: Vec<&Row> = self.rows.iter().filter(|row| row.after.is_none()).collect();
+        gone.sort_by(|one, other| self.size(other, 3).total_cmp(&self.size(one, 3)));
+        (gone.iter().take(most).map(|row| self.line(row, emphasis)).collect(), gone.len())
+    }
+
+    fn columns(&self) -> Vec<Column> {
+        if self.scene.before().is_some() {
+            let change = "After, less Before. Grey where sampling alone could explain it.";
+            return vec![
+                Column::new("Self before", explain::SELF, false),
+                Column::new("Self after", explain::SELF, false),
+                Column::new("Self change", change, true),
+                Column::new(
+                    "Total change",
+                    &format!("{change} Total includes what it calls."),
+                    true,
+                ),
+            ];
+        }
+        let mut columns = vec![
+            Column::new("Self", explain::SELF, true),
+            Column::new("Total", explain::TOTAL, true),
+        ];
+        columns.extend(
+            self.has_calls
+                .then(|| Column::new("Calls", "How often it was called, counted exactly.", false)),
+        );
+        columns
+    }
+
+    fn function(&self, row: &Row) -> FunctionId {
+        let old = row.before.map(|old| self.scene.of_before(old.function));
+        row.after.map(|new| new.function).or(old).expect("a row is in one of the two")
+    }
+
+    fn name(&self, row: &Row) -> String {
+        let old = || Some(row.before?.name(self.scene.before()?.profile(), self.grouping));
+        let new = row.after.map(|new| new.name(self.scene.after.profile(), self.grouping));
+        new.or_else(old).unwrap_or_default()
+    }
+
+    /// Of self and, where it is known, of total.
+    fn changes(&self, row: &Row) -> Option<(Change, Option<Change>)> {
+        let scales = self.scene.scales()?;
+        let [before, after] = [row.before, row.after]
+            .map(|row| row.map_or((0.0, Some(0.0)), |row| (row.own, row.total)));
+        let total = before.1.zip(after.1).map(|(before, after)| scales.change(before, after));
+        Some((scales.change(before.0, after.0), total))
+    }
+
+    fn size(&self, row: &Row, column: usize) -> f64 {
+        let size = match (self.changes(row), row.after, column) {
+            (Some((own, _)), _, 0) => Some(own.before),
+            (Some((own, _)), _, 1) => Some(own.after),
+            (Some((own, _)), _, 2) => Some(own.difference().abs()),
+            (Some((_, total)), ..) => total.map(|total| total.difference().abs()),
+            (None, row, 0) => row.map(|row| row.own),
+            (None, row, 1) => row.and_then(|row| row.total),
+            (None, row, _) => row.and_then(|row| Some(row.calls? as f64)),
+        };
+        size.unwrap_or(0.0)
+    }
+
+    fn line(&self, row: &Row, emphasis: &Emphasis) -> Line {
+        let (scene, function, full_name) = (&self.scene, self.function(row), self.name(row));
+        let (name, origin) = match self.grouping {
+            Grouping::Function => (full_name, scene.origin(function)),
+            Grouping::Library => (full_name, String::new()),
+            Grouping::File => (base_name(&full_name).into(), full_name),
+            Grouping::Line => {
+                (base_name(&full_name).into(), words::short_name(scene.name(function), 60).into())
+            }
+        };
+        let cells = match self.changes(row).zip(scene.scales()) {
+            Some(((own, total), scales)) => {
+                let explain = |figure, change| {
+                    scales.explain(
+                        &format!("The {figure} cost of {}", words::short_name(&name, 60)),
+                        change,
+                    )
+                };
+                let total = total.map(|total| Cell::change(scene, total, explain("total", total)));
+                Cell::compared(scene, own, explain("self", own))
+                    .into_iter()
+                    .chain([total.unwrap_or_default()])
+                    .collect()
+            }
+            None => row.after.map(|row| self.cells(&row, &name)).unwrap_or_default(),
+        };
+        let paint =
+            self.changes(row).map_or(scene.paint(function), |(own, _)| Paint::of_change(own));
+        let line = row.after.filter(|row| self.grouping == Grouping::Line && row.line != 0);
+        Line {
+            name,
+            origin,
+            paint,
+            function: scene.key(function),
+            recursive: row.after.or(row.before).is_some_and(|row| row.recursive),
+            dimmed: emphasis.dims(function, paint),
+            found: emphasis.search.has(function),
+            source: line.and_then(|row| {
+                Some((scene.after.profile().file_path(row.file?).into(), row.line))
+            }),
+            twig: None,
+            cells,
+        }
+    }
+
+    fn cells(&self, row: &TableRow, name: &str) -> Vec<Cell> {
+        let selection = &self.scene.after;
+        let cell = |cost, figure| match self.grouping {
+            Grouping::Function => function_cell(&self.scene, row.function, figure),
+            _ => Cell::cost(selection, cost, explain::cost(selection, name, figure, cost, None)),
+        };
+        let unknown = Cell {
+            amount: "–".into(),
+            explanation: "This file records calls, not stacks, so a group's total is not known."
+                .into(),
+            ..Cell::default()
+        };
+        let mut cells = vec![
+            cell(row.own, Figure::Own),
+            row.total.map_or(unknown, |total| cell(total, Figure::Total)),
+        ];
+        cells.extend(
+            self.has_calls
+                .then(|| row.calls.map(|calls| calls_cell(name, calls)).unwrap_or_default()),
+        );
+        cells
+    }
+}
+
+/// One of After's functions' self or total cost.
+pub fn function_cell(scene: &Scene, function: FunctionId, figure: Figure) -> Cell {
+    let (selection, cost) = (&scene.after, scene.after.functions()[function]);
+    let value = if figure == Figure::Own { cost.own } else { cost.total };
+    let mut cell = Cell::cost(selection, value, explain::function(selection, function, figure));
+    if figure == Figure::Total && cost.cycle.is_some() {
+        cell.amount.insert(0, '≥');
+    }
+    cell
+}
+
+pub fn calls_cell(name: &str, calls: u64) -> Cell {
+    Cell {
+        value: Some(calls as f64),
+        amount: words::count(calls as f64),
+        explanation: format!(
+            "{} was called {}.",
+            words::short_name(name, 60),
+            words::counted(calls as f64, "time")
+        ),
+        ..Cell::default()
+    }
+}

@@ -1,0 +1,224 @@
+//! One selection, or two being compared, with one set of function ids and one palette.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{FunctionId, Id, LibraryId, Table};
+use crate::query::FunctionKey;
+use crate::select::{Category, Selection};
+use crate::view::diff::{Change, Comparison, Incomparable};
+use crate::view::explain;
+use crate::words;
+
+const LIBRARY_PAINTS: usize = 8;
+/// Counted costs have no noise, but a change below this share of itself is not worth a colour.
+const SLIGHT: f64 = 0.005;
+
+/// A fill: a category, one of the top libraries, or the direction of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Paint(pub u8);
+
+impl Paint {
+    pub const PLAIN: Self = Self(Category::Runtime as u8);
+    pub const WAITING: Self = Self(Category::Waiting as u8);
+    pub const MORE: Self = Self(14);
+    pub const SAME: Self = Self(15);
+    pub const LESS: Self = Self(16);
+    pub const COUNT: usize = 17;
+
+    pub fn of_change(change: Change) -> Self {
+        match change.difference() {
+            difference if change.is_noise || difference.abs() < change.before * SLIGHT => {
+                Self::SAME
+            }
+            0.0.. => Self::MORE,
+            _ => Self::LESS,
+        }
+    }
+
+    fn of_library(rank: usize) -> Self {
+        Self((Category::ALL.len() + rank) as u8)
+    }
+}
+
+impl From<Category> for Paint {
+    fn from(category: Category) -> Self {
+        Self(category as u8)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Staging {
+    pub by_library: bool,
+    pub as_shares: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LegendEntry {
+    pub paint: Paint,
+    pub label: String,
+    pub fraction: f64,
+    pub amount: String,
+    pub explanation: String,
+}
+
+/// Its function ids are After's, followed by those of Before for the functions that vanished.
+pub struct Scene {
+    pub after: Rc<Selection>,
+    before: Option<Before>,
+    /// The libraries that have a paint, costliest first, when painting by library.
+    libraries: Option<Vec<LibraryId>>,
+}
+
+struct Before {
+    selection: Rc<Selection>,
+    scale: f64,
+    matches: Table<FunctionId, Option<FunctionId>>,
+}
+
+impl Scene {
+    pub fn new(
+        after: Rc<Selection>,
+        before: Option<Rc<Selection>>,
+        staging: Staging,
+    ) -> Result<Self, Incomparable> {
+        let line_up = |selection: Rc<Selection>| {
+            let Comparison { scale, matches, .. } =
+                Comparison::new(&selection, &after, staging.as_shares)?;
+            Ok(Before { selection, scale, matches })
+        };
+        let before = before.map(line_up).transpose()?;
+        let libraries = staging.by_library.then(|| top_libraries(&after));
+        Ok(Self { after, before, libraries })
+    }
+
+    pub fn before(&self) -> Option<&Selection> {
+        self.before.as_ref().map(|before| &*before.selection)
+    }
+
+    pub fn comparison(&self) -> Option<Comparison<'_>> {
+        Some(Comparison { matches: self.before.as_ref()?.matches.clone(), ..self.scales()? })
+    }
+
+    /// A comparison that weighs costs and pairs no functions, which makes it free to build.
+    pub fn scales(&self) -> Option<Comparison<'_>> {
+        let Before { selection, scale, .. } = self.before.as_ref()?;
+        let matches = Table::default();
+        Some(Comparison { before: selection, after: &self.after, scale: *scale, matches })
+    }
+
+    /// The scene's id for one of Before's functions.
+    pub fn of_before(&self, function: FunctionId) -> FunctionId {
+        let matched = self.before.as_ref().and_then(|before| before.matches[function]);
+        matched.unwrap_or(FunctionId::at(self.after.profile().functions.len() + function.index()))
+    }
+
+    /// Before's own id for a function of the scene.
+    pub fn in_before(&self, function: FunctionId) -> Option<FunctionId> {
+        self.before()?.profile().functions.ids().find(|&old| self.of_before(old) == function)
+    }
+
+    pub fn in_after(&self, function: FunctionId) -> Option<FunctionId> {
+        self.after.profile().functions.has(function).then_some(function)
+    }
+
+    pub fn function_count(&self) -> usize {
+        let count = |selection: &Selection| selection.profile().functions.len();
+        count(&self.after) + self.before().map_or(0, count)
+    }
+
+    /// The selection that has the function, After if both do, and its id there.
+    pub fn home(&self, function: FunctionId) -> (&Selection, FunctionId) {
+        let vanished = function.index().checked_sub(self.after.profile().functions.len());
+        match self.before().zip(vanished) {
+            Some((before, index)) => (before, FunctionId::at(index)),
+            None => (&self.after, function),
+        }
+    }
+
+    pub fn name(&self, function: FunctionId) -> &str {
+        let (selection, id) = self.home(function);
+        selection.profile().name(id)
+    }
+
+    /// `cart.rs:88`, or else its library.
+    pub fn origin(&self, function: FunctionId) -> String {
+        let key = self.key(function);
+        match (key.file.as_deref().map(crate::model::base_name), key.line) {
+            (Some(file), Some(line)) => format!("{file}:{line}"),
+            (Some(file), None) => file.into(),
+            (None, _) => key.library.unwrap_or_default(),
+        }
+    }
+
+    pub fn key(&self, function: FunctionId) -> FunctionKey {
+        let (selection, id) = self.home(function);
+        FunctionKey::of(selection.profile(), id)
+    }
+
+    pub fn find(&self, key: &FunctionKey) -> Option<FunctionId> {
+        let old = || Some(self.of_before(key.find(self.before()?.profile())?));
+        key.find(self.after.profile()).or_else(old)
+    }
+
+    pub fn category(&self, function: FunctionId) -> Category {
+        let (selection, id) = self.home(function);
+        selection.category(id)
+    }
+
+    pub fn paint(&self, function: FunctionId) -> Paint {
+        let category = self.category(function);
+        let Some(top) = self.libraries.as_ref().filter(|_| category != Category::Waiting) else {
+            return category.into();
+        };
+        let library =
+            self.in_after(function).and_then(|id| self.after.profile().functions[id].library);
+        top.iter().position(|&id| Some(id) == library).map_or(Paint::PLAIN, Paint::of_library)
+    }
+
+    /// The paints of the functions on show, each with its part of the self costs.
+    pub fn legend(&self) -> Vec<LegendEntry> {
+        let (after, mut costs) = (&self.after, [None::<f64>; Paint::COUNT]);
+        for (function, cost) in after.functions().entries().filter(|(_, cost)| !cost.is_empty()) {
+            *costs[usize::from(self.paint(function).0)].get_or_insert_default() += cost.own;
+        }
+        let entry = |(paint, cost): (u8, Option<f64>)| {
+            let (paint, cost, index) = (Paint(paint), cost?, usize::from(paint));
+            let label = match (&self.libraries, Category::ALL.get(index)) {
+                (Some(_), _) if paint == Paint::PLAIN => "Other",
+                (_, Some(category)) => category.label(),
+                (top, None) => {
+                    after.profile().library_name(top.as_ref()?[index - Category::ALL.len()])
+                }
+            };
+            let explanation = format!(
+                "{label}: {} of self cost, {} of {}.",
+                words::quantity(cost, after.metric()),
+                words::share(cost, after.whole()),
+                explain::scope(after.query())
+            );
+            let (fraction, amount) =
+                (fraction(cost, after.whole()), explain::marked_amount(after, cost));
+            Some(LegendEntry { paint, label: label.into(), fraction, amount, explanation })
+        };
+        (0..).zip(costs).filter_map(entry).collect()
+    }
+}
+
+/// From 0 to 1, for the length of a bar.
+pub fn fraction(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 }
+}
+
+fn top_libraries(selection: &Selection) -> Vec<LibraryId> {
+    let profile = selection.profile();
+    let mut costs = profile.libraries.with(0.0);
+    for (function, cost) in profile.functions.iter().zip(selection.functions().iter()) {
+        function.library.into_iter().for_each(|library| costs[library] += cost.own);
+    }
+    let mut libraries: Vec<_> = costs.ids().collect();
+    libraries.sort_by(|&one, &other| costs[other].total_cmp(&costs[one]));
+    libraries.truncate(LIBRARY_PAINTS);
+    libraries
+}

@@ -1,0 +1,229 @@
+//! Each thread's stacks in order of time, with its spans and I/O calls above them.
+
+mod draw;
+mod spot;
+
+use std::rc::Rc;
+
+use super::scene::Scene;
+use crate::model::*;
+use crate::select::{Category, picked_spans};
+use crate::words;
+
+/// Spans nested deeper than this are not drawn.
+const SPAN_ROWS: usize = 6;
+/// Lanes start open while they fit in this many rows. The first always does.
+const OPEN_ROWS: u32 = 48;
+
+pub struct Timeline {
+    scene: Rc<Scene>,
+    /// The busiest first.
+    lanes: Vec<Lane>,
+    /// The times of the chart's two ends.
+    start: u64,
+    end: u64,
+}
+
+#[derive(Default)]
+struct Lane {
+    label: String,
+    note: String,
+    running: u64,
+    stretches: Vec<Stretch>,
+    /// How many rows its deepest stack takes.
+    depth: u32,
+    /// A row for each level of nesting, and then one of I/O calls.
+    events: Vec<Vec<Event>>,
+}
+
+/// One row of samples.
+#[derive(Clone, Copy)]
+struct Stretch {
+    start: u64,
+    end: u64,
+    node: NodeId,
+    /// It follows the one before without a gap, and no span starts or ends between them.
+    joined: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Event {
+    start: u64,
+    end: u64,
+    is_span: bool,
+    /// Among the profile's spans or I/O calls.
+    index: usize,
+}
+
+/// Where a lane is in the chart.
+#[derive(Clone, Copy)]
+struct Berth<'a> {
+    lane: &'a Lane,
+    open: bool,
+    heading: u32,
+}
+
+impl Timeline {
+    pub fn new(scene: Rc<Scene>) -> Self {
+        let selection = &scene.after;
+        let (profile, tree) = (selection.profile(), selection.tree());
+        let mut lanes = profile.threads.map(|_| Lane::default());
+        for row in selection.rows().filter(|row| row.cost != 0.0) {
+            let (lane, node) = (&mut lanes[row.thread], tree.nodes[row.node]);
+            let end = row.time.saturating_add(row.length);
+            lane.stretches.push(Stretch { start: row.time, end, node: row.node, joined: false });
+            lane.depth = lane.depth.max(node.depth + 1);
+        }
+        lanes.iter_mut().for_each(|lane| lane.close_gaps(profile.meta.interval));
+        let (start, end) = bounds(&scene, &lanes);
+        add_events(&scene, &mut lanes, start, end);
+        for id in profile.threads.ids() {
+            let lane = &mut lanes[id];
+            lane.break_at_spans();
+            lane.label = profile.thread_label(id);
+            let mut times = [0u64; 2];
+            for stretch in &lane.stretches {
+                let waits =
+                    selection.category(tree.nodes[stretch.node].function) == Category::Waiting;
+                times[usize::from(waits)] +=
+                    stretch.end.min(end).saturating_sub(stretch.start.max(start));
+            }
+            let parts = times.iter().zip(["running", "waiting"]).filter(|(time, _)| **time > 0);
+            let parts: Vec<_> =
+                parts.map(|(&time, state)| format!("{} {state}", duration(time))).collect();
+            (lane.running, lane.note) = (times[0], parts.join(", "));
+        }
+        let mut lanes: Vec<Lane> = lanes
+            .iter_mut()
+            .map(std::mem::take)
+            .filter(|lane| !lane.stretches.is_empty())
+            .collect();
+        lanes.sort_by_key(|lane| std::cmp::Reverse(lane.running));
+        Self { scene, lanes, start, end }
+    }
+
+    /// `toggled` names the lanes that the user has opened or closed.
+    fn berths<'a>(&'a self, toggled: &'a [String]) -> impl Iterator<Item = Berth<'a>> {
+        let (mut next, mut if_all_open) = (0, 0);
+        self.lanes.iter().map(move |lane| {
+            if_all_open += Berth { lane, open: true, heading: 0 }.end();
+            let open = (next == 0 || if_all_open <= OPEN_ROWS) != toggled.contains(&lane.label);
+            let berth = Berth { lane, open, heading: next };
+            next = berth.end();
+            berth
+        })
+    }
+
+    fn position(&self, time: u64) -> f64 {
+        (time.clamp(self.start, self.end) - self.start) as f64 / (self.end - self.start) as f64
+    }
+
+    fn time(&self, position: f64) -> u64 {
+        self.start + (position.clamp(0.0, 1.0) * (self.end - self.start) as f64) as u64
+    }
+}
+
+impl Berth<'_> {
+    fn first_event_row(&self) -> u32 {
+        self.heading + 1
+    }
+
+    /// In a closed lane, the one row of states.
+    fn first_stack_row(&self) -> u32 {
+        self.first_event_row() + self.lane.events.len() as u32
+    }
+
+    fn end(&self) -> u32 {
+        self.first_stack_row() + if self.open { self.lane.depth } else { 1 }
+    }
+}
+
+impl Lane {
+    /// Samples are never quite evenly spaced, so each lasts until the next unless that is far off.
+    fn close_gaps(&mut self, interval: u64) {
+        let mut interval = interval;
+        if interval == 0 && self.stretches.iter().all(|stretch| stretch.start == stretch.end) {
+            let mut gaps: Vec<_> = self
+                .stretches
+                .windows(2)
+                .take(1001)
+                .map(|pair| pair[1].start - pair[0].start)
+                .collect();
+            gaps.sort_unstable();
+            interval = gaps.get(gaps.len() / 2).map_or(1, |&gap| gap.max(1));
+        }
+        for index in 0..self.stretches.len() {
+            let next = self.stretches.get(index + 1).map(|next| next.start);
+            let this = &mut self.stretches[index];
+            if this.end == this.start {
+                this.end = this.end.saturating_add(interval);
+            }
+            if let Some(next) = next.filter(|next| next.saturating_sub(this.end) <= interval) {
+                this.end = next;
+                self.stretches[index + 1].joined = true;
+            }
+        }
+    }
+
+    fn break_at_spans(&mut self) {
+        let spans = self.events.iter().flatten().filter(|event| event.is_span);
+        for edge in spans.flat_map(|span| [span.start, span.end]) {
+            let after = self.stretches.partition_point(|stretch| stretch.start < edge);
+            self.stretches.get_mut(after).into_iter().for_each(|stretch| stretch.joined = false);
+        }
+    }
+}
+
+/// The time that the query asks about.
+fn bounds(scene: &Scene, lanes: &[Lane]) -> (u64, u64) {
+    let (profile, query) = (scene.after.profile(), scene.after.query());
+    let spans = query.spans.as_ref().map(|filter| picked_spans(profile, filter));
+    let (mut start, mut end) = match spans {
+        Some(spans) => (
+            spans.iter().map(|span| span.start).min(),
+            spans.iter().map(|span| span.start.saturating_add(span.duration)).max(),
+        ),
+        None if query.range.is_some() => (None, Some(u64::MAX)),
+        None => (None, lanes.iter().filter_map(|lane| Some(lane.stretches.last()?.end)).max()),
+    };
+    if let Some(range) = query.range {
+        (start, end) = (start.max(Some(range.start)), end.min(Some(range.end)));
+    }
+    let start = start.unwrap_or(0).min(u64::MAX - 1);
+    (start, end.unwrap_or(0).max(start + 1))
+}
+
+fn add_events(scene: &Scene, lanes: &mut Table<ThreadId, Lane>, first: u64, last: u64) {
+    let (selection, profile) = (&scene.after, scene.after.profile());
+    let event = |index, is_span, thread, start: u64, duration| {
+        let end = start.saturating_add(duration);
+        let is_kept =
+            end >= first && start < last && selection.filter().part(thread, start, duration) > 0.0;
+        is_kept.then_some(Event { start, end, is_span, index })
+    };
+    for (index, span) in profile.spans.iter().enumerate() {
+        let Some(span_event) = event(index, true, span.thread, span.start, span.duration) else {
+            continue;
+        };
+        let rows = &mut lanes[span.thread].events;
+        match rows.iter().position(|row| row.last().is_none_or(|last| last.end <= span.start)) {
+            Some(free) => rows[free].push(span_event),
+            None if rows.len() < SPAN_ROWS => rows.push(vec![span_event]),
+            None => {}
+        }
+    }
+    for (index, call) in profile.io_calls.iter().enumerate() {
+        let Some(call_event) = event(index, false, call.thread, call.start, call.duration) else {
+            continue;
+        };
+        let rows = &mut lanes[call.thread].events;
+        match rows.last_mut().filter(|row| !row[0].is_span) {
+            Some(row) => row.push(call_event),
+            None => rows.push(vec![call_event]),
+        }
+    }
+}
+
+fn duration(nanoseconds: u64) -> String {
+    words::amount(nanoseconds as f64, Unit::Nanoseconds)
+}

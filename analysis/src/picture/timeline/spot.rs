@@ -1,0 +1,184 @@
+//! Finds and describes one box of a timeline.
+
+use std::ops::Range;
+
+use super::{Berth, Event, Stretch, Timeline, duration};
+use crate::model::{FunctionId, Id, NodeId, Unit};
+use crate::picture::chart::*;
+use crate::picture::flame::extend_path;
+use crate::query::{SpanFilter, SpanPick};
+use crate::words;
+
+impl Timeline {
+    pub fn spot(&self, aim: &Aim, toggled: &[String]) -> Option<Spot> {
+        match *aim {
+            Aim::At { row, x, pixel } => self.at(row, x, pixel, toggled),
+            Aim::First => self.at(0, 0.0, 0.0, toggled),
+            Aim::Function { ref key, .. } => self.longest_run(self.scene.find(key)?, toggled),
+            Aim::Beside { row, x, direction } => self.beside(row, x, direction, toggled),
+        }
+    }
+
+    fn berth<'a>(&'a self, row: u32, toggled: &'a [String]) -> Option<Berth<'a>> {
+        self.berths(toggled).find(|berth| row < berth.end())
+    }
+
+    fn at(&self, row: u32, x: f64, pixel: f64, toggled: &[String]) -> Option<Spot> {
+        let (berth, time) = (self.berth(row, toggled)?, self.time(x));
+        let (lane, near) = (berth.lane, self.time(x + pixel));
+        if row == berth.heading {
+            let verb = if berth.open { "hide" } else { "show" };
+            let text = format!("{}\n{}. Click to {verb} its stacks.", lane.label, lane.note);
+            return Some(Spot {
+                row,
+                from: 0.0,
+                to: 1.0,
+                text,
+                target: Target::Lane(lane.label.clone()),
+            });
+        }
+        if let Some(events) = lane.events.get((row - berth.first_event_row()) as usize) {
+            let event = events.get(events.partition_point(|event| event.end <= time))?;
+            return (event.start <= near).then(|| self.event_spot(row, event));
+        }
+        let index = lane.stretches.partition_point(|stretch| stretch.end <= time);
+        lane.stretches.get(index).filter(|stretch| stretch.start <= near)?;
+        self.run_spot(berth, row, index)
+    }
+
+    fn beside(&self, row: u32, x: f64, direction: Direction, toggled: &[String]) -> Option<Spot> {
+        let (berth, here) = (self.berth(row, toggled)?, self.at(row, x, 0.0, toggled));
+        let (from, to) = here.map_or((x, x), |here| (here.from, here.to));
+        let rows: Box<dyn Iterator<Item = u32>> = match direction {
+            Direction::Up => Box::new((0..row).rev()),
+            Direction::Down => Box::new(row + 1..=berth.end()),
+            Direction::Left | Direction::Right => {
+                let events =
+                    berth.lane.events.get(row.checked_sub(berth.first_event_row())? as usize);
+                let is_next = |start, end| match direction {
+                    Direction::Right => self.position(start) >= to,
+                    _ => self.position(end) <= from,
+                };
+                let pick =
+                    |mut found: Box<dyn DoubleEndedIterator<Item = usize> + '_>| match direction {
+                        Direction::Right => found.next(),
+                        _ => found.next_back(),
+                    };
+                if let Some(events) = events {
+                    let found =
+                        (0..events.len()).filter(|&at| is_next(events[at].start, events[at].end));
+                    return Some(self.event_spot(row, &events[pick(Box::new(found))?]));
+                }
+                let (stretches, tree) = (&berth.lane.stretches, self.scene.after.tree());
+                let reaches = |stretch: &Stretch| {
+                    tree.nodes[stretch.node].depth >= row - berth.first_stack_row()
+                };
+                let found = (0..stretches.len()).filter(|&at| {
+                    is_next(stretches[at].start, stretches[at].end) && reaches(&stretches[at])
+                });
+                return self.run_spot(berth, row, pick(Box::new(found))?);
+            }
+        };
+        // The first box that overlaps this one, in the nearest row that has any.
+        rows.into_iter().find_map(|row| {
+            self.at(row, x, 0.0, toggled).or_else(|| self.at(row, from, to - from, toggled))
+        })
+    }
+
+    fn longest_run(&self, function: FunctionId, toggled: &[String]) -> Option<Spot> {
+        let tree = self.scene.after.tree();
+        let places = tree.nodes.ids().filter(|&node| tree.nodes[node].function == function);
+        let node = places.max_by(|&one, &other| tree.total[one].total_cmp(&tree.total[other]))?;
+        self.berths(toggled).filter(|berth| berth.open).find_map(|berth| {
+            let stretches = &berth.lane.stretches;
+            let (mut index, mut best) = (0, None::<(u64, usize)>);
+            while let Some(skipped) =
+                stretches[index..].iter().position(|stretch| self.is_under(stretch, node))
+            {
+                let run = self.run(stretches, index + skipped, node);
+                best = best.max(Some((
+                    stretches[run.end - 1].end - stretches[run.start].start,
+                    run.start,
+                )));
+                index = run.end;
+            }
+            self.run_spot(berth, berth.first_stack_row() + tree.nodes[node].depth, best?.1)
+        })
+    }
+
+    fn is_under(&self, stretch: &Stretch, node: NodeId) -> bool {
+        (node.index()..self.scene.after.tree().nodes[node].end as usize)
+            .contains(&stretch.node.index())
+    }
+
+    /// The samples around `index` that have `node` without a break.
+    fn run(&self, stretches: &[Stretch], index: usize, node: NodeId) -> Range<usize> {
+        let goes_on = |at: usize| {
+            stretches[at].joined
+                && self.is_under(&stretches[at], node)
+                && self.is_under(&stretches[at - 1], node)
+        };
+        let start = (1..=index).rev().find(|&at| !goes_on(at)).unwrap_or(0);
+        start..(index + 1..stretches.len()).find(|&at| !goes_on(at)).unwrap_or(stretches.len())
+    }
+
+    fn run_spot(&self, berth: Berth, row: u32, index: usize) -> Option<Spot> {
+        let (scene, stretches) = (&self.scene, &berth.lane.stretches);
+        let (tree, leaf) = (scene.after.tree(), stretches[index].node);
+        let is_in_row =
+            |&node: &NodeId| !berth.open || tree.nodes[node].depth == row - berth.first_stack_row();
+        let node = tree.ancestry(leaf).find(is_in_row)?;
+        let run = self.run(stretches, index, node);
+        let (start, end) =
+            (stretches[run.start].start.max(self.start), stretches[run.end - 1].end.min(self.end));
+        let frames: Vec<_> = tree.ancestry(node).map(|frame| tree.nodes[frame].function).collect();
+        let path =
+            frames.iter().rev().fold(0, |path, &function| extend_path(path, scene.name(function)));
+        let nature = match scene.after.samples() {
+            Some(_) => {
+                " A box is consecutive samples with this function on the stack, not one call."
+            }
+            None => " Calls that follow each other without a gap are one box.",
+        };
+        let text = format!(
+            "{}\n{} without a break, from {}.{nature}\n{}",
+            words::short_name(scene.name(frames[0]), 300),
+            duration(end.saturating_sub(start)),
+            duration(start - self.start),
+            scene.origin(frames[0]),
+        );
+        let target = Target::Function { key: scene.key(frames[0]), path: Some(path) };
+        Some(Spot {
+            row,
+            from: self.position(start),
+            to: self.position(end),
+            text: text.trim_end().into(),
+            target,
+        })
+    }
+
+    fn event_spot(&self, row: u32, event: &Event) -> Spot {
+        let (profile, name) = (self.scene.after.profile(), self.event_name(event));
+        let took = duration(event.end - event.start);
+        let (text, target) = if event.is_span {
+            let earlier = profile.spans[..=event.index].iter();
+            let number =
+                earlier.filter(|span| span.name == profile.spans[event.index].name).count();
+            let text = format!(
+                "{name} #{number}\nThis span took {took}, timed exactly. Click to show only it."
+            );
+            (text, Target::Span(SpanFilter { name, pick: SpanPick::Number(number as u32) }))
+        } else {
+            let call = &profile.io_calls[event.index];
+            let outcome = match call.bytes {
+                _ if call.result < 0 => {
+                    format!(" and failed with error {}", call.result.unsigned_abs())
+                }
+                0 => String::new(),
+                bytes => format!(" and moved {}", words::amount(bytes as f64, Unit::Bytes)),
+            };
+            (format!("{name}\nThis system call took {took}{outcome}."), Target::Nothing)
+        };
+        Spot { row, from: self.position(event.start), to: self.position(event.end), text, target }
+    }
+}
