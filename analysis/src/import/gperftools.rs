@@ -200,12 +200,35 @@ impl<'a, 'options> Names<'a, 'options> {
         let mapping = self.mapping(address);
         let offset = mapping.map(|mapping| (address - mapping.start).wrapping_add(mapping.offset));
         let path = mapping.map_or("", |mapping| &mapping.path).to_owned();
+        let extent = mapping
+            .filter(|mapping| mapping.offset != 0)
+            .map(|mapping| (mapping.offset, mapping.end - mapping.start));
         let library = builder.library(if path.is_empty() { "[unknown]" } else { &path }, &[]);
         // Without mappings, as from Go or in a cut file, addresses are the executable's own.
         let is_program = path == self.program;
         let file = self.binaries.entry(library).or_insert_with(|| {
             let is_file = is_program || !path.is_empty() && !path.starts_with('[');
-            is_file.then(|| elf::load(self.options, builder, (&path, &[]), is_program)).flatten()
+            let file = is_file
+                .then(|| elf::load(self.options, builder, (&path, &[]), is_program))
+                .flatten();
+            let fits = |(binary, _): &(Binary, _)| {
+                extent.is_none_or(|(offset, length)| binary.could_map(offset, length))
+            };
+            if is_program && file.is_none() || file.as_ref().is_some_and(|file| !fits(file)) {
+                let (name, fault) = (
+                    if path.is_empty() { "The program" } else { base_name(&path) },
+                    if file.is_none() {
+                        "was not found"
+                    } else {
+                        "is another build than the one profiled"
+                    },
+                );
+                builder.warn(
+                    format!("{name} {fault}, so its functions have no names."),
+                    "Give the file that was profiled with `--binary PATH`, or drop it on the page.",
+                );
+            }
+            file.filter(fits)
         });
         let named = file.as_ref().and_then(|(binary, _)| {
             let address =

@@ -2,6 +2,7 @@
 
 mod align;
 mod assembly;
+mod baseline;
 mod highlight;
 mod source;
 mod spots;
@@ -9,12 +10,16 @@ mod spots;
 mod tests;
 mod text;
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::{FunctionId, Metric};
 use crate::query::{FunctionKey, Query};
 use crate::select::{Category, Selection};
+use crate::view::diff::{Change, Comparison};
 pub use assembly::{Arrow, Assembly, Instruction};
+use baseline::Baseline;
 pub use highlight::Style;
 pub(crate) use spots::Walk;
 use spots::{Scope, Spots};
@@ -28,8 +33,6 @@ pub struct Options {
     pub assembly: bool,
     /// Lines to show although they are cold: a path, the first line and the last.
     pub unfolded: Vec<(String, u32, u32)>,
-    /// Paths and texts, used in place of the profile's own.
-    pub texts: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,8 +43,7 @@ pub struct Listing {
     pub total: f64,
     /// The query's metric, then each other one that has a cost here.
     pub columns: Vec<Column>,
-    /// What one sample stands for in the query's metric. `None` where costs were counted.
-    pub sample_cost: Option<f64>,
+
     /// The function's own file, then those that were inlined into it, the costliest first.
     pub files: Vec<File>,
     /// What has no line.
@@ -50,8 +52,8 @@ pub struct Listing {
     pub assembly: Option<Assembly>,
     /// The profile has calls and no stacks, so the query's transforms were left out.
     pub untransformed: bool,
-    /// The function's self and total in the baseline, if one was given.
-    pub before: Option<(f64, f64)>,
+    /// In a comparison, the change in the function's total.
+    pub change: Option<Change>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,15 +104,13 @@ pub struct Line {
 }
 
 /// The same line in the baseline, found by its text where the file was edited.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Before {
     /// 0 for a line that is new.
     pub number: u32,
-    pub own: f64,
-    pub total: f64,
-    /// The change in total is no more than sampling alone could make.
-    pub within_noise: bool,
+    pub own: Change,
+    pub total: Change,
 }
 
 /// What a line or an instruction cost.
@@ -153,29 +153,43 @@ pub struct Jump {
 
 impl Listing {
     pub fn new(selection: &Selection, function: FunctionId, options: &Options) -> Self {
-        Self::compared(selection, None, function, options)
+        let plain = untransformed(selection);
+        Self {
+            untransformed: plain.is_some(),
+            ..Self::build(plain.as_ref().unwrap_or(selection), None, function, options)
+        }
     }
 
-    /// With each line's cost in `baseline` beside its own.
-    pub fn compared(
+    /// Lists one of After's functions, with each line's cost in Before beside its own.
+    pub fn compared(comparison: &Comparison, function: FunctionId, options: &Options) -> Self {
+        let (before, after) = (untransformed(comparison.before), untransformed(comparison.after));
+        let comparison = Comparison {
+            before: before.as_ref().unwrap_or(comparison.before),
+            after: after.as_ref().unwrap_or(comparison.after),
+            scale: comparison.scale,
+            matches: comparison.matches.clone(),
+        };
+        let baseline = Baseline::new(&comparison, function, options);
+        Self {
+            untransformed: after.is_some(),
+            ..Self::build(comparison.after, Some(baseline), function, options)
+        }
+    }
+
+    fn build(
         selection: &Selection,
-        baseline: Option<&Selection>,
+        before: Option<Baseline>,
         function: FunctionId,
         options: &Options,
     ) -> Self {
-        let (plain, plain_baseline) = (untransformed(selection), baseline.and_then(untransformed));
-        let (selection, baseline) =
-            (plain.as_ref().unwrap_or(selection), plain_baseline.as_ref().or(baseline));
-        let scope = Scope::new(selection, function, options.whole_file);
-        let mut spots = Spots::by_line(selection, scope);
-        let before =
-            baseline.map(|baseline| source::Baseline::new(baseline, selection, function, options));
+        let mut spots =
+            Spots::by_line(selection, Scope::new(selection, function, options.whole_file));
         let costs = &selection.functions()[function];
         Self {
             function: FunctionKey::of(selection.profile(), function),
             own: costs.own,
             total: costs.total,
-            sample_cost: sample_cost(selection),
+
             unplaced: spots.take(&(None, 0)),
             assembly: options
                 .assembly
@@ -183,8 +197,8 @@ impl Listing {
                 .flatten(),
             columns: spots.columns(),
             files: source::list(spots, function, before.as_ref(), options),
-            untransformed: plain.is_some(),
-            before: before.map(|before| before.function_costs),
+            untransformed: false,
+            change: before.map(|before| before.function_total),
         }
     }
 
@@ -236,11 +250,18 @@ pub fn first_function(selection: &Selection) -> Option<FunctionId> {
     shown.max_by(|&a, &b| rank(a).cmp(&rank(b)).then(costs[a].own.total_cmp(&costs[b].own)))
 }
 
-fn untransformed(selection: &Selection) -> Option<Selection> {
-    let query = Query { transforms: Vec::new(), ..selection.query().clone() };
-    selection.is_estimate().then(|| selection.requery(&query).ok()).flatten()
+/// The index of the path that ends most like `wanted`, among those with its file name.
+pub fn closest_path<'a>(wanted: &str, paths: impl Iterator<Item = &'a str>) -> Option<usize> {
+    let parts = |path: &'a str| path.rsplit(['/', '\\']);
+    let alike =
+        |path| parts(path).zip(wanted.rsplit(['/', '\\'])).take_while(|(a, b)| a == b).count();
+    let ranked = paths.enumerate().map(|(index, path)| (alike(path), Reverse(path.len()), index));
+    ranked.filter(|&(alike, ..)| alike > 0).max().map(|(.., index)| index)
 }
 
-fn sample_cost(selection: &Selection) -> Option<f64> {
-    selection.samples().map(|samples| selection.total() / samples.max(1.0))
+/// What a listing takes its figures from, if that is not `selection`: transforms on a profile of
+/// calls give estimates for whole functions, and none for lines.
+pub fn untransformed(selection: &Selection) -> Option<Selection> {
+    let query = Query { transforms: Vec::new(), ..selection.query().clone() };
+    selection.is_estimate().then(|| selection.requery(&query).ok()).flatten()
 }

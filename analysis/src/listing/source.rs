@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::align::align;
+use super::baseline::{Baseline, Earlier};
 use super::highlight::{Highlighter, Style};
-use super::spots::{LineKey, Scope, Spot, Spots};
-use super::{Before, Cost, File, Line, Options, Row, Text, sample_cost};
-use crate::model::{FileId, FunctionId, Profile, base_name};
-use crate::query::FunctionKey;
-use crate::select::Selection;
+use super::spots::{LineKey, Spot, Spots};
+use super::{Cost, File, Line, Options, Row, Text};
+use crate::model::{FileId, FunctionId};
 
 /// Lines shown on each side of one that has a cost.
 const CONTEXT: u32 = 3;
@@ -16,53 +14,6 @@ const CONTEXT: u32 = 3;
 const SHORTEST_FOLD: u32 = 6;
 /// Past this many in a file, the cheapest lines are folded too.
 const MOST_COSTED_LINES: usize = 1500;
-
-/// The same function in the profile that is compared against.
-pub(super) struct Baseline<'a> {
-    selection: &'a Selection,
-    spots: BTreeMap<LineKey, Spot>,
-    pub function_costs: (f64, f64),
-}
-
-impl<'a> Baseline<'a> {
-    pub fn new(
-        selection: &'a Selection,
-        after: &Selection,
-        function: FunctionId,
-        options: &Options,
-    ) -> Self {
-        let profile = selection.profile();
-        // An edit moves a function's line, and a build in another folder its path.
-        let key = FunctionKey { line: None, ..FunctionKey::of(after.profile(), function) };
-        let anywhere = FunctionKey { file: None, ..key.clone() };
-        let by_name = FunctionKey::named(&*key.name);
-        let function = [&key, &anywhere, &by_name].into_iter().find_map(|key| key.find(profile));
-        let whole_file =
-            key.file.filter(|_| options.whole_file).and_then(|path| same_file(profile, &path));
-        let scope = whole_file.map(Scope::File).or(function.map(Scope::Function));
-        let costs = function.map(|function| selection.functions()[function]).unwrap_or_default();
-        Self {
-            selection,
-            spots: scope.map(|scope| Spots::by_line(selection, scope).found).unwrap_or_default(),
-            function_costs: (costs.own, costs.total),
-        }
-    }
-}
-
-/// The file whose path ends most like `path`.
-fn same_file(profile: &Profile, path: &str) -> Option<FileId> {
-    let alike = |file| {
-        profile
-            .file_path(file)
-            .rsplit('/')
-            .zip(path.rsplit('/'))
-            .take_while(|(a, b)| a == b)
-            .count()
-    };
-    let named =
-        profile.files.ids().filter(|&file| base_name(profile.file_path(file)) == base_name(path));
-    named.max_by_key(|&file| (profile.file_path(file) == path, alike(file)))
-}
 
 pub(super) fn list(
     mut spots: Spots<LineKey>,
@@ -95,17 +46,6 @@ struct Sheet<'a, 'spots> {
     options: &'a Options,
 }
 
-/// The file as the baseline has it.
-struct Earlier<'a> {
-    baseline: &'a Baseline<'a>,
-    file: Option<FileId>,
-    text: Vec<&'a str>,
-    /// Each line's number in the baseline, or 0. `None` if the numbers are the same.
-    numbers: Option<Vec<u32>>,
-    /// The baseline's costed lines that are gone, by the line that they came after.
-    removed: BTreeMap<u32, Vec<u32>>,
-}
-
 impl<'a, 'spots> Sheet<'a, 'spots> {
     fn new(
         spots: &'a mut Spots<'spots, LineKey>,
@@ -115,18 +55,10 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
     ) -> Self {
         let profile = spots.selection.profile();
         let (path, source) = (profile.file_path(file), &profile.files[file]);
-        let given = options.texts.iter().find(|(given, _)| given == path).map(|(_, text)| text);
-        let text = given.or(source.text.as_ref()).map(|text| lines_of(text));
+
+        let text = source.text.as_deref().map(lines_of);
         let earlier = baseline.map(|baseline| Earlier::new(baseline, path, text.as_deref()));
-        Self {
-            spots,
-            file,
-            path,
-            text,
-            changed: source.changed && given.is_none(),
-            earlier,
-            options,
-        }
+        Self { spots, file, path, text, changed: source.changed, earlier, options }
     }
 
     fn list(mut self, heading: u32) -> File {
@@ -149,10 +81,8 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
                 *style != Style::Comment && !piece.trim().is_empty()
             };
             self.changed |= number > 1 && cost.own() > 0.0 && !code.iter().any(is_code);
-            let before = self
-                .earlier
-                .as_ref()
-                .map(|earlier| earlier.before(earlier.number(number), &cost, self.spots.selection));
+            let before =
+                self.earlier.as_ref().map(|earlier| earlier.before(earlier.number(number), &cost));
             rows.push(Row::Line(Line { number, code, cost, before }));
             rows.extend(self.removed_after(number));
             next = number.saturating_add(1);
@@ -214,7 +144,7 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
         let Some(earlier) = &self.earlier else { return Vec::new() };
         let removed = earlier.removed.get(&number).into_iter().flatten().map(|&old| {
             let text = earlier.text.get(old as usize - 1).unwrap_or(&"");
-            let before = earlier.before(old, &Cost::default(), self.spots.selection);
+            let before = earlier.before(old, &Cost::default());
             let code = Highlighter::new(self.path).line(text);
             Row::Line(Line { number: 0, code, cost: Cost::default(), before: Some(before) })
         });
@@ -222,65 +152,6 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
     }
 }
 
-impl<'a> Earlier<'a> {
-    fn new(baseline: &'a Baseline, path: &str, now: Option<&[&str]>) -> Self {
-        let profile = baseline.selection.profile();
-        let file = same_file(profile, path);
-        // Text that was read after an edit is not what the baseline's lines count in.
-        let source = file.map(|file| &profile.files[file]).filter(|source| !source.changed);
-        let text =
-            source.and_then(|source| source.text.as_deref()).map(lines_of).unwrap_or_default();
-        let numbers =
-            now.filter(|now| !text.is_empty() && **now != text).map(|now| align(&text, now));
-        let mut earlier = Self { baseline, file, text, numbers, removed: BTreeMap::new() };
-        let kept = earlier.kept();
-        for (old, _) in
-            earlier.spots().filter(|(old, _)| earlier.numbers.is_some() && !kept.contains_key(old))
-        {
-            let after = kept.range(..old).next_back().map_or(0, |(_, &new)| new);
-            earlier.removed.entry(after).or_default().push(old);
-        }
-        earlier
-    }
-
-    fn spots(&self) -> impl Iterator<Item = (u32, &'a Spot)> + use<'a> {
-        let lines = self.baseline.spots.range((self.file, 1)..=(self.file, u32::MAX));
-        lines.map(|(&(_, line), spot)| (line, spot))
-    }
-
-    /// Today's number for each of the baseline's lines that an edited file still has.
-    fn kept(&self) -> BTreeMap<u32, u32> {
-        let pairs = self.numbers.iter().flatten().copied().zip(1..);
-        pairs.filter(|&(old, _)| old != 0).collect()
-    }
-
-    /// The baseline's totals, by today's line at or above each.
-    fn costed(&self) -> Vec<(u32, f64)> {
-        let kept = self.kept();
-        let today = |old| match self.numbers {
-            Some(_) => kept.range(..=old).next_back().map_or(1, |(_, &new)| new),
-            None => old,
-        };
-        self.spots().map(|(old, spot)| (today(old), spot.total)).collect()
-    }
-
-    fn number(&self, today: u32) -> u32 {
-        self.numbers
-            .as_ref()
-            .map_or(today, |numbers| numbers.get(today as usize - 1).copied().unwrap_or(0))
-    }
-
-    fn before(&self, number: u32, now: &Cost, selection: &Selection) -> Before {
-        let spot = self.baseline.spots.get(&(self.file, number)).filter(|_| number != 0);
-        let (own, total) = spot.map_or((0.0, 0.0), |spot| (spot.own[0], spot.total));
-        // A count of samples varies by its square root. Two such errors cover 95% of chance.
-        let variance = |cost: f64, selection| cost.abs() * sample_cost(selection).unwrap_or(0.0);
-        let noise = 2.0
-            * (variance(total, self.baseline.selection) + variance(now.total, selection)).sqrt();
-        Before { number, own, total, within_noise: (now.total - total).abs() <= noise }
-    }
-}
-
-fn lines_of(text: &str) -> Vec<&str> {
+pub(super) fn lines_of(text: &str) -> Vec<&str> {
     text.trim_start_matches('\u{feff}').lines().collect()
 }

@@ -29,16 +29,22 @@ impl Display for Jump {
             Some(path) => write!(out, "jumps to {}:{}", plain(base_name(path)), self.line)?,
             None => write!(out, "jumps to line {}", self.line)?,
         }
+        write!(out, ": {}", self.frequency())
+    }
+}
+
+impl Jump {
+    /// `1,024 of 524,288 times (0.2%)`
+    pub fn frequency(&self) -> String {
         let taken = self.taken as f64;
         match self.executed.map(|executed| taken.max(executed as f64)) {
-            Some(executed) => write!(
-                out,
-                ": {} of {} ({})",
+            Some(executed) => format!(
+                "{} of {} ({})",
                 count(taken),
                 counted(executed, "time"),
                 share(taken, executed)
             ),
-            None => write!(out, ": {}", counted(taken, "time")),
+            None => counted(taken, "time"),
         }
     }
 }
@@ -138,7 +144,7 @@ impl Listing {
         writeln!(out, "\n{title}")?;
         let others = self.columns[1..].iter().map(|column| plain(&column.metric.name).into_owned());
         let cells = others
-            .chain(self.before.map(|_| "Before".into()))
+            .chain(self.change.map(|_| "Before".into()))
             .chain(["Self".into(), "Total".into()]);
         write_cells(out, cells, "", "")
     }
@@ -160,7 +166,7 @@ impl Listing {
         };
         let others = (1..self.columns.len())
             .map(|column| cell(cost.own.get(column).copied().unwrap_or(0.0), column));
-        let before = self.before.map(|_| cell(before.map_or(0.0, |before| before.total), 0));
+        let before = self.change.map(|_| cell(before.map_or(0.0, |before| before.total.before), 0));
         let mut cells: Vec<_> = others.chain(before).chain([cell(cost.own(), 0)]).collect();
         cells.push(format!(
             "{}{}",

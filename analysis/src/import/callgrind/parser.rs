@@ -79,14 +79,16 @@ impl Parser {
         }
     }
 
-    /// Reads a last line that has no line end, unless it looks cut. Returns whether it was read.
+    /// Reads a last line that has no line end, unless that could mislead. Returns whether it was read.
     pub fn read_unended(&mut self, line: &[u8]) -> bool {
         let is_last = |key: &str| line.starts_with(key.as_bytes());
         if self.header.last_key().is_some_and(is_last) {
             self.complete = true;
             return true;
         }
-        (self.complete || self.header.last_key().is_none()) && self.read(line).is_ok()
+        // Half a name would be another name. Half a cost is still part of that cost.
+        let may_be_cut = !self.complete && self.header.last_key().is_some();
+        !(may_be_cut && line.contains(&b'=')) && self.read(line).is_ok()
     }
 
     pub fn expects_more(&self) -> bool {

@@ -111,7 +111,20 @@ impl Binary {
         })
     }
 
-    pub fn offset_of_address(&self, address: u64) -> Option<u64> {
+    /// Whether the loader could have mapped `length` bytes of code from `offset` in this file.
+    pub fn could_map(&self, offset: u64, length: u64) -> bool {
+        const LARGEST_PAGE: u64 = 64 << 10;
+        self.segments.iter().any(|segment| {
+            let (start, end) = (segment.offset, segment.offset.saturating_add(segment.size));
+            let is_in_pages = |page: u64| {
+                offset >= start - start % page
+                    && offset.saturating_add(length).saturating_sub(page) < end
+            };
+            is_in_pages(4096) || !self.is_x86_64 && is_in_pages(LARGEST_PAGE)
+        })
+    }
+
+    fn offset_of_address(&self, address: u64) -> Option<u64> {
         self.segments.iter().find_map(|segment| {
             let inside = address.checked_sub(segment.address).filter(|&at| at < segment.size)?;
             segment.offset.checked_add(inside)

@@ -75,10 +75,15 @@ pub(crate) fn demangle(name: &str) -> Cow<'_, str> {
         return format!("{rust:#}").into();
     }
     // Without this test a C function called `f` would be read as the type `float`.
-    let cpp = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    name.starts_with("_Z").then(|| demangle_cpp(name)).flatten().map_or(name.into(), Cow::Owned)
+}
+
+fn demangle_cpp(name: &str) -> Option<String> {
+    let (symbol, unread) = cpp_demangle::Symbol::with_tail(name.as_bytes()).ok()?;
     let options = cpp_demangle::DemangleOptions::new().hide_expression_literal_types();
-    let plain = cpp.and_then(|symbol| symbol.demangle_with_options(&options).ok());
-    plain.map_or(name.into(), Cow::Owned)
+    // The library stops at GCC's form of `enable_if<A<T>::value>`, which comes after the name.
+    let options = if unread.is_empty() { options } else { options.no_params().no_return_type() };
+    symbol.demangle_with_options(&options).ok()
 }
 
 #[cfg(test)]
@@ -97,6 +102,8 @@ mod tests {
     #[test]
     fn only_mangled_names_change() {
         assert_eq!(demangle("f"), "f");
+        let swap = "_ZSt4swapIiENSt9enable_ifIXsrSt6__and_IJiEE5valueEvE4typeERT_S5_";
+        assert_eq!(demangle(swap), "std::swap<int>");
         assert_eq!(demangle("_ZN5SwarmIdLi3EEclEi"), "Swarm<double, 3>::operator()(int)");
         assert_eq!(demangle("_ZN4shop4load17h0123456789abcdefE"), "shop::load");
     }
