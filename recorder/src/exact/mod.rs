@@ -1,1 +1,127 @@
+//! `record --mode exact`: runs the program under Valgrind's Callgrind, and adds up its dumps.
 
+mod dumps;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+use stackglass_analysis::import::elf;
+use stackglass_analysis::model::{Mode, Profile, Warning, base_name};
+
+use crate::sources::{self, Allowed};
+use dumps::Dumps;
+
+/// A new process inherits its parent's counts, and `exec` discards them. A dump just before each
+/// keeps every instruction, once.
+const DUMP_BEFORE: [&str; 5] = ["fork", "_Fork", "vfork", "posix_spawn*", "execve"];
+
+#[derive(clap::Args, Default)]
+#[group(id = "exact")]
+#[command(next_help_heading = "Exact mode")]
+pub struct Args {
+    /// Also simulate the caches, and count reads, writes and misses
+    #[arg(long)]
+    cache_sim: bool,
+    /// Also simulate the branch predictor, and count branches and mispredictions
+    #[arg(long)]
+    branch_sim: bool,
+}
+
+impl Args {
+    /// Whether any flag was given, which only exact mode can honour.
+    pub fn is_used(&self) -> bool {
+        self.cache_sim || self.branch_sim
+    }
+}
+
+/// Returns the profile, with sources and code, and the program's exit status.
+pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, u8)> {
+    let mut dumps = Dumps::new()?;
+    let mut child = match valgrind(command, args, dumps.folder()).spawn() {
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!(
+            "exact mode needs Valgrind: install it with `sudo apt install valgrind` or \
+             `sudo dnf install valgrind`, or leave out `--mode exact` to take samples"
+        ),
+        started => started.context("cannot start valgrind")?,
+    };
+    let status = wait(&mut child, &mut dumps)?;
+    let mut profile = dumps.add_up(child.id())?;
+    describe(&mut profile, command);
+    let programs = profile.libraries.ids().map(|library| profile.library_path(library));
+    let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();
+    for library in profile.libraries.ids() {
+        let attached = fs::read(profile.library_path(library))
+            .map(|bytes| elf::attach_code(&mut profile, library, &bytes));
+        if !matches!(attached, Ok(Ok(()))) {
+            let text = format!(
+                "{} could no longer be read, so it has no assembly.",
+                profile.library_path(library)
+            );
+            profile.meta.warnings.push(Warning { text, remedy: String::new() });
+        }
+    }
+    sources::attach(&mut profile, &Allowed::Anywhere, built);
+    Ok((profile, status))
+}
+
+fn valgrind(command: &[OsString], args: &Args, folder: &Path) -> Command {
+    let yes_if = |wanted| if wanted { "yes" } else { "no" };
+    let folder = folder.to_string_lossy().replace('%', "%%");
+    let mut valgrind = Command::new("valgrind");
+    valgrind
+        .args(["--tool=callgrind", "--command-line-only=yes", "--quiet", "--vgdb=no"])
+        .args(["--trace-children=yes", "--separate-threads=yes"])
+        .args(["--dump-instr=yes", "--collect-jumps=yes"])
+        .args(DUMP_BEFORE.map(|function| format!("--dump-before={function}")))
+        .arg(format!("--cache-sim={}", yes_if(args.cache_sim)))
+        .arg(format!("--branch-sim={}", yes_if(args.branch_sim)))
+        .arg(format!("--log-file={folder}/{}%p", dumps::LOG))
+        .arg(format!("--callgrind-out-file={folder}/{}%p", dumps::FRESH))
+        .arg("--")
+        .args(command);
+    valgrind
+}
+
+/// Passes on the signals that are sent to us. Those from the terminal reach the program anyway.
+fn wait(child: &mut Child, dumps: &mut Dumps) -> Result<u8> {
+    let passed_on =
+        SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP]);
+    passed_on.thread_block()?;
+    let signals = SignalFd::with_flags(&passed_on, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+    anstream::eprintln!(
+        "stackglass: counting every instruction, so the program runs 10 to 100 times slower"
+    );
+    loop {
+        let ended = child.try_wait()?;
+        while let Some(signal) = signals.read_signal()? {
+            if ended.is_none() && signal.ssi_code != libc::SI_KERNEL {
+                kill(Pid::from_raw(child.id() as i32), Signal::try_from(signal.ssi_signo as i32)?)?;
+            }
+        }
+        if let Some(status) = ended {
+            passed_on.thread_unblock()?;
+            return Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8);
+        }
+        dumps.set_aside();
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn describe(profile: &mut Profile, command: &[OsString]) {
+    let meta = &mut profile.meta;
+    meta.command = command.iter().map(|word| word.to_string_lossy().into()).collect();
+    meta.title = meta.command.first().map_or("", |program| base_name(program)).into();
+    meta.mode = Some(Mode::Exact);
+    meta.project = env::current_dir().unwrap_or_default().to_string_lossy().into();
+    // We left Callgrind to separate the levels of a recursion, whether or not there was one.
+    profile.edges.iter_mut().for_each(|edges| edges.marks_recursion = true);
+}
