@@ -1,0 +1,126 @@
+//! One row of a pane.
+
+use stackglass_analysis::listing::{Style, Text};
+use yew::prelude::*;
+
+use super::pane::Props;
+use super::sheet::{Cell, Entry, Kind, Table};
+use crate::ui::{self, Icon};
+
+pub(super) fn heads(table: &Table, title: &str) -> Html {
+    html! {
+        <div class="row head" role="row">
+            <span class="gutter" role="presentation">
+                for head in &table.heads {
+                    <span class={classes!("cost", &head.class)} role="columnheader" tabindex="0" data-explain={head.explanation.clone()}>
+                        <span class="clipped">{ &head.amount }</span>
+                    </span>
+                }
+                <span class="label" role="columnheader"><span class="unseen">{ "Place" }</span></span>
+            </span>
+            <span class="text" role="columnheader">{ title }</span>
+        </div>
+    }
+}
+
+pub(super) fn row(props: &Props, row: usize, arrows: Html) -> Html {
+    let (table, entry) = (&props.table, &props.table.rows[row]);
+    let is_chosen = props.cursor == Some(row);
+    let is_linked = matches!(entry.kind, Kind::Instruction | Kind::Origin)
+        && props.line.as_ref().is_some_and(|line| table.is_at(entry, line));
+    let text = || entry.code.iter().map(|(_, piece)| piece.to_lowercase()).collect::<String>();
+    let matches = !props.search.is_empty() && text().contains(&props.search);
+    let flags = [
+        (is_chosen, "chosen"),
+        (is_linked, "linked"),
+        (matches, "match"),
+        (entry.heat < 0.0, "cooler"),
+    ];
+    let class = classes!(
+        "row",
+        kind_class(&entry.kind),
+        flags.map(|(set, class)| set.then_some(class)).to_vec()
+    );
+    let blank = Cell::default();
+    let cells = table
+        .heads
+        .iter()
+        .enumerate()
+        .map(|(column, head)| cell(entry.cells.get(column).unwrap_or(&blank), head, is_chosen));
+    html! {
+        <div key={row} {class} role="row" aria-rowindex={(row + 2).to_string()} aria-current={is_chosen.then_some("true")}
+            ~style={format!("--heat:{:.3};--indent:{}ch", entry.heat.abs(), entry.indent)} onclick={props.choose.reform(move |_| row)}>
+            if !matches!(entry.kind, Kind::Heading(_)) {
+                <span class="gutter" role="presentation">
+                    { for cells }
+                    <span class="label" role="cell">{ &entry.label }</span>
+                    { arrows }
+                </span>
+            }
+            <span class="text" role="cell">{ content(entry) }</span>
+        </div>
+    }
+}
+
+fn kind_class(kind: &Kind) -> &'static str {
+    match kind {
+        Kind::Heading(_) => "file",
+        Kind::Line => "line",
+        Kind::Removed => "removed",
+        Kind::Call(_) => "call",
+        Kind::Jump => "jump",
+        Kind::Fold { .. } => "fold",
+        Kind::Origin => "origin",
+        Kind::Instruction => "instruction",
+    }
+}
+
+fn cell(cell: &Cell, head: &Cell, is_chosen: bool) -> Html {
+    let is_blank = cell.amount.is_empty();
+    html! {
+        <span class={classes!("cost", &head.class, &cell.class)} role="cell" ~style={format!("--fill:{:.1}%", cell.bar * 100.0)}
+            data-explain={(!is_blank).then(|| cell.explanation.clone())} tabindex={(is_chosen && !is_blank).then_some("0")}>
+            <span class="amount">{ &cell.amount }</span>
+            if head.class == "main" { <span class="share">{ &cell.share }</span> }
+        </span>
+    }
+}
+
+/// A button here needs no handler: its click reaches the row.
+fn content(entry: &Entry) -> Html {
+    let code = entry.code.iter().map(|(style, piece)| match style_class(*style) {
+        Some(class) => html! { <span {class}>{ piece }</span> },
+        None => html! { { piece } },
+    });
+    let remark =
+        html! { if !entry.remark.is_empty() { <span class="remark">{ &entry.remark }</span> } };
+    match &entry.kind {
+        Kind::Heading(text) => html! {
+            <>
+                <b>{ for code }</b>{ remark }
+                if *text == Some(Text::Changed) { <span class="badge">{ "changed since it was profiled" }</span> }
+                if *text == Some(Text::Missing) { <span class="badge">{ "source not found" }</span> }
+            </>
+        },
+        Kind::Call(callee) => {
+            let callee = callee.clone();
+            let oncontextmenu = move |event| ui::function_menu(&event, callee.clone(), Vec::new());
+            html! { <><button class="link" {oncontextmenu}>{ Icon::Right.html() }{ for code }</button>{ remark }</> }
+        }
+        Kind::Fold { .. } => {
+            html! { <button class="link">{ Icon::Plus.html() }{ &entry.remark }</button> }
+        }
+        _ => html! { <>{ for code }{ remark }</> },
+    }
+}
+
+fn style_class(style: Style) -> Option<&'static str> {
+    match style {
+        Style::Comment => Some("comment"),
+        Style::String => Some("string"),
+        Style::Number => Some("number"),
+        Style::Keyword => Some("keyword"),
+        Style::Function => Some("name"),
+        _ => None,
+    }
+}

@@ -1,0 +1,265 @@
+//! A listing as rows that are ready to draw, and the questions that the worker answers with it.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::listing::{self, Arrow, Listing, Options, Style, Text};
+use stackglass_analysis::query::FunctionKey;
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::diff::Comparison;
+use stackglass_analysis::view::explain;
+use stackglass_analysis::words::metric_label;
+
+use super::Position;
+use super::tabulate::Tabulator;
+use crate::protocol::Question;
+use crate::worker::Session;
+
+/// Of Callgrind's dozen events, those that most often explain a slow line.
+const TELLING_EVENTS: [&str; 3] = ["D1mr", "DLmr", "Bcm"];
+const FUNCTIONS_OFFERED: usize = 20;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct AskSheet {
+    pub function: Option<FunctionKey>,
+    pub assembly: bool,
+    pub whole_file: bool,
+    pub columns: Option<Vec<String>>,
+    pub unfolded: Vec<(String, u32, u32)>,
+    pub as_shares: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct AskText(pub AskSheet);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Sheet {
+    pub function: FunctionKey,
+    pub whole_file: bool,
+    /// The functions with the most self cost, and that cost.
+    pub costliest: Vec<(FunctionKey, String)>,
+    /// Those beside the query's.
+    pub metrics: Vec<OtherMetric>,
+    pub notes: Vec<String>,
+    pub source: Rc<Table>,
+    pub assembly: Option<Rc<Table>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct OtherMetric {
+    pub name: String,
+    pub label: String,
+    pub shown: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Table {
+    /// The titles of the columns of figures.
+    pub heads: Vec<Cell>,
+    pub rows: Vec<Entry>,
+    pub paths: Vec<String>,
+    /// The rows worth a visit, the hottest first.
+    pub hot: Vec<usize>,
+    /// Between rows.
+    pub arrows: Vec<Arrow>,
+    /// In characters.
+    pub longest_label: usize,
+    pub longest_code: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub kind: Kind,
+    /// Empty, or one for each head.
+    pub cells: Vec<Cell>,
+    /// A line number or an address.
+    pub label: String,
+    pub code: Vec<(Style, String)>,
+    /// Dim text after the code.
+    pub remark: String,
+    /// In characters, for what stands under a line.
+    pub indent: usize,
+    /// An index into the paths, and a line. A jump has its target's, and a fold its first.
+    pub at: Option<(usize, u32)>,
+    /// From 0 to 1. In a comparison it is the change, and below 0 for less.
+    pub heat: f32,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) enum Kind {
+    Heading(Option<Text>),
+    #[default]
+    Line,
+    /// A line that only Before has.
+    Removed,
+    Call(FunctionKey),
+    Jump,
+    Fold {
+        last: u32,
+    },
+    /// Names the source of the instructions below.
+    Origin,
+    Instruction,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Cell {
+    pub amount: String,
+    pub share: String,
+    /// How much of the cell its bar fills.
+    pub bar: f32,
+    pub explanation: String,
+    /// CSS classes.
+    pub class: String,
+}
+
+/// A table is never edited, so comparing its rows would only cost time.
+impl PartialEq for Table {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Table {
+    pub fn position(&self, entry: &Entry) -> Option<Position> {
+        entry.at.map(|(path, line)| (self.paths[path].clone(), line))
+    }
+
+    pub fn is_at(&self, entry: &Entry, (path, line): &Position) -> bool {
+        entry.at.is_some_and(|at| at.1 == *line && self.paths[at.0] == *path)
+    }
+
+    pub fn row_of(&self, position: &Position) -> Option<usize> {
+        self.rows
+            .iter()
+            .position(|entry| matches!(entry.kind, Kind::Line) && self.is_at(entry, position))
+    }
+}
+
+impl AskSheet {
+    fn listing(
+        &self,
+        session: &Session,
+        then: impl FnOnce(Listing, Option<&Comparison>),
+    ) -> Result<(), String> {
+        let (selection, baseline) = (session.selection(), session.baseline());
+        let function = match &self.function {
+            Some(key) => key.find(selection.profile()),
+            None => listing::first_function(&selection),
+        };
+        let Some(function) = function else { return Ok(()) };
+        let mut options = Options::default();
+        (options.assembly, options.whole_file) = (self.assembly, self.whole_file);
+        options.unfolded.clone_from(&self.unfolded);
+        match &baseline {
+            None => then(Listing::new(&selection, function, &options), None),
+            Some(before) => {
+                let comparison = Comparison::new(before, &selection, self.as_shares)
+                    .map_err(|error| error.to_string())?;
+                then(Listing::compared(&comparison, function, &options), Some(&comparison));
+            }
+        }
+        Ok(())
+    }
+
+    fn sheet(
+        &self,
+        selection: &Selection,
+        listing: &Listing,
+        comparison: Option<&Comparison>,
+    ) -> Sheet {
+        let others = &listing.columns[1..];
+        let has_room = !self.assembly && comparison.is_none();
+        let metrics: Vec<_> = (others.iter().map(|column| &column.metric))
+            .map(|metric| OtherMetric {
+                shown: match &self.columns {
+                    Some(chosen) => chosen.contains(&metric.name),
+                    None => {
+                        has_room
+                            && (others.len() <= TELLING_EVENTS.len()
+                                || TELLING_EVENTS.contains(&&*metric.name))
+                    }
+                },
+                name: metric.name.clone(),
+                label: metric_label(metric),
+            })
+            .collect();
+        let untransformed = listing::untransformed(selection);
+        let tabulator = Tabulator {
+            selection: untransformed.as_ref().unwrap_or(selection),
+            comparison,
+            listing,
+            columns: (1..)
+                .zip(&metrics)
+                .filter(|(_, metric)| metric.shown)
+                .map(|(column, _)| column)
+                .collect(),
+        };
+        Sheet {
+            function: listing.function.clone(),
+            whole_file: self.whole_file,
+            costliest: costliest(selection),
+            notes: self.notes(listing),
+            source: tabulator.source().into(),
+            assembly: listing.assembly.as_ref().map(|assembly| tabulator.assembly(assembly).into()),
+            metrics,
+        }
+    }
+
+    fn notes(&self, listing: &Listing) -> Vec<String> {
+        let has = |text| listing.files.iter().any(|file| file.text == text);
+        let assembly = listing.assembly.as_ref();
+        let binary = listing.function.library.as_deref().unwrap_or("the program");
+        let notes = [
+            (has(Text::Changed), "The source has changed since it was profiled, so costs may stand beside the wrong lines. Drop the version that was built.".into()),
+            (has(Text::Missing), "Source is missing. Drop its file or your project's folder here: it stays on this computer.".into()),
+            (listing.files.is_empty(), "This function has no line numbers. Build it with -g, or install its debug symbols.".into()),
+            (listing.untransformed, "This file records calls, not stacks, so lines are shown without the transforms.".into()),
+            (self.assembly && assembly.is_none(), "This function has no instruction addresses. stackglass record keeps them, as does Callgrind with --dump-instr=yes.".into()),
+            (assembly.is_some_and(|assembly| !assembly.has_code), format!("Drop {binary} here to see its instructions.")),
+            (assembly.is_some_and(|assembly| assembly.other_build), format!("These instructions are from another build of {binary}. Drop the one that was profiled.")),
+        ];
+        notes
+            .into_iter()
+            .filter_map(|(applies, note): (bool, String)| applies.then_some(note))
+            .collect()
+    }
+}
+
+fn costliest(selection: &Selection) -> Vec<(FunctionKey, String)> {
+    let mut costs: Vec<_> =
+        selection.functions().entries().filter(|(_, cost)| cost.own > 0.0).collect();
+    costs.sort_by(|(_, a), (_, b)| b.own.total_cmp(&a.own));
+    let named = costs.iter().map(|&(id, cost)| {
+        (FunctionKey::of(selection.profile(), id), explain::marked_amount(selection, cost.own))
+    });
+    named.take(FUNCTIONS_OFFERED).collect()
+}
+
+impl Question for AskSheet {
+    type Answer = Option<Rc<Sheet>>;
+
+    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
+        let (selection, mut sheet) = (session.selection(), None);
+        let profile = selection.profile();
+        let has_places = !profile.files.is_empty()
+            || profile.libraries.iter().any(|library| !library.code.is_empty());
+        self.listing(session, |listing, comparison| {
+            let has_cost =
+                listing.total != 0.0 || listing.change.is_some() || !listing.files.is_empty();
+            sheet = (has_places && has_cost)
+                .then(|| self.sheet(&selection, &listing, comparison).into());
+        })?;
+        Ok(sheet)
+    }
+}
+
+impl Question for AskText {
+    type Answer = Vec<u8>;
+
+    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
+        let mut text = Vec::new();
+        self.0.listing(session, |listing, _| text = listing.to_string().into())?;
+        Ok(text)
+    }
+}

@@ -1,0 +1,346 @@
+//! Turns a listing into rows of worded figures. It runs in the worker.
+
+use stackglass_analysis::listing::{Assembly, Before, Call, Cost, File, Line, Listing, Row, Style};
+use stackglass_analysis::model::base_name;
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::diff::Comparison;
+use stackglass_analysis::view::explain::{self, Figure};
+use stackglass_analysis::words::{amount, counted, metric_label, quantity, share, short_name};
+
+use super::sheet::{Cell, Entry, Kind, Table};
+
+/// A line is worth a visit if it has this much of the hottest one's cost.
+const HOT: f32 = 0.02;
+const NAME_WIDTH: usize = 70;
+
+pub(super) struct Tabulator<'a> {
+    pub selection: &'a Selection,
+    pub comparison: Option<&'a Comparison<'a>>,
+    pub listing: &'a Listing,
+    /// The listing's columns to show beside its first.
+    pub columns: Vec<usize>,
+}
+
+impl Tabulator<'_> {
+    pub fn source(&self) -> Table {
+        let mut table = Table { heads: self.other_heads(), ..Table::default() };
+        table.heads.extend(match self.comparison {
+            None => vec![
+                head("Self", "main", "The cost of the line's own code, without what it calls."),
+                head("Total", "main", "The line's cost including what it calls."),
+            ],
+            Some(_) => vec![
+                head(
+                    "Before",
+                    "",
+                    "The line's total before. Edited files are lined up by their text.",
+                ),
+                head("After", "", "The line's total after."),
+                head("Change", "", "After less Before. Grey is within sampling noise."),
+            ],
+        });
+        self.listing.files.iter().for_each(|file| self.add_file(&mut table, file));
+        let unplaced = &self.listing.unplaced;
+        if !unplaced.is_empty() {
+            table.rows.push(Entry {
+                kind: Kind::Heading(None),
+                code: plain("Without a line number"),
+                ..Entry::default()
+            });
+            let cells = self.line_cells("The code without a line number", unplaced, None);
+            table.rows.push(Entry { cells, label: "?".into(), ..Entry::default() });
+            self.add_transfers(&mut table, unplaced, None, 0);
+        }
+        finish(table)
+    }
+
+    fn add_file(&self, table: &mut Table, file: &File) {
+        let path = Some(path_index(table, &file.path));
+        let name = base_name(&file.path);
+        let folder = file.path[..file.path.len() - name.len()].into();
+        table.rows.push(Entry {
+            kind: Kind::Heading(Some(file.text)),
+            code: plain(name),
+            remark: folder,
+            ..Entry::default()
+        });
+        for row in &file.rows {
+            match *row {
+                Row::Line(ref line) => self.add_line(table, line, path),
+                Row::Fold { first, last, own } => {
+                    let cost = (own != 0.0)
+                        .then(|| format!(", self {}", quantity(own, self.selection.metric())));
+                    let remark =
+                        counted(f64::from(last - first + 1), "line") + &cost.unwrap_or_default();
+                    table.rows.push(Entry {
+                        kind: Kind::Fold { last },
+                        remark,
+                        at: path.zip(Some(first)),
+                        ..Entry::default()
+                    });
+                }
+            }
+        }
+    }
+
+    fn add_line(&self, table: &mut Table, line: &Line, path: Option<usize>) {
+        let (cost, before) = (&line.cost, line.before.as_ref());
+        let (kind, label, subject) = match line.number {
+            0 => (Kind::Removed, "−".into(), "This removed line".into()),
+            number if before.is_some_and(|before| before.number == 0) => {
+                (Kind::Line, format!("+{number}"), format!("Line {number}"))
+            }
+            number => (Kind::Line, number.to_string(), format!("Line {number}")),
+        };
+        let heat = before.map_or(cost.total, |before| {
+            if before.total.is_noise { 0.0 } else { before.total.difference() }
+        });
+        table.rows.push(Entry {
+            kind,
+            cells: self.line_cells(&subject, cost, before),
+            label,
+            code: line.code.clone(),
+            at: path.zip(Some(line.number)).filter(|_| line.number != 0),
+            heat: heat as f32,
+            ..Entry::default()
+        });
+        let text = line.text();
+        self.add_transfers(table, cost, path, text.len() - text.trim_start().len());
+    }
+
+    /// The calls and jumps that stand under a line.
+    fn add_transfers(&self, table: &mut Table, cost: &Cost, path: Option<usize>, indent: usize) {
+        let column = table.heads.len() - 1 - usize::from(self.comparison.is_some());
+        for call in &cost.calls {
+            table.rows.push(Entry { indent, ..self.call(call, column, table.heads.len()) });
+        }
+        for jump in &cost.jumps {
+            let path = jump.file.as_ref().map(|file| path_index(table, file)).or(path);
+            table.rows.push(Entry {
+                kind: Kind::Jump,
+                remark: jump.to_string(),
+                indent,
+                at: path.zip(Some(jump.line)),
+                ..Entry::default()
+            });
+        }
+    }
+
+    pub fn assembly(&self, assembly: &Assembly) -> Table {
+        let mut table = Table { heads: self.other_heads(), ..Table::default() };
+        table.heads.push(head(
+            "Self",
+            "main",
+            "The instruction's own cost. A sample often lands just after the one that was slow.",
+        ));
+        let (mut row_of, mut origin) = (Vec::new(), None);
+        for instruction in &assembly.instructions {
+            let (cost, source) = (&instruction.cost, instruction.source.as_ref());
+            let at = source.map(|(path, line)| (path_index(&mut table, path), *line));
+            if let Some((path, line)) = source.filter(|_| std::mem::replace(&mut origin, at) != at)
+            {
+                let is_inlined = self
+                    .listing
+                    .function
+                    .file
+                    .as_ref()
+                    .is_some_and(|own| base_name(own) != base_name(path));
+                let remark = format!(
+                    "{}{}:{line}",
+                    if is_inlined { "inlined from " } else { "" },
+                    base_name(path)
+                );
+                table.rows.push(Entry { kind: Kind::Origin, remark, at, ..Entry::default() });
+            }
+            let subject = format!("The instruction at {:#x}", instruction.address);
+            let mut cells = self.other_cells(&subject, cost);
+            cells.push(self.cell(&subject, Figure::Own, cost.own()));
+            let jumps = cost.jumps.iter().map(|jump| format!("taken {}", jump.frequency()));
+            let inlined = instruction.inlined.iter().map(|origin| format!("inlined {origin}"));
+            row_of.push(table.rows.len());
+            table.rows.push(Entry {
+                kind: Kind::Instruction,
+                cells,
+                label: format!("{:x}", instruction.address),
+                code: vec![
+                    (Style::Keyword, format!("{:<7} ", instruction.mnemonic)),
+                    (Style::Plain, instruction.operands.clone()),
+                ],
+                remark: jumps.chain(inlined).collect::<Vec<_>>().join(", "),
+                at,
+                heat: cost.total as f32,
+                ..Entry::default()
+            });
+            let width = table.heads.len();
+            table.rows.extend(cost.calls.iter().map(|call| self.call(call, width - 1, width)));
+        }
+        table.arrows.clone_from(&assembly.arrows);
+        table
+            .arrows
+            .iter_mut()
+            .for_each(|arrow| (arrow.from, arrow.to) = (row_of[arrow.from], row_of[arrow.to]));
+        finish(table)
+    }
+
+    fn call(&self, call: &Call, column: usize, width: usize) -> Entry {
+        let name = short_name(&call.callee.name, NAME_WIDTH);
+        let mut cells: Vec<_> = (0..width).map(|_| Cell::default()).collect();
+        cells[column] = match call.cost {
+            Some(cost) => Cell {
+                bar: 0.0,
+                ..self.cell(
+                    &format!("{}, called from here,", short_name(&name, 40)),
+                    Figure::Total,
+                    cost,
+                )
+            },
+            None => Cell {
+                amount: "↻".into(),
+                explanation: "A call inside a recursion. The outermost call already has its cost."
+                    .into(),
+                ..Cell::default()
+            },
+        };
+        Entry {
+            kind: Kind::Call(call.callee.clone()),
+            cells,
+            code: plain(&name),
+            remark: call.detail(),
+            ..Entry::default()
+        }
+    }
+
+    fn line_cells(&self, subject: &str, cost: &Cost, before: Option<&Before>) -> Vec<Cell> {
+        let mut cells = self.other_cells(subject, cost);
+        let mut total = self.cell(subject, Figure::Total, cost.total);
+        if cost.at_least && cost.total > 0.0 {
+            total.amount.insert(0, '≥');
+            total.explanation +=
+                " That is a lower bound: this file does not say what each call from here added.";
+        }
+        let Some(comparison) = self.comparison else {
+            cells.extend([self.cell(subject, Figure::Own, cost.own()), total]);
+            return cells;
+        };
+        let [mut earlier, mut change] = [Cell::default(), Cell::default()];
+        if let Some(before) = before
+            .map(|before| before.total)
+            .filter(|total| total.before != 0.0 || total.after != 0.0)
+        {
+            let (unit, explanation) =
+                (self.selection.metric().unit, comparison.explain(subject, before));
+            earlier = Cell {
+                amount: amount(before.before, unit),
+                explanation: explanation.clone(),
+                ..earlier
+            };
+            let class = if before.is_noise {
+                "same"
+            } else if before.difference() > 0.0 {
+                "more"
+            } else {
+                "less"
+            };
+            change = Cell {
+                amount: before.signed(unit),
+                bar: before.difference().abs() as f32,
+                explanation,
+                class: class.into(),
+                ..change
+            };
+        }
+        cells.extend([earlier, Cell { bar: 0.0, ..total }, change]);
+        cells
+    }
+
+    fn cell(&self, subject: &str, figure: Figure, cost: f64) -> Cell {
+        if cost == 0.0 {
+            return Cell::default();
+        }
+        Cell {
+            amount: explain::marked_amount(self.selection, cost),
+            share: share(cost, self.selection.whole()),
+            bar: cost as f32,
+            explanation: explain::cost(self.selection, subject, figure, cost, None),
+            class: String::new(),
+        }
+    }
+
+    fn other_heads(&self) -> Vec<Cell> {
+        let metrics = self.columns.iter().map(|&column| &self.listing.columns[column].metric);
+        metrics
+            .map(|metric| {
+                head(&metric.name, "other", &format!("{}, without calls.", metric_label(metric)))
+            })
+            .collect()
+    }
+
+    fn other_cells(&self, subject: &str, cost: &Cost) -> Vec<Cell> {
+        let cells = self.columns.iter().map(|&index| {
+            let (column, own) =
+                (&self.listing.columns[index], *cost.own.get(index).filter(|&&own| own != 0.0)?);
+            let (part, scope) = (share(own, column.whole), explain::scope(self.selection.query()));
+            let explanation = format!(
+                "{subject} had {} in its own code: {part} of {scope}.",
+                quantity(own, &column.metric)
+            );
+            Some(Cell {
+                amount: amount(own, column.metric.unit),
+                bar: own as f32,
+                explanation,
+                ..Cell::default()
+            })
+        });
+        cells.map(Option::unwrap_or_default).collect()
+    }
+}
+
+fn head(title: &str, class: &str, explanation: &str) -> Cell {
+    Cell {
+        amount: title.into(),
+        class: class.into(),
+        explanation: explanation.into(),
+        ..Cell::default()
+    }
+}
+
+fn plain(text: &str) -> Vec<(Style, String)> {
+    vec![(Style::Plain, text.into())]
+}
+
+fn path_index(table: &mut Table, path: &str) -> usize {
+    table.paths.iter().position(|known| known == path).unwrap_or_else(|| {
+        table.paths.push(path.into());
+        table.paths.len() - 1
+    })
+}
+
+/// Scales bars and heat to the largest of their kind, and finds the hot rows.
+fn finish(mut table: Table) -> Table {
+    let mut largest = vec![f32::MIN_POSITIVE; table.heads.len()];
+    let mut hottest = f32::MIN_POSITIVE;
+    for entry in &table.rows {
+        largest
+            .iter_mut()
+            .zip(&entry.cells)
+            .for_each(|(largest, cell)| *largest = largest.max(cell.bar));
+        hottest = hottest.max(entry.heat.abs());
+        let code = entry.code.iter().map(|(_, piece)| piece.chars().count()).sum::<usize>();
+        table.longest_code = table.longest_code.max(entry.indent + code + entry.remark.len());
+        table.longest_label = table.longest_label.max(entry.label.len());
+    }
+    // Self and Total share a scale, so that a bar means the same in both.
+    let is_main = |column: &usize| table.heads[*column].class == "main";
+    let main = (0..largest.len()).filter(is_main).map(|column| largest[column]).fold(0.0, f32::max);
+    (0..largest.len()).filter(is_main).for_each(|column| largest[column] = main);
+    for entry in &mut table.rows {
+        entry.cells.iter_mut().zip(&largest).for_each(|(cell, largest)| cell.bar /= largest);
+        entry.heat /= hottest;
+    }
+    let heat = |row: usize| table.rows[row].heat.abs();
+    table.hot = (0..table.rows.len())
+        .filter(|&row| heat(row) >= HOT && !matches!(table.rows[row].kind, Kind::Removed))
+        .collect();
+    table.hot.sort_by(|&a, &b| heat(b).total_cmp(&heat(a)));
+    table
+}
