@@ -47,6 +47,15 @@ impl OpenError {
         Self { position: Some(position), ..self }
     }
 
+    pub(crate) fn on_line(self, line: u64) -> Self {
+        self.at(Position::Line(line))
+    }
+
+    pub(super) fn after_a_cut(self) -> Self {
+        let cause = format!("the file is cut off too early to open: {}", self.cause);
+        Self { cause, ..self }.remedy("Copy it again, or let the program that writes it finish.")
+    }
+
     /// Replaces the general advice.
     pub(crate) fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: remedy.into(), ..self }

@@ -142,6 +142,10 @@ impl<'a> Input<'a> {
         self.cut = true;
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.cut
+    }
+
     pub(super) fn warn(&mut self, text: String, remedy: &str) {
         self.notes.push(Warning { text, remedy: remedy.into() });
     }

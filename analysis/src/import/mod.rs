@@ -1,69 +1,96 @@
 //! Opens a profile of any supported format, which is found by content.
 
+mod binaries;
 pub(crate) mod callgrind;
 mod detect;
 pub mod elf;
 mod error;
+mod firefox;
+mod folded;
+mod frames;
 mod gperftools;
 mod gprof;
 mod input;
 mod json;
+mod json_values;
 mod oprofile;
 mod options;
+mod perf_events;
+mod perf_script;
+pub(crate) mod pprof;
+mod speedscope;
 mod stackprof;
+mod strace;
+mod text;
+mod trace_event;
+mod v8;
 
 use std::io::BufRead;
 
-use detect::Mark;
+use detect::Mark::{self, Bytes, Keys, Line, Loose};
 pub use error::{OpenError, Position};
 use input::Input;
 pub use options::{OpenOptions, WantedBinary};
+#[doc(hidden)]
+pub use perf_events::PerfEvents;
 
-use crate::model::{MAX_DEPTH, Profile};
+use crate::glass::{self, GlassError};
+use crate::model::{Invalid, Profile};
 
 /// A format that can be opened.
 struct Format {
     /// As errors name it.
     name: &'static str,
     mark: Mark,
-    import: fn(&mut Input, &mut OpenOptions) -> Result<Profile, OpenError>,
+    import: Import,
+}
+
+type Import = fn(&mut Input, &mut OpenOptions) -> Result<Profile, OpenError>;
+
+const fn format(name: &'static str, mark: Mark, import: Import) -> Format {
+    Format { name, mark, import }
 }
 
 /// Where two formats claim the same data, the earlier one has it.
 static FORMATS: &[Format] = &[
-    Format {
-        name: "Stackprof",
-        mark: Mark::Bytes(stackprof::recognises),
-        import: stackprof::import,
-    },
-    Format {
-        name: "gperftools",
-        mark: Mark::Bytes(gperftools::recognises),
-        import: gperftools::import,
-    },
-    Format { name: "gprof", mark: Mark::Bytes(gprof::recognises), import: gprof::import },
-    Format {
-        name: "Callgrind",
-        mark: Mark::Line(callgrind::recognises),
-        import: callgrind::import,
-    },
-    Format { name: "OProfile", mark: Mark::Line(oprofile::recognises), import: oprofile::import },
-    Format {
-        name: "Stackprof",
-        mark: Mark::Keys(stackprof::JSON_KEYS),
-        import: stackprof::import_json,
-    },
+    format("stackglass", Bytes(|head| head.starts_with(glass::MAGIC)), import_glass),
+    format("Stackprof", Bytes(stackprof::recognises), stackprof::import),
+    format("gperftools", Bytes(gperftools::recognises), gperftools::import),
+    format("gprof", Bytes(gprof::recognises), gprof::import),
+    format("pprof", Bytes(pprof::recognises), pprof::import),
+    format("Callgrind", Line(callgrind::recognises), callgrind::import),
+    format("OProfile", Line(oprofile::recognises), oprofile::import),
+    format("strace", Line(strace::recognises), strace::import),
+    format("perf script", Line(perf_script::recognises), perf_script::import),
+    format("Stackprof", Keys(stackprof::JSON_KEYS), stackprof::import_json),
+    format("speedscope", Keys(speedscope::KEYS), speedscope::import),
+    format("cpuprofile", Keys(v8::KEYS), v8::import),
+    format("trace events", Keys(trace_event::KEYS), trace_event::import),
+    format("Firefox", Keys(firefox::KEYS), firefox::import),
+    format("folded stacks", Loose(folded::data_start), folded::import),
 ];
 
 /// Reads one profile, gzipped or not. A file that was cut off opens as far as it goes, with a
 /// warning.
+///
+/// ```
+/// use stackglass_analysis::import::{OpenOptions, open};
+///
+/// let profile = open(&b"main;parse 3\nmain;draw 5\n"[..], &mut OpenOptions::default())?;
+/// assert_eq!(profile.functions.len(), 3);
+/// # Ok::<(), stackglass_analysis::import::OpenError>(())
+/// ```
 pub fn open(bytes: impl BufRead, options: &mut OpenOptions) -> Result<Profile, OpenError> {
     let mut input = Input::unwrap(bytes, options.limit)?;
     let format = detect::find(&mut input)?;
-    let result = (format.import)(&mut input, options).and_then(within_depth);
-    let mut profile = result.map_err(|error| error.in_format(format.name))?;
-    profile.meta.warnings.extend(input.warnings());
-    Ok(profile)
+    match (format.import)(&mut input, options).and_then(checked) {
+        Ok(mut profile) => {
+            profile.meta.warnings.extend(input.warnings());
+            Ok(profile)
+        }
+        Err(error) if input.is_cut() => Err(error.after_a_cut().in_format(format.name)),
+        Err(error) => Err(error.in_format(format.name)),
+    }
 }
 
 /// Whether a file that starts with these bytes is an executable or a library. Such a file is no
@@ -72,15 +99,31 @@ pub fn is_binary(head: &[u8]) -> bool {
     head.starts_with(b"\x7fELF")
 }
 
-fn within_depth(profile: Profile) -> Result<Profile, OpenError> {
-    if profile.stacks.len() > MAX_DEPTH {
-        let mut depths = profile.stacks.with(0u32);
-        for (id, stack) in profile.stacks.entries() {
-            depths[id] = stack.caller.map_or(0, |caller| depths[caller]) + 1;
-            if depths[id] as usize > MAX_DEPTH {
-                return Err(OpenError::too_deep());
-            }
-        }
+/// Refuses stacks, times and costs past the limits. Edges have only integers, and checking their
+/// places would be a second reading of the file.
+fn checked(profile: Profile) -> Result<Profile, OpenError> {
+    match profile.edges.as_ref().map_or_else(|| profile.validate(), |_| Ok(())) {
+        Ok(()) => Ok(profile),
+        Err(Invalid::TooDeep) => Err(OpenError::too_deep()),
+        Err(invalid) => Err(OpenError::new(invalid.to_string())),
     }
-    Ok(profile)
+}
+
+fn import_glass(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
+    glass::read_within(&mut *input, options.limit).map_err(|error| match error {
+        GlassError::Io(error) => error.into(),
+        GlassError::TooLarge(limit) => OpenError::too_large(limit).remedy("Export a part of it."),
+        GlassError::Newer(version) => {
+            OpenError::new(format!("its format version, {version}, is newer"))
+                .remedy("Upgrade stackglass.")
+        }
+        GlassError::Truncated(offset) => {
+            OpenError::at_offset(offset, "the file is cut off").remedy("Copy or record it again.")
+        }
+        GlassError::Damaged(cause) => {
+            OpenError::at_offset(input.offset(), format!("the file is damaged: {cause}"))
+                .remedy("Copy or record it again.")
+        }
+        GlassError::Foreign => OpenError::new(error.to_string()),
+    })
 }

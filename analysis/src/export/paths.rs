@@ -1,0 +1,125 @@
+//! A selection as stacks with self costs, which is all that most formats hold.
+
+use std::io;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use crate::model::*;
+use crate::select::Selection;
+
+/// In a profile without stacks, the caller of the self cost that the estimated tree has no place
+/// for.
+const SMALLER_CALLS: &str = "[smaller calls]";
+
+pub(super) struct Paths {
+    /// A frame and its caller, which comes before it. No frame stands for [`SMALLER_CALLS`].
+    pub nodes: Vec<(Option<Location>, Option<usize>)>,
+    pub costs: Vec<PathCost>,
+}
+
+pub(super) struct PathCost {
+    pub thread: Option<ThreadId>,
+    pub node: usize,
+    pub cost: f64,
+}
+
+impl Paths {
+    /// All threads together, and frames with no lines.
+    pub fn by_function(selection: &Selection) -> Self {
+        let tree = selection.tree();
+        let nodes = tree
+            .nodes
+            .iter()
+            .map(|node| (Some(Location::of(node.function)), node.parent.map(Id::index)));
+        let costs =
+            tree.own.iter().enumerate().map(|(node, &cost)| PathCost { thread: None, node, cost });
+        let mut paths = Self { nodes: nodes.collect(), costs: costs.collect() };
+        if selection.tree_is_estimate() {
+            paths.add_smaller_calls(selection);
+        }
+        if selection.tree_is_estimate() || selection.metric().unit != Unit::Count {
+            paths.round(selection.profile());
+        }
+        paths.costs.retain(|path| path.cost != 0.0);
+        paths
+    }
+
+    /// Keeps threads and lines apart, where the profile has stacks. A node is then a stack's index.
+    pub fn by_location(selection: &Selection) -> Self {
+        if selection.tree_is_estimate() {
+            return Self::by_function(selection);
+        }
+        let profile = selection.profile();
+        let nodes = profile.stacks.entries().map(|(id, stack)| {
+            (Some(profile.locations[stack.location]), selection.caller(id).map(Id::index))
+        });
+        let mut sums = IndexMap::<_, f64, FxBuildHasher>::default();
+        for row in selection.rows().filter(|row| row.cost != 0.0) {
+            if let Some(stack) = selection.transformed(row.stack) {
+                *sums.entry((row.thread, stack)).or_default() += row.cost;
+            }
+        }
+        let costs = sums.into_iter().map(|((thread, stack), cost)| PathCost {
+            thread: Some(thread),
+            node: stack.index(),
+            cost,
+        });
+        Self { nodes: nodes.collect(), costs: costs.collect() }
+    }
+
+    /// The nodes from `node` to its root.
+    pub fn outwards(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&node| self.nodes[node].1)
+    }
+
+    /// Makes every cost whole, and carries the remainders so that each function keeps its sum.
+    pub fn round(&mut self, profile: &Profile) {
+        let mut carried = profile.functions.with(0.0);
+        for path in &mut self.costs {
+            if let Some(frame) = self.nodes[path.node].0 {
+                let exact = path.cost + carried[frame.function];
+                path.cost = if path.cost > 0.0 {
+                    exact.round().max(0.0)
+                } else if path.cost < 0.0 {
+                    exact.round()
+                } else {
+                    0.0
+                };
+                carried[frame.function] = exact - path.cost;
+            }
+        }
+    }
+
+    /// Fails for a format that has no negative costs, if there are any.
+    pub fn all_positive(&self, format: &str) -> io::Result<()> {
+        if self.costs.iter().all(|path| path.cost >= 0.0) {
+            return Ok(());
+        }
+        let message = format!(
+            "{format} cannot hold this metric's negative costs: choose another metric, or pprof"
+        );
+        Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+    }
+
+    fn add_smaller_calls(&mut self, selection: &Selection) {
+        let tree = selection.tree();
+        let mut rest = selection.functions().map(|function| function.own);
+        for (node, own) in tree.nodes.iter().zip(tree.own.iter()) {
+            rest[node.function] -= own;
+        }
+        let root = self.nodes.len();
+        self.nodes.push((None, None));
+        for (function, &cost) in rest.entries().filter(|(_, cost)| cost.abs() > 1e-3) {
+            self.costs.push(PathCost { thread: None, node: self.nodes.len(), cost });
+            self.nodes.push((Some(Location::of(function)), Some(root)));
+        }
+    }
+}
+
+pub(super) fn name(profile: &Profile, function: Option<FunctionId>) -> &str {
+    match function.map_or(SMALLER_CALLS, |function| profile.name(function)) {
+        "" => "[unknown]",
+        name => name,
+    }
+}

@@ -1,0 +1,156 @@
+//! pprof's `profile.proto`, gzipped: every metric, with lines, and threads as labels.
+//!
+//! Its values are integers, so fractions are rounded.
+
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use indexmap::{IndexMap, IndexSet};
+use prost::Message;
+use rustc_hash::FxBuildHasher;
+
+use super::paths::{self, Paths};
+use crate::import::pprof::proto;
+use crate::model::*;
+use crate::query::Query;
+use crate::select::Selection;
+
+pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
+    let profile = selection.profile();
+    let metrics = match selection.metric_index() {
+        Some(_) => &profile.metrics[..],
+        None => std::slice::from_ref(selection.metric()),
+    };
+    let mut tables = Tables {
+        profile,
+        strings: IndexSet::from_iter([String::new()]),
+        locations: IndexSet::default(),
+    };
+    let mut values = IndexMap::<_, Vec<i64>, FxBuildHasher>::default();
+    for (column, metric) in metrics.iter().enumerate() {
+        let query = Query { metric: Some(metric.name.clone()), ..selection.query().clone() };
+        let mut paths = Paths::by_location(&selection.requery(&query).map_err(io::Error::other)?);
+        paths.round(profile);
+        let mut ids = vec![None; paths.nodes.len()];
+        for path in paths.costs.iter().filter(|path| path.cost != 0.0) {
+            let frames = paths.outwards(path.node);
+            let stack = frames
+                .map(|node| *ids[node].get_or_insert_with(|| tables.location(paths.nodes[node].0)));
+            let row = values
+                .entry((path.thread, stack.collect()))
+                .or_insert_with(|| vec![0; metrics.len()]);
+            row[column] = row[column].saturating_add(path.cost as i64);
+        }
+    }
+    let samples = values.into_iter().map(|((thread, location_id), value)| {
+        let label = thread.map(|thread| tables.labels(profile.threads[thread])).unwrap_or_default();
+        proto::Sample { location_id, value, label }
+    });
+    let mut message = proto::Profile {
+        sample: samples.collect(),
+        sample_type: metrics.iter().map(|metric| tables.value_type(metric)).collect(),
+        default_sample_type: tables.string(&selection.metric().name),
+        time_nanos: profile.meta.started.unwrap_or(0) as i64,
+        duration_nanos: profile.meta.duration as i64,
+        ..proto::Profile::default()
+    };
+    if let Some(clock) = metrics.iter().find(|metric| metric.unit == Unit::Nanoseconds) {
+        (message.period_type, message.period) =
+            (Some(tables.value_type(clock)), profile.meta.interval as i64);
+    }
+    tables.finish(&mut message);
+    let mut packed = GzEncoder::new(out, Compression::default());
+    packed.write_all(&message.encode_to_vec())?;
+    packed.try_finish()
+}
+
+/// An id is a row's number plus one.
+struct Tables<'a> {
+    profile: &'a Profile,
+    strings: IndexSet<String, FxBuildHasher>,
+    /// A function and a line in it.
+    locations: IndexSet<(Option<FunctionId>, u32), FxBuildHasher>,
+}
+
+impl Tables<'_> {
+    fn string(&mut self, text: &str) -> i64 {
+        self.strings.get_index_of(text).unwrap_or_else(|| self.strings.insert_full(text.into()).0)
+            as i64
+    }
+
+    fn value_type(&mut self, metric: &Metric) -> proto::ValueType {
+        let unit = match metric.unit {
+            Unit::Nanoseconds => "nanoseconds",
+            Unit::Bytes => "bytes",
+            Unit::Count | Unit::Samples => "count",
+        };
+        proto::ValueType { r#type: self.string(&metric.name), unit: self.string(unit) }
+    }
+
+    fn location(&mut self, frame: Option<Location>) -> u64 {
+        // A line is taken to be in its function's file, so one from another file would mislead.
+        let at_home =
+            |frame: &Location| self.profile.functions[frame.function].file == frame.place.file;
+        let line = frame.filter(at_home).map_or(0, |frame| frame.place.line);
+        self.locations.insert_full((frame.map(|frame| frame.function), line)).0 as u64 + 1
+    }
+
+    fn labels(&mut self, thread: Thread) -> Vec<proto::Label> {
+        let strings = &self.profile.strings;
+        let (name, process) = (&strings[thread.name], &strings[thread.process]);
+        let facts = [
+            ("pid", "", thread.pid),
+            ("tid", "", thread.tid),
+            ("thread", name, 0),
+            ("process", process, 0),
+        ];
+        let known = facts.into_iter().filter(|&(_, text, number)| !text.is_empty() || number != 0);
+        let label = |(key, text, number): (_, _, u32)| proto::Label {
+            key: self.string(key),
+            str: self.string(text),
+            num: number.into(),
+        };
+        known.map(label).collect()
+    }
+
+    fn finish(mut self, message: &mut proto::Profile) {
+        let profile = self.profile;
+        let (mut functions, mut libraries) = (IndexSet::new(), IndexSet::new());
+        for (id, &(function, line)) in (1..).zip(&self.locations) {
+            let library = function.and_then(|function| profile.functions[function].library);
+            let function_id = functions.insert_full(function).0 as u64 + 1;
+            message.location.push(proto::Location {
+                id,
+                mapping_id: libraries.insert_full(library).0 as u64 + 1,
+                address: 0,
+                line: vec![proto::Line { function_id, line: line.into() }],
+            });
+        }
+        for (id, function) in (1..).zip(functions) {
+            let facts = function.map(|function| profile.functions[function]);
+            message.function.push(proto::Function {
+                id,
+                name: self.string(paths::name(profile, function)),
+                // With none, pprof leaves the name as it is.
+                system_name: 0,
+                filename: self.string(
+                    facts.and_then(|facts| facts.file).map_or("", |file| profile.file_path(file)),
+                ),
+                start_line: facts.map_or(0, |facts| facts.line.into()),
+            });
+        }
+        for (id, library) in (1..).zip(libraries) {
+            let build_id = library.map_or(&[][..], |library| &profile.libraries[library].build_id);
+            message.mapping.push(proto::Mapping {
+                id,
+                filename: self.string(library.map_or("", |library| profile.library_path(library))),
+                build_id: self
+                    .string(&build_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>()),
+                has_functions: true,
+                ..proto::Mapping::default()
+            });
+        }
+        message.string_table = self.strings.into_iter().map(String::into_bytes).collect();
+    }
+}

@@ -1,0 +1,93 @@
+//! Frames and stacks, as the formats that give them by name need them.
+
+use super::OpenError;
+use crate::model::*;
+
+/// Stands in where a sample has a cost and no frames.
+pub(super) const NO_STACK: &str = "[no stack]";
+
+/// What a frame's name alone tells.
+pub(super) fn kind_of(name: &str) -> FunctionKind {
+    match name {
+        "(garbage collector)" | "(garbage collection)" => FunctionKind::Gc,
+        "(program)" | "(idle)" | "(root)" | CUT_STACK | NO_STACK => FunctionKind::Runtime,
+        WAITING_FOR_A_CORE => FunctionKind::Runnable,
+        "[unknown]" => FunctionKind::Unnamed,
+        // The FlameGraph scripts mark kernel frames with this suffix.
+        _ if name == KERNEL || name.ends_with("_[k]") => FunctionKind::Kernel,
+        _ => FunctionKind::Code,
+    }
+}
+
+/// A frame of which only the name is known.
+pub(super) fn named(builder: &mut ProfileBuilder, name: &str) -> LocationId {
+    builder.frame(name, kind_of(name))
+}
+
+/// A function in the source file at `path`, which may be empty or a `file:` URL.
+pub(super) fn in_source(builder: &mut ProfileBuilder, name: &str, path: &str) -> Function {
+    let path = path.strip_prefix("file://").unwrap_or(path);
+    let file = (!path.is_empty()).then(|| builder.file(path));
+    Function { file, kind: kind_of(name), ..Function::named(builder.string(name)) }
+}
+
+/// A frame of `function`, at a line of its own file (0 if unknown).
+pub(super) fn at_line(builder: &mut ProfileBuilder, function: Function, line: u32) -> Location {
+    let place = Place { file: function.file, line, address: 0 };
+    Location { place, ..Location::of(builder.function(function)) }
+}
+
+/// Turns lists of frames into stacks. Neighbouring samples share most of their outer frames, so
+/// it looks up only those that differ from the last list's.
+#[derive(Default)]
+pub(super) struct StackPath(Vec<(LocationId, StackId)>);
+
+impl StackPath {
+    /// `frames` are outermost first. There is no stack if there are none.
+    #[inline]
+    pub fn stack(
+        &mut self,
+        builder: &mut ProfileBuilder,
+        frames: impl IntoIterator<Item = LocationId>,
+    ) -> Result<Option<StackId>, OpenError> {
+        let mut stack = None;
+        for (depth, frame) in frames.into_iter().enumerate() {
+            if self.0.get(depth).is_none_or(|&(known, _)| known != frame) {
+                if depth == MAX_DEPTH {
+                    return Err(OpenError::too_deep());
+                }
+                self.0.truncate(depth);
+                self.0.push((frame, builder.stack(stack, frame)));
+            }
+            stack = Some(self.0[depth].1);
+        }
+        Ok(stack)
+    }
+}
+
+/// The stack of every node of a tree whose nodes come in any order. `extend` gets a node and its
+/// parent's stack, and returns the node's.
+pub(super) fn tree_stacks(
+    parents: &[Option<u32>],
+    mut extend: impl FnMut(usize, Option<StackId>) -> Option<StackId>,
+) -> Result<Vec<Option<StackId>>, OpenError> {
+    let mut stacks = vec![None; parents.len()];
+    let mut done = vec![false; parents.len()];
+    let mut waiting = Vec::new();
+    for first in 0..parents.len() {
+        let mut next = Some(first);
+        while let Some(node) = next.filter(|&node| !done[node]) {
+            if waiting.len() == parents.len() {
+                return Err(OpenError::new("a node of the call tree is its own ancestor"));
+            }
+            waiting.push(node);
+            next = parents[node].map(|parent| parent as usize);
+        }
+        let mut stack = next.and_then(|node| stacks[node]);
+        while let Some(node) = waiting.pop() {
+            stack = extend(node, stack);
+            (stacks[node], done[node]) = (stack, true);
+        }
+    }
+    Ok(stacks)
+}

@@ -1,0 +1,92 @@
+//! The metrics of a perf recording, whether it is read as `perf.data` or as `perf script` text.
+
+use super::OpenError;
+use crate::model::*;
+
+/// Each event is a column in every row, so memory grows with their number.
+const MOST_EVENTS: usize = 64;
+
+/// Gathers samples, keeps their events apart, and weighs each by its period.
+#[derive(Default)]
+pub struct PerfEvents {
+    events: Vec<Event>,
+    rows: Vec<Row>,
+}
+
+struct Event {
+    name: Vec<u8>,
+    has_periods: bool,
+}
+
+struct Row {
+    event: usize,
+    stack: StackId,
+    thread: ThreadId,
+    time: Option<u64>,
+    period: u64,
+}
+
+impl PerfEvents {
+    /// `event` is empty if it is not known. `time` is in nanoseconds from any origin.
+    pub fn add(
+        &mut self,
+        event: &[u8],
+        period: Option<u64>,
+        stack: StackId,
+        thread: ThreadId,
+        time: Option<u64>,
+    ) -> Result<(), OpenError> {
+        let index = self.events.iter().position(|known| known.name == event).unwrap_or_else(|| {
+            self.events.push(Event { name: event.into(), has_periods: period.is_some() });
+            self.events.len() - 1
+        });
+        if index >= MOST_EVENTS {
+            return Err(OpenError::new(format!("there are more than {MOST_EVENTS} events"))
+                .remedy("Split them with `perf script --per-event-dump`."));
+        }
+        self.rows.push(Row { event: index, stack, thread, time, period: period.unwrap_or(1) });
+        Ok(())
+    }
+
+    /// Adds the metrics and the samples to `builder`, which must have none.
+    pub fn finish(self, mut builder: ProfileBuilder) -> Profile {
+        let columns: Vec<_> = self.events.iter().map(|event| event.metric(&mut builder)).collect();
+        let count = builder.metric(SAMPLES, Unit::Samples);
+        let clock = builder.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds);
+        builder.meta.default_metric = clock.unwrap_or(0);
+        let is_cycles = builder.metrics[0].name.contains("cycles");
+        builder.meta.mode = (clock.is_some() || is_cycles).then_some(Mode::Cpu);
+        let times = || self.rows.iter().filter_map(|row| row.time);
+        let origin = times().min().unwrap_or(0);
+        let mut costs = vec![0.0; builder.metrics.len()];
+        for row in &self.rows {
+            let weight = columns[row.event];
+            costs.fill(0.0);
+            costs[count] = 1.0;
+            costs[weight] = row.period as f64;
+            let time = row.time.map(|time| time - origin);
+            if let Some(time) = time {
+                let length = if clock == Some(weight) { row.period } else { 0 };
+                builder.meta.duration = builder.meta.duration.max(time.saturating_add(length));
+            }
+            builder.sample(row.stack, row.thread, time, &costs);
+        }
+        builder.finish()
+    }
+}
+
+impl Event {
+    fn metric(&self, builder: &mut ProfileBuilder) -> usize {
+        let name = match (&self.name[..], self.has_periods) {
+            (b"", true) => "period".into(),
+            (b"", false) => SAMPLES.into(),
+            (name, _) => String::from_utf8_lossy(name),
+        };
+        let unit = match name.split([':', '/']).next() {
+            _ if !self.has_periods => Unit::Samples,
+            Some("cpu-clock" | "task-clock" | "offcpu-time") => Unit::Nanoseconds,
+            _ => Unit::Count,
+        };
+        builder.metric(&name, unit)
+    }
+}

@@ -1,0 +1,115 @@
+//! The fields of pprof's `profile.proto` that are read or written. Names are indices into the
+//! string table, and ids are not indices.
+
+use prost::Message;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Profile {
+    #[prost(message, repeated, tag = 1)]
+    pub sample_type: Vec<ValueType>,
+    #[prost(message, repeated, tag = 2)]
+    pub sample: Vec<Sample>,
+    #[prost(message, repeated, tag = 3)]
+    pub mapping: Vec<Mapping>,
+    #[prost(message, repeated, tag = 4)]
+    pub location: Vec<Location>,
+    #[prost(message, repeated, tag = 5)]
+    pub function: Vec<Function>,
+    /// Bytes, since not every writer keeps to UTF-8. Entry 0 is empty.
+    #[prost(bytes = "vec", repeated, tag = 6)]
+    pub string_table: Vec<Vec<u8>>,
+    #[prost(int64, tag = 7)]
+    pub drop_frames: i64,
+    #[prost(int64, tag = 9)]
+    pub time_nanos: i64,
+    #[prost(int64, tag = 10)]
+    pub duration_nanos: i64,
+    #[prost(message, optional, tag = 11)]
+    pub period_type: Option<ValueType>,
+    #[prost(int64, tag = 12)]
+    pub period: i64,
+    #[prost(int64, tag = 14)]
+    pub default_sample_type: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ValueType {
+    #[prost(int64, tag = 1)]
+    pub r#type: i64,
+    #[prost(int64, tag = 2)]
+    pub unit: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Sample {
+    /// Innermost first.
+    #[prost(uint64, repeated, tag = 1)]
+    pub location_id: Vec<u64>,
+    #[prost(int64, repeated, tag = 2)]
+    pub value: Vec<i64>,
+    #[prost(message, repeated, tag = 3)]
+    pub label: Vec<Label>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Label {
+    #[prost(int64, tag = 1)]
+    pub key: i64,
+    #[prost(int64, tag = 2)]
+    pub str: i64,
+    #[prost(int64, tag = 3)]
+    pub num: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Mapping {
+    #[prost(uint64, tag = 1)]
+    pub id: u64,
+    #[prost(uint64, tag = 2)]
+    pub memory_start: u64,
+    #[prost(uint64, tag = 3)]
+    pub memory_limit: u64,
+    #[prost(uint64, tag = 4)]
+    pub file_offset: u64,
+    #[prost(int64, tag = 5)]
+    pub filename: i64,
+    #[prost(int64, tag = 6)]
+    pub build_id: i64,
+    #[prost(bool, tag = 7)]
+    pub has_functions: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Location {
+    #[prost(uint64, tag = 1)]
+    pub id: u64,
+    #[prost(uint64, tag = 2)]
+    pub mapping_id: u64,
+    #[prost(uint64, tag = 3)]
+    pub address: u64,
+    /// Innermost first: each is inlined into the next.
+    #[prost(message, repeated, tag = 4)]
+    pub line: Vec<Line>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Line {
+    #[prost(uint64, tag = 1)]
+    pub function_id: u64,
+    #[prost(int64, tag = 2)]
+    pub line: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Function {
+    #[prost(uint64, tag = 1)]
+    pub id: u64,
+    #[prost(int64, tag = 2)]
+    pub name: i64,
+    #[prost(int64, tag = 3)]
+    pub system_name: i64,
+    #[prost(int64, tag = 4)]
+    pub filename: i64,
+    #[prost(int64, tag = 5)]
+    pub start_line: i64,
+}

@@ -1,0 +1,270 @@
+//! speedscope's own JSON: sampled and evented profiles over one table of frames.
+//!
+//! Each profile becomes a thread. Only evented ones have timestamps, and since speedscope writes
+//! its sampled imports that way too, their events are not taken for calls.
+
+use std::fmt;
+
+use rustc_hash::FxHashSet;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::error::quote;
+use super::frames::{self, StackPath};
+use super::json_values::{Index, Text, each};
+use super::{Input, OpenError, OpenOptions, json};
+use crate::model::*;
+
+pub(super) const KEYS: &[&str] = &["profiles", "activeProfileIndex"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct File<'a> {
+    name: Text<'a>,
+    exporter: Text<'a>,
+    shared: Shared<'a>,
+    profiles: Vec<Part<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Shared<'a> {
+    frames: Vec<Frame<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Frame<'a> {
+    name: Text<'a>,
+    file: Text<'a>,
+    line: Index,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Part<'a> {
+    name: Text<'a>,
+    unit: Text<'a>,
+    samples: Stacks,
+    weights: Option<Vec<f64>>,
+    events: Vec<Event>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    r#type: Edge,
+    frame: u32,
+    at: f64,
+}
+
+#[derive(Deserialize)]
+enum Edge {
+    #[serde(rename = "O")]
+    Open,
+    #[serde(rename = "C")]
+    Close,
+}
+
+/// Lists of frames, end to end.
+#[derive(Default)]
+struct Stacks {
+    frames: Vec<u32>,
+    ends: Vec<u32>,
+}
+
+pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+    json::read_with(input, |parser, is_cut| Ok(build(File::deserialize(parser)?, is_cut)))?
+}
+
+fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
+    let mut builder = ProfileBuilder::new("speedscope");
+    builder.meta.title = file.name.to_string();
+    // These write a frame for each line that was running, and others one for each function.
+    let by_line = ["py-spy", "rbspy"].iter().any(|tool| file.exporter.starts_with(tool));
+    let frames = file.shared.frames.iter().map(|frame| {
+        let function = frames::in_source(&mut builder, &frame.name, &frame.file);
+        let function = Function { line: if by_line { 0 } else { frame.line.line() }, ..function };
+        let location = frames::at_line(&mut builder, function, frame.line.line());
+        builder.location(location)
+    });
+    let frames = frames.collect();
+    let mut reader = Reader { builder, frames, is_cut };
+    let firsts = file
+        .profiles
+        .iter()
+        .filter_map(|part| Some(part.events.first()?.at * measure(&part.unit)?.2));
+    let origin = firsts.fold(f64::INFINITY, f64::min);
+    let mut names = FxHashSet::default();
+    for (number, part) in (1..).zip(&file.profiles) {
+        let is_new = names.insert(&*part.name);
+        let name =
+            if is_new { part.name.to_string() } else { format!("{} ({number})", &*part.name) };
+        let thread = reader.builder.thread(0, 0, &name, "");
+        let within = |error: OpenError| OpenError {
+            cause: format!("in profile {number}, {}", error.cause),
+            ..error
+        };
+        reader.part(part, thread, origin).map_err(within)?;
+    }
+    if reader.builder.metrics.is_empty() {
+        reader.builder.metric(SAMPLES, Unit::Samples);
+    }
+    Ok(reader.builder.finish())
+}
+
+/// The metric for a unit, and how many of the metric's unit it is.
+fn measure(unit: &str) -> Option<(&'static str, Unit, f64)> {
+    let time = |scale| ("time", Unit::Nanoseconds, scale);
+    Some(match unit {
+        "nanoseconds" => time(1.0),
+        "microseconds" => time(1e3),
+        "milliseconds" => time(1e6),
+        "seconds" => time(1e9),
+        "bytes" => ("bytes", Unit::Bytes, 1.0),
+        "none" | "" => (SAMPLES, Unit::Samples, 1.0),
+        _ => return None,
+    })
+}
+
+struct Reader {
+    builder: ProfileBuilder,
+    frames: Vec<LocationId>,
+    is_cut: bool,
+}
+
+/// Where one profile's costs go.
+struct Column {
+    thread: ThreadId,
+    metric: usize,
+    scale: f64,
+}
+
+impl Reader {
+    fn part(&mut self, part: &Part, thread: ThreadId, origin: f64) -> Result<(), OpenError> {
+        // Samples that have lost their weights can still be counted.
+        let is_counted = part.events.is_empty() && part.weights.as_ref().is_none_or(Vec::is_empty);
+        if is_counted && part.samples.ends.is_empty() {
+            return Ok(());
+        }
+        let (name, unit, scale) = measure(if is_counted { "none" } else { &part.unit })
+            .ok_or_else(|| OpenError::new(format!("{} is not a unit", quote(&*part.unit))))?;
+        let column = Column { thread, metric: self.builder.metric(name, unit), scale };
+        if part.events.is_empty() {
+            self.sampled(&part.samples, part.weights.as_deref().filter(|_| !is_counted), &column)
+        } else {
+            self.evented(&part.events, &column, (unit == Unit::Nanoseconds).then_some(origin))
+        }
+    }
+
+    fn sampled(
+        &mut self,
+        stacks: &Stacks,
+        weights: Option<&[f64]>,
+        column: &Column,
+    ) -> Result<(), OpenError> {
+        let (samples, weighed) =
+            (stacks.ends.len(), weights.map_or(stacks.ends.len(), <[f64]>::len));
+        if samples != weighed && !self.is_cut {
+            return Err(OpenError::new(format!(
+                "there are {samples} samples and {weighed} weights"
+            )));
+        }
+        let (mut path, mut frames, mut start) = (StackPath::default(), Vec::new(), 0);
+        for (sample, &end) in stacks.ends.iter().enumerate().take(weighed) {
+            frames.clear();
+            for &index in &stacks.frames[start..end as usize] {
+                frames.push(self.frame(index)?);
+            }
+            start = end as usize;
+            let weight = weights.map_or(1.0, |weights| weights[sample]);
+            if weight < 0.0 {
+                return Err(OpenError::new(format!("sample {} has a negative weight", sample + 1)));
+            }
+            if let Some(stack) = path.stack(&mut self.builder, frames.iter().copied())? {
+                self.add(stack, column, None, weight);
+            }
+        }
+        Ok(())
+    }
+
+    fn evented(
+        &mut self,
+        events: &[Event],
+        column: &Column,
+        origin: Option<f64>,
+    ) -> Result<(), OpenError> {
+        let mut open: Vec<(u32, StackId)> = Vec::new();
+        let mut last = events[0].at;
+        for (number, event) in (1..).zip(events) {
+            let fault = |cause: &str| Err(OpenError::new(format!("event {number} {cause}")));
+            if event.at < last {
+                return fault("is earlier than the one before it");
+            }
+            let top = open.last().copied();
+            if let Some((_, stack)) = top.filter(|_| event.at > last) {
+                let since = |at: f64| origin.map(|origin| (at * column.scale - origin) as u64);
+                self.add(stack, column, since(last), event.at - last);
+                self.builder.meta.duration =
+                    self.builder.meta.duration.max(since(event.at).unwrap_or(0));
+            }
+            last = event.at;
+            match event.r#type {
+                Edge::Open if open.len() == MAX_DEPTH => return Err(OpenError::too_deep()),
+                Edge::Open => {
+                    let frame = self.frame(event.frame)?;
+                    open.push((event.frame, self.builder.stack(top.map(|top| top.1), frame)));
+                }
+                Edge::Close if open.pop_if(|top| top.0 == event.frame).is_some() => {}
+                Edge::Close => return fault("closes a frame that is not the innermost open one"),
+            }
+        }
+        if !open.is_empty() && !self.is_cut {
+            self.builder
+                .warn("Some frames are never closed. They end at their profile's last event.", "");
+        }
+        Ok(())
+    }
+
+    fn frame(&mut self, index: u32) -> Result<LocationId, OpenError> {
+        match self.frames.get(index as usize) {
+            Some(&frame) => Ok(frame),
+            None if self.is_cut => {
+                Ok(self.builder.frame(&format!("[frame {index}]"), FunctionKind::Unnamed))
+            }
+            None => Err(OpenError::new(format!("there is no frame {index}"))),
+        }
+    }
+
+    fn add(&mut self, stack: StackId, column: &Column, time: Option<u64>, weight: f64) {
+        let mut costs = [0.0; 3];
+        costs[column.metric] = weight * column.scale;
+        self.builder.sample(stack, column.thread, time, &costs[..=column.metric]);
+    }
+}
+
+impl<'de> Deserialize<'de> for Stacks {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Stacks {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an array of stacks")
+    }
+
+    fn visit_seq<Seq: SeqAccess<'de>>(mut self, mut stacks: Seq) -> Result<Self, Seq::Error> {
+        loop {
+            let stack = each(|frame| {
+                self.frames.push(frame);
+                Ok(())
+            });
+            if stacks.next_element_seed(stack)?.is_none() {
+                return Ok(self);
+            }
+            self.ends.push(self.frames.len() as u32);
+        }
+    }
+}

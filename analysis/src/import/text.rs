@@ -1,0 +1,94 @@
+//! Numbers and words in a line of bytes.
+
+/// Splits off the first word. The rest keeps the space in front of it.
+#[inline]
+pub(super) fn word(text: &[u8]) -> (&[u8], &[u8]) {
+    let text = text.trim_ascii_start();
+    text.split_at(text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len()))
+}
+
+/// Splits off the last word. The rest keeps the space behind it.
+#[inline]
+pub(super) fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
+    let text = text.trim_ascii_end();
+    text.split_at(text.iter().rposition(u8::is_ascii_whitespace).map_or(0, |space| space + 1))
+}
+
+/// What stands before and after the first `separator`.
+#[inline]
+pub(super) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = text.iter().position(|&byte| byte == separator)?;
+    Some((&text[..at], &text[at + 1..]))
+}
+
+/// Digits and nothing else.
+#[inline]
+pub(super) fn decimal(digits: &[u8]) -> Option<u64> {
+    in_radix(digits, 10)
+}
+
+/// Hexadecimal digits and nothing else.
+#[inline]
+pub(super) fn hex(digits: &[u8]) -> Option<u64> {
+    in_radix(digits, 16)
+}
+
+#[inline]
+fn in_radix(digits: &[u8], radix: u32) -> Option<u64> {
+    digits.first()?;
+    digits.iter().try_fold(0u64, |number, &digit| {
+        number.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
+    })
+}
+
+/// Seconds with up to nine decimals, as nanoseconds. A float would round a time since 1970.
+#[inline]
+pub(super) fn seconds(text: &[u8]) -> Option<u64> {
+    let (whole, fraction) = split_once(text, b'.').unwrap_or((text, b"0"));
+    let scale = 10u64.pow(9usize.checked_sub(fraction.len())? as u32);
+    let nanoseconds = decimal(whole)?.checked_mul(1_000_000_000)?;
+    nanoseconds.checked_add(decimal(fraction)? * scale).filter(|&sum| sum < 1 << 62)
+}
+
+/// The bytes that a string of hexadecimal pairs spells, or none if it is something else.
+pub(super) fn hex_bytes(text: &[u8]) -> Vec<u8> {
+    let byte = |pair: &[u8]| hex(pair).filter(|_| pair.len() == 2).map(|byte| byte as u8);
+    text.chunks(2).map(byte).collect::<Option<_>>().unwrap_or_default()
+}
+
+/// The lines of `text`, without their ends.
+pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let length = memchr::memchr(b'\n', rest).map_or(rest.len(), |length| length + 1);
+        rest.split_off(..length).filter(|line| !line.is_empty()).map(<[u8]>::trim_ascii_end)
+    })
+}
+
+/// Counts the lines that an importer passed over, for one warning.
+#[derive(Default)]
+pub(super) struct Skipped {
+    count: u64,
+    first: u64,
+}
+
+impl Skipped {
+    pub fn add(&mut self, line: u64) {
+        if self.count == 0 {
+            self.first = line;
+        }
+        self.count += 1;
+    }
+
+    /// `expected` is what a line should be, such as "a system call".
+    pub fn report(&self, builder: &mut crate::model::ProfileBuilder, expected: &str) {
+        let text = match (self.count, self.first) {
+            (0, _) => return,
+            (1, line) => format!("Line {line} is not {expected}, and was left out."),
+            (count, line) => format!(
+                "{count} lines were left out, since each is not {expected}. The first is line {line}."
+            ),
+        };
+        builder.warn(text, "If that is not other output, the file is damaged: write it again.");
+    }
+}

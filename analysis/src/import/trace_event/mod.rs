@@ -1,0 +1,205 @@
+//! The Trace Event Format of Chrome, Node, clang's `-ftime-trace` and many tracers.
+//!
+//! A trace that holds a sampled profile opens as that. Otherwise its duration events are calls.
+//! Instant, counter, flow and asynchronous events are on no thread's stack, and are left out.
+
+mod durations;
+mod sampled;
+
+use std::fmt;
+
+use durations::Track;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use sampled::Sampled;
+use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::json_values::{Scalar, Text, each};
+use super::{Input, OpenError, OpenOptions, frames, json};
+use crate::model::*;
+
+pub(super) const KEYS: &[&str] = &["traceEvents", "stackFrames", "[]ph"];
+
+/// Times are in microseconds.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    ph: Text<'a>,
+    name: Text<'a>,
+    pid: Scalar<'a>,
+    tid: Scalar<'a>,
+    ts: Scalar<'a>,
+    dur: Scalar<'a>,
+    id: Scalar<'a>,
+    /// A sample's entry in `stackFrames`.
+    sf: Scalar<'a>,
+    args: Option<&'a RawValue>,
+}
+
+/// A process's or a thread's id, which may be any text.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Number(u32),
+    Name(String),
+}
+
+impl Key {
+    fn of(id: &Scalar) -> Self {
+        match id.number() {
+            Some(number) if f64::from(id.id()) == number => Self::Number(id.id()),
+            _ => Self::Name(id.text().into()),
+        }
+    }
+
+    fn parts(&self) -> (u32, &str) {
+        match self {
+            Self::Number(number) => (*number, ""),
+            Self::Name(name) => (0, name),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Trace<'a> {
+    builder: ProfileBuilder,
+    frames: FxHashMap<Text<'a>, LocationId>,
+    /// By process and thread.
+    tracks: IndexMap<(Key, Key), Track, FxBuildHasher>,
+    process_names: FxHashMap<Key, Text<'a>>,
+    sampled: Sampled<'a>,
+}
+
+pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+    json::read_with(input, |parser, is_cut| {
+        let trace = Trace { builder: ProfileBuilder::new("trace events"), ..Trace::default() };
+        Ok(parser.deserialize_any(trace)?.finish(is_cut))
+    })?
+}
+
+impl<'a> Trace<'a> {
+    fn track(&mut self, event: &Event) -> usize {
+        let entry = self.tracks.entry((Key::of(&event.pid), Key::of(&event.tid)));
+        let index = entry.index();
+        entry.or_default();
+        index
+    }
+
+    fn event(&mut self, event: Event<'a>) -> Result<(), String> {
+        match (&*event.ph, &*event.name) {
+            (_, "Profile" | "ProfileChunk" | "CpuProfile")
+                if !matches!(&*event.ph, "B" | "E" | "X") =>
+            {
+                let track = self.track(&event);
+                self.sampled.add_chunk(track, &event);
+            }
+            ("B" | "E" | "X", _) => self.duration(event)?,
+            ("P", _) if !matches!(event.sf, Scalar::Null) => self.sample(event)?,
+            ("M", "thread_name") => {
+                let track = self.track(&event);
+                self.tracks[track].name = given_name(&event).to_string();
+            }
+            ("M", "process_name") => {
+                drop(self.process_names.insert(Key::of(&event.pid), given_name(&event)))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn duration(&mut self, event: Event<'a>) -> Result<(), String> {
+        let (track, time) = (self.track(&event), event.time()?);
+        let is_named = !event.name.is_empty();
+        let frame = *self.frames.entry(event.name).or_insert_with_key(|name| {
+            frames::named(&mut self.builder, if is_named { name } else { "(unnamed)" })
+        });
+        let track = &mut self.tracks[track];
+        match (&*event.ph, event.dur.number()) {
+            ("B", _) => track.begin(time, frame),
+            ("E", _) => track.end(time, is_named.then_some(frame)),
+            // Chrome writes no duration, or -1, for a call that had not ended.
+            (_, length) => track.whole(time, nanoseconds(length.unwrap_or(0.0).max(0.0)), frame),
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, event: Event<'a>) -> Result<(), String> {
+        let track = self.track(&event);
+        self.sampled.add_sample(track, event.time()?, event.sf);
+        Ok(())
+    }
+
+    fn finish(self, is_cut: bool) -> Result<Profile, OpenError> {
+        let Self { mut builder, tracks, process_names, sampled, .. } = self;
+        let thread = |builder: &mut ProfileBuilder, track: usize| {
+            let ((process, thread), track) =
+                tracks.get_index(track).expect("tracks are never removed");
+            let ((pid, process_key), (tid, thread_key)) = (process.parts(), thread.parts());
+            let name = if track.name.is_empty() { thread_key } else { &track.name };
+            let process = process_names.get(process).map_or(process_key, |name| name);
+            // Not interned: two tracks may have one name and no numbers.
+            let (name, process) = (builder.string(name), builder.string(process));
+            builder.threads.push(Thread { pid, tid, name, process })
+        };
+        if !sampled.add_to(&mut builder, &thread, is_cut)? {
+            let used = (0..tracks.len()).filter(|&track| !tracks[track].is_empty());
+            let threads: Vec<_> = used.map(|track| thread(&mut builder, track)).collect();
+            if threads.is_empty() {
+                return Err(OpenError::new("the trace has no duration events and no samples")
+                    .remedy("Record it with a category that has them, or with the sampling profiler on."));
+            }
+            let used = tracks.into_values().filter(|track| !track.is_empty());
+            durations::add(&mut builder, threads.into_iter().zip(used).collect())?;
+        }
+        Ok(builder.finish())
+    }
+}
+
+impl Event<'_> {
+    fn time(&self) -> Result<i64, String> {
+        self.ts.number().map(nanoseconds).ok_or_else(|| "an event has no time (`ts`)".into())
+    }
+}
+
+/// Whole and fraction apart, since a time since 1970 leaves a float no room for both.
+fn nanoseconds(microseconds: f64) -> i64 {
+    let microseconds = microseconds.clamp(-2e15, 4e15);
+    microseconds as i64 * 1000 + (microseconds.fract() * 1e3).round() as i64
+}
+
+fn given_name<'a>(event: &Event<'a>) -> Text<'a> {
+    #[derive(Default, Deserialize)]
+    struct Args<'a> {
+        #[serde(borrow)]
+        name: Text<'a>,
+    }
+    json::inner::<Args>(event.args, "args").unwrap_or_default().name
+}
+
+impl<'de> Visitor<'de> for Trace<'de> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an array of events, or an object with `traceEvents`")
+    }
+
+    fn visit_seq<Seq: SeqAccess<'de>>(mut self, mut events: Seq) -> Result<Self, Seq::Error> {
+        while let Some(event) = events.next_element()? {
+            self.event(event).map_err(Seq::Error::custom)?;
+        }
+        Ok(self)
+    }
+
+    fn visit_map<Map: MapAccess<'de>>(mut self, mut map: Map) -> Result<Self, Map::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            match &*key {
+                "traceEvents" => map.next_value_seed(each(|event| self.event(event)))?,
+                "samples" => map.next_value_seed(each(|event| self.sample(event)))?,
+                "stackFrames" => self.sampled.stack_frames = map.next_value()?,
+                _ => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,137 @@
+//! V8's sampled profiles, as Chrome, Node and Deno save them: `.cpuprofile` and `.heapprofile`.
+//!
+//! The file says when each sample was taken, not how long it lasted. Time is spread as speedscope
+//! does it: a sample lasts until the next, and time never runs backwards.
+
+mod nested;
+mod tree;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tree::Tree;
+pub(super) use tree::{Node, Nodes};
+
+use super::{Input, OpenError, OpenOptions, json};
+use crate::model::*;
+
+pub(super) const KEYS: &[&str] = &["nodes", "head", "timeDeltas"];
+
+/// Times are in microseconds.
+#[derive(Default)]
+pub(super) struct CpuProfile<'a> {
+    pub nodes: Nodes<'a>,
+    pub start_time: f64,
+    pub samples: Vec<i32>,
+    /// The time before each sample.
+    pub time_deltas: Vec<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct File<'a> {
+    nodes: Nodes<'a>,
+    /// Older files and heap profiles nest their nodes.
+    head: Option<&'a RawValue>,
+    /// A heap profile's are objects, and its nodes hold their sum.
+    samples: Option<&'a RawValue>,
+    time_deltas: Vec<f64>,
+    /// Older files have these in place of deltas.
+    timestamps: Vec<f64>,
+}
+
+pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+    json::read_with(input, |parser, is_cut| Ok(build(File::deserialize(parser)?, is_cut)))?
+}
+
+fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
+    let flattened = file.head.map(|head| nested::flatten(head.get()));
+    let nodes = match &flattened {
+        Some(flattened) => flattened.nodes()?,
+        None => file.nodes,
+    };
+    let mut builder = ProfileBuilder::new("V8");
+    let thread = builder.thread(0, 0, "", "");
+    if nodes.list.iter().any(|node| node.self_size > 0.0) {
+        builder.metric("bytes", Unit::Bytes);
+        Tree::new(&mut builder, &nodes)?.add_totals(&mut builder, thread, |node| node.self_size);
+        return Ok(builder.finish());
+    }
+    let samples: Vec<i32> = json::inner(file.samples, "samples")?;
+    let mut time_deltas = file.time_deltas;
+    if let Some(&first) = file.timestamps.first() {
+        let delta = |last: &mut f64, &time: &f64| Some(time - std::mem::replace(last, time));
+        time_deltas = file.timestamps.iter().scan(first, delta).collect();
+    }
+    if time_deltas.is_empty() {
+        builder.metric(SAMPLES, Unit::Samples);
+        let tree = Tree::new(&mut builder, &nodes)?;
+        if nodes.list.iter().any(|node| node.hit_count > 0.0) {
+            tree.add_totals(&mut builder, thread, |node| node.hit_count);
+        } else {
+            for id in samples {
+                let stack = tree.sampled(&mut builder, id)?.0;
+                builder.sample(stack, thread, None, &[1.0]);
+            }
+        }
+        return Ok(builder.finish());
+    }
+    // A profile that was stopped early can have one more of either.
+    if !is_cut && samples.len().abs_diff(time_deltas.len()) > 1 {
+        let (samples, deltas) = (samples.len(), time_deltas.len());
+        return Err(OpenError::new(format!("there are {samples} samples and {deltas} times")));
+    }
+    let start_time = -time_deltas[0];
+    add(&mut builder, thread, CpuProfile { nodes, start_time, samples, time_deltas })?;
+    Ok(builder.finish())
+}
+
+/// Adds one thread's samples, in the metrics `time` and `samples`, to a builder with no others.
+pub(super) fn add(
+    builder: &mut ProfileBuilder,
+    thread: ThreadId,
+    profile: CpuProfile,
+) -> Result<(), OpenError> {
+    builder.metric("time", Unit::Nanoseconds);
+    builder.metric(SAMPLES, Unit::Samples);
+    let CpuProfile { nodes, start_time, mut samples, time_deltas: mut times } = profile;
+    let tree = Tree::new(builder, &nodes)?;
+    samples.truncate(times.len());
+    times.truncate(samples.len());
+    deltas_to_times(&mut times, &samples, start_time);
+    let mut previous = None;
+    for (index, &id) in samples.iter().enumerate() {
+        let (mut stack, is_idle) = tree.sampled(builder, id)?;
+        if tree::interrupts(builder, stack) {
+            stack = tree::on_top_of(builder, previous, stack);
+        }
+        previous = Some(stack).filter(|_| !is_idle);
+        let start = times[index] * 1e3;
+        let length = times.get(index + 1).map_or(0.0, |next| (next - times[index]) * 1e3);
+        builder.sample(
+            stack,
+            thread,
+            Some(start as u64),
+            &[if is_idle { 0.0 } else { length }, 1.0],
+        );
+        builder.meta.duration = builder.meta.duration.max(start as u64);
+    }
+    Ok(())
+}
+
+/// V8 emits negative deltas. A change of stack waits for the latest change before it, and the
+/// samples between two changes are kept between them.
+fn deltas_to_times(times: &mut [f64], samples: &[i32], start: f64) {
+    let is_change =
+        |at: usize| at == 0 || at + 1 == samples.len() || samples[at] != samples[at - 1];
+    let (mut now, mut changed) = (start, f64::NEG_INFINITY);
+    for (at, time) in times.iter_mut().enumerate() {
+        now += *time;
+        *time = now.max(changed);
+        if is_change(at) {
+            changed = *time;
+        }
+    }
+    for at in (1..times.len()).rev() {
+        times[at - 1] = times[at - 1].min(times[at]);
+    }
+}

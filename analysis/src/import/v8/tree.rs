@@ -1,0 +1,187 @@
+//! The call tree of a V8 profile.
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::de::DeserializeSeed;
+use serde::{Deserialize, Deserializer};
+
+use crate::import::json_values::{Index, Text, each};
+use crate::import::{OpenError, frames};
+use crate::model::*;
+
+/// A node as the file has it. It names either its parent or its children.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(in crate::import) struct Node<'a> {
+    pub id: i32,
+    pub call_frame: CallFrame<'a>,
+    pub parent: Option<i32>,
+    children: Vec<i32>,
+    hit_count: f64,
+    self_size: f64,
+}
+
+/// Lines and columns count from 0.
+#[derive(Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(in crate::import) struct CallFrame<'a> {
+    function_name: Text<'a>,
+    url: Text<'a>,
+    line_number: Index,
+    column_number: Index,
+}
+
+/// Nodes with each call frame held once.
+#[derive(Default)]
+pub(in crate::import) struct Nodes<'a> {
+    pub(super) list: Vec<Entry>,
+    frames: IndexSet<CallFrame<'a>, FxBuildHasher>,
+    /// The ids of a child and its parent.
+    links: Vec<(i32, i32)>,
+}
+
+pub(super) struct Entry {
+    id: i32,
+    frame: u32,
+    pub hit_count: f64,
+    pub self_size: f64,
+}
+
+impl<'a> Nodes<'a> {
+    pub fn push(&mut self, node: Node<'a>) {
+        let Node { id, hit_count, self_size, .. } = node;
+        self.links.extend(node.parent.map(|parent| (id, parent)));
+        self.links.extend(node.children.iter().map(|&child| (child, id)));
+        let frame = self.frames.insert_full(node.call_frame).0 as u32;
+        self.list.push(Entry { id, frame, hit_count, self_size });
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Nodes<'a> {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        let mut nodes = Self::default();
+        let take = |node| {
+            nodes.push(node);
+            Ok(())
+        };
+        each(take).deserialize(parser)?;
+        Ok(nodes)
+    }
+}
+
+/// The stack of each node.
+pub(super) struct Tree<'a> {
+    entries: &'a [Entry],
+    rows: FxHashMap<i32, u32>,
+    /// None for the root.
+    stacks: Vec<Option<StackId>>,
+    idle: Option<StackId>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(builder: &mut ProfileBuilder, nodes: &'a Nodes) -> Result<Self, OpenError> {
+        let mut columns = FxHashMap::default();
+        let frames: Vec<_> =
+            nodes.frames.iter().map(|frame| frame.location(builder, &mut columns)).collect();
+        let rows: FxHashMap<_, _> = nodes.list.iter().map(|node| node.id).zip(0..).collect();
+        let mut parents = vec![None; nodes.list.len()];
+        for (child, parent) in &nodes.links {
+            if let Some(&row) = rows.get(child) {
+                parents[row as usize] = rows.get(parent).copied();
+            }
+        }
+        let stacks = frames::tree_stacks(&parents, |row, caller| {
+            frames[nodes.list[row].frame as usize]
+                .map(|frame| builder.stack(caller, frame))
+                .or(caller)
+        })?;
+        let idle = stacks
+            .iter()
+            .flatten()
+            .copied()
+            .find(|&stack| builder.name(builder.leaf(stack)) == "(idle)");
+        Ok(Self { entries: &nodes.list, rows, stacks, idle })
+    }
+
+    /// The stack of a sample, and whether its time belongs to nothing.
+    #[inline]
+    pub fn sampled(
+        &self,
+        builder: &mut ProfileBuilder,
+        id: i32,
+    ) -> Result<(StackId, bool), OpenError> {
+        let missing =
+            || OpenError::new(format!("a sample is of node {id}, which is not in the file"));
+        let stack = self.stacks[*self.rows.get(&id).ok_or_else(missing)? as usize];
+        Ok((stack.unwrap_or_else(|| root(builder)), stack.is_none() || stack == self.idle))
+    }
+
+    /// Adds a row for each node that has a cost.
+    pub fn add_totals(
+        &self,
+        builder: &mut ProfileBuilder,
+        thread: ThreadId,
+        cost: fn(&Entry) -> f64,
+    ) {
+        for (entry, stack) in
+            self.entries.iter().zip(&self.stacks).filter(|(entry, _)| cost(entry) > 0.0)
+        {
+            let stack = stack.unwrap_or_else(|| root(builder));
+            builder.sample(stack, thread, None, &[cost(entry)]);
+        }
+    }
+}
+
+fn root(builder: &mut ProfileBuilder) -> StackId {
+    let frame = frames::named(builder, "(root)");
+    builder.stack(None, frame)
+}
+
+/// Whether this is work of V8's own, which it records with no stack.
+#[inline]
+pub(super) fn interrupts(profile: &Profile, stack: StackId) -> bool {
+    let leaf = profile.leaf(stack);
+    match profile.functions[leaf].kind {
+        FunctionKind::Gc => true,
+        FunctionKind::Runtime => profile.name(leaf) == "(program)",
+        _ => false,
+    }
+}
+
+/// Puts such work on top of the code that was running, unless it is there already.
+pub(super) fn on_top_of(
+    builder: &mut ProfileBuilder,
+    running: Option<StackId>,
+    work: StackId,
+) -> StackId {
+    let frame = builder.stacks[work].location;
+    let outwards = std::iter::successors(running, |&stack| builder.stacks[stack].caller);
+    let known = outwards.take(2).find(|&stack| builder.stacks[stack].location == frame);
+    known.unwrap_or_else(|| builder.stack(running, frame))
+}
+
+impl CallFrame<'_> {
+    /// None for a frame that is left out. `columns` has the column of each function so far.
+    fn location(
+        &self,
+        builder: &mut ProfileBuilder,
+        columns: &mut FxHashMap<Function, Index>,
+    ) -> Option<LocationId> {
+        let from_one = |index: Index| index.get().map_or(0, |index| index as u32 + 1);
+        let line = from_one(self.line_number);
+        let name = match (&*self.function_name, &*self.url) {
+            ("(root)", _) | (_, "native dummy.js") => return None,
+            ("", "") => "(anonymous)".into(),
+            ("", url) => format!("(anonymous {}:{line})", url.rsplit('/').next().unwrap_or(url)),
+            (name, _) => name.into(),
+        };
+        let mut function = Function { line, ..frames::in_source(builder, &name, &self.url) };
+        // Minified code has many functions of one name on one line.
+        if *columns.entry(function).or_insert(self.column_number) != self.column_number {
+            function.name =
+                builder.string(&format!("{name} (column {})", from_one(self.column_number)));
+        }
+        let location = frames::at_line(builder, function, 0);
+        Some(builder.location(location))
+    }
+}
