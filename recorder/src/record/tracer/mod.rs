@@ -9,6 +9,7 @@ mod calls;
 mod clock;
 mod filter;
 mod maps;
+mod privileged;
 mod process;
 mod ptrace;
 mod redo;

@@ -5,7 +5,7 @@ use libc::{c_int, user_regs_struct};
 use super::redo::Redo;
 use super::status::Status;
 use super::tracees::Tracees;
-use super::{now, ptrace};
+use super::{now, privileged, ptrace};
 
 const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 /// The values of `si_code` in a perf event's signal.
@@ -131,6 +131,10 @@ impl Tracees {
         let thread = self.threads.get_mut(&tid)?;
         let (pid, began) = (thread.pid, thread.call.as_ref().map(|call| call.start));
         thread.in_call = false;
+        if std::mem::take(&mut thread.starts_again) {
+            self.on_exiting(tid);
+            return privileged::start_again_alone(pid, registers).map(|()| self.on_gone(tid));
+        }
         let process = self.processes.get_mut(&pid)?;
         let redo = match thread.redo.take() {
             Some(mut redo) => match redo.is_done_by(&registers) {

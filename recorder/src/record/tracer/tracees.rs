@@ -1,7 +1,6 @@
 //! The traced processes and threads: how they join, leave and are sampled.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 
 use libc::user_regs_struct;
 use nix::errno::Errno;
@@ -14,7 +13,7 @@ use super::redo::Redo;
 use super::stack::StackCopy;
 use super::status::{self, Status};
 use super::wire::{Event, Sender};
-use super::{Settings, now, ptrace};
+use super::{Settings, now, privileged, ptrace};
 use crate::record::io::target::Targets;
 
 /// About ten times what a look at one thread's CPU time takes, in nanoseconds.
@@ -40,6 +39,8 @@ pub struct Thread {
     pub interrupted: bool,
     /// Its next system call stop is the call's exit.
     pub in_call: bool,
+    /// It has begun a setuid program, and is let go at that stop.
+    pub starts_again: bool,
     pub call: Option<OpenCall>,
     pub redo: Option<Redo>,
 }
@@ -82,7 +83,7 @@ impl Tracees {
                 }
                 let is_stopping =
                     || Status::of(tid).is_some_and(|status| status.is_being_stopped());
-                needed || thread.interrupted || thread.redo.is_some() || is_stopping()
+                needed || thread.starts_again || thread.interrupted || thread.redo.is_some() || is_stopping()
             })
     }
 
@@ -161,13 +162,23 @@ impl Tracees {
     pub fn on_exec(&mut self, pid: u32) {
         let former = ptrace::event_thread(pid).unwrap_or(pid);
         self.close_call(former, 0, now());
-        let in_call = self.threads.remove(&former).is_some_and(|thread| thread.in_call);
-        self.threads.insert(pid, Thread { pid, in_call, ..Thread::default() });
-        self.processes.insert(pid, Process::new(pid, pid, !self.preloads_agent(pid)));
+        let is_privileged = privileged::lacks_its_privileges(pid);
+        let starts_again = is_privileged && !self.filtered;
+        let in_call = self.threads.remove(&former).is_some_and(|thread| thread.in_call) || starts_again;
+        self.threads.insert(pid, Thread { pid, in_call, starts_again, ..Thread::default() });
+        let sampled = !starts_again && !self.preloads_agent(pid);
+        self.processes.insert(pid, Process::new(pid, pid, sampled));
         self.targets.forget(pid);
         self.events.send(&Event::Exec { pid });
         self.announce(pid);
-        self.warn_of_lost_privileges(pid);
+        if is_privileged {
+            let outcome = match starts_again {
+                true => "so it was not recorded",
+                false => "but ran without its privileges because of --io",
+            };
+            let text = &format!("{} is setuid or setgid, {outcome}.", status::name(pid));
+            self.events.send(&Event::Warning { text, remedy: "Run stackglass as root." });
+        }
     }
 
     fn preloads_agent(&self, pid: u32) -> bool {
@@ -176,23 +187,6 @@ impl Tracees {
             .split(|&byte| byte == 0)
             .filter_map(|entry| entry.strip_prefix(b"LD_PRELOAD="));
         lists.any(|list| memchr::memmem::find(list, self.recorder_files.as_bytes()).is_some())
-    }
-
-    fn warn_of_lost_privileges(&mut self, pid: u32) {
-        let (Ok(file), Some(status)) = (fs::metadata(format!("/proc/{pid}/exe")), Status::of(pid))
-        else {
-            return;
-        };
-        let effective = |ids| status.field(ids)?.split_whitespace().nth(1)?.parse().ok();
-        if file.mode() & libc::S_ISUID != 0 && effective("Uid") != Some(file.uid())
-            || file.mode() & libc::S_ISGID != 0 && effective("Gid") != Some(file.gid())
-        {
-            let text = &format!(
-                "{} is setuid or setgid, but ran without its privileges because it was traced.",
-                status::name(pid)
-            );
-            self.events.send(&Event::Warning { text, remedy: "Run stackglass as root." });
-        }
     }
 
     /// The thread is about to end, and `/proc` still knows it.
