@@ -90,10 +90,10 @@ pub fn write(format: Format, selection: &Selection, out: impl Write) -> io::Resu
         Format::Callgrind => callgrind::write(selection, out),
         Format::Pprof => pprof::write(selection, out),
         Format::Speedscope => speedscope::write(selection, out),
-        Format::Dot => Err(io::ErrorKind::Unsupported.into()),
-        Format::Svg => Err(io::ErrorKind::Unsupported.into()),
-        Format::Flamegraph => Err(io::ErrorKind::Unsupported.into()),
-        Format::Pdf => Err(io::ErrorKind::Unsupported.into()),
+        Format::Dot => dot::write(selection, out),
+        Format::Svg => svg::write(selection, out),
+        Format::Flamegraph => flamegraph::write(selection, out),
+        Format::Pdf => pdf::write(selection, out),
     }?;
     out.flush()
 }

@@ -1,1 +1,98 @@
-//! The call graph as SVG.
+//! The call graph as SVG, with no script and no style sheet. Explanations are tooltips.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use crate::graph::sheet::Sheet;
+use crate::graph::{CallGraph, Ink, Options, Rect, Shape, Size, Text, font, path_data};
+use crate::select::Selection;
+use crate::words::plain;
+
+pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
+    CallGraph::new(selection, &Options::default()).write_svg(out)
+}
+
+impl CallGraph {
+    pub fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
+        write_sheet(&Sheet::of(self), out)
+    }
+}
+
+pub(super) fn write_sheet(sheet: &Sheet, out: &mut dyn Write) -> io::Result<()> {
+    let Size { width, height } = sheet.size;
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" "#)?;
+    writeln!(out, r#"viewBox="0 0 {width} {height}" font-family="{}">"#, font::FAMILY)?;
+    writeln!(out, "<title>{}</title>", Escaped(&sheet.title))?;
+    writeln!(out, r#"<rect width="100%" height="100%"{}/>"#, Paint("fill", Some(Ink::Paper)))?;
+    sheet.header.iter().try_for_each(|shape| write_shape(shape, out))?;
+    writeln!(out, r#"<g transform="translate({} {})">"#, sheet.origin.x, sheet.origin.y)?;
+    for (explanation, shapes) in &sheet.figures {
+        writeln!(out, "<g><title>{}</title>", Escaped(explanation))?;
+        shapes.iter().try_for_each(|shape| write_shape(shape, out))?;
+        writeln!(out, "</g>")?;
+    }
+    writeln!(out, "</g>\n</svg>")
+}
+
+fn write_shape(shape: &Shape, out: &mut dyn Write) -> io::Result<()> {
+    let dashes = |dashed: bool, thickness| {
+        let [dash, gap] = Shape::dashes(thickness);
+        if dashed { format!(r#" stroke-dasharray="{dash:.1} {gap:.1}""#) } else { String::new() }
+    };
+    match *shape {
+        Shape::Box { rect: Rect { x, y, width, height }, radius, fill, outline, dashed } => {
+            write!(out, r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}""#)?;
+            write!(out, r#" rx="{radius}"{}"#, Paint("fill", fill))?;
+            if outline.is_some() {
+                write!(out, "{}{}", Paint("stroke", outline), dashes(dashed, 1.0))?;
+            }
+            writeln!(out, "/>")
+        }
+        Shape::Line { ref curves, thickness, ink, dashed } => {
+            write!(
+                out,
+                r#"<path d="{}" fill="none"{}"#,
+                path_data(curves),
+                Paint("stroke", Some(ink))
+            )?;
+            writeln!(out, r#" stroke-width="{thickness:.1}"{}/>"#, dashes(dashed, thickness))
+        }
+        Shape::Triangle { corners, ink } => {
+            let points = corners.map(|corner| format!("{:.1},{:.1}", corner.x, corner.y));
+            writeln!(out, r#"<polygon points="{}"{}/>"#, points.join(" "), Paint("fill", Some(ink)))
+        }
+        Shape::Text(Text { ref text, at, centred, size, bold, ink }) => {
+            let anchor = if centred { r#" text-anchor="middle""# } else { "" };
+            let weight = if bold { r#" font-weight="bold""# } else { "" };
+            write!(
+                out,
+                r#"<text x="{:.1}" y="{:.1}" font-size="{size}"{anchor}{weight}"#,
+                at.x, at.y
+            )?;
+            writeln!(out, "{}>{}</text>", Paint("fill", Some(ink)), Escaped(text))
+        }
+    }
+}
+
+/// The attributes that give a fill or a stroke its ink.
+struct Paint(&'static str, Option<Ink>);
+
+impl fmt::Display for Paint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self(what, Some(ink)) = self else { return write!(f, r#" {}="none""#, self.0) };
+        write!(f, r##" {what}="#{:06x}""##, ink.colour())?;
+        ink.opacity().map_or(Ok(()), |opacity| write!(f, r#" {what}-opacity="{opacity}""#))
+    }
+}
+
+/// Text between tags. XML has no way to write control characters, U+FFFE or U+FFFF.
+struct Escaped<'t>(&'t str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let lines: Vec<_> = self.0.split('\n').map(plain).collect();
+        let text = lines.join("\n").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+        f.write_str(&text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+    }
+}

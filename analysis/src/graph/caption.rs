@@ -1,0 +1,319 @@
+//! The words on a call graph, and the sentences that explain them.
+
+use super::links::{Link, Links, Stub};
+use super::network::{Network, Side};
+use super::prune::{Choice, heaviest_first, hidden_members};
+use super::versus::{Versus, edge_ink};
+use super::{CallGraph, Edge, Group, Ink, Node};
+use crate::model::FunctionId;
+use crate::picture::scene::{Paint, Scene, fraction};
+use crate::query::FunctionKey;
+use crate::select::{Category, Cycle, Selection};
+use crate::view::diff::Change;
+use crate::view::explain::{self, Figure};
+use crate::words::{amount, count, counted, metric_label, plain, quantity, share, short_name};
+
+/// In characters: on a node, in a sentence, and as the heading of an explanation.
+const NODE_NAME: usize = 34;
+const SENTENCE_NAME: usize = 60;
+const FULL_NAME: usize = 400;
+
+pub(crate) fn title(what: &str, selection: &Selection) -> String {
+    match short_name(&selection.profile().meta.title, SENTENCE_NAME) {
+        title if title.is_empty() => what.into(),
+        title => format!("{what} of {}", plain(&title)),
+    }
+}
+
+/// What the figures of a picture are, and what they add up to.
+pub(crate) fn measured(selection: &Selection) -> String {
+    let metric = selection.metric();
+    let (label, whole) = (metric_label(metric), amount(selection.whole(), metric.unit));
+    let samples = selection.samples().filter(|&samples| samples != selection.whole());
+    let samples = samples.map(|samples| format!(", from {}", counted(samples, "sample")));
+    format!("{}: {whole}{}.", short_name(&label, SENTENCE_NAME), samples.unwrap_or_default())
+}
+
+pub(crate) fn categories() -> impl Iterator<Item = (Paint, String)> {
+    Category::ALL.into_iter().map(|category| (category.into(), category.label().into()))
+}
+
+pub(super) struct Captions<'s> {
+    pub network: &'s Network<'s>,
+    pub scene: Option<&'s Scene>,
+    pub versus: Option<&'s Versus<'s>>,
+    pub percent: bool,
+}
+
+impl Captions<'_> {
+    pub fn graph(&self, choice: &Choice, links: &Links) -> CallGraph {
+        let selection = self.selection();
+        let cycle_of = |id: FunctionId| selection.functions()[id].cycle;
+        let mut cycles: Vec<u32> = choice.functions.iter().filter_map(|&id| cycle_of(id)).collect();
+        cycles.sort_unstable();
+        cycles.dedup();
+        let group_of = |id| cycles.binary_search(&cycle_of(id)?).ok();
+        let heaviest = links.drawn.first().map_or(0.0, |link| link.weight);
+        let calls = links.drawn.iter().map(|link| self.call(choice, link, heaviest));
+        let functions = selection.functions().iter().filter(|cost| !cost.is_empty()).count();
+        let group = |&cycle: &u32| self.group(choice, &selection.cycles()[cycle as usize]);
+        let nodes: Vec<_> =
+            choice.functions.iter().map(|&id| self.node(id, group_of(id))).collect();
+        let mut legend = self.legend();
+        legend.retain(|(paint, _)| nodes.iter().any(|node| node.paint == *paint));
+        CallGraph {
+            title: title("Call graph", selection),
+            notes: self.notes(choice, links, functions),
+            nodes,
+            legend,
+            edges: calls.chain(links.stubs.iter().map(|stub| self.stub(choice, stub))).collect(),
+            groups: cycles.iter().map(group).collect(),
+            minimum: fraction(choice.minimum, selection.whole()),
+            centre: choice.centre.and_then(|id| node(choice, id)),
+            functions,
+        }
+    }
+
+    fn selection(&self) -> &Selection {
+        self.network.selection
+    }
+
+    fn legend(&self) -> Vec<(Paint, String)> {
+        let changes =
+            [(Paint::MORE, "More, +"), (Paint::SAME, "About the same"), (Paint::LESS, "Less, −")];
+        match (self.versus, self.scene) {
+            (Some(_), _) => changes.map(|(paint, label)| (paint, label.into())).into(),
+            (_, Some(scene)) => {
+                scene.legend().into_iter().map(|entry| (entry.paint, entry.label)).collect()
+            }
+            _ => categories().collect(),
+        }
+    }
+
+    fn notes(&self, choice: &Choice, links: &Links, functions: usize) -> Vec<String> {
+        let mut shown = match choice.functions.len() {
+            all if all == functions => counted(all as f64, "function"),
+            some => format!("{} of {}", count(some as f64), counted(functions as f64, "function")),
+        };
+        if let Some(centre) = choice.centre {
+            shown += &format!(", around {}", self.name(centre, SENTENCE_NAME));
+        }
+        if links.omitted > 0 {
+            shown +=
+                &format!("; {} among them left out", counted(links.omitted as f64, "lighter edge"));
+        }
+        let mut notes = vec![format!("{} {shown}.", measured(self.selection()))];
+        if self.selection().is_estimate() {
+            notes.push(explain::ESTIMATE.into());
+        }
+        notes.extend(self.versus.map(comparison_note));
+        notes
+    }
+
+    fn node(&self, id: FunctionId, group: Option<usize>) -> Node {
+        let selection = self.selection();
+        let cost = &selection.functions()[id];
+        let samples = selection.samples_of(id).unzip();
+        let total = self.figure(cost.total, samples.1);
+        let own = self.figure(cost.own, samples.0);
+        let at_least = if cost.cycle.is_some() { "at least " } else { "" };
+        let name = self.name(id, SENTENCE_NAME);
+        let mut figures = vec![format!("total {at_least}{total} · self {own}")];
+        let mut paint = self.scene.map_or(selection.category(id).into(), |scene| scene.paint(id));
+        let mut sentences = Vec::from(
+            [Figure::Total, Figure::Own].map(|figure| explain::function(selection, id, figure)),
+        );
+        if let Some(versus) = self.versus {
+            let (own_change, total_change) = (versus.own(id), versus.total(id));
+            figures = vec![
+                format!("total {at_least}{total}{}", self.change(total_change)),
+                format!("self {own}{}", self.change(Some(own_change))),
+            ];
+            let changed = total_change.map(Paint::of_change).filter(|&paint| paint != Paint::SAME);
+            paint = changed.unwrap_or(Paint::of_change(own_change));
+            let changes = [("Total", total_change), ("Self", Some(own_change))].into_iter();
+            let explain = |(what, change): (&str, Option<Change>)| {
+                Some(versus.comparison.explain(&format!("The {what} of {name}"), change?))
+            };
+            sentences = changes.filter_map(explain).collect();
+        }
+        let sentences: Vec<_> = sentences.iter().map(|sentence| plain(sentence)).collect();
+        Node {
+            function: self.key(id),
+            name: self.name(id, NODE_NAME),
+            figures,
+            explanation: format!("{}\n{}", self.name(id, FULL_NAME), sentences.join("\n")),
+            paint,
+            recursive: cost.recursive,
+            group,
+            own: fraction(cost.own, selection.whole()),
+            total: fraction(cost.total, selection.whole()),
+        }
+    }
+
+    fn call(&self, choice: &Choice, link: &Link, heaviest: f64) -> Edge {
+        let (selection, call) = (self.selection(), &link.call);
+
+        let change = self.versus.filter(|_| link.skips == 0).and_then(|versus| versus.call(call));
+        let cost = call.cost.map(|cost| {
+            let samples = if link.is_estimate { Some(0.0) } else { selection.samples_behind(cost) };
+            self.figure(cost, samples) + &self.change(change)
+        });
+        let calls = call.count.map(|calls| counted(calls as f64, "call"));
+        let mut label = Vec::from_iter(cost.into_iter().chain(calls).reduce(|a, b| a + " · " + &b));
+        let mut explanation = if link.skips > 0 {
+            label.push(format!("via {} hidden", count(link.skips as f64)));
+            self.detour(link)
+        } else {
+            plain(&explain::call(selection, call.caller, call.callee, call.cost, call.count)).into()
+        };
+        if let Some((versus, change)) = self.versus.zip(change) {
+            explanation = explanation + " " + &versus.comparison.explain("That", change);
+        }
+        Edge {
+            from: node(choice, call.caller),
+            to: node(choice, call.callee),
+            label,
+            explanation,
+            // Without a cost it stays thin: a width would claim one.
+            weight: if call.cost.is_some() { fraction(link.weight, heaviest) } else { 0.02 },
+            ink: change.map_or(Ink::Line, edge_ink),
+            hides: link.hidden.iter().map(|&id| self.key(id)).collect(),
+        }
+    }
+
+    fn detour(&self, Link { call, hidden, skips, is_estimate, .. }: &Link) -> String {
+        let [caller, callee] = [call.caller, call.callee].map(|id| self.name(id, SENTENCE_NAME));
+        let cost = call.cost.map(|cost| format!(" All such paths cost {}.", self.spelt(cost)));
+        format!(
+            "{caller} reaches {callee} through hidden functions. The costliest path has {}.{}{}",
+            self.list(hidden, *skips),
+            cost.unwrap_or_default(),
+            estimate_note(*is_estimate)
+        )
+    }
+
+    fn stub(&self, choice: &Choice, stub: &Stub) -> Edge {
+        let (name, many) = (self.name(stub.function, SENTENCE_NAME), stub.count as f64);
+        let at = node(choice, stub.function);
+        let (from, to, what, verb) = match stub.side {
+            Side::Callers => (None, at, counted(many, "caller"), "is called by"),
+            Side::Callees => (at, None, format!("{} more", count(many)), "calls"),
+        };
+        let about = if stub.is_estimate || self.selection().is_estimate() { "≈" } else { "" };
+        let cost =
+            stub.cost.map(|cost| format!(", {about}{}", share(cost, self.selection().whole())));
+        let spelt = stub.cost.map(|cost| {
+            format!(" That costs {}.{}", self.spelt(cost), estimate_note(stub.is_estimate))
+        });
+        let (hidden, names) =
+            (counted(many, "hidden function"), self.list(&stub.hidden, stub.count));
+        Edge {
+            from,
+            to,
+            label: vec![format!("+{what}{}", cost.unwrap_or_default())],
+            explanation: format!("{name} {verb} {hidden}: {names}.{}", spelt.unwrap_or_default()),
+            weight: 0.0,
+            ink: Ink::Line,
+            hides: stub.hidden.iter().map(|&id| self.key(id)).collect(),
+        }
+    }
+
+    fn group(&self, choice: &Choice, cycle: &Cycle) -> Group {
+        let is_member = |id: &FunctionId| cycle.members.contains(id);
+        let shown: Vec<FunctionId> = choice.functions.iter().copied().filter(is_member).collect();
+        let (size, names) = (cycle.members.len(), self.list(&shown, cycle.members.len()));
+        let members = match size - shown.len() {
+            0 if names.chars().count() <= NODE_NAME => names.clone(),
+            0 => counted(size as f64, "function"),
+            more => format!("{} shown, +{} more", count(shown.len() as f64), count(more as f64)),
+        };
+        let [total, own] = [cycle.total, cycle.own]
+            .map(|cost| self.figure(cost, self.selection().samples_behind(cost)));
+        let hidden = hidden_members(self.network, choice, &cycle.members);
+        Group {
+            heading: vec![
+                "Recursive group (a cycle):".into(),
+                members,
+                format!("total {total} · self {own}"),
+            ],
+            explanation: format!(
+                "Recursive group (a cycle)\n{names} call each other, directly or through others. \
+                 Together they cost {}, counted once. The file cannot say how much of that each \
+                 had under it, so a member's Total is a lower bound.",
+                self.spelt(cycle.total)
+            ),
+            hides: hidden.into_iter().map(|id| self.key(id)).collect(),
+        }
+    }
+
+    /// A cost as it stands in the picture.
+    fn figure(&self, cost: f64, samples: Option<f64>) -> String {
+        let selection = self.selection();
+        let is_rough =
+            selection.is_estimate() || samples.is_some_and(|samples| samples < explain::TOO_FEW);
+        let text = match self.percent {
+            true => share(cost, selection.whole()),
+            false => amount(cost, selection.metric().unit),
+        };
+        if is_rough && cost != 0.0 { format!("≈{text}") } else { text }
+    }
+
+    /// What follows a figure in a comparison.
+    fn change(&self, change: Option<Change>) -> String {
+        let changed = change.filter(|change| !change.is_noise).zip(self.versus);
+        let Some((change, Versus { comparison, .. })) = changed else { return String::new() };
+        // A change stays an amount beside a share, since the two sides have different wholes.
+        format!(" ({})", change.signed(comparison.after.metric().unit))
+    }
+
+    /// A cost as it stands in a sentence.
+    fn spelt(&self, cost: f64) -> String {
+        let selection = self.selection();
+        let (size, part) = (quantity(cost, selection.metric()), share(cost, selection.whole()));
+        format!("{}: {part} of {}", plain(&size), explain::scope(selection.query()))
+    }
+
+    fn name(&self, id: FunctionId, width: usize) -> String {
+        plain(&short_name(self.selection().profile().name(id), width)).into()
+    }
+
+    fn list(&self, first: &[FunctionId], all: usize) -> String {
+        list(self.selection(), first.iter().copied(), all)
+    }
+
+    fn key(&self, id: FunctionId) -> FunctionKey {
+        FunctionKey::of(self.selection().profile(), id)
+    }
+}
+
+/// The first few of `all` functions, by name.
+fn list(selection: &Selection, first: impl Iterator<Item = FunctionId>, all: usize) -> String {
+    let name = |id| plain(&short_name(selection.profile().name(id), NODE_NAME)).into_owned();
+    let names: Vec<_> = first.take(4).map(name).collect();
+    match all - names.len() {
+        0 => names.join(", "),
+        more => format!("{} and {} more", names.join(", "), count(more as f64)),
+    }
+}
+
+fn estimate_note(is_estimate: bool) -> String {
+    if is_estimate { format!(" {}", explain::ESTIMATE) } else { String::new() }
+}
+
+fn comparison_note(versus: &Versus) -> String {
+    let (drawn, other) = if versus.flipped { ("Before", "After") } else { ("After", "Before") };
+    let headline = versus.comparison.headline();
+    let mut note = format!("{headline}. Figures are {drawn}'s, with the change in brackets.");
+    let mut absent = versus.absent();
+    heaviest_first(&mut absent);
+    if !absent.is_empty() {
+        let names = list(versus.other, absent.iter().map(|&(id, _)| id), absent.len());
+        note += &format!(" Only in {other}: {names}.");
+    }
+    note
+}
+
+fn node(choice: &Choice, id: FunctionId) -> Option<usize> {
+    choice.node_of[id].map(|node| node as usize)
+}
