@@ -1,15 +1,114 @@
-//! The call graph.
+//! The call graph. The worker prunes it and lays it out; the page paints its shapes as SVG.
 
+mod camera;
+mod controls;
+mod keys;
+mod picture;
+mod questions;
+mod steps;
+
+use std::rc::Rc;
+
+use stackglass_analysis::graph::Options;
 use yew::prelude::*;
 
-use crate::worker::Questions;
+use crate::app;
+use crate::ui;
+pub(crate) use questions::questions;
+use questions::{Draw, Drawn, Match, Subject};
 
 /// For the help dialog: keys, and what they do here.
-pub(crate) const KEYS: &[(&str, &str)] = &[];
+pub(crate) const KEYS: &[(&str, &str)] = &[
+    ("g", "Sub-graph around the selection; or double-click"),
+    ("G", "Back to the whole graph"),
+    ("e E", "Show more of its callees, callers"),
+    ("[ ]", "Less, more detail"),
+    ("%", "Amounts or shares"),
+];
 
-pub(crate) fn questions(_: &mut Questions) {}
+/// The name of the [`Options`] in the URL.
+const PART: &str = "graph";
 
 #[component]
 pub fn GraphView() -> Html {
-    Html::default()
+    let place = app::use_explorer().place;
+    let options: Options = place.part(PART);
+    let subject =
+        Subject { options: options.clone(), flipped: place.flipped, as_shares: place.as_shares };
+    let answer = app::use_answer(Draw(subject.clone()));
+    app::use_drawn("graph", &answer);
+
+    // A function that was selected in another view is brought into the picture.
+    let drawn = answer.value.clone();
+    use_effect_with((place.function().cloned(), drawn.is_some()), move |(selected, _)| {
+        if let Some((function, drawn)) = selected.clone().zip(drawn)
+            && drawn.node_of(&function).is_none()
+        {
+            app::adjust(|place| place.edit_part(PART, |options| steps::add(options, &[function])));
+        }
+    });
+
+    html! {
+        <>
+            { controls::toolbar(&subject, answer.value.as_deref()) }
+            { answer.show(|drawn| match drawn.graph.nodes.is_empty() {
+                true => nothing(drawn),
+                false => html! { <Canvas drawn={drawn.clone()} /> },
+            }) }
+        </>
+    }
+}
+
+fn nothing(drawn: &Drawn) -> Html {
+    if drawn.graph.functions == 0 {
+        return ui::empty("No samples match", html! { "Remove a chip above to see more." });
+    }
+    let reset = |_| steps::change(None, |options| options.minimum = None);
+    let advice = html! { <button onclick={reset}>{ "Show the costliest" }</button> };
+    ui::empty("No function costs that much", advice)
+}
+
+#[derive(Properties)]
+struct CanvasProps {
+    drawn: Rc<Drawn>,
+}
+
+impl PartialEq for CanvasProps {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.drawn, &other.drawn)
+    }
+}
+
+#[component]
+fn Canvas(CanvasProps { drawn }: &CanvasProps) -> Html {
+    let place = app::use_explorer().place;
+    let selected = place.function().and_then(|function| drawn.node_of(function));
+    let frame = use_node_ref();
+    let camera = camera::use_camera(&frame, drawn, selected);
+    app::use_keys({
+        let (drawn, camera) = (drawn.clone(), camera.clone());
+        move |key| keys::press(key, &drawn, selected, &camera)
+    });
+    let matches = app::use_answer_if((!place.search.is_empty()).then(|| Match {
+        search: place.search.clone(),
+        flipped: place.flipped,
+        functions: drawn.graph.nodes.iter().map(|node| node.function.clone()).collect(),
+    }));
+    // Panning rewrites the URL, which must not cost a new tree of elements.
+    let shown = (Rc::as_ptr(drawn), selected, matches.value.filter(|_| !matches.stale));
+    let figures = use_memo(shown, |(_, selected, matches)| {
+        picture::figures(drawn, *selected, matches.as_deref().map(Vec::as_slice))
+    });
+    html! {
+        <>
+            <div class="graph-frame" ref={frame}>
+                <svg class="graph-canvas" role="group" aria-label={drawn.graph.title.clone()}>
+                    <g class="graph-world">{ (*figures).clone() }</g>
+                </svg>
+                { picture::map(drawn) }
+                { controls::zoom(&camera) }
+            </div>
+            { controls::legend(&drawn.graph) }
+        </>
+    }
 }
