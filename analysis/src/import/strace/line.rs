@@ -130,7 +130,10 @@ impl<'a> Outcome<'a> {
     #[inline]
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let mut text = text.trim_ascii_end();
-        let mut duration = None;
+        if text.ends_with(b" ...>") {
+            return None;
+        }
+        let (mut duration, mut last_quote) = (None, None);
         if let [inner @ .., b'>'] = text
             && let Some(open) = inner.iter().rposition(|&byte| byte == b'<')
             && inner[..open].ends_with(b" ")
@@ -144,9 +147,12 @@ impl<'a> Outcome<'a> {
             let tail = text[equals + 1..].strip_prefix(b" ")?;
             let length = tail.iter().position(|byte| b" <".contains(byte)).unwrap_or(tail.len());
             let (value, note) = tail.split_at(length);
-            // A bracket or a quote that closes here opened before, so this `=` is inside it.
-            let first_mark = note.iter().take(4096).find(|byte| b"<>\"([".contains(byte));
-            if matches!(first_mark, Some(b'>' | b'"')) {
+            // A bracket or a string that closes here opened before, so this `=` is inside it.
+            let first_bracket = note.iter().take(4096).find(|byte| b"<>([".contains(byte));
+            let precedes_quote = note.len() > 1
+                && note[0] != b'<'
+                && *last_quote.get_or_insert_with(|| memchr::memrchr(b'"', text)) > Some(equals);
+            if first_bracket == Some(&b'>') || precedes_quote {
                 return None;
             }
             let result = match value {
