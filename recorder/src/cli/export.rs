@@ -1,6 +1,51 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `stackglass export`.
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use stackglass_analysis::export::{self, Format};
+
+use super::input::InputArgs;
+use super::query::QueryArgs;
+use crate::files::Output;
+use crate::host;
+
+const HTML: &str = "html";
+
+/// Write a profile in another format, or as a picture
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  stackglass export profile.glass --format flamegraph -o flame.svg
+  stackglass export callgrind.out.123 --format pdf --focus parse -o graph.pdf
+  stackglass export profile.glass --format html -o report.html")]
+pub struct Args {
+    /// dot, svg and pdf draw the call graph; html is the explorer in one file that works offline
+    #[arg(long, value_parser = formats())]
+    format: String,
+    /// Where to write it; - is standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    query: QueryArgs,
+}
+
+fn formats() -> PossibleValuesParser {
+    PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name()).chain([HTML]))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (output, format) = (Output::create(&args.output)?, Format::from_name(&args.format));
+    let holds_source = matches!(format, None | Some(Format::Glass));
+    let profile = if holds_source { args.input.load_to_send()? } else { args.input.load()? };
+    let selection = args.query.select(profile)?;
+    output.commit(|out| match format {
+        Some(format) => export::write(format, &selection, out),
+        None => host::html::write(selection.profile(), out).map_err(io::Error::other),
+    })?;
+    Ok(ExitCode::SUCCESS)
 }
