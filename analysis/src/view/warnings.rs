@@ -45,7 +45,11 @@ fn few_samples(selection: &Selection) -> Found {
     let is_part = all_samples(selection.profile()).is_some_and(|all| all >= FEW_SAMPLES);
     Some((
         text,
-        if is_part { "Select more of the profile." } else { "Record a longer run, or raise `-F`." },
+        if is_part {
+            "Select more of the profile."
+        } else {
+            "Record a longer run, or at a higher rate."
+        },
     ))
 }
 

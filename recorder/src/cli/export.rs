@@ -3,10 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use stackglass_analysis::export::{self, Format};
+
+use stackglass_analysis::select::Selection;
 
 use super::input::InputArgs;
 use super::query::QueryArgs;
@@ -42,7 +45,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (output, format) = (Output::create(&args.output)?, Format::from_name(&args.format));
     let holds_source = matches!(format, None | Some(Format::Glass));
     let profile = if holds_source { args.input.load_to_send()? } else { args.input.load()? };
-    let selection = args.query.select(profile)?;
+    let profile = Arc::new(profile);
+    let selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
     output.commit(|out| match format {
         Some(format) => export::write(format, &selection, out),
         None => host::html::write(selection.profile(), out).map_err(io::Error::other),

@@ -3,13 +3,17 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use stackglass_analysis::import::{self, OpenOptions, WantedBinary};
 use stackglass_analysis::model::Profile;
+use stackglass_analysis::query::Query;
 use stackglass_analysis::words::plain;
 
+use super::query::QueryArgs;
+use crate::host::{client, link};
 use crate::sources::{self, Allowed};
 
 /// A file this large takes long enough to deserve a progress bar.
@@ -43,6 +47,14 @@ impl InputArgs {
         Ok(self.reading.load(&self.files)?.0)
     }
 
+    /// The flags' query or, without any, the query of a share URL.
+    pub fn query(&self, flags: &QueryArgs, profile: &Arc<Profile>) -> Result<Query> {
+        let query = flags.query(std::slice::from_ref(profile))?;
+        let url =
+            self.files.first().and_then(|path| path.to_str()).filter(|url| client::is_url(url));
+        url.filter(|_| query == Query::default()).map_or(Ok(query), link::query_of)
+    }
+
     /// For a profile that leaves this computer: says which source files were put into it.
     pub fn load_to_send(&self) -> Result<Profile> {
         let (profile, attached) = self.reading.load(&self.files)?;
@@ -68,6 +80,7 @@ impl ReadingArgs {
         }
         let open = |path: &PathBuf| self.open(path).with_context(|| path.display().to_string());
         let mut profile = Profile::merge(files.iter().map(open).collect::<Result<_>>()?)?;
+        self.attach_code(&mut profile)?;
         let written = files
             .iter()
             .filter_map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
@@ -82,6 +95,7 @@ impl ReadingArgs {
         options.binaries = Box::new(|wanted| self.find_binary(wanted, path));
         let source: Box<dyn Read> = match path.to_str() {
             Some("-") => Box::new(io::stdin()),
+            Some(url) if client::is_url(url) => Box::new(client::fetch(url)?),
             _ => {
                 let file = File::open(path)?;
                 let size = file.metadata()?.len();
@@ -92,10 +106,24 @@ impl ReadingArgs {
         let mut input = BufReader::with_capacity(1 << 18, source);
         input.fill_buf()?;
         let mut profile = import::open(input, &mut options)?;
-        if profile.meta.title.is_empty() {
+        // The end of a share URL is its secret.
+        if profile.meta.title.is_empty() && path.exists() {
             profile.meta.title = path.file_name().unwrap_or_default().to_string_lossy().into();
         }
         Ok(profile)
+    }
+
+    /// Adds the machine code of the binaries that the user gave, where the profile lacks it.
+    fn attach_code(&self, profile: &mut Profile) -> Result<()> {
+        for library in profile.libraries.ids() {
+            let name = Some(profile.library_name(library).as_ref());
+            let given = self.binary.iter().find(|path| path.file_name() == name);
+            if let Some(path) = given.filter(|_| profile.libraries[library].code.is_empty()) {
+                import::elf::attach_code(profile, library, &fs::read(path)?)
+                    .with_context(|| format!("--binary {}", path.display()))?;
+            }
+        }
+        Ok(())
     }
 
     /// A binary that the user gave, or else the one at its stated path or beside the profile.

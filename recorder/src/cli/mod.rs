@@ -3,6 +3,7 @@
 mod diff;
 mod export;
 pub mod input;
+mod manual;
 pub mod query;
 pub mod record;
 mod report;
@@ -16,6 +17,7 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use stackglass_analysis::words::plain;
 
 /// Record any Linux program, explore the profile in a browser, share it by URL
 #[derive(Parser)]
@@ -36,6 +38,8 @@ enum Command {
     Upload(upload::Args),
     Uploads(uploads::Args),
     Sdk(sdk::Args),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 pub fn run() -> ExitCode {
@@ -49,13 +53,17 @@ pub fn run() -> ExitCode {
         Command::Upload(args) => upload::run(args),
         Command::Uploads(args) => uploads::run(args),
         Command::Sdk(args) => sdk::run(args),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man(args) => manual::man(args),
     };
     outcome.unwrap_or_else(|error| {
         let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
         if cause == Some(io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        anstream::eprintln!("stackglass: {error:#}");
+        // A message can quote a profile, and its lines are ours.
+        let message = format!("stackglass: {error:#}");
+        message.lines().for_each(|line| anstream::eprintln!("{}", plain(line)));
         ExitCode::FAILURE
     })
 }

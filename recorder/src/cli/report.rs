@@ -32,6 +32,9 @@ pub struct Args {
     /// Show one function: its callers, its callees and its source
     #[arg(long, value_name = "NAME", conflicts_with = "by")]
     function: Option<String>,
+    /// Also list that function's machine code
+    #[arg(long, requires = "function", conflicts_with = "json")]
+    assembly: bool,
     /// Print at most this many rows [default: 30 at a terminal, else all]
     #[arg(long, value_name = "ROWS", conflicts_with = "json")]
     top: Option<usize>,
@@ -43,7 +46,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let profile = Arc::new(args.input.load()?);
-    let mut query = args.query.query(std::slice::from_ref(&profile))?;
+    let mut query = args.input.query(&args.query, &profile)?;
     if !args.json && args.by != By::Thread && query.threads.is_empty() && query.spans.is_none() {
         query = Query { hide_idle_threads: opening_query(&profile).hide_idle_threads, ..query };
     }
@@ -52,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut out = BufWriter::new(anstream::stdout().lock());
     match function {
         _ if args.json => report::json::write(&selection, args.by, function, &mut out)?,
-        Some(function) => report::function::write(&selection, function, &mut out)?,
+        Some(function) => report::function::write(&selection, function, args.assembly, &mut out)?,
         None => report::write(&selection, args.by, rows(args.top), &mut out)?,
     }
     out.flush()?;

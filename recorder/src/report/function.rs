@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use stackglass_analysis::listing::{Listing, Options};
 use stackglass_analysis::model::FunctionId;
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::neighbours::{Neighbour, callees, callers};
@@ -12,7 +13,12 @@ use super::grid::{Grid, Row};
 use super::tables::{cells, costs_of};
 use super::{describe_function, header};
 
-pub fn write(selection: &Selection, function: FunctionId, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(
+    selection: &Selection,
+    function: FunctionId,
+    assembly: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     header::write(selection, out)?;
     let row = function_row(selection, function);
     costs_of(selection, Grouping::Function, "Function", &[row]).write(1, out)?;
@@ -27,7 +33,9 @@ pub fn write(selection: &Selection, function: FunctionId, out: &mut dyn Write) -
                 .write(usize::MAX, out)?;
         }
     }
-    Ok(())
+    let mut options = Options::default();
+    options.assembly = assembly;
+    write!(out, "\n{}", Listing::new(selection, function, &options))
 }
 
 fn neighbour_row(selection: &Selection, neighbour: &Neighbour, total: f64) -> Row {

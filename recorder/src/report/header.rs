@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use stackglass_analysis::model::{Unit, Warning};
+use stackglass_analysis::query::Query;
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::explain::scope;
 use stackglass_analysis::view::table::gc_cost;
 use stackglass_analysis::view::threads::idle_count;
 use stackglass_analysis::view::warnings::{all_samples, warnings};
@@ -49,6 +51,9 @@ fn facts(selection: &Selection) -> Vec<String> {
         Unit::Samples | Unit::Count => quantity(selection.total(), metric),
         unit => format!("{}: {}", metric_label(metric), amount(selection.total(), unit)),
     }];
+    if scope(selection.query()) != scope(&Query::default()) {
+        facts[0] += " after filters";
+    }
     if profile.meta.duration > 0 {
         facts.push(format!("{} elapsed", amount(profile.meta.duration as f64, Unit::Nanoseconds)));
     }
@@ -57,7 +62,10 @@ fn facts(selection: &Selection) -> Vec<String> {
         facts.push(counted(samples, "sample"));
     }
     let lost = profile.meta.lost as f64;
-    facts.push(format!("{} missed", share(lost, lost + all_samples(profile).unwrap_or(0.0))));
+    // Most formats do not say what they missed.
+    if lost > 0.0 || ["stackglass", "Stackprof"].contains(&&*profile.meta.format) {
+        facts.push(format!("{} missed", share(lost, lost + all_samples(profile).unwrap_or(0.0))));
+    }
     if let Some(gc) = gc_cost(selection) {
         facts.push(format!("{} GC", share(gc, selection.whole())));
     }
