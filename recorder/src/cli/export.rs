@@ -9,7 +9,9 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use stackglass_analysis::export::{self, Format};
 
+use stackglass_analysis::glass;
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::share::{self, Part, Shared};
 
 use super::input::InputArgs;
 use super::query::QueryArgs;
@@ -32,6 +34,8 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
+    omissions: host::upload::Omissions,
+    #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
     query: QueryArgs,
@@ -46,8 +50,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let holds_source = matches!(format, None | Some(Format::Glass));
     let profile = if holds_source { args.input.load_to_send()? } else { args.input.load()? };
     let profile = Arc::new(profile);
-    let selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
+    let mut selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
+    let mut omitted = args.omissions.parts();
+    if holds_source && share::is_narrowed(selection.query()) {
+        omitted.push(Part::Unselected);
+    }
+    if !omitted.is_empty() {
+        let Shared { profile, query } = share::without(&selection, &omitted, &mut [])?;
+        selection = Selection::new(Arc::new(profile), &query)?;
+    }
     output.commit(|out| match format {
+        Some(Format::Glass) => glass::write(selection.profile(), out),
         Some(format) => export::write(format, &selection, out),
         None => host::html::write(selection.profile(), out).map_err(io::Error::other),
     })?;
