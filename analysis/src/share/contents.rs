@@ -22,7 +22,7 @@ pub struct Holding {
     pub part: Part,
     /// `Source text of 3 files (12.0 kB)`.
     pub summary: String,
-    /// The files, folders or targets themselves, in order.
+    /// The files, folders or targets themselves.
     pub items: Vec<String>,
 }
 
@@ -54,7 +54,10 @@ pub fn contents(profile: &Profile) -> Contents {
 }
 
 fn listed(part: Part, summary: String, items: BTreeSet<&str>) -> Option<Holding> {
-    let items: Vec<String> = items.into_iter().map(String::from).collect();
+    let mut items: Vec<String> = items.into_iter().map(String::from).collect();
+    // What every machine has gives least away, so it comes last.
+    let common = [".", "/usr/", "/lib", "/rustc/", "/proc/", "/dev/", "pipe:", "lock "];
+    items.sort_by_key(|item| common.iter().any(|start| item.starts_with(start)));
     (!items.is_empty()).then_some(Holding { part, summary, items })
 }
 

@@ -89,7 +89,8 @@ impl Options {
 
     /// The flags as they were given, each after a space.
     pub fn flags(&self) -> String {
-        let without = self.omissions.without.iter().map(|part| format!(" --without {}", part.name()));
+        let without =
+            self.omissions.without.iter().map(|part| format!(" --without {}", part.name()));
         let expires = self.expires.map(|time| format!(" --expires {}s", time.as_secs()));
         without.chain(expires).collect()
     }

@@ -14,11 +14,15 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
+use futures_util::FutureExt;
 use stackglass_analysis::glass;
 use stackglass_analysis::model::Profile;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::client::{self, Destination};
 use super::page::{self, Page};
@@ -47,7 +51,10 @@ pub enum Content {
         glass: Bytes,
     },
     /// A recording under way, and the routes by which the page's live bar drives it.
-    Live(Router),
+    Live {
+        name: String,
+        routes: Router,
+    },
 }
 
 impl Content {
@@ -62,6 +69,8 @@ impl Content {
 pub struct Viewer {
     url: String,
     runtime: Runtime,
+    stop: oneshot::Sender<()>,
+    serving: JoinHandle<()>,
 }
 
 impl Viewer {
@@ -76,8 +85,9 @@ impl Viewer {
         let url = format!("http://{}/{secret}/", listener.local_addr()?);
         let routes = routes(content, &secret);
         let patience = Duration::from_secs(60);
-        runtime.spawn(server::run(listener, routes, patience, std::future::pending()));
-        Ok(Self { url, runtime })
+        let (stop, stopped) = oneshot::channel();
+        let serving = runtime.spawn(server::run(listener, routes, patience, stopped.map(drop)));
+        Ok(Self { url, runtime, stop, serving })
     }
 
     pub fn url(&self) -> &str {
@@ -89,15 +99,27 @@ impl Viewer {
         let interrupted = self.runtime.block_on(async { server::termination() })?;
         announce(self.url())?;
         self.runtime.block_on(interrupted);
-        self.runtime.shutdown_background();
+        self.close();
         Ok(())
     }
+
+    /// Gives the answers that are under way a moment to leave.
+    pub fn close(self) {
+        drop(self.stop);
+        let _ =
+            self.runtime.block_on(async { timeout(Duration::from_secs(2), self.serving).await });
+        self.runtime.shutdown_background();
+    }
+}
+
+pub fn has_display() -> bool {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"].into_iter().any(is_set)
 }
 
 /// Does nothing without a display: a text browser would take the terminal and could not draw.
 pub fn open_browser(url: &str) {
-    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-    if ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"].into_iter().any(is_set) {
+    if has_display() {
         let url = url.to_owned();
         std::thread::spawn(move || {
             if let Err(error) = webbrowser::open(&url) {
@@ -119,7 +141,8 @@ fn routes(content: Content, secret: &str) -> Router {
             let profile = async move || ([(header::CONTENT_TYPE, MEDIA_TYPE)], glass);
             routes = routes.route(&format!("{base}profile.glass"), get(profile));
         }
-        Content::Live(live) => {
+        Content::Live { name, routes: live } => {
+            page.title(&name);
             page.setting("live", "live");
             routes = routes.nest(&format!("{base}live"), live);
         }

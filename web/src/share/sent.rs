@@ -41,7 +41,11 @@ fn edit(change: impl FnOnce(&mut Vec<Sent>)) {
 /// A link to copy. A page without a clipboard leaves that to the user.
 pub fn link_field(link: &str, autofocus: &NodeRef) -> Html {
     let copied = link.to_owned();
-    let select = |event: FocusEvent| event.target_unchecked_into::<HtmlInputElement>().select();
+    let select = |event: FocusEvent| {
+        // Backwards, so that the field shows the start of the link.
+        let field: HtmlInputElement = event.target_unchecked_into();
+        let _ = field.set_selection_range_with_direction(0, u32::MAX, "backward");
+    };
     html! {
         <div class="row">
             <input ref={autofocus} readonly=true aria-label="Link" value={link.to_owned()} onfocus={select} />
