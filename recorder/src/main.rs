@@ -9,5 +9,5 @@ mod report;
 mod sources;
 
 fn main() -> std::process::ExitCode {
-    cli::run()
+    record::tracer::serve_if_asked().unwrap_or_else(cli::run)
 }

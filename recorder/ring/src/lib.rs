@@ -1,1 +1,139 @@
+//! The shared memory between the agent and the recorder.
+//!
+//! One sparse file holds a [`Header`], a table of [`Slot`]s and a ring for each slot. A slot has one
+//! writer. The recorder trusts nothing that it reads here.
 
+#![cfg_attr(not(test), no_std)]
+
+pub mod image;
+mod records;
+mod ring;
+pub mod x86_64;
+
+use core::ffi::CStr;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+pub use records::*;
+pub use ring::{Draft, Record, Records, Ring};
+pub use x86_64 as arch;
+
+/// Ignored by default, so that a stray one kills nothing.
+pub const SIGNAL: i32 = libc::SIGURG;
+/// Holds the locator, which is the shared file's path, and may go on `,CPU_NANOSECONDS_ACCOUNTED`.
+pub const SESSION_VARIABLE: &CStr = c"STACKGLASS_SESSION";
+/// Changes with every change to the layout or the records.
+pub const PROTOCOL: u64 = u64::from_le_bytes(*b"sglass01");
+
+pub const PAGE: usize = 4096;
+pub const MAX_SLOTS: usize = 8192;
+pub const RING_BYTES: usize = 2 << 20;
+
+/// Bits of [`Header::settings`].
+pub mod settings {
+    pub const WALL: u32 = 1;
+    pub const REQUESTS: u32 = 2;
+    /// The recorder opens a perf event for each thread that asks.
+    pub const PERF_EVENTS: u32 = 4;
+}
+
+/// The start of the shared file. The rings follow it.
+#[repr(C, align(4096))]
+pub struct Table {
+    pub header: Header,
+    pub slots: [Slot; MAX_SLOTS],
+}
+
+/// Where the ring of slot number `slot` begins in the shared file.
+pub const fn ring_offset(slot: usize) -> usize {
+    size_of::<Table>() + slot * RING_BYTES
+}
+
+#[repr(C)]
+pub struct Header {
+    pub protocol: AtomicU64,
+    /// Nanoseconds of CPU time between samples.
+    pub period: AtomicU64,
+    /// The inode of the agent's file, which is open in the recorder as `agent_descriptor`.
+    pub agent_inode: AtomicU64,
+    /// The inode of the only dynamic loader that is known to suit the agent.
+    pub loader_inode: AtomicU64,
+    pub agent_descriptor: AtomicU32,
+    pub recorder_pid: AtomicU32,
+    /// The process that started the recorder for itself, or 0.
+    pub owner_pid: AtomicU32,
+    pub settings: AtomicU32,
+    pub paused: AtomicU32,
+    pub ended: AtomicU32,
+    /// A futex that is raised when a slot wants an answer.
+    pub bell: AtomicU32,
+    /// How many slots have a ring in the file.
+    pub capacity: AtomicU32,
+    /// No slot from this number on has ever been claimed.
+    pub used: AtomicU32,
+    /// Threads that found no slot or no memory.
+    pub unplaced: AtomicU32,
+    /// Programs that were left alone because they gain privileges.
+    pub privileged: AtomicU32,
+}
+
+#[repr(C, align(128))]
+pub struct Slot {
+    /// Bytes written. Only whole records lie below it.
+    pub head: AtomicU64,
+    /// Bytes read.
+    pub tail: AtomicU64,
+    /// The period of the thread's perf event, or 0 while it has none.
+    pub period: AtomicU64,
+    /// For a process, when the image began.
+    pub born: AtomicU64,
+    /// One of [`state`]. The writer moves it forward and the recorder frees it.
+    pub state: AtomicU32,
+    /// One of [`role`].
+    pub role: AtomicU32,
+    pub pid: AtomicU32,
+    pub tid: AtomicU32,
+    /// For a thread, the number of its process's slot.
+    pub process: AtomicU32,
+    /// A futex that the recorder sets once it has armed the thread or attached to the process.
+    pub answered: AtomicU32,
+    /// For a process, how often it has unloaded a library. An address has one meaning in an epoch.
+    pub epoch: AtomicU32,
+    /// Samples that did not fit in the ring.
+    pub lost: AtomicU32,
+    /// The id of the thread's CPU timer plus one, for other threads of its process.
+    pub timer: AtomicU32,
+    /// The thread has to keep the signal blocked, so it must not be sent.
+    pub muted: AtomicU32,
+}
+
+pub mod state {
+    pub const FREE: u32 = 0;
+    pub const CLAIMED: u32 = 1;
+    pub const LIVE: u32 = 2;
+    pub const ENDED: u32 = 3;
+}
+
+pub mod role {
+    pub const THREAD: u32 = 1;
+    /// One image of a process. Its ring carries the memory maps.
+    pub const PROCESS: u32 = 2;
+    /// Asks the recorder to trace a process whose image cannot have an agent.
+    pub const TRACE: u32 = 3;
+    /// Asks the recorder to silence a process's agent and to trace it instead.
+    pub const RETIRE: u32 = 4;
+}
+
+/// Sleeps while `word` holds `value`, at most for `limit` nanoseconds.
+pub fn wait_while(word: &AtomicU32, value: u32, limit: u64) {
+    let limit = [limit / 1_000_000_000, limit % 1_000_000_000];
+    let (word, wait) = (word.as_ptr() as usize, libc::FUTEX_WAIT as usize);
+    // SAFETY: the word and the timeout, which is laid out as a `timespec`, outlive the call.
+    unsafe {
+        arch::syscall(libc::SYS_futex, [word, wait, value as usize, limit.as_ptr() as usize])
+    };
+}
+
+pub fn wake(word: &AtomicU32) {
+    // SAFETY: waking only uses the address as a key.
+    unsafe { arch::syscall(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as _, 1]) };
+}

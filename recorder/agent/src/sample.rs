@@ -1,0 +1,100 @@
+//! Takes one sample, in the signal handler.
+//!
+//! Async-signal-safe: it calls the kernel directly, so it leaves `errno` alone, and it never waits.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::Relaxed;
+
+use stackglass_ring::arch::Registers;
+use stackglass_ring::{Plain, Ring, Sample, flag, kind};
+
+use crate::thread::Thread;
+use crate::{maps, sys};
+
+/// A sample that takes longer than this many nanoseconds buys the thread a rest.
+const SLOW_SAMPLE: u64 = 100_000;
+/// The rest is this many times the sample's cost, which bounds the slowdown.
+const REST: u64 = 8;
+
+/// What a thread remembers from one signal to the next. Times are on its CPU clock.
+#[derive(Default)]
+pub struct Pace {
+    last_sample: Cell<u64>,
+    rest_until: Cell<u64>,
+    skipped: Cell<u32>,
+    taken: Cell<u32>,
+    has_gap: Cell<bool>,
+}
+
+impl Pace {
+    pub fn reset(&self) {
+        self.last_sample.take();
+        self.rest_until.take();
+        self.skipped.take();
+        self.taken.take();
+        self.has_gap.take();
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.has_gap.get()
+    }
+}
+
+pub fn take(thread: &Thread, context: &libc::ucontext_t, is_timer: bool) {
+    let Some((session, ring)) = thread.link() else { return };
+    let pace = &thread.pace;
+    if session.table.header.paused.load(Relaxed) != 0 {
+        return pace.has_gap.set(true);
+    }
+    let registers = Registers::from(&context.uc_mcontext);
+    let (cpu, period) = (sys::cpu_time(), ring.slot.period.load(Relaxed));
+    // Beside a perf event, the timer is only there to find the time spent in the kernel.
+    let is_from_kernel = registers.is_leaving_system_call() || registers.is_resuming();
+    if is_timer && !is_from_kernel && cpu.saturating_sub(pace.last_sample.get()) < 8 * period {
+        return;
+    }
+    if cpu < pace.rest_until.get() || thread.is_writing() {
+        return pace.skipped.set(pace.skipped.get().saturating_add(u32::from(!is_timer)));
+    }
+
+    let time = sys::clock(libc::CLOCK_MONOTONIC);
+    let epoch = maps::open_epoch(session);
+    crate::ruby::on_sample(thread, time);
+    let flags =
+        if is_timer { flag::TIMER } else { 0 } | if pace.has_gap() { flag::AFTER_GAP } else { 0 };
+    let (skipped, home, away) = (pace.skipped.take(), [0; 2], [0; 2]);
+    let sample = Sample { registers, cpu, period, top: 0, home, away, epoch, skipped, flags };
+    let is_sent = thread.with_ring(|ring| send(thread, ring, sample, time, context)).flatten();
+    pace.has_gap.set(is_sent.is_none());
+    if is_sent.is_none() && ring.slot.lost.fetch_add(1, Relaxed) % 64 == 0 {
+        session.check_recorder();
+    }
+
+    pace.last_sample.set(cpu);
+    let taken = pace.taken.replace(pace.taken.get().wrapping_add(1));
+    if taken.is_power_of_two() || taken.is_multiple_of(1024) {
+        thread.mark(kind::NAME, 0);
+    }
+    // The first sample pays for memory that later ones reuse.
+    if taken > 0 && sys::clock(libc::CLOCK_MONOTONIC) - time > SLOW_SAMPLE {
+        let now = sys::cpu_time();
+        pace.rest_until.set(now + (now - cpu) * REST);
+    }
+}
+
+fn send(
+    thread: &Thread,
+    ring: Ring,
+    mut sample: Sample,
+    time: u64,
+    context: &libc::ucontext_t,
+) -> Option<()> {
+    /// With less room than this, losing the sample is more honest than cutting its stack.
+    const USUAL_STACK: usize = 64 << 10;
+    let mut draft = ring.draft().filter(|draft| draft.fits(USUAL_STACK))?;
+    draft.push(sample.bytes());
+    thread.stacks.copy(&mut sample, &context.uc_stack, &mut draft);
+    draft.rewrite(sample.bytes());
+    draft.commit(kind::SAMPLE, time);
+    Some(())
+}

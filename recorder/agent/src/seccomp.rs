@@ -1,0 +1,95 @@
+//! Retires the agent from a process that installs a seccomp filter.
+//!
+//! The filter may kill the process for any call that the handler makes, or for returning from it.
+//! The recorder traces the process instead, which takes no calls inside it.
+
+use core::ffi::{c_int, c_long};
+use core::mem::transmute;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use stackglass_ring::role;
+
+use crate::sys::{self, Next};
+use crate::{session, thread};
+
+static HAS_RETIRED: AtomicBool = AtomicBool::new(false);
+static SYSCALL: Next = Next::new(c"syscall");
+
+pub fn has_retired() -> bool {
+    HAS_RETIRED.load(Relaxed)
+}
+
+pub fn find_next() {
+    SYSCALL.address();
+}
+
+fn retire() {
+    let Some(session) = session::own() else { return };
+    session::disconnect();
+    HAS_RETIRED.store(true, Relaxed);
+    let threads = session.table.slots.iter().take(session.table.header.used.load(Relaxed) as usize);
+    for slot in threads.filter(|slot| {
+        slot.process.load(Relaxed) == session.slot && slot.pid.load(Relaxed) == session.pid
+    }) {
+        if let Some(id) = slot.timer.swap(0, Relaxed).checked_sub(1) {
+            thread::delete_timer(id as c_int);
+        }
+    }
+    session.request(role::RETIRE, session.pid);
+}
+
+/// # Safety
+/// The arguments are valid for the call.
+unsafe fn call(number: c_long, arguments: [usize; 6]) -> c_long {
+    let [first, second, third, ..] = arguments;
+    // Libraries probe for seccomp with arguments that cannot succeed.
+    let installs = match number {
+        libc::SYS_seccomp => match first as u32 {
+            libc::SECCOMP_SET_MODE_STRICT => second == 0,
+            mode => mode == libc::SECCOMP_SET_MODE_FILTER && third != 0,
+        },
+        libc::SYS_prctl if first as c_int == libc::PR_SET_SECCOMP => {
+            second as u32 == libc::SECCOMP_MODE_STRICT || third != 0
+        }
+        _ => false,
+    };
+    if installs {
+        retire();
+    }
+    // SAFETY: as the caller promised; `errno` is the calling thread's.
+    unsafe {
+        // An allocator may call this while the loader is looking the real one up.
+        if !SYSCALL.is_found() {
+            let result = sys::syscall(number, arguments);
+            if (-4095..0).contains(&result) {
+                *libc::__errno_location() = -result as c_int;
+                return -1;
+            }
+            return result as c_long;
+        }
+        type Syscall =
+            unsafe extern "C" fn(c_long, usize, usize, usize, usize, usize, usize) -> c_long;
+        let [a, b, c, d, e, f] = arguments;
+        transmute::<*mut core::ffi::c_void, Syscall>(SYSCALL.address())(number, a, b, c, d, e, f)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_long {
+    // SAFETY: the caller's arguments.
+    unsafe { call(number, [a, b, c, d, e, f]) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn prctl(option: c_int, b: usize, c: usize, d: usize, e: usize) -> c_int {
+    // SAFETY: the caller's arguments.
+    unsafe { call(libc::SYS_prctl, [option as usize, b, c, d, e, 0]) as c_int }
+}

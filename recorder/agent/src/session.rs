@@ -1,0 +1,264 @@
+//! This process's connection to a recorder.
+
+use core::ffi::{CStr, c_int};
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use stackglass_ring::image::File;
+use stackglass_ring::{
+    Header, PAGE, PROTOCOL, RING_BYTES, Ring, Slot, Table, ring_offset, role, state, wait_while,
+    wake,
+};
+
+use crate::sys::{self, Text, syscall};
+use crate::{adopt, environment, exec, maps, seccomp, signals, thread};
+
+/// It has a page of its own, which reads as zeros in a child: one made by a raw `clone` runs none of
+/// our code, and has none of our rings.
+pub struct Session {
+    is_open: AtomicBool,
+    pub table: &'static Table,
+    pub pid: u32,
+    pub locator: Text<64>,
+    /// The ring of the process, and its slot's number.
+    pub ring: Ring<'static>,
+    pub slot: u32,
+    pub maps: maps::Progress,
+}
+
+/// Closed sessions stay mapped, since a handler may still be using one.
+static SESSION: AtomicPtr<Session> = AtomicPtr::new(null_mut());
+/// What a child needs of its parent's session.
+static INHERITED: (AtomicPtr<Table>, AtomicU32) = (AtomicPtr::new(null_mut()), AtomicU32::new(0));
+
+#[inline]
+pub fn current() -> Option<&'static Session> {
+    let session = SESSION.load(Acquire);
+    // SAFETY: a published session is never unmapped, and is whole if its flag is set.
+    unsafe { (!session.is_null() && (*session).is_open.load(Relaxed)).then(|| &*session) }
+}
+
+#[inline]
+pub fn header() -> Option<&'static Header> {
+    current().map(|session| &session.table.header).filter(|header| header.ended.load(Relaxed) == 0)
+}
+
+#[inline]
+pub fn is_connected() -> bool {
+    header().is_some()
+}
+
+#[inline]
+pub fn is_recording() -> bool {
+    header().is_some_and(|header| header.paused.load(Relaxed) == 0)
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_UNLOAD: extern "C" fn() = before_leaving;
+
+extern "C" fn on_load() {
+    join_from_environment();
+    crate::standalone::on_load();
+}
+
+/// Joins the recorder that started this program, if one did. Other libraries' constructors run
+/// before ours and may start threads or programs, so this may be called early, and again.
+pub fn join_from_environment() {
+    static TRIED: AtomicBool = AtomicBool::new(false);
+    if !TRIED.swap(true, Relaxed) {
+        exec::find_next();
+        signals::find_next();
+        seccomp::find_next();
+        if let Some((locator, accounted)) = environment::take_invitation() {
+            open(locator.as_c_str(), accounted);
+        }
+    }
+}
+
+/// Joins a recorder while the program runs. Its other threads are adopted as they use the CPU.
+pub fn connect(locator: &CStr) -> bool {
+    let is_open = open(locator, sys::cpu_time());
+    if is_open {
+        adopt::start();
+    }
+    is_open
+}
+
+pub fn disconnect() {
+    before_leaving();
+    if let Some(session) = current() {
+        session.is_open.store(false, Relaxed);
+    }
+    INHERITED.0.store(null_mut(), Relaxed);
+}
+
+fn open(locator: &CStr, accounted: u64) -> bool {
+    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
+    let Some(table) = map_table(locator) else { return false };
+    if !IS_PREPARED.swap(true, Relaxed) {
+        thread::prepare();
+        signals::install();
+        // SAFETY: the handler is async-signal-safe.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
+    let descriptor = locator.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let Some(descriptor) = environment::number(descriptor) else { return false };
+    INHERITED.0.store(core::ptr::from_ref(table).cast_mut(), Relaxed);
+    INHERITED.1.store(descriptor as u32, Relaxed);
+    let Some(session) = publish(table) else { return false };
+    crate::ruby::on_start();
+    thread::adopt(session, accounted);
+    true
+}
+
+fn map_table(locator: &CStr) -> Option<&'static Table> {
+    let file = File::open_with(locator, libc::O_RDWR | libc::O_NONBLOCK)?;
+    let mut protocol = [0; 8];
+    file.read_at(0, &mut protocol);
+    if u64::from_ne_bytes(protocol) != PROTOCOL {
+        return None;
+    }
+    let address = sys::map(size_of::<Table>(), libc::MAP_SHARED, file.0)?;
+    // SAFETY: the mapping is ours for good, and a table is made of atomic integers.
+    unsafe {
+        sys::advise(address, size_of::<Table>(), libc::MADV_DONTDUMP);
+        Some(&*(address as *const Table))
+    }
+}
+
+fn publish(table: &'static Table) -> Option<&'static Session> {
+    let (recorder, descriptor) =
+        (table.header.recorder_pid.load(Relaxed), INHERITED.1.load(Relaxed));
+    let locator = Text::formatted(format_args!("/proc/{recorder}/fd/{descriptor}"))?;
+    let (pid, page) = (sys::pid(), sys::allocate(PAGE)?);
+    let (slot, ring) = claim_ring(table, role::PROCESS, pid)?;
+    ring.slot.born.store(sys::clock(libc::CLOCK_MONOTONIC), Relaxed);
+    ring.slot.state.store(state::LIVE, Release);
+    let (is_open, maps) = (AtomicBool::new(true), maps::Progress::new());
+    let session = page as *mut Session;
+    // SAFETY: the page is ours, and large enough.
+    unsafe {
+        sys::advise(page, PAGE, libc::MADV_WIPEONFORK);
+        session.write(Session { is_open, table, pid, locator, ring, slot, maps });
+    }
+    SESSION.store(session, Release);
+    current()
+}
+
+extern "C" fn in_child() {
+    SESSION.store(null_mut(), Release);
+    // SAFETY: a table is never unmapped; `getppid` has no arguments.
+    let (table, parent) =
+        unsafe { (INHERITED.0.load(Relaxed).as_ref(), syscall(libc::SYS_getppid, [])) };
+    // Without a parent it is in a new namespace, where its ids mean nothing to the recorder.
+    if parent == 0 {
+        INHERITED.0.store(null_mut(), Relaxed);
+    } else if let Some(table) = table.filter(|table| table.header.ended.load(Relaxed) == 0)
+        && let Some(session) = publish(table)
+    {
+        crate::ruby::after_fork();
+        thread::adopt(session, 0);
+        adopt::after_fork();
+    }
+}
+
+/// The session, unless this is a child of `vfork`, which only borrows its parent's memory.
+pub fn own() -> Option<&'static Session> {
+    current().filter(|session| session.pid == sys::pid())
+}
+
+/// Tells the recorder what it could not find out once this image is gone.
+pub extern "C" fn before_leaving() {
+    if let Some(session) = own() {
+        maps::close_epoch(session);
+        if let Some(thread) = thread::current() {
+            thread.mark_end();
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _exit(status: c_int) -> ! {
+    before_leaving();
+    // SAFETY: the call does not return.
+    unsafe {
+        syscall(libc::SYS_exit_group, [status as usize]);
+        core::hint::unreachable_unchecked()
+    }
+}
+
+/// Takes the first free slot. It stays invisible to the recorder until it is made live.
+fn claim(table: &Table, role: u32, pid: u32) -> Option<(u32, &Slot)> {
+    let header = &table.header;
+    let mut slots = (0..header.capacity.load(Relaxed)).zip(&table.slots);
+    let Some((number, slot)) = slots.find(|(_, slot)| {
+        slot.state.load(Relaxed) == state::FREE
+            && slot.state.compare_exchange(state::FREE, state::CLAIMED, Acquire, Relaxed).is_ok()
+    }) else {
+        header.unplaced.fetch_add(1, Relaxed);
+        return None;
+    };
+    slot.role.store(role, Relaxed);
+    slot.pid.store(pid, Relaxed);
+    header.used.fetch_max(number + 1, Release);
+    Some((number, slot))
+}
+
+/// Claims a slot and maps its ring. That takes no descriptor, which the program may have closed or
+/// lost the right to open: remapping no bytes of a shared mapping gives a second, longer view.
+pub fn claim_ring(table: &'static Table, role: u32, pid: u32) -> Option<(u32, Ring<'static>)> {
+    let (number, slot) = claim(table, role, pid)?;
+    let (base, offset) = (core::ptr::from_ref(table) as usize, ring_offset(number as usize));
+    // SAFETY: the new view is ours, and the table's own mapping stays as it is.
+    unsafe {
+        // After `mlockall`, the view would be filled and locked.
+        syscall(libc::SYS_munlock, [base, size_of::<Table>()]);
+        let arguments = [base, 0, offset + RING_BYTES, libc::MREMAP_MAYMOVE as usize];
+        let Ok(view) = usize::try_from(syscall(libc::SYS_mremap, arguments)) else {
+            table.header.unplaced.fetch_add(1, Relaxed);
+            slot.state.store(state::FREE, Release);
+            return None;
+        };
+        sys::release(view, offset);
+        sys::advise(view + offset, RING_BYTES, libc::MADV_DONTFORK);
+        Some((number, Ring::new(slot, (view + offset) as *mut u8)))
+    }
+}
+
+impl Session {
+    /// Asks the recorder to do what `role` says to process `pid`.
+    pub fn request(&self, role: u32, pid: u32) {
+        const PATIENCE: u64 = 1_000_000_000;
+        if let Some((_, slot)) = claim(self.table, role, pid) {
+            slot.state.store(state::LIVE, Release);
+            self.await_answer(slot, PATIENCE);
+            slot.state.store(state::ENDED, Release);
+        }
+    }
+
+    pub fn await_answer(&self, slot: &Slot, patience: u64) {
+        let header = &self.table.header;
+        header.bell.fetch_add(1, Release);
+        wake(&header.bell);
+        wait_while(&slot.answered, 0, patience);
+        if slot.answered.load(Acquire) == 0 {
+            self.check_recorder();
+        }
+    }
+
+    /// Ends the recording for every process if the recorder has died.
+    pub fn check_recorder(&self) {
+        let header = &self.table.header;
+        // SAFETY: signal 0 only asks whether the process exists.
+        let result =
+            unsafe { syscall(libc::SYS_kill, [header.recorder_pid.load(Relaxed) as _, 0]) };
+        if result == -libc::ESRCH as isize {
+            header.ended.store(1, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Recording that the program itself starts.
+
+pub fn on_load() {}

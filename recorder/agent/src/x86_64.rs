@@ -1,0 +1,128 @@
+//! Everything in the agent that depends on the processor.
+
+use core::arch::x86_64::*;
+use core::arch::{asm, global_asm, naked_asm};
+use core::ffi::{c_char, c_int, c_void};
+
+use stackglass_ring::BLOCK_BYTES;
+
+// Stable Rust has no thread-local that is safe in a signal handler: this one never allocates.
+global_asm!(
+    ".pushsection .tbss,\"awT\",@nobits",
+    ".p2align 3",
+    ".globl stackglass_thread",
+    ".hidden stackglass_thread",
+    ".type stackglass_thread,@tls_object",
+    "stackglass_thread: .zero 8",
+    ".popsection",
+);
+
+// The precompiled `core` names a personality routine. This one lets a cancellation unwind on.
+#[cfg(panic = "abort")]
+global_asm!(
+    ".globl rust_eh_personality",
+    ".hidden rust_eh_personality",
+    "rust_eh_personality: mov eax, 8",
+    "ret",
+);
+
+/// The calling thread's own word.
+#[inline(always)]
+pub fn thread_word() -> *mut usize {
+    let address;
+    // SAFETY: the initial-exec model of the ELF TLS specification.
+    unsafe {
+        asm!("mov {0}, fs:0", "add {0}, [rip + stackglass_thread@GOTTPOFF]", out(reg) address,
+            options(nostack, pure, readonly));
+    }
+    address
+}
+
+/// The address of glibc's thread descriptor, which lies above the stack of all threads but the first.
+pub fn thread_pointer() -> u64 {
+    let address;
+    // SAFETY: the first word of the descriptor points to itself.
+    unsafe { asm!("mov {0}, fs:0", out(reg) address, options(nostack, pure, readonly)) };
+    address
+}
+
+/// Whether two blocks differ.
+///
+/// # Safety
+/// Both are readable and aligned to 16 bytes.
+#[inline(always)]
+pub unsafe fn blocks_differ(one: *const u8, other: *const u8) -> bool {
+    let (one, other) = (one.cast::<__m128i>(), other.cast::<__m128i>());
+    // SAFETY: as the caller promised; every x86-64 processor has SSE2.
+    unsafe {
+        let mut changed = _mm_setzero_si128();
+        for index in 0..BLOCK_BYTES / 16 {
+            let bits = _mm_xor_si128(one.add(index).read_volatile(), other.add(index).read());
+            changed = _mm_or_si128(changed, bits);
+        }
+        _mm_movemask_epi8(_mm_cmpeq_epi8(changed, _mm_setzero_si128())) != 0xffff
+    }
+}
+
+/// In a signal frame, how many words after the return address lie the base of the alternate stack
+/// and the interrupted stack pointer.
+pub const FRAME_STACK_BASE: usize = 3;
+pub const FRAME_SP: usize = 6 + libc::REG_RSP as usize;
+
+/// Where the handler returns to. Debuggers and unwinders know a signal frame by these very bytes.
+#[unsafe(naked)]
+pub unsafe extern "C" fn return_from_signal() {
+    naked_asm!("mov rax, 15", "syscall");
+}
+
+/// A new thread's first function. It jumps to the program's routine, so it leaves no frame.
+#[unsafe(naked)]
+pub extern "C" fn enter_thread(_: *mut c_void) -> *mut c_void {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rax",
+        ".cfi_adjust_cfa_offset 8",
+        "call {begin}",
+        "pop rdi",
+        ".cfi_adjust_cfa_offset -8",
+        "mov rdi, rdx",
+        "jmp rax",
+        ".cfi_endproc",
+        begin = sym crate::thread::begin,
+    );
+}
+
+/// Defines a variadic `exec` function. It pushes the argument registers next to the arguments on the
+/// stack, which makes one array of them all.
+macro_rules! with_argument_array {
+    ($name:ident => $target:path) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name(_: *const c_char, _: *const c_char) -> c_int {
+            naked_asm!(
+                ".cfi_startproc",
+                "pop rax",
+                ".cfi_def_cfa_offset 0",
+                ".cfi_register rip, rax",
+                "push r9", "push r8", "push rcx", "push rdx", "push rsi",
+                "mov rsi, rsp",
+                "push rax",
+                ".cfi_def_cfa_offset 48",
+                ".cfi_offset rip, -48",
+                "call {target}",
+                "pop rcx",
+                "add rsp, 40",
+                "push rcx",
+                ".cfi_def_cfa_offset 8",
+                ".cfi_offset rip, -8",
+                "ret",
+                ".cfi_endproc",
+                target = sym $target,
+            );
+        }
+    };
+}
+
+with_argument_array!(execl => crate::exec::with_own_environment);
+with_argument_array!(execlp => crate::exec::searching);
+with_argument_array!(execle => crate::exec::with_environment_last);

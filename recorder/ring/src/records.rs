@@ -1,0 +1,108 @@
+//! What the agent's core writes to a ring.
+
+use crate::arch::Registers;
+
+/// Kinds 16 to 31 are for spans and Ruby, and 32 to 47 for counted calls.
+pub mod kind {
+    /// A [`ThreadMark`](super::ThreadMark): the first record of a thread's ring.
+    pub const START: u32 = 1;
+    /// A `ThreadMark`: the thread is about to end, or its process to exit or exec.
+    pub const END: u32 = 2;
+    /// A `ThreadMark` that only brings the name.
+    pub const NAME: u32 = 3;
+    /// A [`Sample`](super::Sample), then any number of [`Block`](super::Block)s.
+    pub const SAMPLE: u32 = 4;
+    /// An epoch as a `u64`, then the executable lines of `/proc/self/maps`.
+    pub const MAPS: u32 = 5;
+}
+
+/// A value that can be copied to and from a ring as it lies in memory.
+///
+/// # Safety
+/// The type has no padding, and any bytes are a valid value of it.
+pub unsafe trait Plain: Copy {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: without padding, every byte is initialised.
+        unsafe { core::slice::from_raw_parts((&raw const *self).cast(), size_of::<Self>()) }
+    }
+
+    /// Takes a value off the front of `bytes`.
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let front = bytes.split_off(..size_of::<Self>())?;
+        // SAFETY: `front` is long enough, and any bytes are a value.
+        Some(unsafe { front.as_ptr().cast::<Self>().read_unaligned() })
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ThreadMark {
+    /// The thread's CPU clock.
+    pub cpu: u64,
+    /// How much of `cpu` is not this ring's to account for.
+    pub accounted: u64,
+    /// The thread's start routine, or 0.
+    pub routine: u64,
+    /// Padded with zeros.
+    pub name: [u8; 16],
+}
+
+/// Both sides keep two mirrors of stack memory, all zeros at first, and a sample brings only the
+/// blocks that changed. The home mirror is for the thread's own stack. The away mirror is for any
+/// other: a coroutine's, or the one for signal handlers.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Sample {
+    pub registers: Registers,
+    /// The thread's CPU clock.
+    pub cpu: u64,
+    /// [`Slot::period`](crate::Slot::period) at the time.
+    pub period: u64,
+    /// Where the thread's own stack ends.
+    pub top: u64,
+    /// The addresses for which each mirror is up to date, as a start and an end.
+    pub home: [u64; 2],
+    pub away: [u64; 2],
+    pub epoch: u32,
+    /// Perf signals since the last sample that were passed over to spare the program.
+    pub skipped: u32,
+    /// Bits of [`flag`].
+    pub flags: u64,
+}
+
+pub mod flag {
+    /// The CPU timer sent the signal, rather than a perf event.
+    pub const TIMER: u64 = 1;
+    /// The CPU time since the last sample was paused or lost, and belongs to no stack.
+    pub const AFTER_GAP: u64 = 2;
+}
+
+pub const BLOCK_BYTES: usize = 128;
+/// The most of a thread's own stack that is mirrored.
+pub const HOME_BYTES: usize = 128 << 20;
+pub const AWAY_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Block {
+    pub address: u64,
+    pub bytes: [u8; BLOCK_BYTES],
+}
+
+/// Where the block at `address` lies in the home mirror, which grows with the stack.
+pub const fn home_offset(top: u64, address: u64) -> usize {
+    (top.wrapping_sub(address) as usize).wrapping_sub(BLOCK_BYTES)
+}
+
+pub const fn away_offset(address: u64) -> usize {
+    address as usize % AWAY_BYTES
+}
+
+// SAFETY: an integer.
+unsafe impl Plain for u64 {}
+// SAFETY: `repr(C)`, and made of integers that leave no gaps.
+unsafe impl Plain for ThreadMark {}
+// SAFETY: as above.
+unsafe impl Plain for Sample {}
+// SAFETY: as above.
+unsafe impl Plain for Block {}

@@ -1,0 +1,321 @@
+//! Reads the rings of all agents, and frees those whose writers are gone.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use stackglass_analysis::model::FunctionKind;
+use stackglass_ring::{Plain, Record, Records, Sample, ThreadMark, flag, kind, role, state};
+
+use super::arming::{self, Arming};
+use super::ledger::{PROCESS_START, Tick};
+use super::mirror::Mirror;
+use super::recording::{Recording, Source};
+use super::shared::Shared;
+use super::space::Process;
+use super::{Guests, is_running, now};
+
+pub struct Agents {
+    pub shared: Arc<Shared>,
+    pub arming: Arming,
+    /// By slot number.
+    images: BTreeMap<usize, Image>,
+    bytes: Vec<u8>,
+    last_census: u64,
+}
+
+/// A process between one `exec` and the next.
+struct Image {
+    pid: u32,
+    /// When it was last known to be running.
+    alive: u64,
+    is_over: bool,
+    threads: BTreeMap<usize, Reader>,
+}
+
+#[derive(Default)]
+struct Reader {
+    source: Option<Source>,
+    mirror: Mirror,
+    epoch: u32,
+    /// The thread has said that it ends, and has not gone on since.
+    has_closed: bool,
+}
+
+impl Agents {
+    pub fn new(shared: Shared, period: u64) -> io::Result<Self> {
+        let shared = Arc::new(shared);
+        let arming = Arming::start(&shared, period)?;
+        Ok(Self { shared, arming, images: BTreeMap::new(), bytes: Vec::new(), last_census: 0 })
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.images.values().map(|image| image.pid)
+    }
+
+    /// Has `trace` take on the processes whose agents ask for that.
+    pub fn answer_requests(&mut self, mut trace: impl FnMut(u32)) {
+        for (number, slot) in self.shared.published() {
+            let (role, pid) = (slot.role.load(Relaxed), slot.pid.load(Relaxed));
+            if role != role::TRACE && role != role::RETIRE {
+                continue;
+            }
+            if slot.state.load(Acquire) == state::ENDED {
+                self.arming.free(number);
+            } else if slot.answered.load(Relaxed) == 0 {
+                for image in
+                    self.images.values_mut().filter(|it| it.pid == pid && role == role::RETIRE)
+                {
+                    image.threads.keys().for_each(|&thread| self.arming.silence(thread));
+                }
+                trace(pid);
+                arming::answer(slot);
+            }
+        }
+    }
+
+    pub fn drain(&mut self, recording: &mut Recording, guests: &mut Guests) {
+        /// How often to check for processes that died without a word.
+        const CENSUS_PERIOD: u64 = 50_000_000;
+        let time = now();
+        if time - self.last_census > CENSUS_PERIOD || recording.is_wall && self.images.len() <= 4 {
+            self.last_census = time;
+            for image in self.images.values_mut() {
+                image.is_over |= !is_running(image.pid);
+                image.alive = if image.is_over { image.alive } else { time };
+            }
+        }
+        // Addresses mean one thing to a pid at a time, so each image ends before its successor.
+        loop {
+            let has_successor = self.discover(recording, time);
+            let numbers: Vec<_> = self.images.keys().copied().collect();
+            numbers.into_iter().for_each(|number| self.drain_image(number, recording, guests));
+            if !has_successor {
+                break;
+            }
+        }
+    }
+
+    /// Notes new slots. Returns whether some have to wait for an earlier image of their process.
+    fn discover(&mut self, recording: &mut Recording, time: u64) -> bool {
+        let is_new = |number, slot: &stackglass_ring::Slot| {
+            slot.role.load(Relaxed) == role::PROCESS && !self.images.contains_key(&number)
+        };
+        let mut new: Vec<_> =
+            self.shared.published().filter(|&(number, slot)| is_new(number, slot)).collect();
+        new.sort_by_key(|(_, slot)| slot.born.load(Relaxed));
+        let mut has_successor = false;
+        for (number, slot) in new {
+            let pid = slot.pid.load(Relaxed);
+            if let Some(earlier) = self.images.values_mut().find(|image| image.pid == pid) {
+                (earlier.is_over, has_successor) = (true, true);
+            } else {
+                recording.forget_process(pid);
+                self.images.insert(
+                    number,
+                    Image { pid, alive: time, is_over: false, threads: BTreeMap::new() },
+                );
+            }
+        }
+        for (number, slot) in
+            self.shared.published().filter(|it| it.1.role.load(Relaxed) == role::THREAD)
+        {
+            if let Some(image) = self.images.get_mut(&(slot.process.load(Relaxed) as usize)) {
+                image.threads.entry(number).or_default();
+            }
+        }
+        has_successor
+    }
+
+    fn drain_image(&mut self, number: usize, recording: &mut Recording, guests: &mut Guests) {
+        let Some(mut image) = self.images.remove(&number) else { return };
+        let epoch = self.shared.slot(number).epoch.load(Acquire);
+        read_maps(&self.shared, number, recording.process(image.pid));
+        image.threads.retain(|&thread, reader| {
+            let slot = self.shared.slot(thread);
+            let is_over = image.is_over || slot.state.load(Acquire) == state::ENDED;
+            self.shared.read(thread, &mut self.bytes);
+            let origin = Origin {
+                shared: &self.shared,
+                image: number,
+                pid: image.pid,
+                tid: slot.tid.load(Relaxed),
+            };
+            for record in Records(&self.bytes) {
+                reader.take(&origin, &record, recording, guests);
+                if record.kind == kind::SAMPLE {
+                    self.arming.settle(thread, recording.period);
+                }
+            }
+            if slot.lost.load(Relaxed) != 0 {
+                recording.lost += u64::from(slot.lost.swap(0, Relaxed));
+            }
+            if is_over {
+                reader.close(image.alive, recording);
+                self.arming.free(thread);
+            }
+            !is_over
+        });
+        if image.is_over {
+            recording.forget_process(image.pid);
+            self.arming.free(number);
+        } else {
+            // A sample may be on its way with an epoch from a moment ago.
+            recording.process(image.pid).forget_before(epoch.saturating_sub(4096));
+            self.images.insert(number, image);
+        }
+    }
+
+    /// Stops the agents, and accounts for the threads that are still running.
+    pub fn finish(&mut self, recording: &mut Recording, guests: &mut Guests) {
+        self.arming.stop();
+        self.drain(recording, guests);
+        let time = now();
+        for reader in self.images.values_mut().flat_map(|image| image.threads.values_mut()) {
+            reader.close(time, recording);
+        }
+    }
+}
+
+fn read_maps(shared: &Shared, image: usize, process: &mut Process) {
+    let mut bytes = Vec::new();
+    shared.read(image, &mut bytes);
+    for Record { time, mut payload, .. } in
+        Records(&bytes).filter(|record| record.kind == kind::MAPS)
+    {
+        if let Some(epoch) = u64::take(&mut payload) {
+            process.set(epoch as u32, payload, time);
+        }
+    }
+}
+
+/// Where a ring's records come from.
+struct Origin<'a> {
+    shared: &'a Shared,
+    image: usize,
+    pid: u32,
+    tid: u32,
+}
+
+impl Reader {
+    fn take(
+        &mut self,
+        origin: &Origin,
+        record: &Record,
+        recording: &mut Recording,
+        guests: &mut Guests,
+    ) {
+        let (mut payload, pid, tid) = (record.payload, origin.pid, origin.tid);
+        // Later than now, it can only have been scribbled on.
+        let time = record.time.min(now());
+        if record.kind == kind::START
+            && self.source.is_none()
+            && let Some(mark) = ThreadMark::take(&mut payload).filter(|mark| mark.cpu <= time)
+        {
+            let before = mark.cpu.saturating_sub(mark.accounted);
+            let thread =
+                recording.start_thread(pid, tid, name(&mark), time - before, mark.cpu - before);
+            self.source = Some(Source { pid, tid, thread });
+            if recording.is_paused || recording.period == 0 {
+                recording.get(thread).ledger.skip_to(mark.cpu);
+            } else if pid == tid {
+                let node = recording.stacks.push_label(None, PROCESS_START, FunctionKind::Runtime);
+                recording.get(thread).ledger.charge(node, time, mark.cpu);
+            }
+        }
+        let Some(source) = self.source else { return };
+        match record.kind {
+            kind::START => {}
+            kind::SAMPLE => {
+                if let Some(sample) =
+                    Sample::take(&mut payload).filter(|it| it.cpu.max(it.period) <= time)
+                {
+                    self.has_closed = false;
+                    self.sample(origin, (source, time), &sample, payload, recording, guests);
+                }
+            }
+            kind::NAME | kind::END => {
+                let Some(mark) = ThreadMark::take(&mut payload).filter(|mark| mark.cpu <= time)
+                else {
+                    return;
+                };
+                recording.rename_thread(source.thread, name(&mark));
+                if record.kind == kind::END && recording.period != 0 {
+                    let is_unsampled =
+                        mark.routine != 0 && recording.get(source.thread).ledger.rows.count == 0;
+                    let routine = is_unsampled.then(|| recording.code_frame(pid, mark.routine));
+                    let routine = routine.map(|frame| recording.stacks.push(None, frame));
+                    recording.close_thread(
+                        source.thread,
+                        time,
+                        (mark.accounted == 0).then_some(mark.cpu),
+                        routine,
+                    );
+                    self.has_closed = true;
+                }
+            }
+            _ => guests.record(recording, source, record),
+        }
+    }
+
+    fn sample(
+        &mut self,
+        origin: &Origin,
+        (source, time): (Source, u64),
+        sample: &Sample,
+        blocks: &[u8],
+        recording: &mut Recording,
+        guests: &mut Guests,
+    ) {
+        let (epoch, slot) = (sample.epoch, origin.shared.slot(origin.image));
+        self.mirror.update(sample, blocks);
+        let mut trail = std::mem::take(&mut recording.get(source.thread).trail);
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            trail = Default::default();
+            read_maps(origin.shared, origin.image, recording.process(source.pid));
+        }
+        let refresh = |process: &mut Process| {
+            read_maps(origin.shared, origin.image, process);
+            if process.is_older_than(epoch, time) {
+                process.refresh(epoch, source.tid, || slot.epoch.load(Acquire) == epoch);
+                read_maps(origin.shared, origin.image, process);
+            }
+        };
+        let (registers, memory) = (&sample.registers, &mut self.mirror);
+        let stack = recording.unwind_in(
+            (source.pid, epoch),
+            registers.into(),
+            Some(registers),
+            memory,
+            &mut trail,
+            refresh,
+        );
+        recording.get(source.thread).trail = trail;
+        let (is_timer, is_after_gap) =
+            (sample.flags & flag::TIMER != 0, sample.flags & flag::AFTER_GAP != 0);
+        let tick = Tick {
+            time,
+            cpu: sample.cpu,
+            period: sample.period,
+            skipped: sample.skipped,
+            is_timer,
+            is_after_gap,
+        };
+        recording.add_sample(source.thread, &tick, stack, guests.ruby.current(source, time, false));
+    }
+
+    fn close(&mut self, time: u64, recording: &mut Recording) {
+        if let Some(Source { thread, .. }) = self.source.take() {
+            if !self.has_closed {
+                recording.close_thread(thread, time, None, None);
+            }
+            recording.drop_thread(thread);
+        }
+    }
+}
+
+fn name(mark: &ThreadMark) -> String {
+    String::from_utf8_lossy(mark.name.split(|&byte| byte == 0).next().unwrap_or_default())
+        .into_owned()
+}

@@ -1,0 +1,127 @@
+//! Looks up the functions, files and lines at addresses of one ELF file.
+
+use std::path::Path;
+use std::time::Duration;
+
+use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use rustc_hash::FxHashMap;
+use wholesym::{LookupAddress, SymbolManager, SymbolManagerConfig, SymbolMap};
+
+use super::Named;
+use crate::record::library::{Elf, VDSO};
+use crate::record::shared::path_of;
+
+/// The longest that a symbol server may take over one file, unless `DEBUGINFOD_TIMEOUT` says otherwise.
+const DOWNLOAD_SECONDS: u64 = 90;
+
+/// For each address its frames, outermost first. They are empty where no symbol covers it.
+pub fn look_up(path: &str, elf: &Elf, addresses: &[u64]) -> Option<Vec<Vec<Named>>> {
+    let bytes = elf.bytes()?;
+    let object = object::File::parse(&*bytes).ok()?;
+    let base = object.segments().next().map_or(0, |segment| segment.address());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+    runtime.block_on(async {
+        let map = load(path, elf).await?;
+        let exported = exported_names(&object);
+        let raw: FxHashMap<_, _> =
+            map.iter_symbols().filter(|(_, name)| is_plain_with_underscore(name)).collect();
+        let mut files = FxHashMap::default();
+        let mut all = Vec::with_capacity(addresses.len());
+        for &address in addresses {
+            let found = map.lookup(LookupAddress::Svma(address)).await;
+            // wholesym makes up names for the functions that only the unwind tables know.
+            let is_made_up =
+                |name: &str, at: u32| name == "EntryPoint" || name == format!("fun_{at:x}");
+            let Some(found) = found.filter(|it| !is_made_up(&it.symbol.name, it.symbol.address))
+            else {
+                let is_stub = elf.stubs.iter().any(|stubs| stubs.contains(&address));
+                let name = if is_stub { Some("[plt]") } else { (path == VDSO).then_some(VDSO) };
+                all.push(name.map(Named::bare).into_iter().collect());
+                continue;
+            };
+            let start = base + u64::from(found.symbol.address);
+            let name = exported
+                .get(&start)
+                .copied()
+                .or(raw.get(&found.symbol.address).map(|name| &**name));
+            let mut frames = vec![Named::bare(original_name(name.unwrap_or(&found.symbol.name)))];
+            for (depth, frame) in found.frames.into_iter().flatten().rev().enumerate() {
+                if depth > 0 {
+                    let Some(name) = &frame.function else { continue };
+                    frames.push(Named::bare(name));
+                }
+                if let Some(named) = frames.last_mut() {
+                    named.file = frame.file_path.map(|path| path.into_raw_path().into());
+                    (named.home, named.line) = (named.file.clone(), frame.line_number.unwrap_or(0));
+                }
+            }
+            // A function's lines may come from several files, and it is still one function.
+            if !files.contains_key(&start) {
+                let first = map
+                    .lookup(LookupAddress::Svma(start))
+                    .await
+                    .and_then(|it| it.frames?.pop()?.file_path);
+                files.insert(start, first.map(|path| path.into_raw_path().into()));
+            }
+            frames[0].home = files[&start].clone();
+            all.push(frames);
+        }
+        Some(all)
+    })
+}
+
+async fn load(path: &str, elf: &Elf) -> Option<SymbolMap> {
+    // Only its own path leads to a debug link's file.
+    let path = if elf.is_still_at(path) { path.into() } else { path_of(&elf.file) };
+    let load = async |config| {
+        SymbolManager::with_config(config)
+            .load_symbol_map_for_binary_at_path(Path::new(&path), None)
+            .await
+            .ok()
+    };
+    let servers = std::env::var("DEBUGINFOD_URLS").unwrap_or_default();
+    if !elf.has_debug_info
+        && !servers.trim().is_empty()
+        && let Some(cache) = dirs::cache_dir().map(|folder| folder.join("stackglass/debuginfod"))
+    {
+        let config = SymbolManagerConfig::new()
+            .use_debuginfod(true)
+            .debuginfod_cache_dir_if_not_installed(cache);
+        let seconds = std::env::var("DEBUGINFOD_TIMEOUT").ok().and_then(|it| it.parse().ok());
+        let limit = Duration::from_secs(seconds.unwrap_or(DOWNLOAD_SECONDS));
+        if let Ok(Some(map)) = tokio::time::timeout(limit, load(config)).await {
+            return Some(map);
+        }
+    }
+    load(SymbolManagerConfig::new()).await
+}
+
+/// wholesym drops the first underscore of such a name.
+fn is_plain_with_underscore(name: &str) -> bool {
+    name.starts_with('_') && !name.starts_with("_Z") && !name.starts_with("_R")
+}
+
+/// Of the names that C functions have, those that programs call them by: `malloc`, not `__GI___libc_malloc`.
+fn exported_names<'a>(object: &object::File<'a>) -> FxHashMap<u64, &'a str> {
+    let symbols =
+        object.dynamic_symbols().chain(object.symbols().filter(|symbol| symbol.is_global()));
+    let functions =
+        symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition());
+    let mut names: Vec<_> =
+        functions.filter_map(|it| Some((it.address(), it.name().ok()?, it.is_weak()))).collect();
+    names.retain(|(_, name, _)| !name.starts_with('_') || is_plain_with_underscore(name));
+    let rank = |name: &str, is_weak| {
+        (name.len() - name.trim_start_matches('_').len(), name == "cfree", is_weak, name.len())
+    };
+    names.sort_by_key(|&(_, name, is_weak)| std::cmp::Reverse(rank(name, is_weak)));
+    names.into_iter().map(|(address, name, _)| (address, name)).collect()
+}
+
+/// The name of the function of which the compiler made this a copy or a part.
+fn original_name(name: &str) -> &str {
+    const MARKS: [&str; 8] =
+        [" [clone .", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".cold.", "@"];
+    let end = MARKS.iter().filter_map(|mark| name.find(mark)).filter(|&at| at > 0).min();
+    let name = &name[..end.unwrap_or(name.len())];
+    name.strip_suffix(".cold").unwrap_or(name)
+}

@@ -1,0 +1,273 @@
+//! All that has been gathered, before it has names.
+
+use rustc_hash::FxHashMap;
+use stackglass_analysis::model::{FunctionKind, Warning};
+use stackglass_ring::arch::Registers;
+
+use super::code::Code;
+use super::ledger::{Ledger, Tick};
+use super::now;
+use super::space::Process;
+use super::stacks::{Frame, Node, Stacks};
+use super::unwind::{Copied, Memory, Outcome, Scene, State, Trail, Unwinder, Unwound};
+use super::wall::Watch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ThreadKey(pub(super) u32);
+
+/// The thread that something came from.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub pid: u32,
+    pub tid: u32,
+    pub thread: ThreadKey,
+}
+
+/// A thread in one image of its process.
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub name: String,
+    pub process: String,
+    pub ledger: Ledger,
+    pub trail: Trail,
+    /// In wall mode, while the thread lives.
+    pub watch: Option<Watch>,
+}
+
+#[derive(Default)]
+pub struct Recording {
+    pub stacks: Stacks,
+    pub(super) code: Code,
+    pub(super) threads: Vec<Thread>,
+    /// The threads that have a [`Watch`].
+    pub(super) watched: Vec<ThreadKey>,
+    pub(super) warnings: Vec<Warning>,
+    pub(super) lost: u64,
+    pub(super) ticks: u64,
+    pub(super) is_wall: bool,
+    pub(super) is_paused: bool,
+    /// Nanoseconds between samples.
+    pub(super) period: u64,
+    unwinder: Unwinder,
+    by_id: FxHashMap<(u32, u32), ThreadKey>,
+    processes: FxHashMap<u32, Process>,
+}
+
+impl Recording {
+    pub(super) fn new(period: u64, is_wall: bool) -> Self {
+        Self { period, is_wall, ..Self::default() }
+    }
+
+    /// The latest thread with these ids, which is added if there is none.
+    pub fn thread(&mut self, pid: u32, tid: u32) -> ThreadKey {
+        self.by_id
+            .get(&(pid, tid))
+            .copied()
+            .unwrap_or_else(|| self.add_thread(pid, tid, read_name(pid, tid), 0))
+    }
+
+    fn add_thread(&mut self, pid: u32, tid: u32, name: String, cpu: u64) -> ThreadKey {
+        let first =
+            self.by_id.get(&(pid, pid)).map(|key| self.threads[key.0 as usize].process.clone());
+        let process =
+            if pid == tid { name.clone() } else { first.unwrap_or_else(|| read_name(pid, pid)) };
+        let (key, ledger) = (ThreadKey(self.threads.len() as u32), Ledger::new(self.period, cpu));
+        self.threads.push(Thread {
+            pid,
+            tid,
+            name,
+            process,
+            ledger,
+            trail: Trail::default(),
+            watch: None,
+        });
+        self.by_id.insert((pid, tid), key);
+        key
+    }
+
+    /// Begins to account for a thread at `time`, when its CPU clock read `cpu`.
+    pub fn start_thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        name: String,
+        time: u64,
+        cpu: u64,
+    ) -> ThreadKey {
+        let key = match self.by_id.get(&(pid, tid)).copied() {
+            // Something else has named the thread already.
+            Some(key) if self.get(key).ledger.rows.count == 0 && self.get(key).watch.is_none() => {
+                self.get(key).ledger = Ledger::new(self.period, cpu);
+                self.rename_thread(key, name);
+                key
+            }
+            _ => self.add_thread(pid, tid, name, cpu),
+        };
+        if self.is_wall {
+            let is_paused = self.is_paused;
+            let thread = self.get(key);
+            let watch = Watch::new(pid, tid);
+            if !is_paused {
+                // Of a young thread's waiting for a core, most came after `time`.
+                let delay = watch
+                    .clocks()
+                    .map_or(0, |it| it.delay.saturating_sub(now().saturating_sub(time)));
+                thread.ledger.start_wall(time, delay);
+            }
+            thread.watch = Some(watch);
+            self.watched.push(key);
+        }
+        key
+    }
+
+    pub fn rename_thread(&mut self, key: ThreadKey, name: String) {
+        let thread = self.get(key);
+        if thread.pid == thread.tid && thread.ledger.rows.count == 0 {
+            thread.process.clone_from(&name);
+        }
+        thread.name = name;
+    }
+
+    /// Accounts for a thread up to `time`, when its CPU clock read `cpu` if that is known.
+    pub fn close_thread(
+        &mut self,
+        key: ThreadKey,
+        time: u64,
+        cpu: Option<u64>,
+        routine: Option<Node>,
+    ) {
+        let thread = &mut self.threads[key.0 as usize];
+        let delay = thread.watch.as_ref().and_then(Watch::clocks).map(|it| it.delay);
+        let cpu =
+            cpu.or(thread.watch.as_ref().and_then(Watch::last_cpu)).filter(|_| !self.is_paused);
+        thread.ledger.close(&mut self.stacks, time, cpu.unwrap_or(0), routine, delay);
+    }
+
+    /// Stops looking at a thread that is gone.
+    pub fn drop_thread(&mut self, key: ThreadKey) {
+        let thread = self.get(key);
+        thread.ledger.stop_wall();
+        (thread.watch, thread.trail) = (None, Trail::default());
+    }
+
+    pub(super) fn get(&mut self, key: ThreadKey) -> &mut Thread {
+        &mut self.threads[key.0 as usize]
+    }
+
+    /// Adds a sample of a running thread. `guest` is its interpreter's stack.
+    pub fn add_sample(&mut self, key: ThreadKey, tick: &Tick, stack: Unwound, guest: Option<u32>) {
+        let node = guest
+            .map_or(stack.node, |guest| self.stacks.push(Some(stack.node), Frame::Guest(guest)));
+        let Thread { ledger, watch, .. } = &mut self.threads[key.0 as usize];
+        let delay = || watch.as_ref()?.clocks().map(|clocks| clocks.delay);
+        ledger.tick(&mut self.stacks, tick, (node, stack.is_in_kernel), delay);
+        watch.iter_mut().for_each(Watch::wake);
+        self.ticks += 1;
+    }
+
+    pub(super) fn process(&mut self, pid: u32) -> &mut Process {
+        self.processes.entry(pid).or_insert_with(|| Process::new(pid))
+    }
+
+    /// Forgets what a process had mapped, when it has ended or is about to run another image.
+    pub fn forget_process(&mut self, pid: u32) {
+        self.processes.remove(&pid);
+    }
+
+    /// Takes the text of `/proc/PID/maps` as the process's present code.
+    pub fn set_maps(&mut self, pid: u32, text: &[u8]) {
+        let process = self.process(pid);
+        process.set(process.latest_epoch(), text, now());
+    }
+
+    /// The frame for an address of a process, as that is mapped now.
+    pub fn code_frame(&mut self, pid: u32, address: u64) -> Frame {
+        let process = self.processes.entry(pid).or_insert_with(|| Process::new(pid));
+        let epoch = process.latest_epoch();
+        let site = process.at(epoch).site(&mut self.code, address).or_else(|| {
+            process.refresh(epoch, pid, || true);
+            process.at(epoch).site(&mut self.code, address)
+        });
+        site.map_or_else(
+            || self.stacks.label(&format!("{address:#x}"), FunctionKind::Unnamed),
+            Frame::Code,
+        )
+    }
+
+    /// The stack of a thread that was stopped, from a copy of its memory that begins at `start`.
+    pub fn unwind(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        registers: &Registers,
+        start: u64,
+        bytes: &[u8],
+    ) -> Unwound {
+        self.unwind_now(pid, tid, registers.into(), Some(registers), &mut Copied(start, bytes))
+    }
+
+    pub(super) fn unwind_now(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        state: State,
+        registers: Option<&Registers>,
+        memory: &mut dyn Memory,
+    ) -> Unwound {
+        /// A stack that leads nowhere must not have the map read again for every sample.
+        const REREAD_AFTER: u64 = 20_000_000;
+        let epoch = self.process(pid).latest_epoch();
+        let refresh = |process: &mut Process| {
+            if process.is_older_than(epoch, now() - REREAD_AFTER) {
+                process.refresh(epoch, tid, || true);
+            }
+        };
+        self.unwind_in((pid, epoch), state, registers, memory, &mut Trail::default(), refresh)
+    }
+
+    /// `refresh` is called if the stack holds an address that the process's map lacks.
+    pub(super) fn unwind_in(
+        &mut self,
+        (pid, epoch): (u32, u32),
+        state: State,
+        registers: Option<&Registers>,
+        memory: &mut dyn Memory,
+        trail: &mut Trail,
+        refresh: impl FnOnce(&mut Process),
+    ) -> Unwound {
+        let process = self.processes.entry(pid).or_insert_with(|| Process::new(pid));
+        let mut walk = |process: &mut Process| {
+            let mut scene = Scene { code: &mut self.code, space: process.at(epoch), memory };
+            self.unwinder.walk(&mut scene, state, trail)
+        };
+        let mut outcome = walk(process);
+        if outcome == Outcome::Unmapped {
+            refresh(process);
+            outcome = walk(process);
+        }
+        self.unwinder.finish(outcome, registers, &self.code, &mut self.stacks, trail)
+    }
+
+    pub fn warn(&mut self, text: impl Into<String>, remedy: impl Into<String>) {
+        let warning = Warning { text: text.into(), remedy: remedy.into() };
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Drops the samples and their stacks. Threads and libraries stay.
+    pub(super) fn forget(&mut self) {
+        (self.stacks, self.lost) = (Stacks::default(), 0);
+        for thread in &mut self.threads {
+            thread.ledger.forget();
+            thread.trail = Trail::default();
+            thread.watch.iter_mut().for_each(Watch::wake);
+        }
+    }
+}
+
+pub fn read_name(pid: u32, tid: u32) -> String {
+    let name = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
+    String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
+}

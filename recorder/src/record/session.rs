@@ -1,0 +1,305 @@
+//! One recording, from its start to its profile.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use stackglass_analysis::model::{Meta, Mode, Profile, base_name};
+use stackglass_ring::{Header, settings};
+
+use super::agents::Agents;
+use super::ending::Ending;
+use super::launch::{self, Way};
+use super::naming::{Names, Naming};
+use super::recording::Recording;
+use super::shared::Shared;
+use super::traced::Traced;
+use super::wall::Watcher;
+use super::{Guests, Options, interrupts, is_running, now};
+use crate::sources::{self, Allowed};
+
+pub enum Target {
+    Command(Vec<OsString>),
+    /// A running process, to be traced.
+    Pid(u32),
+    /// A running process whose agent will connect by the session's locator.
+    Agent(u32),
+}
+
+pub struct Finished {
+    pub profile: Profile,
+    /// The command's, as a shell reports it.
+    pub status: u8,
+}
+
+pub struct Session {
+    options: Options,
+    command: Vec<String>,
+    locator: String,
+    agents: Agents,
+    traced: Traced,
+    watcher: Watcher,
+    ending: Ending,
+    recording: Recording,
+    guests: Guests,
+    names: Names,
+    /// When the present profile began, by `CLOCK_MONOTONIC` and by the calendar.
+    start: (u64, SystemTime),
+}
+
+impl Session {
+    /// Starts sampling, or waits to if `is_paused`.
+    pub fn start(options: Options, target: Target, is_paused: bool) -> Result<Self> {
+        let (period, is_wall) = (options.period(), options.mode() == Mode::Wall);
+        let shared = Shared::create(period, if is_wall { settings::WALL } else { 0 })?;
+        shared.header().paused.store(is_paused.into(), Relaxed);
+        let agents = Agents::new(shared, period)?;
+        let guests = Guests::new(&options, agents.shared.header());
+        let mut traced = Traced::new(&options, agents.arming.refusal.is_none());
+        let start = (now() / 1000 * 1000, SystemTime::now());
+        let (pid, child, command) = match target {
+            Target::Command(words) => {
+                let (mut command, way) = launch::prepare(&words, &agents.shared)?;
+                traced.prepare(&mut command, way == Way::Tracer)?;
+                let child = command
+                    .spawn()
+                    .with_context(|| format!("cannot run {}", words[0].display()))?;
+                (
+                    child.id(),
+                    Some(child),
+                    words.iter().map(|it| it.to_string_lossy().into()).collect(),
+                )
+            }
+            Target::Pid(pid) | Target::Agent(pid) => {
+                ensure!(
+                    is_running(pid),
+                    "no process has the id {pid}. Find the one you mean with `ps` or `pgrep`"
+                );
+                if matches!(target, Target::Pid(_)) {
+                    traced.attach(pid)?;
+                } else {
+                    agents.shared.header().owner_pid.store(pid, Relaxed);
+                }
+                (pid, None, command_of(pid))
+            }
+        };
+        interrupts::listen()?;
+        // Each thread takes a descriptor or two. The command keeps the limit that it was given.
+        let most = getrlimit(Resource::RLIMIT_NOFILE)?.1;
+        setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
+        let mut session = Self {
+            locator: agents.shared.locator(),
+            ending: Ending::new(pid, child, options.duration),
+            recording: Recording::new(period, is_wall),
+            watcher: Watcher::default(),
+            names: Names::default(),
+            options,
+            command,
+            agents,
+            traced,
+            guests,
+            start,
+        };
+        session.follow_pause();
+        Ok(session)
+    }
+
+    /// What an agent needs to join this session.
+    pub fn locator(&self) -> &str {
+        &self.locator
+    }
+
+    fn header(&self) -> &Header {
+        self.agents.shared.header()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.header().paused.load(Relaxed) != 0
+    }
+
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.header().paused.store(is_paused.into(), Relaxed);
+        self.follow_pause();
+    }
+
+    /// The program may have set the flag too.
+    fn follow_pause(&mut self) {
+        let is_paused = self.is_paused();
+        if is_paused != self.recording.is_paused {
+            if is_paused {
+                self.drain();
+            }
+            self.recording.set_paused(is_paused);
+        }
+    }
+
+    /// Ends the recording at the next turn, and leaves the program running.
+    pub fn stop(&mut self) {
+        self.ending.stop();
+    }
+
+    /// Waits a moment and gathers what has happened. Returns false once the recording is over.
+    pub fn turn(&mut self) -> Result<bool> {
+        const LONGEST_TURN: Duration = Duration::from_millis(10);
+        let is_watching = self.recording.is_wall && !self.recording.is_paused;
+        let period = Duration::from_nanos(self.recording.period);
+        interrupts::sleep(if is_watching { period.min(LONGEST_TURN) } else { LONGEST_TURN });
+        self.ending.poll();
+        self.follow_pause();
+        let sightings =
+            if is_watching { self.watcher.look(&mut self.recording) } else { Vec::new() };
+        self.drain();
+        for sighting in sightings {
+            let guest = self.guests.ruby.current(sighting.source, sighting.time, true);
+            sighting.keep(&mut self.recording, guest);
+        }
+        let survivors = || self.agents.pids().chain(self.traced.pids()).any(is_running);
+        Ok(!self.ending.is_over(self.recording.ticks, survivors))
+    }
+
+    fn drain(&mut self) {
+        self.agents.drain(&mut self.recording, &mut self.guests);
+        self.agents.answer_requests(|pid| self.traced.take_on(pid, &mut self.recording));
+        self.traced.drain(&mut self.recording, &mut self.guests);
+    }
+
+    /// The profile of what has been gathered so far.
+    pub fn snapshot(&mut self) -> Profile {
+        self.drain();
+        self.recording.flush_waits();
+        self.build(now())
+    }
+
+    /// Like [`snapshot`](Self::snapshot), and the next profile begins here.
+    pub fn cut(&mut self) -> Profile {
+        self.drain();
+        self.recording.flush_waits();
+        let end = (now() / 1000 * 1000, SystemTime::now());
+        let profile = self.build(end.0);
+        self.recording.forget();
+        self.guests.forget();
+        self.start = end;
+        profile
+    }
+
+    pub fn finish(mut self) -> Finished {
+        let mut survivors = self.agents.pids().chain(self.traced.pids());
+        if let Some(pid) =
+            survivors.find(|&pid| is_running(pid)).filter(|_| !is_running(self.ending.pid))
+        {
+            self.recording.warn(
+                format!("Process {pid} outlived the command, and was still running when the recording ended."),
+                format!("To record it for longer, give --duration, or attach with --pid {pid}."),
+            );
+        }
+        drop(survivors);
+        self.agents.finish(&mut self.recording, &mut self.guests);
+        self.traced.finish(&mut self.recording, &mut self.guests);
+        let end = now();
+        let status = self.ending.conclude();
+        let profile = self.build(end);
+        interrupts::release();
+        Finished { profile, status }
+    }
+
+    fn build(&mut self, end: u64) -> Profile {
+        self.names.update(&self.recording.code);
+        let mut naming = Naming::new(&self.recording, &self.names, &self.guests.ruby, self.start.0);
+        let folder = std::env::current_dir().unwrap_or_default();
+        let project = folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&folder);
+        naming.builder.meta = Meta {
+            title: self.command.first().map_or("", |program| base_name(program)).into(),
+            command: self.command.clone(),
+            mode: Some(self.options.mode()),
+            started: self
+                .start
+                .1
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .ok()
+                .map(|it| it.as_nanos() as u64),
+            duration: end - self.start.0,
+            interval: self.recording.period,
+            lost: self.recording.lost,
+            // In the root folder, all code would be the user's.
+            project: if project == Path::new("/") {
+                String::new()
+            } else {
+                project.to_string_lossy().into()
+            },
+            warnings: self.recording.warnings.clone(),
+            ..naming.builder.meta.clone()
+        };
+        if self.recording.period != 0 {
+            naming.add_samples(if self.recording.is_wall { "wall" } else { "cpu" });
+        }
+        self.guests.add_to(&mut naming);
+        self.add_warnings(&mut naming);
+        let mut profile = naming.finish();
+        let with_sources = self
+            .recording
+            .code
+            .libraries
+            .iter()
+            .filter_map(|it| it.elf())
+            .filter(|it| it.has_debug_info);
+        sources::attach(
+            &mut profile,
+            &Allowed::Anywhere,
+            with_sources.filter_map(|it| it.modified).max(),
+        );
+        profile
+    }
+
+    fn add_warnings(&self, naming: &mut Naming) {
+        let (header, builder) = (self.header(), &mut naming.builder);
+        if let Some(refusal) = &self.agents.arming.refusal
+            && let Some(rate) =
+                rate_on_cpu(builder).filter(|&rate| rate < 0.85 * f64::from(self.options.frequency))
+        {
+            builder.warn(
+                format!(
+                    "The system refuses perf events ({}), so sampling reached {rate:.0} Hz of the {} asked \
+                     for, and work that repeats in step with the kernel's tick can be misjudged.",
+                    refusal.kind(),
+                    self.options.frequency
+                ),
+                "Run `sudo sysctl kernel.perf_event_paranoid=2`; in a container, add `--cap-add PERFMON`.",
+            );
+        }
+        if let count @ 1.. = header.unplaced.load(Relaxed) {
+            builder.warn(
+                format!("Some threads ({count}) were not recorded: there was no room for their rings."),
+                format!("At most {} can be recorded at once. Raise `ulimit -v` and `ulimit -f` if they are set.", header.capacity.load(Relaxed)),
+            );
+        }
+        if header.privileged.load(Relaxed) > 0 {
+            builder.warn(
+                "Programs that gain privileges (setuid, setgid or file capabilities) ran unrecorded, with their children.",
+                "Run stackglass with sudo, on the program itself.",
+            );
+        }
+    }
+}
+
+/// Samples for each second on the CPU.
+fn rate_on_cpu(profile: &Profile) -> Option<f64> {
+    use stackglass_analysis::model::FunctionKind::{Runnable, Wait};
+    let [lengths, counts, ..] = &profile.samples.costs.columns[..] else { return None };
+    let (mut nanoseconds, mut samples) = (0.0, 0.0);
+    for (row, &stack) in
+        profile.samples.stack.iter().enumerate().filter(|&(row, _)| counts[row] > 0.0)
+    {
+        if !matches!(profile.functions[profile.leaf(stack)].kind, Wait | Runnable) {
+            (nanoseconds, samples) = (nanoseconds + lengths[row], samples + counts[row]);
+        }
+    }
+    (samples > 0.0).then(|| samples / nanoseconds * 1e9)
+}
+
+fn command_of(pid: u32) -> Vec<String> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line).trim_end_matches('\0').split('\0').map(String::from).collect()
+}

@@ -1,0 +1,139 @@
+//! The recorder's side of the shared memory, and the file from which the agent is loaded.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use anyhow::{Context, Result};
+use memmap2::{MmapOptions, MmapRaw};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
+use stackglass_ring::image::{self, Image};
+use stackglass_ring::{
+    Header, MAX_SLOTS, PROTOCOL, RING_BYTES, Ring, Slot, Table, ring_offset, state,
+};
+
+/// The agent, as a shared library.
+pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+
+pub struct Shared {
+    file: File,
+    agent: File,
+    table: MmapRaw,
+    rings: Vec<OnceLock<Option<MmapRaw>>>,
+}
+
+impl Shared {
+    pub fn create(period: u64, settings: u32) -> Result<Self> {
+        // The file is sparse, yet its length counts against `ulimit -f`.
+        let limit = getrlimit(Resource::RLIMIT_FSIZE)?.0 as usize;
+        let capacity = (limit.saturating_sub(ring_offset(0)) / RING_BYTES).min(MAX_SLOTS);
+        let (file, mut agent) =
+            (memory_file("stackglass-rings")?, memory_file("stackglass-agent")?);
+        if capacity > 0 {
+            file.set_len(ring_offset(capacity) as u64)?;
+            agent.write_all(AGENT)?;
+        }
+        let mut options = MmapOptions::new();
+        options.len(size_of::<Table>());
+        let table = if capacity > 0 { options.map_raw(&file)? } else { options.map_anon()?.into() };
+        let rings = (0..capacity).map(|_| OnceLock::new()).collect();
+        let shared = Self { file, agent, table, rings };
+
+        let header = shared.header();
+        header.period.store(period, Relaxed);
+        header.settings.store(settings, Relaxed);
+        header.capacity.store(capacity as u32, Relaxed);
+        header.recorder_pid.store(std::process::id(), Relaxed);
+        header.agent_descriptor.store(shared.agent.as_raw_fd() as u32, Relaxed);
+        header.agent_inode.store(shared.agent.metadata()?.ino(), Relaxed);
+        if let Image::Dynamic(loader) = image::inspect(c"/proc/self/exe")
+            && capacity > 1
+        {
+            header.loader_inode.store(loader, Relaxed);
+        }
+        header.protocol.store(PROTOCOL, Release);
+        Ok(shared)
+    }
+
+    fn table(&self) -> &Table {
+        // SAFETY: the mapping is a table long, and a table is made of atomic integers.
+        unsafe { &*self.table.as_ptr().cast() }
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.table().header
+    }
+
+    pub fn slot(&self, number: usize) -> &Slot {
+        &self.table().slots[number]
+    }
+
+    /// The slots that a writer has finished setting up, with their numbers.
+    pub fn published(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        let used = (self.header().used.load(Acquire) as usize).min(self.rings.len());
+        let is_published =
+            |slot: &Slot| matches!(slot.state.load(Acquire), state::LIVE | state::ENDED);
+        self.table().slots[..used].iter().enumerate().filter(move |(_, slot)| is_published(slot))
+    }
+
+    /// Moves what the ring of slot `number` holds to `out`.
+    pub fn read(&self, number: usize, out: &mut Vec<u8>) {
+        out.clear();
+        let slot = self.slot(number);
+        if slot.head.load(Relaxed) == slot.tail.load(Relaxed) {
+            return;
+        }
+        let map = || {
+            MmapOptions::new()
+                .offset(ring_offset(number) as u64)
+                .len(RING_BYTES)
+                .map_raw(&self.file)
+                .ok()
+        };
+        if let Some(bytes) = self.rings[number].get_or_init(map) {
+            // SAFETY: that is the slot's ring, and it lives as long as `self`.
+            let ring = unsafe { Ring::new(slot, bytes.as_mut_ptr()) };
+            out.resize(ring.unread(), 0);
+            ring.read(out);
+        }
+    }
+
+    /// Hands a slot whose writer is gone to the next one.
+    pub fn free(&self, number: usize) {
+        let slot = self.slot(number);
+        [&slot.head, &slot.tail, &slot.period].iter().for_each(|word| word.store(0, Relaxed));
+        for word in [
+            &slot.pid,
+            &slot.tid,
+            &slot.answered,
+            &slot.epoch,
+            &slot.lost,
+            &slot.timer,
+            &slot.muted,
+        ] {
+            word.store(0, Relaxed);
+        }
+        slot.state.store(state::FREE, Release);
+    }
+
+    pub fn locator(&self) -> String {
+        path_of(&self.file)
+    }
+
+    pub fn agent_path(&self) -> String {
+        path_of(&self.agent)
+    }
+}
+
+pub fn memory_file(name: &str) -> Result<File> {
+    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC).context("could not create shared memory")?.into())
+}
+
+/// A path to an open file that this user's other processes can follow too.
+pub fn path_of(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}

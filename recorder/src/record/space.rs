@@ -1,0 +1,133 @@
+//! What is mapped where in a process.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::code::{Code, Site};
+use super::now;
+
+/// An executable line of `/proc/PID/maps`.
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub offset: u64,
+    pub inode: u64,
+    pub path: String,
+    /// Its library, and what to add to an address to get the library's. Found on first use.
+    resolved: Option<(u32, u64)>,
+}
+
+impl Mapping {
+    fn parse(line: &str) -> Option<Self> {
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let mut fields = line.splitn(6, ' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        fields.next().filter(|mode| mode.contains('x'))?;
+        let (offset, inode) = (hex(fields.next()?)?, fields.nth(1)?.parse().ok()?);
+        let path = fields.next().unwrap_or_default().trim_start();
+        let path = path.strip_suffix(" (deleted)").unwrap_or(path).into();
+        let addresses = Some(hex(start)?..hex(end)?).filter(|range| !range.is_empty())?;
+        Some(Self { addresses, offset, inode, path, resolved: None })
+    }
+}
+
+/// The code of a process at one time.
+#[derive(Default)]
+struct Space {
+    mappings: Vec<Mapping>,
+    sites: FxHashMap<u64, Site>,
+    /// When it was read.
+    time: u64,
+}
+
+impl Space {
+    fn parse(text: &[u8], time: u64) -> Self {
+        let mappings = String::from_utf8_lossy(text).lines().filter_map(Mapping::parse).collect();
+        Self { mappings, sites: FxHashMap::default(), time }
+    }
+}
+
+/// One image of a process: its spaces by epoch, in each of which an address has one meaning.
+pub struct Process {
+    pub pid: u32,
+    spaces: BTreeMap<u32, Space>,
+}
+
+impl Process {
+    pub fn new(pid: u32) -> Self {
+        Self { pid, spaces: BTreeMap::new() }
+    }
+
+    pub fn set(&mut self, epoch: u32, text: &[u8], time: u64) {
+        if self.spaces.get(&epoch).is_none_or(|known| known.time <= time) {
+            self.spaces.insert(epoch, Space::parse(text, time));
+        }
+    }
+
+    /// Reads the map of the running process, and keeps it if `is_current` afterwards.
+    pub fn refresh(&mut self, epoch: u32, tid: u32, is_current: impl FnOnce() -> bool) {
+        let time = now();
+        match std::fs::read(format!("/proc/{}/task/{tid}/maps", self.pid)) {
+            Ok(text) if !text.is_empty() && is_current() => self.set(epoch, &text, time),
+            _ => self.spaces.get_mut(&epoch).into_iter().for_each(|space| space.time = time),
+        }
+    }
+
+    /// Whether the map of `epoch` is too old to know all that was mapped at `time`.
+    pub fn is_older_than(&self, epoch: u32, time: u64) -> bool {
+        self.spaces.get(&epoch).is_none_or(|space| space.time < time)
+    }
+
+    pub fn latest_epoch(&self) -> u32 {
+        self.spaces.keys().next_back().copied().unwrap_or(0)
+    }
+
+    /// Drops the spaces before `epoch`, but never the last.
+    pub fn forget_before(&mut self, epoch: u32) {
+        self.spaces = self.spaces.split_off(&epoch.min(self.latest_epoch()));
+    }
+
+    /// The space of `epoch`, or failing that the nearest.
+    pub fn at(&mut self, epoch: u32) -> View<'_> {
+        let nearest = self.spaces.range(epoch..).next().map_or(self.latest_epoch(), |it| *it.0);
+        View { pid: self.pid, space: self.spaces.entry(nearest).or_default() }
+    }
+}
+
+pub struct View<'a> {
+    pid: u32,
+    space: &'a mut Space,
+}
+
+impl View<'_> {
+    /// The code at `address`, if there is any.
+    pub fn site(&mut self, code: &mut Code, address: u64) -> Option<Site> {
+        if let Some(&site) = self.space.sites.get(&address) {
+            return Some(site);
+        }
+        let after = self.space.mappings.partition_point(|it| it.addresses.start <= address);
+        let mapping =
+            self.space.mappings[..after].last_mut().filter(|it| address < it.addresses.end)?;
+        let (library, bias) = mapping.resolved.unwrap_or_else(|| code.resolve(self.pid, mapping));
+        mapping.resolved = Some((library, bias));
+        let site = code.site(library, address.wrapping_add(bias));
+        self.space.sites.insert(address, site);
+        Some(site)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_code_is_kept_and_paths_are_whole() {
+        let text = b"1000-2000 r--p 00000000 fe:00 7    /a\n\
+            2000-3000 r-xp 00001000 fe:00 7    /my app (deleted)\n\
+            4000-5000 rwxp 00000000 00:00 0 \nnonsense\n";
+        let found: Vec<_> =
+            Space::parse(text, 0).mappings.into_iter().map(|it| (it.offset, it.path)).collect();
+        assert_eq!(found, [(0x1000, "/my app".into()), (0, String::new())]);
+    }
+}

@@ -1,0 +1,268 @@
+//! Looks at blocked threads from outside, so that none is ever woken or interrupted.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
+
+use stackglass_analysis::model::FunctionKind;
+
+use super::io::target::Targets;
+use super::io::{memory, syscalls};
+use super::ledger::Wait;
+use super::now;
+use super::recording::{Recording, Source, ThreadKey, read_name};
+use super::stacks::Frame;
+use super::unwind::{Copied, Memory, State};
+
+/// The scheduler's account of a thread.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Clocks {
+    pub cpu: u64,
+    /// Nanoseconds spent ready to run, without a core.
+    pub delay: u64,
+    /// How often it has been given a core.
+    slices: u64,
+}
+
+pub struct Watch {
+    schedstat: Option<File>,
+    /// As they were when the thread was last found blocked, unless it has run since.
+    blocked: Option<Clocks>,
+    /// When it last ran, and when to look again.
+    active: u64,
+    due: u64,
+    waits: u32,
+}
+
+impl Watch {
+    pub fn new(pid: u32, tid: u32) -> Self {
+        let schedstat = File::open(format!("/proc/{pid}/task/{tid}/schedstat")).ok();
+        Self { schedstat, blocked: None, active: 0, due: 0, waits: 0 }
+    }
+
+    pub fn clocks(&self) -> Option<Clocks> {
+        let mut line = [0; 64];
+        let length = self.schedstat.as_ref()?.read_at(&mut line, 0).ok()?;
+        let mut numbers = str::from_utf8(&line[..length]).ok()?.split_ascii_whitespace();
+        let mut next = || numbers.next()?.parse().ok();
+        Some(Clocks { cpu: next()?, delay: next()?, slices: next()? })
+    }
+
+    pub fn last_cpu(&self) -> Option<u64> {
+        self.blocked.map(|clocks| clocks.cpu)
+    }
+
+    /// Has the next look be a thorough one, and soon.
+    pub fn wake(&mut self) {
+        (self.blocked, self.due) = (None, 0);
+    }
+}
+
+/// A thread that has newly been found blocked.
+pub struct Sighting {
+    pub source: Source,
+    pub time: u64,
+    clocks: Clocks,
+    stack: super::Node,
+    name: String,
+}
+
+#[derive(Default)]
+pub struct Watcher {
+    targets: Targets,
+    stack: Vec<u8>,
+}
+
+impl Watcher {
+    /// Looks at the threads that are due.
+    pub fn look(&mut self, recording: &mut Recording) -> Vec<Sighting> {
+        /// Up to this many threads are looked at in every period. With more, idle ones get a rest.
+        const FEW_THREADS: u64 = 16;
+        let mut watched = std::mem::take(&mut recording.watched);
+        watched.retain(|&key| recording.get(key).watch.is_some());
+        let longest_rest = watched.len() as u64 / FEW_THREADS * recording.period;
+        let time = now();
+        let mut sightings = Vec::new();
+        for &key in &watched {
+            let thread = recording.get(key);
+            let Some(watch) = thread.watch.as_mut().filter(|watch| watch.due <= time) else {
+                continue;
+            };
+            let Some(clocks) = watch.clocks() else { continue };
+            if watch.blocked == Some(clocks) {
+                watch.due = time + ((time - watch.active) / 2).min(longest_rest);
+                thread.ledger.still_blocked(time);
+            } else {
+                (watch.blocked, watch.active) = (None, time);
+                sightings.extend(self.look_closely(recording, key, clocks));
+            }
+        }
+        recording.watched = watched;
+        sightings
+    }
+
+    fn look_closely(
+        &mut self,
+        recording: &mut Recording,
+        key: ThreadKey,
+        clocks: Clocks,
+    ) -> Option<Sighting> {
+        let source =
+            Source { pid: recording.get(key).pid, tid: recording.get(key).tid, thread: key };
+        let Source { pid, tid, .. } = source;
+        let mut line = [0; 256];
+        let file = File::open(format!("/proc/{pid}/task/{tid}/syscall"));
+        let (stack, name) = match file.and_then(|file| file.read_at(&mut line, 0)) {
+            Ok(length) => {
+                let call = Call::parse(str::from_utf8(&line[..length]).ok()?)?;
+                let name = self.name(source, &call)?;
+                self.stack.clear();
+                let mut memory =
+                    Remote { tid, start: call.sp, bytes: &mut self.stack, is_whole: false };
+                (
+                    recording
+                        .unwind_now(pid, tid, State::at(call.ip, call.sp), None, &mut memory)
+                        .node,
+                    name,
+                )
+            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                state_of(source).filter(|state| b"SD".contains(state))?;
+                recording.warn(
+                    "The system does not let the recorder look at some blocked threads, so their waits have no stacks.",
+                    "Run as root. A process that changes its user, or leaves its parent under kernel.yama.ptrace_scope=1, is closed to others.",
+                );
+                (
+                    recording.stacks.push_label(
+                        None,
+                        stackglass_analysis::model::CUT_STACK,
+                        FunctionKind::Runtime,
+                    ),
+                    "[blocked]".into(),
+                )
+            }
+            Err(_) => return None,
+        };
+        // What was read is only worth something if the thread has not run meanwhile.
+        let (time, thread) = (now(), recording.get(key));
+        let watch = thread.watch.as_mut().filter(|watch| watch.clocks() == Some(clocks))?;
+        (watch.blocked, watch.waits) = (Some(clocks), watch.waits.wrapping_add(1));
+        if watch.waits.is_power_of_two() {
+            thread.name = Some(read_name(pid, tid)).filter(|name| !name.is_empty())?;
+        }
+        Some(Sighting { source, time, clocks, stack, name })
+    }
+
+    fn name(&mut self, source: Source, call: &Call) -> Option<String> {
+        if call.number < 0 {
+            return match state_of(source)? {
+                b'D' | b'S' => Some("[page fault]".into()),
+                b'T' => Some("[stopped]".into()),
+                _ => None,
+            };
+        }
+        let target = self.targets.of_call(source.pid, source.tid, call.number, &call.arguments);
+        let name = syscalls::name(call.number);
+        Some(target.map_or_else(|| format!("[{name}]"), |target| format!("[{name}] {target}")))
+    }
+}
+
+impl Sighting {
+    /// `guest` is the thread's interpreter stack.
+    pub fn keep(self, recording: &mut Recording, guest: Option<u32>) {
+        let stacks = &mut recording.stacks;
+        let stack =
+            guest.map_or(self.stack, |guest| stacks.push(Some(self.stack), Frame::Guest(guest)));
+        let wait =
+            Wait { stack, leaf: stacks.push_label(Some(stack), &self.name, FunctionKind::Wait) };
+        let ledger = &mut recording.threads[self.source.thread.0 as usize].ledger;
+        ledger.block(stacks, self.time, self.clocks.cpu, self.clocks.delay, wait);
+    }
+}
+
+impl Recording {
+    /// Brings the rows of the threads that are blocked up to now.
+    pub(super) fn flush_waits(&mut self) {
+        let time = now();
+        for key in &self.watched {
+            let thread = &mut self.threads[key.0 as usize];
+            if let Some(clocks) = thread.watch.as_ref().and_then(|watch| watch.blocked) {
+                thread.ledger.flush_wait(&mut self.stacks, time, clocks.cpu, clocks.delay);
+            }
+        }
+    }
+
+    pub(super) fn set_paused(&mut self, is_paused: bool) {
+        self.flush_waits();
+        self.is_paused = is_paused;
+        for key in &self.watched {
+            let thread = &mut self.threads[key.0 as usize];
+            thread.ledger.stop_wall();
+            if let Some(watch) = thread.watch.as_mut().filter(|_| !is_paused)
+                && let Some(clocks) = watch.clocks()
+            {
+                watch.wake();
+                thread.ledger.skip_to(clocks.cpu);
+                thread.ledger.start_wall(now(), clocks.delay);
+            }
+        }
+    }
+}
+
+/// A line of `/proc/PID/task/TID/syscall`. The number is negative outside a system call.
+struct Call {
+    number: i64,
+    arguments: [u64; 6],
+    sp: u64,
+    ip: u64,
+}
+
+impl Call {
+    fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split_ascii_whitespace();
+        let number = words.next()?.parse().ok()?;
+        let values: Vec<_> = words
+            .filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok())
+            .collect();
+        let (arguments, &[sp, ip]) = values.split_last_chunk()?;
+        (sp != 0).then(|| Self {
+            number,
+            arguments: arguments.try_into().unwrap_or_default(),
+            sp,
+            ip,
+        })
+    }
+}
+
+/// The letter for a thread's state, as `ps` shows it.
+fn state_of(Source { pid, tid, .. }: Source) -> Option<u8> {
+    let line = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    line.rsplit(|&byte| byte == b')').next()?.get(1).copied()
+}
+
+/// Another process's stack, read as far as the walk gets.
+struct Remote<'a> {
+    tid: u32,
+    start: u64,
+    bytes: &'a mut Vec<u8>,
+    is_whole: bool,
+}
+
+impl Memory for Remote<'_> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        const CHUNK: usize = 8 << 10;
+        let known = self.bytes.len();
+        let offset = address.wrapping_sub(self.start) as usize;
+        // A huge frame or another stack: copying all that lies between would cost more.
+        if offset > known + 8 * CHUNK {
+            return memory::word(self.tid, address);
+        }
+        if offset + 8 > known && !self.is_whole {
+            self.bytes.resize(offset + CHUNK, 0);
+            let read = memory::read(self.tid, self.start + known as u64, &mut self.bytes[known..]);
+            self.is_whole = known + read < self.bytes.len();
+            self.bytes.truncate(known + read);
+        }
+        Copied(self.start, self.bytes).word(address).or_else(|| memory::word(self.tid, address))
+    }
+}
