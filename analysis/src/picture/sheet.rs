@@ -141,7 +141,7 @@ impl Sheet {
 }
 
 /// Quoted, and kept from being run as a spreadsheet's formula.
-fn csv_text(text: &str) -> String {
+pub fn csv_text(text: &str) -> String {
     let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     format!("\"{guard}{}\"", words::plain(text).replace('"', "\"\""))
 }
