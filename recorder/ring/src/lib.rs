@@ -5,9 +5,12 @@
 
 #![cfg_attr(not(test), no_std)]
 
+pub mod http;
 pub mod image;
 mod records;
 mod ring;
+pub mod ruby;
+pub mod spans;
 pub mod x86_64;
 
 use core::ffi::CStr;
@@ -34,6 +37,8 @@ pub mod settings {
     pub const REQUESTS: u32 = 2;
     /// The recorder opens a perf event for each thread that asks.
     pub const PERF_EVENTS: u32 = 4;
+    /// Ruby's allocations are sampled, and time is not.
+    pub const OBJECTS: u32 = 64;
 }
 
 /// The start of the shared file. The rings follow it.
@@ -62,6 +67,8 @@ pub struct Header {
     /// The process that started the recorder for itself, or 0.
     pub owner_pid: AtomicU32,
     pub settings: AtomicU32,
+    /// Allocations between samples, under [`settings::OBJECTS`].
+    pub object_interval: AtomicU32,
     pub paused: AtomicU32,
     pub ended: AtomicU32,
     /// A futex that is raised when a slot wants an answer.

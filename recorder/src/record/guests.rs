@@ -2,24 +2,37 @@
 
 use stackglass_ring::{Header, Record};
 
-use super::{Naming, Options, Recording, Source, ruby};
+use super::{Naming, Options, Recording, Source, ruby, spans};
 
 #[derive(Default)]
 pub struct Guests {
     pub ruby: ruby::Ruby,
+    spans: spans::Spans,
 }
 
 impl Guests {
     /// Tells the agents, before any has started, what they are to record.
-    pub fn new(_options: &Options, _header: &Header) -> Self {
-        Self::default()
+    pub fn new(options: &Options, header: &Header) -> Self {
+        Self {
+            ruby: ruby::Ruby::new(options, header),
+            spans: spans::Spans::new(&options.spans, header),
+        }
     }
 
     /// Takes a record of a kind that is not the core's, in its thread's order.
-    pub fn record(&mut self, _recording: &mut Recording, _from: Source, _record: &Record) {}
+    pub fn record(&mut self, _recording: &mut Recording, from: Source, record: &Record) {
+        self.ruby.record(from, record);
+        self.spans.record(from, record);
+    }
 
-    pub fn add_to(&self, _naming: &mut Naming) {}
+    pub fn add_to(&self, naming: &mut Naming) {
+        self.ruby.add_to(naming);
+        self.spans.add_to(naming);
+    }
 
     /// After a cut, when every [`Node`](super::Node) is void.
-    pub fn forget(&mut self) {}
+    pub fn forget(&mut self) {
+        self.ruby.forget();
+        self.spans.forget();
+    }
 }

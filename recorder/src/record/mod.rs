@@ -22,6 +22,7 @@ mod ruby;
 mod session;
 mod shared;
 mod space;
+mod spans;
 mod stacks;
 mod traced;
 pub mod tracer;

@@ -22,6 +22,12 @@ pub struct Options {
     /// Record a running process, until it ends, --duration is up or Ctrl-C
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pub pid: Option<u32>,
+
+    #[command(flatten)]
+    pub(super) spans: super::spans::Args,
+
+    #[command(flatten)]
+    pub(super) ruby: super::ruby::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -32,6 +38,8 @@ enum Measure {
     Wall,
     /// Every instruction and call, counted under Valgrind
     Exact,
+    /// The objects that a Ruby program allocates
+    Object,
 }
 
 impl Options {
@@ -40,6 +48,7 @@ impl Options {
             Measure::Cpu => Mode::Cpu,
             Measure::Wall => Mode::Wall,
             Measure::Exact => Mode::Exact,
+            Measure::Object => Mode::Object,
         }
     }
 

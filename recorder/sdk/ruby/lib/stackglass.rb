@@ -31,8 +31,9 @@ module Stackglass
     # `interval` is in microseconds, or in allocations for `mode: :object`.
     def start(mode: :wall, interval: nil, out: nil, **others)
       flags = flags_for(mode, interval, others)
-      return false if running? || !Native.open(flags)
+      return false if running? || !(recorder = Native.open(flags))
 
+      @opened_in = Process.pid if recorder == :opened
       @mode = mode
       @out = out
       @gathered = @running = Native.start
@@ -54,11 +55,13 @@ module Stackglass
     def results(out = nil)
       return if running? || !@gathered
 
-      out ||= @out || "stackglass-#{@mode}-#{Process.pid}-#{Time.now.to_i}.glass"
-      return unless out.respond_to?(:to_io) ? save_to_io(out.to_io) : Native.save(out)
+      # A recorder that someone else started has a file of its own to write.
+      ours = @opened_in == Process.pid
+      out ||= @out || ("stackglass-#{@mode}-#{Process.pid}-#{Time.now.to_i}.glass" if ours)
+      return unless out && save(out)
 
-      @gathered = false
-      Native.close
+      @gathered = @opened_in = nil
+      Native.close if ours
       out
     end
 
@@ -93,11 +96,13 @@ module Stackglass
       mode == :object ? ['--object-interval', interval.to_s] : ['-F', [1_000_000 / interval, 10_000].min.to_s]
     end
 
-    def save_to_io(io)
+    def save(out)
+      return Native.save(out) unless out.respond_to?(:to_io)
+
       require 'tmpdir'
       Dir.mktmpdir do |folder|
         path = File.join(folder, 'profile.glass')
-        Native.save(path) && IO.copy_stream(path, io) && io.flush
+        Native.save(path) && IO.copy_stream(path, out) && out.flush
       end
     end
 

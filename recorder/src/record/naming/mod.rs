@@ -18,7 +18,7 @@ use stackglass_analysis::model::{
 use super::code::{Code, Site};
 use super::library::Contents;
 use super::recording::{Recording, ThreadKey};
-use super::ruby::Ruby;
+use super::ruby::{Ruby, Splicer};
 use super::stacks::{Frame, Node};
 
 /// One frame at an address.
@@ -109,7 +109,7 @@ pub struct Naming<'a> {
     pub builder: ProfileBuilder,
     recording: &'a Recording,
     names: &'a Names,
-    ruby: &'a Ruby,
+    ruby: Splicer<'a>,
     /// `CLOCK_MONOTONIC` at the profile's time 0.
     start: u64,
     stacks: Vec<Option<Resolved>>,
@@ -137,6 +137,7 @@ impl<'a> Naming<'a> {
         let locations = vec![Vec::new(); recording.code.sites.len()];
         let libraries = vec![None; recording.code.libraries.len()];
         let builder = ProfileBuilder::new("stackglass");
+        let ruby = Splicer::new(ruby);
         Self { builder, recording, names, ruby, start, stacks, locations, libraries }
     }
 
@@ -195,10 +196,11 @@ impl<'a> Naming<'a> {
                     self.names.0[index].is_empty().then_some(self.recording.code.sites[index].0);
                 Resolved { stack, depth: depth + locations.len() as u32, is_cut, unnamed }
             }
-            (Frame::Guest(guest), Some(caller)) => Resolved {
-                stack: self.ruby.splice(guest, caller.stack, &mut self.builder),
-                ..caller
-            },
+            (Frame::Guest(guest), Some(caller)) => {
+                // The interpreter's own frames are gone, and with them their faults.
+                let stack = self.ruby.splice(guest, caller.stack, &mut self.builder);
+                Resolved { stack, depth, is_cut: false, unnamed: None }
+            }
             (Frame::Label(_) | Frame::Guest(_), _) => {
                 let (name, kind) = match frame {
                     Frame::Label(label) => self.recording.stacks.label_text(label),

@@ -1,18 +1,138 @@
-//! Ruby's own frames.
+//! Ruby stacks from the agent, and their place among the native ones.
 
-use stackglass_analysis::model::{ProfileBuilder, StackId};
+mod allocations;
+mod extension;
+mod splice;
+mod stacks;
 
-use super::Source;
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stackglass_analysis::model::Mode;
+use stackglass_ring::{Header, Record, ruby as kind, settings, spans};
+
+use super::{Naming, Options, Source, ThreadKey};
+use allocations::Allocations;
+pub use splice::Splicer;
+use stacks::{FrameTable, Stacks};
+
+/// A thread may have begun this many more waits by the time that its ring is read.
+const WAITS_KEPT: usize = 32;
+
+#[derive(clap::Args, Clone)]
+#[group(skip)]
+pub struct Args {
+    /// With --mode object, take the stack of every Nth Ruby allocation
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    object_interval: u32,
+}
 
 #[derive(Default)]
-pub struct Ruby {}
+pub struct Ruby {
+    stacks: Stacks,
+    threads: FxHashMap<ThreadKey, Latest>,
+    /// In object mode.
+    allocations: Option<Allocations>,
+}
+
+/// The stacks that a thread's samples and waits may yet ask for.
+#[derive(Default)]
+struct Latest {
+    pid: u32,
+    tid: u32,
+    sample: Stretch,
+    waits: VecDeque<Stretch>,
+}
+
+/// A stack as the agent wrote it. Few waits are sampled, so it is interned only when asked for.
+#[derive(Default)]
+struct Stretch {
+    start: u64,
+    end: u64,
+    stack: Vec<u8>,
+}
+
+impl Stretch {
+    fn set(&mut self, record: &Record, end: u64) {
+        (self.start, self.end) = (record.time, end);
+        record.payload.clone_into(&mut self.stack);
+    }
+}
 
 impl Ruby {
-    pub fn current(&mut self, _: Source, _: u64, _: bool) -> Option<u32> {
-        None
+    pub fn new(options: &Options, header: &Header) -> Self {
+        let allocations = (options.mode() == Mode::Object).then(|| {
+            header.object_interval.store(options.ruby.object_interval, Relaxed);
+            header.settings.fetch_or(settings::OBJECTS, Relaxed);
+            Allocations::default()
+        });
+        Self { allocations, ..Self::default() }
     }
 
-    pub fn splice(&self, _: u32, native: StackId, _: &mut ProfileBuilder) -> StackId {
-        native
+    pub fn record(&mut self, from: Source, record: &Record) {
+        match record.kind {
+            kind::SAMPLE => self.latest(from).sample.set(record, record.time),
+            kind::WAIT => {
+                let waits = &mut self.latest(from).waits;
+                let oldest = (waits.len() == WAITS_KEPT).then(|| waits.pop_front());
+                let mut wait = oldest.flatten().unwrap_or_default();
+                wait.set(record, u64::MAX);
+                waits.push_back(wait);
+            }
+            kind::WAIT_END => {
+                let start = record.payload.first_chunk().map(|&bytes| u64::from_ne_bytes(bytes));
+                let mut waits = self.latest(from).waits.iter_mut().rev();
+                if let Some(wait) = waits.find(|wait| Some(wait.start) == start) {
+                    wait.end = record.time;
+                }
+            }
+            kind::FRAME => self.stacks.add_name(from.pid, record.payload),
+            kind::ALLOCATION => {
+                if let Some(allocations) = &mut self.allocations
+                    && let Some((stack, flags)) = self.stacks.intern(from.pid, record.payload)
+                {
+                    allocations.add(from.thread, record.time, stack, flags >> kind::COUNT_SHIFT);
+                }
+            }
+            spans::BEGIN | spans::END | spans::REQUEST | spans::REPLY => {
+                self.allocations.iter_mut().for_each(|it| it.start_new_rows(from.thread));
+            }
+            _ => {}
+        }
+    }
+
+    /// The Ruby stack that the thread had at `time`, if it had one.
+    pub fn current(&mut self, from: Source, time: u64, blocked: bool) -> Option<u32> {
+        let latest = self.threads.get(&from.thread)?;
+        let covers = |stretch: &&Stretch| (stretch.start..=stretch.end).contains(&time);
+        let stretch = match blocked {
+            true => latest.waits.iter().rfind(covers),
+            false => Some(&latest.sample).filter(covers),
+        };
+        self.stacks.intern(from.pid, &stretch?.stack).map(|(stack, _)| stack)
+    }
+
+    /// Adds the rows of object mode.
+    pub fn add_to(&self, naming: &mut Naming) {
+        self.allocations.iter().for_each(|it| it.add_to(naming, Splicer::new(self)));
+    }
+
+    /// Drops all but what threads that go on will still refer to.
+    pub fn forget(&mut self) {
+        self.allocations.iter_mut().for_each(|it| *it = Allocations::default());
+        let is_alive = |path: String| Path::new(&path).exists();
+        self.threads.retain(|_, it| is_alive(format!("/proc/{}/task/{}", it.pid, it.tid)));
+        let waited_on: FxHashSet<FrameTable> = (self.threads.values())
+            .filter_map(|it| FrameTable::of(it.pid, &it.waits.back()?.stack))
+            .collect();
+        self.stacks.forget(&waited_on, |pid| is_alive(format!("/proc/{pid}")));
+    }
+
+    fn latest(&mut self, from: Source) -> &mut Latest {
+        let new = || Latest { pid: from.pid, tid: from.tid, ..Latest::default() };
+        self.threads.entry(from.thread).or_insert_with(new)
     }
 }

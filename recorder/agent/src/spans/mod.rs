@@ -1,0 +1,71 @@
+//! The span functions that the SDKs call.
+
+use stackglass_ring::spans::{BEGIN, END, LOST, MAX_NAME};
+
+use crate::thread::{self, Thread};
+use crate::{session, sys};
+
+/// Opens a span on this thread.
+///
+/// # Safety
+/// `name` points to `length` readable bytes, or is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackglass_span_begin(name: *const u8, length: usize) {
+    let Some(thread) = thread::current_or_adopt() else { return };
+    let name = match name.is_null() {
+        true => &[],
+        // SAFETY: the caller's promise.
+        false => unsafe { core::slice::from_raw_parts(name, length.min(MAX_NAME)) },
+    };
+    let mut open = Open::of(thread);
+    open.depth = open.depth.saturating_add(1);
+    if open.unwritten_from == 0 {
+        let recording = session::is_recording();
+        let depth = u32::from(open.depth).to_ne_bytes();
+        if !(recording && thread.write(BEGIN, sys::now(), &[&depth, name])) {
+            open.unwritten_from = open.depth;
+            open.lost |= recording;
+        }
+    }
+    open.store(thread);
+}
+
+/// Closes this thread's innermost span, if it has one.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackglass_span_end() {
+    let Some(thread) = thread::current() else { return };
+    let mut open = Open::of(thread);
+    if open.depth == 0 {
+        return;
+    }
+    if open.unwritten_from == 0 {
+        let time = sys::now();
+        open.lost |= !thread.write(END, time, &[&u32::from(open.depth).to_ne_bytes()]);
+        open.lost = open.lost && !thread.write(LOST, time, &[]);
+    } else if open.unwritten_from == open.depth {
+        open.unwritten_from = 0;
+    }
+    open.depth -= 1;
+    open.store(thread);
+}
+
+/// A thread's open spans, kept in one of its guest words.
+struct Open {
+    depth: u16,
+    /// The depth of the outermost span that the recorder was not told of, or 0.
+    unwritten_from: u16,
+    /// A span did not fit in the ring, and the recorder has yet to hear so.
+    lost: bool,
+}
+
+impl Open {
+    fn of(thread: &Thread) -> Self {
+        let word = thread.guest[0].get();
+        Self { depth: word as u16, unwritten_from: (word >> 16) as u16, lost: word >> 32 != 0 }
+    }
+
+    fn store(&self, thread: &Thread) {
+        let word = usize::from(self.depth) | usize::from(self.unwritten_from) << 16;
+        thread.guest[0].set(word | usize::from(self.lost) << 32);
+    }
+}

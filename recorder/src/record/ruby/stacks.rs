@@ -1,0 +1,105 @@
+//! Ruby stacks as a prefix tree, and the names of their frames.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stackglass_ring::ruby::{CUT, IN_GC};
+
+/// One of the tables in which a process's agent numbers its frames. Later ones compare greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FrameTable {
+    pid: u32,
+    identity: u64,
+}
+
+impl FrameTable {
+    /// The table that a record's payload starts with.
+    pub fn of(pid: u32, payload: &[u8]) -> Option<Self> {
+        Some(Self { pid, identity: u64::from_ne_bytes(*payload.first_chunk()?) })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Code { table: FrameTable, slot: u32, line: u32 },
+    Gc,
+    Cut,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub caller: Option<u32>,
+    pub frame: Frame,
+}
+
+pub struct Name {
+    pub label: String,
+    /// Empty for a C method.
+    pub path: String,
+    pub first_line: u32,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    pub nodes: Vec<Node>,
+    ids: FxHashMap<Node, u32>,
+    /// The last stack's nodes, outermost first. The next one mostly starts the same way.
+    last: Vec<u32>,
+    names: FxHashMap<FrameTable, FxHashMap<u32, Name>>,
+}
+
+impl Stacks {
+    /// The node and the flags of a stack record. `None` if it is malformed or empty.
+    pub fn intern(&mut self, pid: u32, payload: &[u8]) -> Option<(u32, u64)> {
+        let table = FrameTable::of(pid, payload)?;
+        let [_, flags, frames @ ..] = payload.as_chunks::<8>().0 else { return None };
+        let flags = u64::from_ne_bytes(*flags);
+        let code = frames.iter().rev().map(|&bytes| {
+            let frame = u64::from_ne_bytes(bytes);
+            Frame::Code { table, slot: frame as u32, line: (frame >> 32) as u32 }
+        });
+        let marker = |flag: u64, frame| (flags & flag != 0).then_some(frame);
+        let frames =
+            marker(CUT, Frame::Cut).into_iter().chain(code).chain(marker(IN_GC, Frame::Gc));
+        let mut caller = None;
+        for (depth, frame) in frames.enumerate() {
+            let node = Node { caller, frame };
+            if self.last.get(depth).is_none_or(|&id| self.nodes[id as usize] != node) {
+                self.last.truncate(depth);
+                self.last.push(*self.ids.entry(node).or_insert_with(|| {
+                    self.nodes.push(node);
+                    self.nodes.len() as u32 - 1
+                }));
+            }
+            caller = Some(self.last[depth]);
+        }
+        Some((caller?, flags))
+    }
+
+    pub fn add_name(&mut self, pid: u32, payload: &[u8]) {
+        let Some((table, slot, name)) = read_name(pid, payload) else { return };
+        self.names.entry(table).or_default().insert(slot, name);
+    }
+
+    pub fn name(&self, table: FrameTable, slot: u32) -> Option<&Name> {
+        self.names.get(&table)?.get(&slot)
+    }
+
+    /// Drops the tree. The agent sends each name once, so those of its two tables are kept.
+    pub fn forget(&mut self, also_keep: &FxHashSet<FrameTable>, is_alive: impl Fn(u32) -> bool) {
+        let mut names = std::mem::take(&mut self.names);
+        let mut tables: Vec<FrameTable> = names.keys().copied().collect();
+        tables.sort_unstable();
+        let processes = tables.chunk_by(|a, b| a.pid == b.pid).filter(|it| is_alive(it[0].pid));
+        let in_use: FxHashSet<_> = processes.flat_map(|it| it.iter().rev().take(2)).collect();
+        names.retain(|table, _| in_use.contains(table) || also_keep.contains(table));
+        *self = Self { names, ..Self::default() };
+    }
+}
+
+fn read_name(pid: u32, payload: &[u8]) -> Option<(FrameTable, u32, Name)> {
+    let (numbers, texts) = payload.get(8..)?.split_first_chunk::<12>()?;
+    let [slot, first_line, length] =
+        [0, 1, 2].map(|i| u32::from_ne_bytes(numbers.as_chunks().0[i]));
+    let (label, path) = texts.split_at_checked(length as usize)?;
+    let [label, path] = [label, path].map(|text| String::from_utf8_lossy(text).into_owned());
+    Some((FrameTable::of(pid, payload)?, slot, Name { label, path, first_line }))
+}

@@ -1,0 +1,123 @@
+//! Spans that the program names, and those that `--requests` finds.
+
+mod timeline;
+
+use std::cmp::Reverse;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashMap;
+use stackglass_analysis::model::Span;
+use stackglass_analysis::words;
+use stackglass_ring::{Header, Record, settings, spans as kind};
+
+use super::{Naming, Source, ThreadKey};
+use timeline::{LeftOut, Timeline};
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[group(skip)]
+pub struct Args {
+    /// Make a span of each plain HTTP/1 request that the program serves, named by method and path
+    #[arg(long, conflicts_with = "pid")]
+    pub requests: bool,
+}
+
+#[derive(Default)]
+pub struct Spans {
+    threads: FxHashMap<ThreadKey, Timeline>,
+    left_out: LeftOut,
+    /// Requests were asked for, and none has come.
+    awaits_a_request: bool,
+}
+
+impl Spans {
+    pub fn new(args: &Args, header: &Header) -> Self {
+        if args.requests {
+            header.settings.fetch_or(settings::REQUESTS, Relaxed);
+        }
+        Self { awaits_a_request: args.requests, ..Self::default() }
+    }
+
+    pub fn record(&mut self, from: Source, record: &Record) {
+        if (kind::BEGIN..=kind::LOST).contains(&record.kind) {
+            self.awaits_a_request &= record.kind != kind::REQUEST;
+            self.threads.entry(from.thread).or_default().note(from.tid, record, &mut self.left_out);
+        }
+    }
+
+    pub fn add_to(&self, naming: &mut Naming) {
+        let mut left_out = self.left_out;
+        let mut threads: Vec<_> = self.threads.iter().collect();
+        threads.sort_by_key(|(_, timeline)| timeline.first_start());
+        for (&thread, timeline) in threads {
+            let mut finished: Vec<_> = timeline.finished().collect();
+            finished.sort_by_key(|span| (span.start, Reverse(span.end)));
+            for span in timeline::nested(finished, &mut left_out) {
+                let (start, duration) = (naming.time(span.start), span.end - span.start);
+                if naming.time(span.end) - start < duration {
+                    left_out.divided += 1;
+                    continue;
+                }
+                let (thread, name) = (naming.thread(thread), naming.builder.string(&span.name));
+                naming.builder.spans.push(Span { name, thread, start, duration });
+            }
+        }
+        warn(naming, left_out);
+        if self.awaits_a_request {
+            naming.builder.warn(
+                "No plain HTTP/1 request was seen.",
+                "The server must accept, read and write through libc, with no TLS. \
+                 Otherwise name its requests with the SDK.",
+            );
+        }
+    }
+
+    /// Drops what has been saved. Spans that are still open go on.
+    pub fn forget(&mut self) {
+        self.left_out = LeftOut::default();
+        self.threads.retain(|_, timeline| timeline.keep_open());
+    }
+}
+
+fn warn(naming: &mut Naming, left_out: LeftOut) {
+    const USE_THE_SDK: &str = "Name the work of each request with the SDK's spans.";
+    let reasons = [
+        (
+            left_out.interleaved,
+            "Requests left out because they interleaved on one thread",
+            "Send one request at a time, or name the work of each with the SDK's spans.",
+        ),
+        (
+            left_out.handed_over,
+            "Requests left out because one thread read them and another replied",
+            USE_THE_SDK,
+        ),
+        (
+            left_out.pipelined,
+            "Connections left out because their requests were pipelined",
+            USE_THE_SDK,
+        ),
+        (
+            left_out.not_http,
+            "Connections left out because they were not plain HTTP/1",
+            "Record the server behind TLS and HTTP/2, or use the SDK's spans.",
+        ),
+        (
+            left_out.crossing,
+            "Spans left out because they crossed the end of a request or span",
+            "End each span inside the request in which it began.",
+        ),
+        (
+            left_out.divided,
+            "Spans left out because they began before the last save",
+            "Save less often.",
+        ),
+        (
+            left_out.overflows,
+            "Times that spans came faster than they could be recorded, and some were lost",
+            "Put spans around larger pieces of work.",
+        ),
+    ];
+    for (count, text, remedy) in reasons.into_iter().filter(|reason| reason.0 > 0) {
+        naming.builder.warn(format!("{text}: {}.", words::count(count as f64)), remedy);
+    }
+}
