@@ -40,6 +40,22 @@ pub struct IoGroup {
     pub slowest: u64,
 }
 
+impl IoGroup {
+    pub fn sum(groups: &[Self]) -> Self {
+        let mut sum = Self::default();
+        groups.iter().for_each(|group| sum.add(group));
+        sum
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.count += other.count;
+        self.failed += other.failed;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.time = self.time.saturating_add(other.time);
+        self.slowest = self.slowest.max(other.slowest);
+    }
+}
+
 impl IoKey {
     pub fn name(&self, profile: &Profile, grouping: IoGrouping) -> String {
         let text = |id: Option<StrId>| id.map(|id| &profile.strings[id]);
@@ -88,20 +104,24 @@ impl<'s> IoCalls<'s> {
                     database.map(|(database, evidence)| format!("{}, {evidence}", database.name));
                 IoGroup { key, database, ..IoGroup::default() }
             });
-            group.count += 1;
-            group.failed += u64::from(call.failed());
-            group.bytes = group.bytes.saturating_add(call.bytes);
-            group.time = group.time.saturating_add(call.duration);
-            group.slowest = group.slowest.max(call.duration);
+            let (bytes, time, failed) = (call.bytes, call.duration, call.failed().into());
+            group.add(&IoGroup {
+                count: 1,
+                failed,
+                bytes,
+                time,
+                slowest: time,
+                ..IoGroup::default()
+            });
         }
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| std::cmp::Reverse((group.time, group.count)));
         groups
     }
 
-    /// The calls of one group, or of all, in order.
-    pub fn of(&self, group: Option<IoKey>) -> impl Iterator<Item = &'s IoCall> {
-        self.selection.io_calls().filter(move |call| group.is_none_or(|key| self.key(call) == key))
+    /// The calls of one group, in order.
+    pub fn of(&self, group: IoKey) -> impl Iterator<Item = &'s IoCall> {
+        self.selection.io_calls().filter(move |call| self.key(call) == group)
     }
 
     /// The line to blame for a call.

@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod diff;
 pub mod explain;
+pub mod histogram;
 pub mod io;
 pub mod neighbours;
 pub mod overview;

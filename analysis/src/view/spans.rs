@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::diff::{Change, Comparison};
 use super::resource::{Resource, Resources};
 use super::tally::Map;
 use crate::model::*;
-use crate::select::Selection;
+use crate::query::{Query, SpanFilter, SpanPick};
+use crate::select::{Selection, picked_spans};
 
 /// Nanoseconds by [`Resource`]. A profile of CPU time has no waiting in it, so a span's parts may
 /// add up to less than its duration.
@@ -124,4 +126,40 @@ impl<'p> Splitter<'p> {
         }
         split
     }
+}
+
+/// What the slowest tenth of one name's spans did that the middle half did not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contrast {
+    /// How many spans are typical, and how many slow.
+    pub counts: [usize; 2],
+    /// Self costs per span, typical as `before` and slow as `after`; the largest change first.
+    pub functions: Vec<(FunctionId, Change)>,
+}
+
+/// `None` if there are too few spans to have both kinds.
+pub fn slow_against_typical(selection: &Selection, name: &str) -> Option<Contrast> {
+    let side = |pick| {
+        let spans = SpanFilter { name: name.into(), pick };
+        let count = picked_spans(selection.profile(), &spans).len();
+        let query =
+            Query { spans: Some(spans), range: None, threads: vec![], ..selection.query().clone() };
+        Some((selection.requery(&query).ok()?, count))
+    };
+    let ((typical, typical_count), (slow, slow_count)) =
+        (side(SpanPick::Typical)?, side(SpanPick::Slow)?);
+    let all =
+        picked_spans(selection.profile(), &SpanFilter { name: name.into(), pick: SpanPick::All });
+    let mut comparison = Comparison::new(&typical, &slow, false).ok().filter(|_| all.len() > 1)?;
+    comparison.scale = slow_count as f64 / typical_count as f64;
+    let per_span = |change: Change| Change {
+        before: change.before / slow_count as f64,
+        after: change.after / slow_count as f64,
+        ..change
+    };
+    let changed =
+        comparison.functions().into_iter().filter(|change| change.own.difference() != 0.0);
+    let functions =
+        changed.map(|change| (comparison.function_of(&change).1, per_span(change.own))).collect();
+    Some(Contrast { counts: [typical_count, slow_count], functions })
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use stackglass_analysis::model::{Mode, Unit};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::resource::Resource;
-use stackglass_analysis::view::spans::{SpanGroup, Split, groups, slowest};
+use stackglass_analysis::view::spans::{SpanGroup, Split, groups, slow_against_typical, slowest};
 use stackglass_analysis::words::{amount, count};
 
 use super::grid::{Grid, Row};
@@ -54,10 +54,29 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
     });
     writeln!(out)?;
     Grid::new(&headings("Slowest"), slowest).write(most, out)?;
+    write_contrast(selection, &groups[0].name, SLOWEST.min(most), out)?;
     if selection.profile().meta.mode == Some(Mode::Cpu) {
         writeln!(out, "\nWaiting was not recorded. `--mode wall` shows the rest of each span.")?;
     }
     Ok(())
+}
+
+fn write_contrast(
+    selection: &Selection,
+    name: &str,
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let Some(contrast) = slow_against_typical(selection, name) else { return Ok(()) };
+    let unit = selection.metric().unit;
+    let rows = contrast.functions.iter().map(|&(function, change)| {
+        let signed = format!("{}{}", if change.is_noise { "≈" } else { "" }, change.signed(unit));
+        let figures = vec![amount(change.before, unit), amount(change.after, unit), signed];
+        Row { figures, name: selection.profile().name(function).into(), ..Row::default() }
+    });
+    writeln!(out)?;
+    Grid::new(&["Typical", "Slow", "Change", &format!("Self cost in each {name}")], rows)
+        .write(most, out)
 }
 
 #[derive(Serialize)]

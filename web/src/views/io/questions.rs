@@ -1,0 +1,156 @@
+//! What the I/O view asks the worker.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::model::{Distribution, IoCall, Profile, Unit, base_name};
+use stackglass_analysis::picture::sheet::csv_text;
+use stackglass_analysis::query::FunctionKey;
+use stackglass_analysis::view::histogram::{Bin, bins};
+use stackglass_analysis::view::io::{IoCalls, IoGroup, IoGrouping};
+use stackglass_analysis::view::waste;
+
+use crate::protocol::Question;
+use crate::worker::Session;
+
+/// The most frames shown of a call's stack, innermost first.
+const FRAMES: usize = 24;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Groups {
+    pub grouping: IoGrouping,
+    pub most: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    pub groups: Vec<(String, IoGroup)>,
+    pub more: usize,
+    pub all: IoGroup,
+    pub waste: Vec<String>,
+}
+
+fn groups(session: &mut Session, grouping: IoGrouping) -> Rc<Vec<IoGroup>> {
+    session.cached(grouping, |session| IoCalls::new(&session.selection(), grouping).groups())
+}
+
+impl Question for Groups {
+    type Answer = Listed;
+
+    fn answer(self, session: &mut Session) -> Result<Listed, String> {
+        let (groups, selection) = (groups(session, self.grouping), session.selection());
+        let waste = session.cached((), |_| waste::findings(&selection));
+        let named =
+            |group: &IoGroup| (group.key.name(selection.profile(), self.grouping), group.clone());
+        Ok(Listed {
+            groups: groups.iter().take(self.most).map(named).collect(),
+            more: groups.len().saturating_sub(self.most),
+            all: IoGroup::sum(&groups),
+            waste: waste.iter().map(ToString::to_string).collect(),
+        })
+    }
+}
+
+/// The calls of the group called `name`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Calls {
+    pub grouping: IoGrouping,
+    pub name: String,
+    pub slowest_first: bool,
+    pub most: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Detail {
+    pub sizes: Vec<Bin>,
+    pub durations: Vec<Bin>,
+    pub calls: Vec<Call>,
+    pub more: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    pub call: String,
+    pub target: String,
+    pub thread: String,
+    pub start: u64,
+    pub duration: u64,
+    pub bytes: u64,
+    pub error: Option<i64>,
+    pub site: String,
+    /// Each function, and its file and line.
+    pub stack: Vec<(FunctionKey, String)>,
+}
+
+impl Question for Calls {
+    type Answer = Detail;
+
+    fn answer(self, session: &mut Session) -> Result<Detail, String> {
+        let (groups, selection) = (groups(session, self.grouping), session.selection());
+        let (profile, all) = (selection.profile(), IoCalls::new(&selection, self.grouping));
+        let group = groups.iter().find(|group| group.key.name(profile, self.grouping) == self.name);
+        let mut calls: Vec<_> = group.iter().flat_map(|group| all.of(group.key)).collect();
+        let sizes: Distribution =
+            calls.iter().filter(|call| call.bytes > 0).map(|call| call.bytes as f64).collect();
+        let durations: Distribution = calls
+            .iter()
+            .filter(|call| call.duration > 0)
+            .map(|call| call.duration as f64)
+            .collect();
+        if self.slowest_first {
+            calls.sort_by_key(|call| std::cmp::Reverse(call.duration));
+        }
+        Ok(Detail {
+            sizes: bins(&sizes, Unit::Bytes),
+            durations: bins(&durations, Unit::Nanoseconds),
+            calls: calls.iter().take(self.most).map(|call| describe(profile, &all, call)).collect(),
+            more: calls.len().saturating_sub(self.most),
+        })
+    }
+}
+
+fn describe(profile: &Profile, all: &IoCalls, call: &IoCall) -> Call {
+    let place = |file: Option<_>, line: u32| {
+        let file = file.filter(|_| line != 0).map(|file| base_name(profile.file_path(file)));
+        file.map(|file| format!("{file}:{line}")).unwrap_or_default()
+    };
+    let frames = call
+        .stack
+        .into_iter()
+        .flat_map(|stack| profile.stacks.frames(stack))
+        .map(|id| profile.locations[id]);
+    let site = all
+        .site(call)
+        .map(|site| format!("{} {}", profile.name(site.function), place(site.file, site.line)));
+    Call {
+        call: profile.strings[call.call].into(),
+        target: call.target.map_or("", |target| &profile.strings[target]).into(),
+        thread: profile.thread_label(call.thread),
+        start: call.start,
+        duration: call.duration,
+        bytes: call.bytes,
+        error: call.failed().then(|| -call.result),
+        site: site.unwrap_or_default(),
+        stack: frames
+            .take(FRAMES)
+            .map(|at| (FunctionKey::of(profile, at.function), place(at.place.file, at.place.line)))
+            .collect(),
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Csv(pub IoGrouping);
+
+impl Question for Csv {
+    type Answer = Vec<u8>;
+
+    fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
+        let (groups, selection) = (groups(session, self.0), session.selection());
+        let mut text = String::from("name,count,failed,bytes,time (ns),slowest (ns)\r\n");
+        for IoGroup { key, count, failed, bytes, time, slowest, .. } in groups.iter() {
+            let name = csv_text(&key.name(selection.profile(), self.0));
+            text += &format!("{name},{count},{failed},{bytes},{time},{slowest}\r\n");
+        }
+        Ok(text.into())
+    }
+}
