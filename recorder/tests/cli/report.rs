@@ -1,0 +1,121 @@
+use std::process::Stdio;
+
+use serde_json::json;
+
+use super::*;
+
+fn callgrind(source: &str) -> String {
+    format!("events: Ir\nfl={source}\nfn=main\n1 10\ncfn=work\ncalls=4 2\n1 90\nfn=work\n2 90\n")
+}
+
+#[test]
+fn the_table_has_self_and_total_and_no_colour_in_a_pipe() {
+    let table = Folder::with(&[("p", STACKS)]).text("report p --top 2");
+    let expected = "Self         Total         Function\n 600  60.0%    600  60.0%  lex\n 200  20.0%    200  20.0%  render(int)\n… and 3 more rows\n";
+    assert!(table.contains("1,000 samples") && table.ends_with(expected), "{table}");
+}
+
+#[test]
+fn json_has_the_promised_keys() {
+    let report = Folder::with(&[("p", &callgrind("/src/a.c"))]).json("report p");
+    let expected = json!({
+        "metric": "Ir", "unit": "count", "total": 100, "whole": 100, "samples": null, "lost": 0,
+        "lines": [{"file": "/src/a.c", "line": 2, "self": 90}, {"file": "/src/a.c", "line": 1, "self": 10}],
+        "functions": [
+            {"name": "work", "library": null, "file": "/src/a.c", "self": 90, "total": 90, "calls": 4},
+            {"name": "main", "library": null, "file": "/src/a.c", "self": 10, "total": 100},
+        ],
+    });
+    expected
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(key, value)| assert_eq!(&report[key], value, "{key}"));
+}
+
+#[test]
+fn the_flags_narrow_the_query_and_files_add_up() {
+    let folder = Folder::with(&[("p", STACKS)]);
+    assert_eq!(folder.json("report p --focus parse")["total"], 700);
+    assert_eq!(folder.json("report p --exclude lex")["total"], 400);
+    assert_eq!(folder.json("report p --hide lex")["functions"][0]["name"], "parse");
+    assert_eq!(folder.json("report p p")["total"], 2000);
+}
+
+#[test]
+fn one_function_shows_its_neighbours_and_its_source() {
+    let folder = Folder::with(&[
+        ("p", &callgrind("/built/elsewhere/a.c")),
+        ("src/a.c", "int main() { work(); }\nvoid work() { toil(); }\n"),
+    ]);
+    let text = folder.text("report p --function work --source-dir src");
+    assert!(text.contains("Called by") && text.contains("toil();"), "{text}");
+    assert_eq!(folder.json("report p --function work")["function"]["callers"][0]["calls"], 4);
+}
+
+#[test]
+fn a_strangers_profile_reaches_no_file_outside_the_working_folder_nor_a_hidden_one() {
+    let outside = Folder::with(&[("key", "secret\nsecret\n")]);
+    let key = outside.path().join("key");
+    for (named, is_embedded) in
+        [(key.to_str().unwrap(), false), (".env", false), ("link", false), ("a.c", true)]
+    {
+        let folder = Folder::with(&[
+            ("p", &callgrind(named)),
+            (".env", "secret\nsecret\n"),
+            ("a.c", "secret\nsecret\n"),
+        ]);
+        std::os::unix::fs::symlink(&key, folder.path().join("link")).unwrap();
+        let said = folder.run("export p --format glass -o p.glass").stderr;
+        assert_eq!(
+            String::from_utf8_lossy(&said).contains("Including the source"),
+            is_embedded,
+            "{named}"
+        );
+        std::fs::remove_file(folder.path().join("a.c")).unwrap();
+        assert_eq!(
+            folder.text("report p.glass --function work").contains("secret"),
+            is_embedded,
+            "{named}"
+        );
+    }
+}
+
+#[test]
+fn names_cannot_steer_the_terminal() {
+    let folder = Folder::with(&[("p", "main;\u{1b}[2Jevil\u{7} 5\nmain;good 5\n")]);
+    let output = folder.command("report p").env("CLICOLOR_FORCE", "1").output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("\u{fffd}[2Jevil\u{fffd}"));
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let many: String = (0..20_000).map(|n| format!("main;f{n} 1\n")).collect();
+    let folder = Folder::with(&[("p", &many)]);
+    for args in ["report p", "report p --json", "export p --format folded -o -"] {
+        let mut child =
+            folder.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        drop(child.stdout.take());
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{args}");
+    }
+}
+
+#[test]
+fn every_command_has_an_example_a_manual_page_and_completions() {
+    let folder = Folder::with(&[]);
+    folder.text("man pages");
+    let (help, completions) = (folder.text("--help"), folder.text("completions bash"));
+    let listed =
+        help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+    let names = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next());
+    let commands: Vec<_> = names.filter(|&name| name != "help").collect();
+    assert!(commands.len() >= 8, "{commands:?}");
+    for command in commands {
+        assert!(folder.text(&format!("{command} --help")).contains("Example"), "{command}");
+        assert!(folder.path().join(format!("pages/stackglass-{command}.1")).exists(), "{command}");
+        assert!(completions.contains(command));
+    }
+}
