@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn percent(text: &str) -> Result<f64> {
+pub(super) fn percent(text: &str) -> Result<f64> {
     let percent: f64 = text.trim_end_matches('%').parse()?;
     ensure!((0.0..f64::INFINITY).contains(&percent), "give a percentage of 0 or more");
     Ok(percent)

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use stackglass_analysis::export::{self, Format};
 
 use stackglass_analysis::glass;
+use stackglass_analysis::graph::{self, CallGraph};
+use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::share::{self, Part, Shared};
 
 use super::input::InputArgs;
-use super::query::QueryArgs;
+use super::query::{QueryArgs, find_function};
 use crate::files::Output;
 use crate::host;
 
@@ -39,6 +41,44 @@ pub struct Args {
     input: InputArgs,
     #[command(flatten)]
     query: QueryArgs,
+    #[command(flatten)]
+    graph: GraphArgs,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Call graph (dot, svg, pdf)")]
+struct GraphArgs {
+    /// Draw only this function's surroundings; no number changes
+    #[arg(long, value_name = "FUNCTION")]
+    around: Option<String>,
+    /// How many levels of its callers [default: 2]
+    #[arg(long, value_name = "LEVELS", requires = "around")]
+    callers: Option<u8>,
+    /// How many levels of what it calls [default: 2]
+    #[arg(long, value_name = "LEVELS", requires = "around")]
+    callees: Option<u8>,
+    /// Leave out functions under this share [default: what leaves about 25]
+    #[arg(long, value_name = "PERCENT", value_parser = super::diff::percent)]
+    min_cost: Option<f64>,
+    /// Show shares in place of amounts
+    #[arg(long)]
+    percent: bool,
+}
+
+impl GraphArgs {
+    fn graph(&self, selection: &Selection) -> Result<CallGraph> {
+        let around = self.around.as_ref().map(|name| find_function(selection, name)).transpose()?;
+        let usual = graph::Options::default();
+        let options = graph::Options {
+            around: around.map(|function| FunctionKey::of(selection.profile(), function)),
+            up: self.callers.unwrap_or(usual.up),
+            down: self.callees.unwrap_or(usual.down),
+            minimum: self.min_cost.map(|percent| percent / 100.0),
+            percent: self.percent,
+            ..usual
+        };
+        Ok(CallGraph::new(selection, &options))
+    }
 }
 
 fn formats() -> PossibleValuesParser {
@@ -47,6 +87,11 @@ fn formats() -> PossibleValuesParser {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (output, format) = (Output::create(&args.output)?, Format::from_name(&args.format));
+    let is_graph = matches!(format, Some(Format::Dot | Format::Svg | Format::Pdf));
+    ensure!(
+        is_graph || args.graph == GraphArgs::default(),
+        "the call graph's flags need --format dot, svg or pdf"
+    );
     let holds_source = matches!(format, None | Some(Format::Glass));
     let profile = if holds_source { args.input.load_to_send()? } else { args.input.load()? };
     let profile = Arc::new(profile);
@@ -59,10 +104,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let Shared { profile, query } = share::without(&selection, &omitted, &mut [])?;
         selection = Selection::new(Arc::new(profile), &query)?;
     }
-    output.commit(|out| match format {
-        Some(Format::Glass) => glass::write(selection.profile(), out),
-        Some(format) => export::write(format, &selection, out),
-        None => host::html::write(selection.profile(), out).map_err(io::Error::other),
+    let graph = is_graph.then(|| args.graph.graph(&selection)).transpose()?;
+    output.commit(|out| match (format, graph) {
+        (Some(Format::Dot), Some(graph)) => graph.write_dot(out),
+        (Some(Format::Svg), Some(graph)) => graph.write_svg(out),
+        (_, Some(graph)) => graph.write_pdf(out),
+        (Some(Format::Glass), _) => glass::write(selection.profile(), out),
+        (Some(format), _) => export::write(format, &selection, out),
+        (None, _) => host::html::write(selection.profile(), out).map_err(io::Error::other),
     })?;
     Ok(ExitCode::SUCCESS)
 }

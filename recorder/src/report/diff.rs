@@ -12,7 +12,7 @@ use stackglass_analysis::words::{metric_label, plain};
 use super::grid::{BOLD, DIM, Grid, Row};
 use super::json::{Cost, Name, print, unit_name};
 use super::tables::figure;
-use super::{describe_function, header};
+use super::{describe_function, function_name, header};
 
 pub fn write(comparison: &Comparison, most: usize, out: &mut dyn Write) -> io::Result<()> {
     let label = metric_label(comparison.after.metric());
@@ -62,7 +62,7 @@ pub fn write(comparison: &Comparison, most: usize, out: &mut dyn Write) -> io::R
                         signed(change.own),
                         signed(change.total),
                     ],
-                    name: format!("{}{state}", profile.name(function)),
+                    name: format!("{}{state}", function_name(profile, function)),
                     note: describe_function(profile, function),
                     style,
                 }

@@ -11,7 +11,7 @@ use stackglass_analysis::words::{count, share};
 
 use super::grid::{Grid, Row};
 use super::tables::{cells, costs_of};
-use super::{describe_function, header};
+use super::{describe_function, function_name, header};
 
 pub fn write(
     selection: &Selection,
@@ -44,7 +44,7 @@ fn neighbour_row(selection: &Selection, neighbour: &Neighbour, total: f64) -> Ro
     let recursion = if neighbour.cost.is_none() { " ↻" } else { "" };
     Row {
         figures: cells(selection, neighbour.cost).into_iter().chain([of_total, calls]).collect(),
-        name: format!("{}{recursion}", selection.profile().name(neighbour.function)),
+        name: format!("{}{recursion}", function_name(selection.profile(), neighbour.function)),
         note: describe_function(selection.profile(), neighbour.function),
         ..Row::default()
     }

@@ -16,6 +16,7 @@ use stackglass_analysis::model::{FunctionId, Profile, base_name};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::table::Grouping;
 use stackglass_analysis::view::threads::opening_query;
+use stackglass_analysis::words::short_name;
 
 const SUMMARY_ROWS: usize = 5;
 
@@ -52,6 +53,12 @@ pub fn summary(profile: &Arc<Profile>) {
         // The program's status must be passed on even if nobody is listening.
         let _ = anstream::stderr().write_all(&text);
     }
+}
+
+/// A C++ name can fill several lines. JSON has it whole.
+fn function_name(profile: &Profile, function: FunctionId) -> String {
+    const WIDTH: usize = 72;
+    short_name(profile.name(function), WIDTH).into()
 }
 
 /// Where a function is: `libfoo.so, foo.c:12`.

@@ -72,7 +72,7 @@ fn write_contrast(
     let rows = contrast.functions.iter().map(|&(function, change)| {
         let signed = format!("{}{}", if change.is_noise { "≈" } else { "" }, change.signed(unit));
         let figures = vec![amount(change.before, unit), amount(change.after, unit), signed];
-        Row { figures, name: selection.profile().name(function).into(), ..Row::default() }
+        Row { figures, name: super::function_name(selection.profile(), function), ..Row::default() }
     });
     writeln!(out)?;
     Grid::new(&["Typical", "Slow", "Change", &format!("Self cost in each {name}")], rows)

@@ -9,8 +9,8 @@ use stackglass_analysis::view::table::{self, Grouping, TableRow};
 use stackglass_analysis::view::threads::{self, State};
 use stackglass_analysis::words::{count, share};
 
-use super::describe_function;
 use super::grid::{Grid, Row};
+use super::{describe_function, function_name};
 
 /// A cost in full, so that a column reads at a glance: times in milliseconds, counts as they are.
 pub fn figure(cost: f64, unit: Unit) -> String {
@@ -54,22 +54,30 @@ pub fn costs_of(
     rows: &[TableRow],
 ) -> Grid {
     let profile = selection.profile();
+    let project = format!("{}/", profile.meta.project);
     let rows = rows.iter().map(|row| {
         let mut total = cells(selection, row.total);
         if row.at_least {
             total[0].insert(0, '≥');
         }
         let calls = row.calls.map(|calls| count(calls as f64)).unwrap_or_default();
+        let name = match grouping {
+            Grouping::Function => function_name(profile, row.function),
+            _ => {
+                let name = row.name(profile, grouping);
+                name.strip_prefix(&project).filter(|_| project != "/").unwrap_or(&name).into()
+            }
+        };
         Row {
             figures: cells(selection, Some(row.own))
                 .into_iter()
                 .chain(total)
                 .chain([calls])
                 .collect(),
-            name: row.name(profile, grouping) + if row.recursive { " ↻" } else { "" },
+            name: name + if row.recursive { " ↻" } else { "" },
             note: match grouping {
                 Grouping::Function => describe_function(profile, row.function),
-                Grouping::Line if row.line != 0 => profile.name(row.function).into(),
+                Grouping::Line if row.line != 0 => function_name(profile, row.function),
                 _ => String::new(),
             },
             ..Row::default()
