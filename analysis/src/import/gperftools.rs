@@ -252,3 +252,53 @@ fn java_frame(line: &str, builder: &mut ProfileBuilder) -> Option<(u64, Location
     let place = Place { file, line, address: 0 };
     Some((address, builder.location(Location { function, place, inlined: false })))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::import::{OpenOptions, open};
+
+    const MAPS: &str = "1000-2000 r-xp 00003000 08:01 7    /opt/my app\n5000-6000 r-xp 00000000 08:01 8 /lib/libc.so.6\n";
+
+    /// The stacks from their leaves, and the warnings.
+    fn read(records: &[u32], word: fn(u32) -> Vec<u8>, maps: &str) -> (Vec<String>, String) {
+        let words = [0, 3, 0, 10_000, 0].iter().chain(records).flat_map(|&number| word(number));
+        let bytes: Vec<u8> = words.chain(maps.bytes()).collect();
+        let profile = open(&*bytes, &mut OpenOptions::default()).unwrap();
+        let stacks = profile.samples.stack.iter().zip(&profile.samples.costs.columns[1]).map(
+            |(&stack, count)| {
+                let frames = profile
+                    .stacks
+                    .frames(stack)
+                    .map(|at| profile.name(profile.locations[at].function));
+                format!("{} {count}", frames.collect::<Vec<_>>().join(";"))
+            },
+        );
+        (stacks.collect(), profile.meta.warnings.iter().map(|warning| &*warning.text).collect())
+    }
+
+    fn little_64(number: u32) -> Vec<u8> {
+        u64::from(number).to_le_bytes().into()
+    }
+
+    #[test]
+    fn any_word_size_and_order_gives_offsets_in_files() {
+        let records = [2, 2, 0x1010, 0x1021, 3, 2, 0x1010, 0x1021, 0, 1, 0];
+        let (stacks, warnings) = read(&records, little_64, MAPS);
+        assert_eq!(stacks, ["my app+0x3010;my app+0x3020 5"]);
+        assert!(warnings.contains("my app was not found"));
+        assert_eq!(read(&records, |number| number.to_be_bytes().into(), MAPS).0, stacks);
+    }
+
+    #[test]
+    fn the_signal_trampoline_is_dropped() {
+        let records = [1, 3, 0x1010, 0x5000, 0x1021, 1, 3, 0x1014, 0x5000, 0x1021, 0, 1, 0];
+        assert_eq!(read(&records, little_64, MAPS).0[0], "my app+0x3010;my app+0x3020 1");
+    }
+
+    #[test]
+    fn a_cut_file_keeps_its_whole_records() {
+        let (stacks, warnings) = read(&[2, 1, 0x1010, 3, 2, 0x1010], little_64, "");
+        assert_eq!(stacks, ["[unknown]+0x1010 2"]);
+        assert!(warnings.contains("cut off"));
+    }
+}

@@ -180,3 +180,49 @@ impl Row<'_> {
         builder.sample(stack, thread, None, &costs);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::import::{OpenOptions, open};
+
+    /// `image symbol costs` for each row.
+    fn rows(report: &str) -> Vec<String> {
+        let profile = open(report.as_bytes(), &mut OpenOptions::default()).unwrap();
+        let row = |(row, &stack)| {
+            let function = profile.leaf(stack);
+            let image =
+                profile.functions[function].library.map_or("", |id| profile.library_path(id));
+            let costs: Vec<_> = profile.samples.costs.row(row).collect();
+            format!("{image}|{}|{costs:?}", profile.name(function))
+        };
+        profile.samples.stack.iter().enumerate().map(row).collect()
+    }
+
+    #[test]
+    fn images_and_symbols_may_hold_spaces() {
+        let report = "warning: /ext4 could not be found.\nCPU: Core 2\nCounted A events\nCounted B events\n\
+            samples  %  samples  %  image name  app name  symbol name\n\
+            6 60.0 1 8.5e-04 anon (tgid:4 range:0x1-0x2) java anon (tgid:4 range:0x1-0x2)\n\
+            4 40.0 0 0       libapp.so   java   f(int, char) const\n";
+        let anon = "anon (tgid:4 range:0x1-0x2)";
+        assert_eq!(
+            rows(report),
+            [format!("{anon}|{anon}|[6.0, 1.0]"), "libapp.so|f(int, char) const|[4.0, 0.0]".into()]
+        );
+    }
+
+    #[test]
+    fn details_and_running_sums_are_not_counted_again() {
+        let report = "vma  samples  cum. samples  %  cum. %  linenr info  symbol name\n\
+            400 5 5 62.5 62.5 a.c:3 f\n  400 2 2 40 40 a.c:3\n  404 3 5 60 100 a.c:4\n\
+            500 3 8 37.5 100 (no location information) g\n";
+        assert_eq!(rows(report), ["|f|[5.0]", "|g|[3.0]"]);
+    }
+
+    #[test]
+    fn a_call_graph_is_refused() {
+        let report = "samples  %  symbol name\n-----------\n  1 100 f\n";
+        let error = open(report.as_bytes(), &mut OpenOptions::default()).unwrap_err();
+        assert!(error.to_string().contains("opreport -l"), "{error}");
+    }
+}

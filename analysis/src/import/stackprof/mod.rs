@@ -6,6 +6,8 @@
 mod frames;
 mod marshal;
 mod stacks;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

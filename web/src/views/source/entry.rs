@@ -17,6 +17,7 @@ pub(super) fn heads(table: &Table, title: &str) -> Html {
                     </span>
                 }
                 <span class="label" role="columnheader"><span class="unseen">{ "Place" }</span></span>
+                if table.longest_origin > 0 { <span class="origin clipped" role="columnheader">{ "Line" }</span> }
             </span>
             <span class="text" role="columnheader">{ title }</span>
         </div>
@@ -26,7 +27,7 @@ pub(super) fn heads(table: &Table, title: &str) -> Html {
 pub(super) fn row(props: &Props, row: usize, arrows: Html) -> Html {
     let (table, entry) = (&props.table, &props.table.rows[row]);
     let is_chosen = props.cursor == Some(row);
-    let is_linked = matches!(entry.kind, Kind::Instruction | Kind::Origin)
+    let is_linked = matches!(entry.kind, Kind::Instruction)
         && props.line.as_ref().is_some_and(|line| table.is_at(entry, line));
     let text = || entry.code.iter().map(|(_, piece)| piece.to_lowercase()).collect::<String>();
     let matches = !props.search.is_empty() && text().contains(&props.search);
@@ -54,6 +55,7 @@ pub(super) fn row(props: &Props, row: usize, arrows: Html) -> Html {
                 <span class="gutter" role="presentation">
                     { for cells }
                     <span class="label" role="cell">{ &entry.label }</span>
+                    if table.longest_origin > 0 { <span class="origin clipped" role="cell">{ &entry.origin }</span> }
                     { arrows }
                 </span>
             }
@@ -70,7 +72,7 @@ fn kind_class(kind: &Kind) -> &'static str {
         Kind::Call(_) => "call",
         Kind::Jump => "jump",
         Kind::Fold { .. } => "fold",
-        Kind::Origin => "origin",
+
         Kind::Instruction => "instruction",
     }
 }

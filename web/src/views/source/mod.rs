@@ -137,7 +137,10 @@ fn nothing(has_lines: bool) -> Html {
 
 /// The row of the chosen line, or else of the hottest.
 fn cursor(sheet: &Sheet, within: &Within) -> Option<usize> {
-    let chosen = within.line.as_ref().and_then(|line| sheet.source.row_of(line));
+    let chosen = [&within.line, &sheet.hottest]
+        .into_iter()
+        .flatten()
+        .find_map(|line| sheet.source.row_of(line));
     chosen.or(sheet.source.hot.first().copied())
 }
 
@@ -178,7 +181,7 @@ fn choose(sheet: &Sheet, table: &Table, row: usize) {
                 [(first, last.min(first + STEP)), (first.max(last.saturating_sub(STEP)), last)];
             within.unfolded.extend(ends.map(|(first, last)| (path.clone(), first, last)));
         }),
-        (Kind::Line | Kind::Origin | Kind::Jump, line @ Some(_)) => {
+        (Kind::Line | Kind::Jump, line @ Some(_)) => {
             edit_within(sheet, |within| (within.line, within.address) = (line, None));
         }
         (Kind::Instruction, line) => edit_within(sheet, |within| {
@@ -258,7 +261,7 @@ fn toolbar(sheet: &Rc<Sheet>, state: &State) -> Html {
     html! {
         <div class="toolbar listing-tools">
             <MenuButton class="function" items={functions}>
-                <b class="clipped">{ short_name(&sheet.function.name, 48).to_string() }</b>{ Icon::Down.html() }
+                <b class="clipped">{ short_name(&sheet.function.name, 48).to_string() }</b>
             </MenuButton>
             <span class="segments">
                 { ui::toggle("Function", !state.whole_file, || edit(|state| state.whole_file = false)) }
@@ -266,7 +269,7 @@ fn toolbar(sheet: &Rc<Sheet>, state: &State) -> Html {
             </span>
             { ui::toggle("Assembly", state.assembly, || edit(|state| state.assembly ^= true)) }
             if !sheet.metrics.is_empty() {
-                <MenuButton items={columns.collect::<Vec<_>>()}>{ "Columns" }{ Icon::Down.html() }</MenuButton>
+                <MenuButton items={columns.collect::<Vec<_>>()}>{ "Columns" }</MenuButton>
             }
             if hot > 0 {
                 <span class="steps">

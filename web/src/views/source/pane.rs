@@ -52,8 +52,9 @@ pub(super) fn Pane(props: &Props) -> Html {
     let rows = top.saturating_sub(MARGIN).min(end)..end;
     let lanes = table.arrows.iter().map(|arrow| arrow.lane + 2).max().unwrap_or(0);
     let sizes = format!(
-        "--label:{}ch;--code:{}ch;--lanes:{}px",
+        "--label:{}ch;--origin:{}ch;--code:{}ch;--lanes:{}px",
         table.longest_label.max(2),
+        table.longest_origin.clamp(4, 18),
         table.longest_code,
         lanes * LANE
     );

@@ -36,6 +36,8 @@ pub(super) struct AskText(pub AskSheet);
 pub(super) struct Sheet {
     pub function: FunctionKey,
     pub whole_file: bool,
+    /// The function's own hottest line, where the table has other functions' lines too.
+    pub hottest: Option<Position>,
     /// The functions with the most self cost, and that cost.
     pub costliest: Vec<(FunctionKey, String)>,
     /// Those beside the query's.
@@ -64,6 +66,7 @@ pub(super) struct Table {
     pub arrows: Vec<Arrow>,
     /// In characters.
     pub longest_label: usize,
+    pub longest_origin: usize,
     pub longest_code: usize,
 }
 
@@ -74,6 +77,8 @@ pub(super) struct Entry {
     pub cells: Vec<Cell>,
     /// A line number or an address.
     pub label: String,
+    /// An instruction's source, where that differs from the one above.
+    pub origin: String,
     pub code: Vec<(Style, String)>,
     /// Dim text after the code.
     pub remark: String,
@@ -97,8 +102,7 @@ pub(super) enum Kind {
     Fold {
         last: u32,
     },
-    /// Names the source of the instructions below.
-    Origin,
+
     Instruction,
 }
 
@@ -198,6 +202,7 @@ impl AskSheet {
         Sheet {
             function: listing.function.clone(),
             whole_file: self.whole_file,
+            hottest: self.whole_file.then(|| hottest_line(selection, &listing.function)).flatten(),
             costliest: costliest(selection),
             notes: self.notes(listing),
             source: tabulator.source().into(),
@@ -224,6 +229,11 @@ impl AskSheet {
             .filter_map(|(applies, note): (bool, String)| applies.then_some(note))
             .collect()
     }
+}
+
+fn hottest_line(selection: &Selection, function: &FunctionKey) -> Option<Position> {
+    let listing = Listing::new(selection, function.find(selection.profile())?, &Options::default());
+    listing.hottest().map(|(file, line)| (listing.files[file].path.clone(), line.number))
 }
 
 fn costliest(selection: &Selection) -> Vec<(FunctionKey, String)> {

@@ -114,7 +114,8 @@ impl Tabulator<'_> {
         for call in &cost.calls {
             table.rows.push(Entry { indent, ..self.call(call, column, table.heads.len()) });
         }
-        for jump in &cost.jumps {
+        // Beside the assembly, its arrows say the same.
+        for jump in cost.jumps.iter().filter(|_| self.listing.assembly.is_none()) {
             let path = jump.file.as_ref().map(|file| path_index(table, file)).or(path);
             table.rows.push(Entry {
                 kind: Kind::Jump,
@@ -133,25 +134,19 @@ impl Tabulator<'_> {
             "main",
             "The instruction's own cost. A sample often lands just after the one that was slow.",
         ));
-        let (mut row_of, mut origin) = (Vec::new(), None);
+        let (mut row_of, mut above) = (Vec::new(), None);
         for instruction in &assembly.instructions {
             let (cost, source) = (&instruction.cost, instruction.source.as_ref());
             let at = source.map(|(path, line)| (path_index(&mut table, path), *line));
-            if let Some((path, line)) = source.filter(|_| std::mem::replace(&mut origin, at) != at)
-            {
-                let is_inlined = self
-                    .listing
-                    .function
-                    .file
-                    .as_ref()
-                    .is_some_and(|own| base_name(own) != base_name(path));
-                let remark = format!(
-                    "{}{}:{line}",
-                    if is_inlined { "inlined from " } else { "" },
-                    base_name(path)
-                );
-                table.rows.push(Entry { kind: Kind::Origin, remark, at, ..Entry::default() });
-            }
+            let origin =
+                source.filter(|_| std::mem::replace(&mut above, at) != at).map(|(path, line)| {
+                    let own = self.listing.function.file.as_deref().map(base_name);
+                    if own == Some(base_name(path)) {
+                        line.to_string()
+                    } else {
+                        format!("{}:{line}", base_name(path))
+                    }
+                });
             let subject = format!("The instruction at {:#x}", instruction.address);
             let mut cells = self.other_cells(&subject, cost);
             cells.push(self.cell(&subject, Figure::Own, cost.own()));
@@ -162,6 +157,7 @@ impl Tabulator<'_> {
                 kind: Kind::Instruction,
                 cells,
                 label: format!("{:x}", instruction.address),
+                origin: origin.unwrap_or_default(),
                 code: vec![
                     (Style::Keyword, format!("{:<7} ", instruction.mnemonic)),
                     (Style::Plain, instruction.operands.clone()),
@@ -259,7 +255,9 @@ impl Tabulator<'_> {
         }
         Cell {
             amount: explain::marked_amount(self.selection, cost),
-            share: share(cost, self.selection.whole()),
+            share: Some(share(cost, self.selection.whole()))
+                .filter(|share| !share.starts_with('<'))
+                .unwrap_or_default(),
             bar: cost as f32,
             explanation: explain::cost(self.selection, subject, figure, cost, None),
             class: String::new(),
@@ -327,6 +325,7 @@ fn finish(mut table: Table) -> Table {
         hottest = hottest.max(entry.heat.abs());
         let code = entry.code.iter().map(|(_, piece)| piece.chars().count()).sum::<usize>();
         table.longest_code = table.longest_code.max(entry.indent + code + entry.remark.len());
+        table.longest_origin = table.longest_origin.max(entry.origin.len());
         table.longest_label = table.longest_label.max(entry.label.len());
     }
     // Self and Total share a scale, so that a bar means the same in both.
