@@ -180,6 +180,14 @@ fn from_edges(selection: &Selection, edges: &Edges, metrics: &[usize]) -> Blocks
         *count = count.saturating_add(call.count);
         add(costs, metrics.iter().map(|&metric| edges.call_costs.columns[metric][row]));
     }
+    // With levels marked, a total is stated only for a recursive root. Its levels are joined
+    // here, so only a call can carry that total.
+    let stated = edges.stated.iter().enumerate().filter(|_| edges.marks_recursion);
+    for (row, &(function, _)) in stated.filter(|(_, (_, thread))| selection.keeps_thread(*thread)) {
+        let calls = &mut blocks.entry(root(selection.profile())).or_default().calls;
+        let (_, costs) = calls.entry((Place::default(), (function, false))).or_default();
+        add(costs, metrics.iter().map(|&metric| edges.stated_costs.columns[metric][row]));
+    }
     for jump in edges.jumps.iter().filter(|jump| selection.keeps_thread(jump.thread)) {
         blocks.entry((jump.function, false)).or_default().jumps.push(*jump);
     }

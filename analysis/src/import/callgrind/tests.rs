@@ -141,9 +141,10 @@ fn xdebug_has_figures_for_single_calls_and_takes_no_room_for_them() {
 
 #[test]
 fn a_cut_file_opens_with_a_warning() {
-    let profile = open(&format!("{CALLGRIND}events: Ir\nfn=f\n1 5\ncfn=g\ncalls=1 1\n1 7\nfn=(2"));
+    let profile =
+        open(&format!("{CALLGRIND}events: Ir\nfn=g\n1 7\nfn=f\n1 5\ncfn=g\ncalls=1 1\n1 7\nfn=(2"));
     assert!(profile.meta.warnings[0].text.contains("cut off"));
-    assert_eq!(table(profile), ["f 5 12 -", "g 0 7 1"]);
+    assert_eq!(table(profile), ["f 5 12 -", "g 7 7 1"]);
 }
 
 #[test]

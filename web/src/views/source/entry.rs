@@ -109,6 +109,9 @@ fn content(entry: &Entry) -> Html {
             let oncontextmenu = move |event| ui::function_menu(&event, callee.clone(), Vec::new());
             html! { <><button class="link" {oncontextmenu}>{ Icon::Right.html() }{ for code }</button>{ remark }</> }
         }
+        Kind::Jump => {
+            html! { <><svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d="M5 3v4q0 2 2 2h5M10 6.5L12.5 9 10 11.5" /></svg>{ remark }</> }
+        }
         Kind::Fold { .. } => {
             html! { <button class="link">{ Icon::Plus.html() }{ &entry.remark }</button> }
         }
