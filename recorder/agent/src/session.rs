@@ -74,6 +74,7 @@ pub fn join_from_environment() {
         exec::find_next();
         signals::find_next();
         seccomp::find_next();
+        crate::calls::find_next();
         if let Some((locator, accounted)) = environment::take_invitation() {
             open(locator.as_c_str(), accounted);
         }
@@ -178,6 +179,7 @@ pub extern "C" fn before_leaving() {
         maps::close_epoch(session);
         if let Some(thread) = thread::current() {
             thread.mark_end();
+            crate::calls::before_leaving(thread);
         }
     }
 }

@@ -119,7 +119,7 @@ impl Stacks {
         }
     }
 
-    fn is_home(&self, sp: u64) -> bool {
+    pub fn is_home(&self, sp: u64) -> bool {
         sp < self.top.get() && self.top.get() - lowest_used(sp) <= self.size.get()
     }
 

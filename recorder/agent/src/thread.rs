@@ -251,6 +251,7 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
     let _blocked = signals::Blocked::new();
     thread.disarm();
     thread.mark_end();
+    crate::calls::end_thread(thread);
     let link = thread.link();
     // SAFETY: with the word cleared, nothing finds the state or the ring again.
     unsafe {

@@ -5,6 +5,7 @@
 
 #![cfg_attr(not(test), no_std)]
 
+pub mod calls;
 pub mod http;
 pub mod image;
 mod records;
@@ -128,6 +129,8 @@ pub mod role {
     pub const TRACE: u32 = 3;
     /// Asks the recorder to silence a process's agent and to trace it instead.
     pub const RETIRE: u32 = 4;
+    /// A thread's table of counted calls. `answered` asks it to begin a new one.
+    pub const CALLS: u32 = 5;
 }
 
 /// Sleeps while `word` holds `value`, at most for `limit` nanoseconds.

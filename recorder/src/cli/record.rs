@@ -40,6 +40,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let is_exact = args.options.mode() == Mode::Exact;
     ensure!(is_exact || !args.exact.is_used(), "--cache-sim and --branch-sim need --mode exact");
+    ensure!(!(is_exact && args.options.io), "--io does not go with --mode exact. Record twice");
     let output = Output::create(&args.output)?;
     let Finished { profile, status } = if is_exact {
         let is_plain = args.options.pid.is_none() && args.options.duration.is_none();

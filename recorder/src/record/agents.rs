@@ -1,6 +1,6 @@
 //! Reads the rings of all agents, and frees those whose writers are gone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -26,12 +26,15 @@ pub struct Agents {
 }
 
 /// A process between one `exec` and the next.
+#[derive(Default)]
 struct Image {
     pid: u32,
     /// When it was last known to be running.
     alive: u64,
     is_over: bool,
     threads: BTreeMap<usize, Reader>,
+    /// The slots that hold tables of counted calls.
+    tables: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -112,17 +115,15 @@ impl Agents {
                 (earlier.is_over, has_successor) = (true, true);
             } else {
                 recording.forget_process(pid);
-                self.images.insert(
-                    number,
-                    Image { pid, alive: time, is_over: false, threads: BTreeMap::new() },
-                );
+                self.images.insert(number, Image { pid, alive: time, ..Image::default() });
             }
         }
-        for (number, slot) in
-            self.shared.published().filter(|it| it.1.role.load(Relaxed) == role::THREAD)
-        {
-            if let Some(image) = self.images.get_mut(&(slot.process.load(Relaxed) as usize)) {
-                image.threads.entry(number).or_default();
+        for (number, slot) in self.shared.published() {
+            let image = self.images.get_mut(&(slot.process.load(Relaxed) as usize));
+            match (slot.role.load(Relaxed), image) {
+                (role::THREAD, Some(image)) => _ = image.threads.entry(number).or_default(),
+                (role::CALLS, Some(image)) => _ = image.tables.insert(number),
+                _ => {}
             }
         }
         has_successor
@@ -157,6 +158,12 @@ impl Agents {
             }
             !is_over
         });
+        let has_ended =
+            |&table: &usize| self.shared.slot(table).state.load(Acquire) == state::ENDED;
+        for table in image.tables.extract_if(.., |table| image.is_over || has_ended(table)) {
+            guests.calls.read(&self.shared, table, Some(now()), recording);
+            self.arming.free(table);
+        }
         if image.is_over {
             recording.forget_process(image.pid);
             self.arming.free(number);
@@ -174,6 +181,16 @@ impl Agents {
         let time = now();
         for reader in self.images.values_mut().flat_map(|image| image.threads.values_mut()) {
             reader.close(time, recording);
+        }
+        for table in self.images.values_mut().flat_map(|image| std::mem::take(&mut image.tables)) {
+            guests.calls.read(&self.shared, table, Some(time), recording);
+        }
+    }
+
+    /// Brings the counted calls of running threads up to date.
+    pub fn read_tables(&self, recording: &mut Recording, guests: &mut Guests) {
+        for &table in self.images.values().flat_map(|image| &image.tables) {
+            guests.calls.read(&self.shared, table, None, recording);
         }
     }
 }

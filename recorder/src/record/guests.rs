@@ -2,10 +2,12 @@
 
 use stackglass_ring::{Header, Record};
 
-use super::{Naming, Options, Recording, Source, ruby, spans};
+use super::{Naming, Options, Recording, Source, calls, io, ruby, spans};
 
 #[derive(Default)]
 pub struct Guests {
+    pub calls: calls::Calls,
+    pub io: io::Log,
     pub ruby: ruby::Ruby,
     spans: spans::Spans,
 }
@@ -28,11 +30,15 @@ impl Guests {
     pub fn add_to(&self, naming: &mut Naming) {
         self.ruby.add_to(naming);
         self.spans.add_to(naming);
+        self.calls.add_to(naming);
+        self.io.add_to(naming);
     }
 
     /// After a cut, when every [`Node`](super::Node) is void.
     pub fn forget(&mut self) {
         self.ruby.forget();
         self.spans.forget();
+        self.calls.forget();
+        self.io.forget();
     }
 }

@@ -5,6 +5,7 @@
 
 mod agents;
 mod arming;
+mod calls;
 mod code;
 mod ending;
 mod guests;

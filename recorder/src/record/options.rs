@@ -15,6 +15,10 @@ pub struct Options {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=20_000))]
     pub frequency: u32,
 
+    /// Also record every file and network system call, with its target, size, duration and stack
+    #[arg(long)]
+    pub io: bool,
+
     /// Stop after this long, such as 30s or 5m. A command that was started is then sent SIGTERM
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,

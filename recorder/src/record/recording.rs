@@ -9,6 +9,7 @@ use super::ledger::{Ledger, Tick};
 use super::now;
 use super::space::Process;
 use super::stacks::{Frame, Node, Stacks};
+use super::tracer::Snapshot;
 use super::unwind::{Copied, Memory, Outcome, Scene, State, Trail, Unwinder, Unwound};
 use super::wall::Watch;
 
@@ -175,16 +176,14 @@ impl Recording {
         self.processes.remove(&pid);
     }
 
-    /// Takes the text of `/proc/PID/maps` as the process's present code.
-    pub fn set_maps(&mut self, pid: u32, text: &[u8]) {
-        let process = self.process(pid);
-        process.set(process.latest_epoch(), text, now());
-    }
-
     /// The frame for an address of a process, as that is mapped now.
     pub fn code_frame(&mut self, pid: u32, address: u64) -> Frame {
+        let epoch = self.process(pid).latest_epoch();
+        self.code_frame_in(pid, epoch, address)
+    }
+
+    pub fn code_frame_in(&mut self, pid: u32, epoch: u32, address: u64) -> Frame {
         let process = self.processes.entry(pid).or_insert_with(|| Process::new(pid));
-        let epoch = process.latest_epoch();
         let site = process.at(epoch).site(&mut self.code, address).or_else(|| {
             process.refresh(epoch, pid, || true);
             process.at(epoch).site(&mut self.code, address)
@@ -195,16 +194,14 @@ impl Recording {
         )
     }
 
-    /// The stack of a thread that was stopped, from a copy of its memory that begins at `start`.
-    pub fn unwind(
-        &mut self,
-        pid: u32,
-        tid: u32,
-        registers: &Registers,
-        start: u64,
-        bytes: &[u8],
-    ) -> Unwound {
-        self.unwind_now(pid, tid, registers.into(), Some(registers), &mut Copied(start, bytes))
+    /// The stack of a thread that the tracer stopped. `process` has the maps that the tracer sent,
+    /// since an agent's may be of an earlier or a later image.
+    pub(super) fn unwind_traced(&mut self, process: &mut Process, stack: &Snapshot) -> Unwound {
+        let (registers, mut trail) = (Registers::from(stack.registers), Trail::default());
+        let memory = &mut Copied(stack.start, stack.bytes);
+        let mut scene = Scene { code: &mut self.code, space: process.at(0), memory };
+        let outcome = self.unwinder.walk(&mut scene, (&registers).into(), &trail);
+        self.unwinder.finish(outcome, Some(&registers), &self.code, &mut self.stacks, &mut trail)
     }
 
     pub(super) fn unwind_now(

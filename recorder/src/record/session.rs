@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stackglass_analysis::model::{Meta, Mode, Profile, base_name};
 use stackglass_ring::{Header, settings};
@@ -63,10 +63,7 @@ impl Session {
         let (pid, child, command) = match target {
             Target::Command(words) => {
                 let (mut command, way) = launch::prepare(&words, &agents.shared)?;
-                traced.prepare(&mut command, way == Way::Tracer)?;
-                let child = command
-                    .spawn()
-                    .with_context(|| format!("cannot run {}", words[0].display()))?;
+                let child = traced.spawn(&mut command, way == Way::Tracer)?;
                 (
                     child.id(),
                     Some(child),
@@ -206,6 +203,7 @@ impl Session {
     }
 
     fn build(&mut self, end: u64) -> Profile {
+        self.agents.read_tables(&mut self.recording, &mut self.guests);
         self.names.update(&self.recording.code);
         let mut naming = Naming::new(&self.recording, &self.names, &self.guests.ruby, self.start.0);
         let folder = std::env::current_dir().unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -100,6 +100,13 @@ impl Shared {
             out.resize(ring.unread(), 0);
             ring.read(out);
         }
+    }
+
+    /// Part of the memory of slot `number`, for a slot that holds no ring.
+    pub fn copy(&self, number: usize, offset: usize, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let read = self.file.read_exact_at(&mut bytes, (ring_offset(number) + offset) as u64);
+        read.map_or(Vec::new(), |()| bytes)
     }
 
     /// Hands a slot whose writer is gone to the next one.

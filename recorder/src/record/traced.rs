@@ -1,12 +1,14 @@
 //! Feeds what the tracer sees to the same unwinder and ledgers as the agents' samples.
 
-use std::process::Command;
+use std::process::{Child, Command};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
+use stackglass_analysis::model::FunctionKind;
 
-use super::ledger::Tick;
-use super::tracer::{Event, Settings, Tracer};
+use super::ledger::{PROCESS_START, Tick};
+use super::space::Process;
+use super::tracer::{Event, Settings, Tracer, refusal};
 use super::{Guests, Options, Recording, ThreadKey, now};
 
 pub struct Traced {
@@ -16,9 +18,10 @@ pub struct Traced {
     threads: Threads,
 }
 
-/// The threads that the tracer samples, by id.
 #[derive(Default)]
 struct Threads {
+    processes: FxHashMap<u32, Process>,
+    /// The threads that the tracer samples, by id.
     sampled: FxHashMap<u32, Sampled>,
     has_perf_events: bool,
 }
@@ -31,7 +34,7 @@ struct Sampled {
 
 impl Traced {
     pub fn new(options: &Options, has_perf_events: bool) -> Self {
-        let settings = Settings { io: false, interval: options.period() };
+        let settings = Settings { io: options.io, interval: options.period() };
         Self { settings, tracer: None, threads: Threads { has_perf_events, ..Threads::default() } }
     }
 
@@ -40,11 +43,20 @@ impl Traced {
         Ok(self.tracer.insert(tracer))
     }
 
-    pub fn prepare(&mut self, command: &mut Command, has_no_agent: bool) -> Result<()> {
-        if has_no_agent || self.settings.io {
+    pub fn spawn(&mut self, command: &mut Command, has_no_agent: bool) -> Result<Child> {
+        let is_traced = has_no_agent || self.settings.io;
+        if is_traced {
             self.tracer()?.prepare(command);
         }
-        Ok(())
+        command.spawn().map_err(|error| {
+            let program = command.get_program().display();
+            match error.raw_os_error() {
+                Some(libc::EPERM) if is_traced => {
+                    anyhow!("cannot trace {program}: {}", refusal(std::process::id(), &error))
+                }
+                _ => anyhow!("cannot run {program}: {error}"),
+            }
+        })
     }
 
     pub fn attach(&mut self, pid: u32) -> Result<()> {
@@ -66,7 +78,11 @@ impl Traced {
     }
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {
-        self.threads.sampled.values().map(|thread| thread.pid)
+        self.threads
+            .sampled
+            .values()
+            .map(|thread| thread.pid)
+            .chain(self.threads.processes.keys().copied())
     }
 
     pub fn drain(&mut self, recording: &mut Recording, guests: &mut Guests) {
@@ -93,28 +109,33 @@ impl Sampled {
 }
 
 impl Threads {
-    fn take(&mut self, event: Event, recording: &mut Recording, _guests: &mut Guests) {
+    fn take(&mut self, event: Event, recording: &mut Recording, guests: &mut Guests) {
         match event {
-            Event::Thread { pid, tid, name, sampled, cpu } => {
+            Event::Thread { pid, tid, name, time, sampled, cpu } => {
+                guests.io.start_thread(pid, tid, name);
                 if let Some(earlier) = self.sampled.remove(&tid) {
-                    earlier.end(recording, now(), Some(cpu));
+                    earlier.end(recording, time, Some(cpu));
                 }
                 if sampled {
-                    let key = recording.start_thread(pid, tid, name.into(), now(), cpu);
+                    if pid == tid {
+                        recording.forget_process(pid);
+                    }
+                    let key = recording.start_thread(pid, tid, name.into(), time, cpu);
                     self.sampled.insert(tid, Sampled { pid, key, has_gap: recording.is_paused });
                 }
             }
-            Event::Exit { pid, tid, time, cpu, name } => {
+            Event::Exit { tid, time, cpu, name } => {
+                guests.io.rename_thread(tid, name);
                 if let Some(thread) = self.sampled.remove(&tid) {
                     recording.rename_thread(thread.key, name.into());
                     thread.end(recording, time, Some(cpu));
-                    if self.sampled.values().all(|other| other.pid != pid) {
-                        recording.forget_process(pid);
-                    }
                 }
             }
-            Event::Exec { .. } => {}
-            Event::Maps { pid, text } => recording.set_maps(pid, text),
+            Event::Gone { tid, time } => {
+                self.sampled.remove(&tid).inspect(|thread| thread.end(recording, time, None));
+                self.processes.remove(&tid);
+            }
+            Event::Maps { pid, text } => self.process(pid).set(0, text, 0),
             Event::Sample { pid, tid, time, cpu, timer, stack } => {
                 let Some(thread) = self.sampled.get_mut(&tid) else { return };
                 let is_after_gap = std::mem::replace(&mut thread.has_gap, recording.is_paused);
@@ -122,18 +143,25 @@ impl Threads {
                     let period = if self.has_perf_events { recording.period } else { 0 };
                     let tick =
                         Tick { time, cpu, period, skipped: 0, is_timer: timer, is_after_gap };
-                    let stack = recording.unwind(
-                        pid,
-                        tid,
-                        &stack.registers.into(),
-                        stack.start,
-                        stack.bytes,
-                    );
-                    recording.add_sample(thread.key, &tick, stack, None);
+                    let key = thread.key;
+                    let stack = recording.unwind_traced(self.process(pid), &stack);
+                    recording.add_sample(key, &tick, stack, None);
                 }
             }
-            Event::Io { .. } => {}
+            Event::Io { .. } if recording.is_paused => {}
+            Event::Io { pid, tid, call, stack } => {
+                let node = match stack.start {
+                    0 => recording.stacks.push_label(None, PROCESS_START, FunctionKind::Runtime),
+                    _ => recording.unwind_traced(self.process(pid), &stack).node,
+                };
+                guests.io.add(tid, &call, node);
+                recording.ticks += 1;
+            }
             Event::Warning { text, remedy } => recording.warn(text, remedy),
         }
+    }
+
+    fn process(&mut self, pid: u32) -> &mut Process {
+        self.processes.entry(pid).or_insert_with(|| Process::new(pid))
     }
 }

@@ -1,5 +1,6 @@
 //! File and network system calls: what they mean and what they act on.
 
+mod log;
 pub mod memory;
 mod names;
 pub mod sockets;
@@ -7,6 +8,8 @@ pub mod syscalls;
 pub mod target;
 
 use serde::{Deserialize, Serialize};
+
+pub use log::Log;
 
 /// One finished call. `start` is `CLOCK_MONOTONIC`; the rest is as in `IoCall`.
 #[derive(Serialize, Deserialize)]

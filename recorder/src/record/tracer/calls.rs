@@ -31,7 +31,7 @@ impl Tracees {
             self.stops_at_every_call() || self.are_recorded() && number == libc::SYS_mmap;
         let thread = self.threads.get_mut(&tid)?;
         let pid = thread.pid;
-        let process = self.processes.get_mut(&pid).filter(|process| !process.launching)?;
+        let process = self.processes.get_mut(&pid).filter(|it| !it.launching || is_exec(number))?;
         // A call that is still open was interrupted unseen, and this is the rest of it.
         let goes_on = thread.call.is_some() || thread.redo.is_some();
         thread.in_call = is_traced || wants_exit || goes_on;
@@ -40,12 +40,17 @@ impl Tracees {
         }
 
         let args = ptrace::arguments(&registers);
-        process.maps.refresh(pid, tid, registers.rip, now(), &mut self.events);
+        if !process.launching {
+            process.maps.refresh(pid, tid, registers.rip, now(), &mut self.events);
+        }
         let target = self.targets.of_call(pid, tid, number, &args);
         self.targets.note_call(pid, number, &args);
-        let copy_stack = || StackCopy::take(tid, registers, process.stack_top);
+        let copy_stack = || match process.launching {
+            true => StackCopy { registers, start: 0, bytes: Vec::new() },
+            false => StackCopy::take(tid, registers, process.stack_top),
+        };
         // The stack stands still until the call's exit, so it is copied while the thread wakes up.
-        let early = matches!(number, libc::SYS_execve | libc::SYS_execveat).then(copy_stack);
+        let early = is_exec(number).then(copy_stack);
         let start = now();
         ptrace::resume(tid, libc::PTRACE_SYSCALL, 0);
         let stack = early.unwrap_or_else(copy_stack);
@@ -81,11 +86,11 @@ impl Tracees {
             Outcome::Pair(at) => target = memory::int(tid, args[at]).and_then(name_new),
         }
 
-        // Loading the agent, and its own calls, are no part of the program.
+        // Searching for the command, loading the agent and the agent's own calls are no part of the program.
         let is_ours = |target: &str| target == AGENT || target.starts_with(&self.recorder_files);
-        let is_exec = matches!(number, libc::SYS_execve | libc::SYS_execveat);
-        let in_agent = self.processes.get(&pid)?.maps.is_in_agent(stack.registers.rip);
-        if target.as_deref().is_some_and(is_ours) || in_agent && !is_exec {
+        let process = self.processes.get(&pid)?;
+        let in_agent = process.maps.is_in_agent(stack.registers.rip) && !is_exec(number);
+        if target.as_deref().is_some_and(is_ours) || in_agent || process.launching {
             return None;
         }
         let duration = end.saturating_sub(start);
@@ -93,6 +98,10 @@ impl Tracees {
         self.events.send_with_stack(tid, stack, |stack| Event::Io { pid, tid, call, stack });
         Some(())
     }
+}
+
+fn is_exec(number: i64) -> bool {
+    matches!(number, libc::SYS_execve | libc::SYS_execveat)
 }
 
 fn message_bytes(tid: u32, messages: u64, count: usize) -> u64 {

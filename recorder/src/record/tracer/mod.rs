@@ -30,6 +30,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
+use super::now;
 pub use process::serve_if_asked;
 pub use wire::{Event, Snapshot};
 use wire::{Receiver, Request};
@@ -63,10 +64,6 @@ impl Tracer {
             .context("cannot start the tracer")?;
         let events = Receiver::new(events);
         Ok(Self { pid: child.id(), io: settings.io, control: control.into(), events })
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.pid
     }
 
     /// Has `command` traced from its first instruction. Add any other `pre_exec` hook first.
@@ -129,10 +126,4 @@ pub fn refusal(pid: u32, error: &io::Error) -> String {
               In a container, add the capability SYS_PTRACE"
             .into(),
     }
-}
-
-/// `CLOCK_MONOTONIC`, in nanoseconds.
-fn now() -> u64 {
-    let time = nix::time::ClockId::CLOCK_MONOTONIC.now();
-    time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
 }

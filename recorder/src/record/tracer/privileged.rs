@@ -21,13 +21,14 @@ pub fn lacks_its_privileges(pid: u32) -> bool {
 pub fn start_again_alone(pid: u32, registers: user_regs_struct) -> Option<()> {
     let vector = fs::read(format!("/proc/{pid}/auxv")).ok()?;
     let entries = vector.as_chunks().0.iter().map(|&entry| u128::from_le_bytes(entry));
-    let value = |key| entries.clone().find(|&entry| entry as u64 == key).map(|it| (it >> 64) as u64);
+    let value =
+        |key| entries.clone().find(|&entry| entry as u64 == key).map(|it| (it >> 64) as u64);
     let (path, vdso) = (value(libc::AT_EXECFN)?, value(libc::AT_SYSINFO_EHDR)?);
 
     // The vDSO falls back on the kernel, so it has a `syscall` instruction to borrow.
     let mut code = [0; 8192];
     memory::read(pid, vdso, &mut code);
-    let rip = vdso + memchr::memmem::find(&code, &[0x0f, 0x05])? as u64;
+    let rip = vdso + memchr::memmem::find(&code, &ptrace::SYSCALL_INSTRUCTION)? as u64;
     // A new stack holds the number of arguments, the arguments, a null and the environment.
     let arguments = registers.rsp + 8;
     let environment = arguments + 8 * (memory::word(pid, registers.rsp)? + 1);

@@ -7,6 +7,8 @@ use libc::{c_int, c_uint, user_regs_struct};
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
+pub const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
+
 fn pid(tid: u32) -> Pid {
     Pid::from_raw(tid as i32)
 }

@@ -15,7 +15,6 @@ use crate::record::io::syscalls::Arguments;
 use crate::record::io::{memory, sockets};
 
 const INTERRUPTED: i64 = -(libc::EINTR as i64);
-const SYSCALL_INSTRUCTION_LENGTH: u64 = 2;
 const MILLISECOND: u64 = 1_000_000;
 /// The most that one call moves, signals or not.
 const MAX_RW_COUNT: u64 = 0x7fff_f000;
@@ -83,7 +82,7 @@ impl Redo {
             }
         }
         let [rdi, rsi, rdx, r10, r8, r9] = args;
-        let rip = self.returned.rip - SYSCALL_INSTRUCTION_LENGTH;
+        let rip = self.returned.rip - ptrace::SYSCALL_INSTRUCTION.len() as u64;
         // With no call in `orig_rax`, the kernel restarts nothing by itself.
         let (rax, orig_rax) = (number, u64::MAX);
         let registers =

@@ -6,6 +6,7 @@ use super::redo::Redo;
 use super::status::Status;
 use super::tracees::Tracees;
 use super::{now, privileged, ptrace};
+use crate::record::io::memory;
 
 const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 /// The values of `si_code` in a perf event's signal.
@@ -98,7 +99,10 @@ impl Tracees {
         let redo = self.redo_for(pid, tid, &registers);
         let thread = self.threads.get(&tid)?;
         let is_unfinished = thread.redo.is_some() || thread.call.is_some();
-        let was_cut_short = is_unfinished || redo.is_some() || ptrace::awaits_restart(&registers);
+        let was_cut_short = is_unfinished
+            || redo.is_some()
+            || ptrace::awaits_restart(&registers)
+            || resumes_sleep(tid, &registers);
         if !is_ours && ptrace::call_number(&registers).is_some() || was_cut_short {
             self.processes.get_mut(&pid)?.disturbed = now();
         }
@@ -164,4 +168,11 @@ impl Tracees {
         self.resume_and_close_call(tid, registers.rax as i64, time);
         Some(())
     }
+}
+
+/// Whether the kernel has sent the thread back to finish a sleep. Returning from any handler makes
+/// it forget that sleep.
+fn resumes_sleep(tid: u32, registers: &user_regs_struct) -> bool {
+    registers.rax == libc::SYS_restart_syscall as u64
+        && memory::array(tid, registers.rip) == Some(ptrace::SYSCALL_INSTRUCTION)
 }

@@ -83,7 +83,11 @@ impl Tracees {
                 }
                 let is_stopping =
                     || Status::of(tid).is_some_and(|status| status.is_being_stopped());
-                needed || thread.starts_again || thread.interrupted || thread.redo.is_some() || is_stopping()
+                needed
+                    || thread.starts_again
+                    || thread.interrupted
+                    || thread.redo.is_some()
+                    || is_stopping()
             })
     }
 
@@ -152,24 +156,31 @@ impl Tracees {
             return;
         };
         let pid = thread.pid;
-        let sampled = self.processes.get(&pid).is_some_and(|process| process.sampled);
+        let sampled = self.processes.get(&pid).is_some_and(|process| process.sampled)
+            && self.settings.interval > 0;
         thread.clock = sampled.then(|| Clock::start(pid, tid, self.settings.interval)).flatten();
         let (name, cpu) = (&status::name(tid), clock::cpu_time(pid, tid));
-        self.events.send(&Event::Thread { pid, tid, name, sampled, cpu });
+        self.events.send(&Event::Thread { pid, tid, name, time: now(), sampled, cpu });
     }
 
     /// The thread that called exec has taken the process's id, and the others are gone.
     pub fn on_exec(&mut self, pid: u32) {
         let former = ptrace::event_thread(pid).unwrap_or(pid);
-        self.close_call(former, 0, now());
+        // The exec that launched the command is told as the new program's first call.
+        if self.processes.get(&pid).is_some_and(|process| !process.launching) {
+            self.close_call(former, 0, now());
+        }
         let is_privileged = privileged::lacks_its_privileges(pid);
         let starts_again = is_privileged && !self.filtered;
-        let in_call = self.threads.remove(&former).is_some_and(|thread| thread.in_call) || starts_again;
-        self.threads.insert(pid, Thread { pid, in_call, starts_again, ..Thread::default() });
+        let Thread { in_call, call, .. } = self.threads.remove(&former).unwrap_or_default();
+        let in_call = in_call || starts_again;
+        self.threads.insert(pid, Thread { pid, in_call, call, starts_again, ..Thread::default() });
         let sampled = !starts_again && !self.preloads_agent(pid);
         self.processes.insert(pid, Process::new(pid, pid, sampled));
         self.targets.forget(pid);
-        self.events.send(&Event::Exec { pid });
+        if former != pid {
+            self.on_gone(former);
+        }
         self.announce(pid);
         if is_privileged {
             let outcome = match starts_again {
@@ -195,11 +206,12 @@ impl Tracees {
         let pid = thread.pid;
         *thread = Thread { pid, ..Thread::default() };
         let (name, cpu) = (&status::name(tid), clock::cpu_time(pid, tid));
-        self.events.send(&Event::Exit { pid, tid, time: now(), cpu, name });
+        self.events.send(&Event::Exit { tid, time: now(), cpu, name });
     }
 
     /// A main thread's end is reported after all the others'.
     pub fn on_gone(&mut self, tid: u32) {
+        self.events.send(&Event::Gone { tid, time: now() });
         self.threads.remove(&tid);
         if self.processes.remove(&tid).is_some() {
             self.targets.forget(tid);

@@ -21,52 +21,24 @@ const WAITING_BATCHES: usize = 256;
 
 /// Times are `CLOCK_MONOTONIC`, and `cpu` is a thread's CPU time so far, in nanoseconds.
 #[derive(Serialize, Deserialize)]
+#[rustfmt::skip]
 pub enum Event<'a, Stack = Snapshot<'a>> {
     /// A thread is new, has begun a new image, or is sampled by the tracer from now on.
-    Thread {
-        pid: u32,
-        tid: u32,
-        name: &'a str,
-        sampled: bool,
-        cpu: u64,
-    },
-    Exec {
-        pid: u32,
-    },
-    Exit {
-        pid: u32,
-        tid: u32,
-        time: u64,
-        cpu: u64,
-        name: &'a str,
-    },
+    Thread { pid: u32, tid: u32, name: &'a str, time: u64, sampled: bool, cpu: u64 },
+    /// A thread is about to end. One that is killed may be gone without this.
+    Exit { tid: u32, time: u64, cpu: u64, name: &'a str },
+    /// A process's first thread is gone after all its others.
+    Gone { tid: u32, time: u64 },
     /// The text of `/proc/PID/maps`. It comes before any stack that needs it.
-    Maps {
-        pid: u32,
-        text: &'a [u8],
-    },
+    Maps { pid: u32, text: &'a [u8] },
     /// A `timer` sample stands for CPU time that the perf event missed.
-    Sample {
-        pid: u32,
-        tid: u32,
-        time: u64,
-        cpu: u64,
-        timer: bool,
-        stack: Stack,
-    },
-    Io {
-        pid: u32,
-        tid: u32,
-        call: Call<'a>,
-        stack: Stack,
-    },
-    Warning {
-        text: &'a str,
-        remedy: &'a str,
-    },
+    Sample { pid: u32, tid: u32, time: u64, cpu: u64, timer: bool, stack: Stack },
+    Io { pid: u32, tid: u32, call: Call<'a>, stack: Stack },
+    Warning { text: &'a str, remedy: &'a str },
 }
 
-/// A stopped thread's registers, and its stack from the address `start` up.
+/// A stopped thread's registers, and its stack from the address `start` up. The exec that launches
+/// the command is the recorder's own, and has a `start` of 0.
 pub struct Snapshot<'a> {
     pub registers: &'a user_regs_struct,
     pub start: u64,
@@ -106,7 +78,7 @@ impl Sender {
         if self.batch.len() >= BATCH_BYTES {
             self.flush();
         }
-        if let Event::Exit { tid, .. } = message {
+        if let Event::Gone { tid, .. } = message {
             self.stacks.remove(tid);
         }
         postcard::to_io(message, &mut self.batch).expect("a vector takes any bytes");
@@ -208,14 +180,14 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
                     Snapshot { registers: &registers, start: stack.start, bytes: &stacks[&tid] };
                 Event::Io { pid, tid, call, stack }
             }
-            Event::Exit { pid, tid, time, cpu, name } => {
+            Event::Gone { tid, time } => {
                 stacks.remove(&tid);
-                Event::Exit { pid, tid, time, cpu, name }
+                Event::Gone { tid, time }
             }
-            Event::Thread { pid, tid, name, sampled, cpu } => {
-                Event::Thread { pid, tid, name, sampled, cpu }
+            Event::Thread { pid, tid, name, time, sampled, cpu } => {
+                Event::Thread { pid, tid, name, time, sampled, cpu }
             }
-            Event::Exec { pid } => Event::Exec { pid },
+            Event::Exit { tid, time, cpu, name } => Event::Exit { tid, time, cpu, name },
             Event::Maps { pid, text } => Event::Maps { pid, text },
             Event::Warning { text, remedy } => Event::Warning { text, remedy },
         });
