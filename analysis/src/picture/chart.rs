@@ -45,6 +45,8 @@ pub struct Chart {
     /// How many rows there are, as far as is known from this window.
     pub rows: u32,
     pub headings: Vec<Heading>,
+    /// A flame's widest boxes, even those above the window, to keep in sight when it scrolls.
+    pub ancestors: Vec<Ancestor>,
     pub axis: Option<Axis>,
 }
 
@@ -82,6 +84,14 @@ pub struct Heading {
     pub row: u32,
     pub label: Label,
     pub open: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ancestor {
+    pub row: u32,
+    pub from: f64,
+    pub to: f64,
+    pub name: String,
 }
 
 /// What the whole width stands for.
@@ -249,6 +259,14 @@ impl Tiler {
                 self.names.insert(function, self.chart.labels.len() as u32);
                 self.label(tile, name, String::new());
             }
+        }
+    }
+
+    pub fn ancestor(&mut self, row: u32, (from, to): (f64, f64), name: &str) {
+        let window = self.window;
+        if row < window.bottom && to - from >= (window.to - window.from) / 2.0 {
+            let name = words::short_name(name, 32).into();
+            self.chart.ancestors.push(Ancestor { row, from, to, name });
         }
     }
 

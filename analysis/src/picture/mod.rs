@@ -4,6 +4,7 @@
 pub mod chart;
 pub mod flame;
 pub mod functions;
+pub mod inspection;
 pub mod link;
 pub mod scene;
 pub mod search;

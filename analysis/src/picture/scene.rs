@@ -89,8 +89,12 @@ impl Scene {
             Ok(Before { selection, scale, matches })
         };
         let before = before.map(line_up).transpose()?;
-        let libraries = staging.by_library.then(|| top_libraries(&after));
-        Ok(Self { after, before, libraries })
+        Ok(Self { before, ..Self::single(after, staging.by_library) })
+    }
+
+    pub fn single(selection: Rc<Selection>, by_library: bool) -> Self {
+        let libraries = by_library.then(|| top_libraries(&selection));
+        Self { after: selection, before: None, libraries }
     }
 
     pub fn before(&self) -> Option<&Selection> {

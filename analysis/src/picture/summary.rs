@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{FunctionKind, Id, Profile, Table, ThreadId, Unit};
+use crate::model::{FunctionKind, Profile, Table, ThreadId, Unit};
+use crate::query::Query;
 use crate::select::Selection;
+use crate::view::explain;
 use crate::words;
 
 /// A picker is no use beyond this many.
@@ -14,7 +16,8 @@ pub struct Summary {
     /// `412 ms of 12.4 s`.
     pub showing: String,
     pub explanation: String,
-    pub is_empty: bool,
+    /// If the query keeps nothing, the part to blame.
+    pub culprit: Option<Chip>,
     /// The query's range, in words.
     pub range: Option<String>,
     /// Busiest first.
@@ -27,6 +30,42 @@ pub struct ThreadChoice {
     pub name: String,
     pub label: String,
     pub busy: String,
+}
+
+/// A part of a query that can be removed alone.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Chip {
+    Threads,
+    IdleThreads,
+    Spans,
+    Range,
+    Transform(usize),
+}
+
+impl Chip {
+    pub fn all(query: &Query) -> Vec<Self> {
+        let filters = [
+            (Self::Threads, !query.threads.is_empty()),
+            (Self::IdleThreads, query.hide_idle_threads),
+            (Self::Spans, query.spans.is_some()),
+            (Self::Range, query.range.is_some()),
+        ];
+        let filters = filters.into_iter().filter_map(|(chip, present)| present.then_some(chip));
+        filters.chain((0..query.transforms.len()).map(Self::Transform)).collect()
+    }
+
+    pub fn remove_from(self, query: &mut Query) {
+        match self {
+            Self::Threads => query.threads.clear(),
+            Self::IdleThreads => query.hide_idle_threads = false,
+            Self::Spans => query.spans = None,
+            Self::Range => query.range = None,
+            Self::Transform(index) if index < query.transforms.len() => {
+                query.transforms.remove(index);
+            }
+            Self::Transform(_) => {}
+        }
+    }
 }
 
 impl Summary {
@@ -49,15 +88,16 @@ impl Summary {
             explanation += &format!(", from {}", words::counted(samples, "sample"));
         }
         explanation += ". Every share on this page is a share of this.";
-        if metric.name == "wall" {
-            explanation +=
-                " Wall time counts waiting as well as running, and each thread adds its own.";
+        match &*metric.name {
+            "wall" => explanation += &format!(" {}", explain::WALL_TIME),
+            "cpu" => explanation += &format!(" {}", explain::CPU_TIME),
+            _ => {}
         }
         let time = |nanoseconds| words::amount(nanoseconds as f64, Unit::Nanoseconds);
         Self {
             showing,
             explanation,
-            is_empty: selection.whole() == 0.0 && selection.rows().all(|row| row.cost == 0.0),
+            culprit: culprit(selection),
             range: query.range.map(|range| {
                 format!(
                     "{} from {}",
@@ -70,6 +110,20 @@ impl Summary {
     }
 }
 
+/// The last part without which something would show, or else simply the last.
+fn culprit(selection: &Selection) -> Option<Chip> {
+    let is_empty = |selection: &Selection| {
+        selection.whole() == 0.0 && selection.rows().all(|row| row.cost == 0.0)
+    };
+    let chips = Some(Chip::all(selection.query())).filter(|_| is_empty(selection))?;
+    let helps = |chip: &&Chip| {
+        let mut query = selection.query().clone();
+        chip.remove_from(&mut query);
+        selection.requery(&query).is_ok_and(|wider| !is_empty(&wider))
+    };
+    chips.iter().rfind(helps).or(chips.last()).copied()
+}
+
 fn threads(selection: &Selection) -> Vec<ThreadChoice> {
     let profile = selection.profile();
     let column = selection.metric_index().unwrap_or(profile.meta.default_metric);
@@ -77,13 +131,9 @@ fn threads(selection: &Selection) -> Vec<ThreadChoice> {
     let mut order: Vec<ThreadId> = profile.threads.ids().collect();
     order.sort_by(|&one, &other| busy[other].total_cmp(&busy[one]));
     let choices = order.into_iter().take(MOST_THREADS).filter_map(|id| {
-        let thread = profile.threads[id];
-        let name = match thread.tid {
-            0 => profile.strings[thread.name].to_string(),
-            tid => tid.to_string(),
-        };
+        let name = query_name(profile, id);
         let busy = words::amount(busy[id], profile.metrics.get(column)?.unit);
-        (!name.is_empty()).then(|| ThreadChoice { name, label: thread_label(profile, id), busy })
+        Some(ThreadChoice { name, label: profile.thread_label(id), busy })
     });
     choices.collect()
 }
@@ -107,13 +157,10 @@ fn running_costs(profile: &Profile, column: usize) -> Table<ThreadId, f64> {
     busy
 }
 
-pub(super) fn thread_label(profile: &Profile, id: ThreadId) -> String {
-    let thread = profile.threads[id];
-    let names = [&profile.strings[thread.name], &profile.strings[thread.process]];
-    match (names.into_iter().find(|name| !name.is_empty()), thread.tid) {
-        (Some(name), 0) => name.into(),
-        (Some(name), tid) => format!("{name} ({tid})"),
-        (None, 0) => format!("Thread {}", id.index() + 1),
-        (None, tid) => format!("Thread {tid}"),
+/// What a query calls the thread.
+pub(super) fn query_name(profile: &Profile, thread: ThreadId) -> String {
+    match profile.threads[thread].tid {
+        0 => profile.thread_label(thread),
+        tid => tid.to_string(),
     }
 }

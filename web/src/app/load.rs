@@ -80,6 +80,10 @@ pub(super) fn start(place: Place, history: Option<History>) {
         match outcome {
             Ok(opened) => {
                 let Inputs { profiles, baselines, binaries } = place.inputs.clone();
+                let mut place = place;
+                place.query.hide_idle_threads |=
+                    !place.is_settled && opened.outline.hides_idle_threads;
+                place.is_settled = true;
                 super::update(|state| {
                     state.problem = None;
                     if let Some(old) = state.opened.replace(Rc::new(opened)) {

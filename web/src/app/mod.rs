@@ -159,6 +159,9 @@ fn navigate(change: impl FnOnce(&mut Place), history: History) {
     let old = place();
     let mut new = (*old).clone();
     change(&mut new);
+    if new.query != old.query {
+        new.forget_zooms();
+    }
     if new != *old {
         arrive(new, history);
     }

@@ -25,6 +25,8 @@ pub struct Place {
     pub flipped: bool,
     /// In a comparison: each run is scaled to its own total.
     pub as_shares: bool,
+    /// The query is the user's own, even if it is empty, and not one for the profile to suggest.
+    pub(super) is_settled: bool,
     /// Each view's own state, as JSON under its name.
     pub(super) parts: BTreeMap<String, String>,
 }
@@ -64,6 +66,11 @@ impl Place {
         let mut value = self.part(name);
         change(&mut value);
         self.set_part(name, &value);
+    }
+
+    /// A zoom is a fraction of a picture, and another query makes another picture.
+    pub(super) fn forget_zooms(&mut self) {
+        self.parts.retain(|name, _| !name.ends_with("-zoom"));
     }
 
     pub fn function(&self) -> Option<&FunctionKey> {
@@ -127,6 +134,7 @@ impl Place {
             query: link::query(texts(fields.keys()).zip(texts(fields.values())))?,
             selected: function.map(|function| Selected { function, path }),
             search: fields.get("search").unwrap_or_default(),
+            is_settled: fields.has("view"),
             flipped: fields.has("before"),
             as_shares: fields.has("shares"),
             parts: texts(fields.keys())

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use stackglass_analysis::picture::summary::Summary;
+use stackglass_analysis::picture::summary::{Chip, Summary};
 use stackglass_analysis::query::{MyCode, Query, SpanPick, Transform};
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
@@ -10,59 +10,24 @@ use yew::prelude::*;
 use crate::app::{self, use_explorer};
 use crate::ui::{self, Dialog, Icon};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Chip {
-    Threads,
-    IdleThreads,
-    Spans,
-    Range,
-    Transform(usize),
+pub(super) fn remove(chip: Chip) {
+    app::go(|place| chip.remove_from(&mut place.query));
 }
 
-impl Chip {
-    pub fn all(query: &Query) -> Vec<Self> {
-        let filters = [
-            (Self::Threads, !query.threads.is_empty()),
-            (Self::IdleThreads, query.hide_idle_threads),
-            (Self::Spans, query.spans.is_some()),
-            (Self::Range, query.range.is_some()),
-        ];
-        let filters = filters.into_iter().filter_map(|(chip, present)| present.then_some(chip));
-        filters.chain((0..query.transforms.len()).map(Self::Transform)).collect()
-    }
-
-    pub fn remove_from(self, query: &mut Query) {
-        match self {
-            Self::Threads => query.threads.clear(),
-            Self::IdleThreads => query.hide_idle_threads = false,
-            Self::Spans => query.spans = None,
-            Self::Range => query.range = None,
-            Self::Transform(index) if index < query.transforms.len() => {
-                query.transforms.remove(index);
-            }
-            Self::Transform(_) => {}
+pub(super) fn label(chip: Chip, query: &Query, summary: Option<&Summary>) -> String {
+    match (chip, &query.spans) {
+        (Chip::Threads, _) => thread_names(query, summary),
+        (Chip::IdleThreads, _) => "Without idle threads".into(),
+        (Chip::Spans, Some(spans)) => match spans.pick {
+            SpanPick::Number(number) => format!("{} #{number}", spans.name),
+            SpanPick::Slow => format!("Slow {}", spans.name),
+            SpanPick::Typical => format!("Typical {}", spans.name),
+            _ => format!("Every {}", spans.name),
+        },
+        (Chip::Transform(index), _) => {
+            query.transforms.get(index).map(ui::describe).unwrap_or_default()
         }
-    }
-
-    pub fn remove(self) {
-        app::go(|place| self.remove_from(&mut place.query));
-    }
-
-    pub fn label(self, query: &Query, summary: Option<&Summary>) -> String {
-        match (self, &query.spans) {
-            (Self::Threads, _) => thread_names(query, summary),
-            (Self::IdleThreads, _) => "Without idle threads".into(),
-            (Self::Spans, Some(spans)) => match spans.pick {
-                SpanPick::Number(number) => format!("{} #{number}", spans.name),
-                SpanPick::Slow => format!("Slow {}", spans.name),
-                SpanPick::Typical => format!("Typical {}", spans.name),
-                _ => format!("Every {}", spans.name),
-            },
-            (Self::Transform(index), _) => {
-                query.transforms.get(index).map(ui::describe).unwrap_or_default()
-            }
-            _ => summary.and_then(|summary| summary.range.clone()).unwrap_or("Range".into()),
-        }
+        _ => summary.and_then(|summary| summary.range.clone()).unwrap_or("Range".into()),
     }
 }
 
@@ -96,7 +61,7 @@ pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
     };
     let chips = Chip::all(query);
     let chip = |&chip: &Chip| {
-        let (label, editing) = (chip.label(query, summary.as_deref()), editing.setter());
+        let (label, editing) = (label(chip, query, summary.as_deref()), editing.setter());
         html! {
             <>
                 { Icon::Right.html() }
@@ -108,7 +73,7 @@ pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
                     } else {
                         <span>{ &label }</span>
                     }
-                    <button aria-label={format!("Remove {label}")} onclick={move |_| chip.remove()}>
+                    <button aria-label={format!("Remove {label}")} onclick={move |_| remove(chip)}>
                         { Icon::Close.html() }
                     </button>
                 </span>

@@ -48,6 +48,7 @@ pub(super) fn Header() -> Html {
             }
             { metric_picker(&explorer) }
             <span class="spacer" />
+            <super::search::SearchField />
             <button class="quiet" onclick={|_| choose_files(Some(Intent::Open))}>
                 { Icon::Open.html() }{ "Open" }
             </button>

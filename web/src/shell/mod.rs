@@ -1,12 +1,17 @@
 //! Everything around the views.
 
+mod comparing;
 mod crumbs;
 mod header;
 mod help;
+mod inspector;
 mod intake;
 mod notices;
+mod search;
+mod strip;
 mod summary;
 mod theme;
+mod threads;
 mod welcome;
 mod workspace;
 
@@ -28,6 +33,11 @@ pub fn start() {
 
 pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<intake::WhichAreSources>();
+    questions.add::<comparing::Headline>();
+    questions.add::<inspector::Inspect>();
+    questions.add::<inspector::CallSite>();
+    questions.add::<search::Search>();
+    questions.add::<strip::Activity>();
     questions.add::<summary::Summarise>();
 }
 

@@ -25,7 +25,7 @@ struct Example {
 const EXAMPLES: [Example; 3] = [
     Example {
         question: "Why is this request slow?",
-        about: "A web server, running and waiting",
+        about: "A server, running and waiting",
         file: "request.glass",
         baseline: None,
         view: View::Overview,
@@ -41,7 +41,7 @@ const EXAMPLES: [Example; 3] = [
     },
     Example {
         question: "Which line is hot?",
-        about: "Source and assembly, with their costs",
+        about: "Costs by line and instruction",
         file: "hot-line.glass",
         baseline: None,
         view: View::Source,

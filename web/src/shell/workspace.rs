@@ -1,53 +1,118 @@
 //! The page while a profile is open.
 
+use stackglass_analysis::picture::summary::{Chip, Summary};
+use stackglass_analysis::query::Query;
 use yew::prelude::*;
 
-use super::crumbs::Crumbs;
+use super::comparing::Comparing;
+use super::crumbs::{self, Crumbs};
 use super::header::Header;
+use super::inspector::Inspector;
+use super::strip::ActivityStrip;
 use super::summary::Summarise;
-use crate::app::{self, use_answer, use_explorer, use_keys};
-use crate::ui;
+use super::threads::ThreadPicker;
+use crate::app::{self, Answer, Explorer, use_answer, use_explorer, use_keys};
 use crate::views::View;
 use crate::views::requests::RequestsPicker;
+use crate::{browser, ui};
 
 #[component]
 pub(super) fn Workspace() -> Html {
     let explorer = use_explorer();
     let summary = use_answer(Summarise);
     use_keys(shortcut);
-    let view = explorer.place.view;
-    let tab = |tab: View| {
-        let lacking = !tab.has_data(&explorer.outline);
-        html! {
-            <button role="tab" class={classes!(lacking.then_some("lacking"))}
-                aria-selected={(tab == view).to_string()} aria-keyshortcuts={tab.key()}
-                onclick={move |_| app::go(|place| place.view = tab)}>
-                { tab.label() }
-            </button>
-        }
-    };
+    let (outline, view) = (&explorer.outline, explorer.place.view);
+    let several_threads = summary.value.clone().filter(|summary| summary.threads.len() > 1);
+    let thread_picker = several_threads.map(|summary| html! { <ThreadPicker {summary} /> });
+    let pickers = html! { <>{ for thread_picker }<RequestsPicker /></> };
     html! {
         <>
             <Header />
-            <section class="activity" aria-label="Activity"><RequestsPicker /></section>
+            if outline.has_timestamps {
+                <section class="activity" aria-label="Activity"><ActivityStrip />{ pickers.clone() }</section>
+            }
             <Crumbs summary={summary.value.clone()} />
+            if outline.baseline.is_some() { <Comparing /> }
             <main>
-                <div class="tabs" role="tablist" aria-label="Views">{ for View::all().map(tab) }</div>
+                <div class="tabbar">
+                    { tabs(&explorer) }
+                    if !outline.has_timestamps { { pickers } }
+                </div>
                 <div class="panes">
                     <section class={classes!("view", format!("view-{}", view.name()))} role="tabpanel"
                         aria-label={view.label()}>
-                        { view.html() }
+                        { nothing_matches(&explorer, &summary).unwrap_or_else(|| view.html()) }
                     </section>
+                    if explorer.place.selected.is_some() || has_inspector(&explorer) { <Inspector /> }
                 </div>
             </main>
         </>
     }
 }
 
-fn shortcut(key: &str) -> bool {
-    if let Some(view) = View::all().find(|view| view.key() == key) {
-        app::go(|place| place.view = view);
-        return true;
+/// Whether room is kept for the inspector, so that selecting does not move the picture.
+fn has_inspector(Explorer { place, outline, .. }: &Explorer) -> bool {
+    !matches!(place.view, View::Overview | View::Io | View::Source) && place.view.has_data(outline)
+}
+
+fn tabs(explorer: &Explorer) -> Html {
+    let view = explorer.place.view;
+    let tab = |tab: View| {
+        let lacking = !tab.has_data(&explorer.outline);
+        html! {
+            <button role="tab" class={classes!(lacking.then_some("lacking"))}
+                aria-selected={(tab == view).to_string()} aria-keyshortcuts={tab.key()}
+                onclick={move |event: MouseEvent| open_tab(tab, &event)}>
+                { tab.label() }
+            </button>
+        }
+    };
+    html! { <div class="tabs" role="tablist" aria-label="Views">{ for View::all().map(tab) }</div> }
+}
+
+fn open_tab(view: View, event: &MouseEvent) {
+    app::go(|place| place.view = view);
+    // After a click, Enter and Space are meant for the view and not for its tab.
+    if event.detail() > 0 {
+        browser::find("[role=tab]:focus").iter().for_each(|tab| drop(tab.blur()));
     }
-    ui::act(key, app::place().selected.as_ref())
+}
+
+/// What stands in for the view when the query fails or keeps nothing.
+fn nothing_matches(explorer: &Explorer, summary: &Answer<Summary>) -> Option<Html> {
+    let query = &explorer.place.query;
+    if let Some(error) = summary.error.as_ref().filter(|_| !summary.stale) {
+        let clear = |_| app::go(|place| place.query = Query::default());
+        return Some(html! {
+            <div class="empty" role="alert">
+                <h2>{ "This cannot be shown" }</h2>
+                <p>{ error }</p>
+                if *query != Query::default() { <button onclick={clear}>{ "Show the whole profile" }</button> }
+            </div>
+        });
+    }
+    // Before may have something, and the I/O view has calls of its own.
+    let has_more = explorer.outline.baseline.is_some() || explorer.place.view == View::Io;
+    let found = summary.value.as_deref().filter(|_| !summary.stale && !has_more)?;
+    let chip = found.culprit?;
+    Some(html! {
+        <div class="empty">
+            <h2>{ "No samples match" }</h2>
+            <button onclick={move |_| crumbs::remove(chip)}>{ format!("Remove “{}”", crumbs::label(chip, query, Some(found))) }</button>
+        </div>
+    })
+}
+
+fn shortcut(key: &str) -> bool {
+    let place = app::place();
+    match key {
+        "Escape" if !place.search.is_empty() => app::adjust(|place| place.search.clear()),
+        "Escape" => app::adjust(|place| place.selected = None),
+        "u" => Chip::all(&place.query).pop().into_iter().for_each(crumbs::remove),
+        _ => match View::all().find(|view| view.key() == key) {
+            Some(view) => app::go(|place| place.view = view),
+            None => return ui::act(key, place.selected.as_ref()),
+        },
+    }
+    true
 }

@@ -7,7 +7,7 @@ use yew::MouseEvent;
 use super::{MenuItem, menu};
 use crate::app::{self, Selected};
 use crate::browser;
-use crate::views::View;
+use crate::views::{View, flame};
 
 /// Selects `function` and opens its menu at the pointer, after a view's own `first` items.
 pub fn function_menu(event: &MouseEvent, function: FunctionKey, mut first: Vec<MenuItem>) {
@@ -70,6 +70,7 @@ pub(crate) fn act(key: &str, selected: Option<&Selected>) -> bool {
         ("C", Some(FunctionKey { library: Some(library), .. })) => {
             app::transform(Transform::CollapseLibrary(library));
         }
+        ("F", Some(_)) => selected.cloned().into_iter().for_each(flame::focus_on_path),
         ("Enter", Some(function)) => app::show(View::Source, function),
         _ => return false,
     }

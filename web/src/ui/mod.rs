@@ -1,6 +1,7 @@
 //! Parts that every view shares.
 
 mod actions;
+pub(crate) mod canvas;
 mod dialog;
 mod icon;
 pub mod menu;
@@ -11,6 +12,7 @@ pub use actions::{function_items, function_menu};
 pub use dialog::Dialog;
 pub use icon::Icon;
 pub use menu::{MenuButton, MenuItem};
+use stackglass_analysis::picture::scene::Paint;
 use yew::prelude::*;
 
 /// A bar filled to `fraction`, for beside a figure.
@@ -32,4 +34,8 @@ pub fn toggle(label: &str, on: bool, press: impl Fn() + 'static) -> Html {
 /// Fills a view that has nothing to show with what is missing and how to get it.
 pub fn empty(heading: &str, advice: Html) -> Html {
     html! { <div class="empty"><h2>{ heading }</h2><p>{ advice }</p></div> }
+}
+
+pub(crate) fn swatch(paint: Paint) -> Html {
+    html! { <span class={format!("swatch paint-{}", paint.0)} /> }
 }

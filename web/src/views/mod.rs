@@ -1,13 +1,21 @@
 //! The views: angles on one selection.
 
+mod chart;
+pub(crate) mod flame;
+mod functions;
 pub mod graph;
+pub(crate) mod grid;
 pub mod io;
+mod legend;
+mod overview;
 pub mod requests;
 pub mod source;
+pub(crate) mod stage;
+mod timeline;
+mod tree;
 
 use yew::prelude::*;
 
-use crate::ui;
 use crate::worker::{Outline, Questions};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,15 +76,25 @@ impl View {
 
     pub(crate) fn html(self) -> Html {
         match self {
+            Self::Overview => html! { <overview::OverviewView /> },
+            Self::Timeline => html! { <timeline::TimelineView /> },
+            Self::Flame => html! { <flame::FlameView /> },
+            Self::Functions => html! { <functions::FunctionsView /> },
+            Self::Tree => html! { <tree::TreeView /> },
             Self::Graph => html! { <graph::GraphView /> },
             Self::Source => html! { <source::SourceView /> },
             Self::Io => html! { <io::IoView /> },
-            _ => ui::empty(self.label(), Html::default()),
         }
     }
 }
 
 pub(crate) fn questions(questions: &mut Questions) {
+    chart::questions(questions);
+    flame::questions(questions);
+    functions::questions(questions);
+    legend::questions(questions);
+    overview::questions(questions);
+    tree::questions(questions);
     graph::questions(questions);
     io::questions(questions);
     requests::questions(questions);

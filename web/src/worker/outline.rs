@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::model::{Profile, Unit};
-use stackglass_analysis::words;
+use stackglass_analysis::view::threads;
+use stackglass_analysis::{select, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
@@ -21,6 +22,9 @@ pub struct Outline {
     pub has_lines: bool,
     pub has_spans: bool,
     pub has_io: bool,
+    pub idle_threads: usize,
+    /// So many threads are idle that it opens without them.
+    pub hides_idle_threads: bool,
     /// File names of binaries that would give more names. An empty one stands for the program.
     pub missing_binaries: Vec<String>,
 }
@@ -41,15 +45,9 @@ impl Outline {
     ) -> Self {
         let meta = &profile.meta;
         let has_io = !profile.io_calls.is_empty();
-        let io = [("io-calls", "I/O calls"), ("io-bytes", "I/O bytes"), ("io-time", "I/O time")];
-        let mut metrics: Vec<Named> = (profile.metrics.iter())
-            .map(|metric| Named { name: metric.name.clone(), label: words::metric_label(metric) })
+        let metrics: Vec<Named> = (select::metrics(profile).into_iter())
+            .map(|metric| Named { label: words::metric_label(&metric), name: metric.name })
             .collect();
-        for (name, label) in io {
-            if has_io && metrics.iter().all(|metric| metric.name != name) {
-                metrics.push(Named { name: name.into(), label: label.into() });
-            }
-        }
         Self {
             name,
             baseline,
@@ -67,6 +65,9 @@ impl Outline {
                 || profile.libraries.iter().any(|library| !library.code.is_empty()),
             has_spans: !profile.spans.is_empty(),
             has_io,
+            idle_threads: if profile.threads.len() > 1 { threads::idle_count(profile) } else { 0 },
+            hides_idle_threads: profile.threads.len() > 1
+                && threads::opening_query(profile).hide_idle_threads,
             missing_binaries,
         }
     }

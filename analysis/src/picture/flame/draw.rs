@@ -145,6 +145,7 @@ impl Flame {
         let paint = self.paint(branch);
         let path = matches!(self.shape, Shape::Plain | Shape::Inverted).then_some(path);
         let look = emphasis.look(function, path, paint);
+        tiler.ancestor(row, self.span(branch), self.scene.name(function));
         let Some(tile) = tiler.add(row, self.span(branch), paint, look) else { return };
         let after = &self.scene.after;
         let note = match self.change(total) {

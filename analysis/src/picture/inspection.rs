@@ -1,0 +1,192 @@
+//! Everything that the inspector says about one function.
+
+use serde::{Deserialize, Serialize};
+
+use super::functions::{calls_cell, function_cell};
+use super::scene::{Paint, Scene};
+use super::sheet::Cell;
+use crate::listing::{Listing, Options};
+use crate::model::{FunctionId, base_name};
+use crate::query::{FunctionKey, TimeRange};
+use crate::select::Selection;
+use crate::view::calls;
+use crate::view::explain::{self, Figure};
+use crate::view::histogram::{Bin, bins};
+use crate::view::neighbours::{self, Neighbour};
+use crate::words;
+
+const MOST_RELATIVES: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub function: FunctionKey,
+    pub paint: Paint,
+    /// Its category, library and file.
+    pub about: String,
+    pub recursive: bool,
+    /// Why it has no cost here, if it has none.
+    pub absence: Option<String>,
+    pub figures: Vec<(String, Cell)>,
+    pub callers: Relatives,
+    pub callees: Relatives,
+    pub hottest: Option<HotLine>,
+    pub spread: Option<Spread>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Relatives {
+    /// The costliest of `count`.
+    pub listed: Vec<Relative>,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Relative {
+    pub function: FunctionKey,
+    pub paint: Paint,
+    pub cell: Cell,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HotLine {
+    pub file: String,
+    pub line: u32,
+    /// Empty without the source.
+    pub code: String,
+    pub cell: Cell,
+}
+
+/// How single calls vary, or else unbroken runs of samples.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spread {
+    pub exact: bool,
+    /// Each figure's label and value.
+    pub figures: Vec<(String, String)>,
+    pub bins: Vec<Bin>,
+    /// Its thread, as a query names it, and its time.
+    pub slowest: Option<(String, TimeRange)>,
+}
+
+impl Inspection {
+    pub fn new(scene: &Scene, function: FunctionId) -> Self {
+        let key = scene.key(function);
+        let present =
+            scene.in_after(function).filter(|&id| !scene.after.functions()[id].is_empty());
+        let old = scene.before().zip(scene.in_before(function));
+        let old = old.filter(|(before, id)| !before.functions()[*id].is_empty());
+        let origin = key.file.as_ref().map(|_| scene.origin(function));
+        let about = [Some(scene.category(function).label().into()), key.library.clone(), origin];
+        let (home, id) = scene.home(function);
+        Self {
+            paint: scene.paint(function),
+            about: about.into_iter().flatten().collect::<Vec<String>>().join(" · "),
+            recursive: home.functions()[id].recursive,
+            absence: present.is_none().then(|| match old {
+                Some(_) => "It has no cost in After.".into(),
+                None => "It has no cost in what is showing.".into(),
+            }),
+            figures: figures(scene, present, old, &key.name),
+            callers: present.map(|id| relatives(scene, id, true)).unwrap_or_default(),
+            callees: present.map(|id| relatives(scene, id, false)).unwrap_or_default(),
+            hottest: present.and_then(|id| hottest(&scene.after, id)),
+            spread: present.and_then(|id| spread(&scene.after, id)),
+            function: key,
+        }
+    }
+}
+
+fn figures(
+    scene: &Scene,
+    new: Option<FunctionId>,
+    old: Option<(&Selection, FunctionId)>,
+    name: &str,
+) -> Vec<(String, Cell)> {
+    let mut figures = Vec::new();
+    if let Some(id) = new {
+        figures.push(("Total".into(), function_cell(scene, id, Figure::Total)));
+        figures.push(("Self".into(), function_cell(scene, id, Figure::Own)));
+        let calls = scene.after.functions()[id].calls;
+        figures.extend(calls.map(|calls| ("Calls".into(), calls_cell(name, calls))));
+    }
+    if let Some(scales) = scene.scales() {
+        let was = old.map(|(before, id)| before.functions()[id]).unwrap_or_default();
+        let is = new.map(|id| scene.after.functions()[id]).unwrap_or_default();
+        for (label, was, is) in [("Total", was.total, is.total), ("Self", was.own, is.own)] {
+            let change = scales.change(was, is);
+            let subject =
+                format!("The {} cost of {}", label.to_lowercase(), words::short_name(name, 60));
+            let cell = Cell::change(scene, change, scales.explain(&subject, change));
+            figures.push((format!("{label} change"), cell));
+        }
+    }
+    figures
+}
+
+fn relatives(scene: &Scene, function: FunctionId, callers: bool) -> Relatives {
+    let selection = &scene.after;
+    let all = if callers { neighbours::callers } else { neighbours::callees }(selection, function);
+    let relative = |&Neighbour { function: other, cost, calls }: &Neighbour| {
+        let (caller, callee) = if callers { (other, function) } else { (function, other) };
+        let explanation = explain::call(selection, caller, callee, cost, calls);
+        let cell = match cost {
+            Some(cost) => Cell::cost(selection, cost, explanation),
+            None => {
+                let amount =
+                    calls.map_or("–".into(), |calls| words::counted(calls as f64, "call"));
+                Cell { amount, explanation, ..Cell::default() }
+            }
+        };
+        Relative { function: scene.key(other), paint: scene.paint(other), cell }
+    };
+    Relatives { listed: all.iter().take(MOST_RELATIVES).map(relative).collect(), count: all.len() }
+}
+
+fn hottest(selection: &Selection, function: FunctionId) -> Option<HotLine> {
+    // A transform's estimate has no lines.
+    if selection.is_estimate() || selection.profile().files.is_empty() {
+        return None;
+    }
+    let listing = Listing::new(selection, function, &Options::default());
+    let (file, line) = listing.hottest()?;
+    let (file, cost) = (listing.files[file].path.clone(), line.cost.total);
+    let name = format!("{}:{}", base_name(&file), line.number);
+    let cell =
+        Cell::cost(selection, cost, explain::cost(selection, &name, Figure::Total, cost, None));
+    Some(HotLine { file, line: line.number, code: line.text().trim().into(), cell })
+}
+
+fn spread(selection: &Selection, function: FunctionId) -> Option<Spread> {
+    let found = calls::of(selection, function).filter(|found| found.costs.count > 0)?;
+    let (costs, profile) = (&found.costs, selection.profile());
+    let amounts = [
+        ("Least", costs.min),
+        ("Mean", costs.mean),
+        ("Most", costs.max),
+        ("Std. dev.", costs.stdev()),
+    ];
+    let amounts = amounts.map(|(label, value)| (label.into(), words::amount(value, found.unit)));
+    let count = ("Count".into(), words::count(costs.count as f64));
+    Some(Spread {
+        exact: found.exact,
+        figures: [count].into_iter().chain(amounts).collect(),
+        bins: if costs.count > 1 { bins(costs, found.unit) } else { Vec::new() },
+        slowest: found
+            .slowest
+            .map(|(thread, range)| (super::summary::query_name(profile, thread), range)),
+    })
+}
+
+/// The file and line of the costliest call from `caller` to `callee`.
+pub fn call_site(
+    selection: &Selection,
+    caller: &FunctionKey,
+    callee: &FunctionKey,
+) -> Option<(String, u32)> {
+    let listing = Listing::new(selection, caller.find(selection.profile())?, &Options::default());
+    let lines = listing.files.iter().flat_map(|file| file.lines().map(move |line| (file, line)));
+    let sites = lines.filter_map(|(file, line)| {
+        let call = line.cost.calls.iter().find(|call| call.callee.name == callee.name)?;
+        Some((call.cost.unwrap_or(0.0), &file.path, line.number))
+    });
+    sites.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, file, line)| (file.clone(), line))
+}

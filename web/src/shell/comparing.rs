@@ -1,0 +1,54 @@
+//! The line that leads every view of a comparison.
+
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::picture::scene::{Paint, Staging};
+use yew::prelude::*;
+
+use crate::app::{self, use_answer, use_explorer, use_keys};
+use crate::protocol::Question;
+use crate::ui;
+use crate::views::{View, stage};
+use crate::worker::Session;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Headline(Staging);
+
+impl Question for Headline {
+    type Answer = (String, Paint);
+
+    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
+        let scene = stage::scene(session, self.0)?;
+        let scales = scene.scales().ok_or("Nothing is being compared.")?;
+        Ok(match self.0.as_shares {
+            true => ("Before is scaled to After's total".into(), Paint::SAME),
+            false => (scales.headline(), Paint::of_change(scales.total())),
+        })
+    }
+}
+
+#[component]
+pub(super) fn Comparing() -> Html {
+    let place = use_explorer().place;
+    let headline = use_answer(Headline(stage::staging(&place)));
+    let (flipped, as_shares) = (place.flipped, place.as_shares);
+    let flip = |flipped: bool| app::adjust(|place| place.flipped = flipped);
+    use_keys(move |key| (key == "b").then(|| flip(!flipped)).is_some());
+    html! {
+        <section class="comparing" aria-label="Comparison">
+            if let Some((text, paint)) = headline.value.as_deref() {
+                { ui::swatch(*paint) }<b>{ text }</b>
+            }
+            { for headline.error.as_ref().map(|error| html! { <span>{ error }</span> }) }
+            <span class="spacer" />
+            if matches!(place.view, View::Flame | View::Timeline | View::Functions) {
+                <span class="segments" role="group" aria-label="Widths show" data-explain="Which run the widths show (b).">
+                    { ui::toggle("Before", flipped, move || flip(true)) }
+                    { ui::toggle("After", !flipped, move || flip(false)) }
+                </span>
+            }
+            <span data-explain="For runs of unequal length: compares each function's share of its own run.">
+                { ui::toggle("As shares", as_shares, move || app::go(|place| place.as_shares = !as_shares)) }
+            </span>
+        </section>
+    }
+}

@@ -1,0 +1,67 @@
+//! The thread picker.
+
+use std::rc::Rc;
+
+use stackglass_analysis::picture::summary::Summary;
+use stackglass_analysis::words::counted;
+use yew::prelude::*;
+
+use super::crumbs::thread_names;
+use crate::app::{self, use_explorer, use_keys};
+use crate::browser;
+use crate::ui::{MenuButton, MenuItem};
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub summary: Rc<Summary>,
+}
+
+#[component]
+pub(super) fn ThreadPicker(Props { summary }: &Props) -> Html {
+    let explorer = use_explorer();
+    let query = &explorer.place.query;
+    let known = summary.clone();
+    use_keys(move |key| {
+        // "All threads" is the stop between the last and the first.
+        let (threads, stops) = (&known.threads, known.threads.len() + 1);
+        let current = app::place().query.threads.first().cloned();
+        let at = threads
+            .iter()
+            .position(|thread| Some(&thread.name) == current.as_ref())
+            .unwrap_or(threads.len());
+        let step =
+            |by: usize| choose(threads.get((at + by) % stops).map(|thread| thread.name.clone()));
+        match key {
+            "n" => step(1),
+            "p" => step(stops - 1),
+            "t" => browser::find("button.threads").iter().for_each(|button| button.click()),
+            _ => return false,
+        }
+        true
+    });
+
+    let mut items =
+        vec![MenuItem::new("All threads", || choose(None)).checked(query.threads.is_empty())];
+    if explorer.outline.idle_threads > 0 {
+        let label =
+            format!("Leave out {}", counted(explorer.outline.idle_threads as f64, "idle thread"));
+        let switch = || app::go(|place| place.query.hide_idle_threads ^= true);
+        items.push(MenuItem::new(label, switch).checked(query.hide_idle_threads));
+    }
+    items.push(MenuItem::heading("Busiest first"));
+    items.extend(summary.threads.iter().map(|thread| {
+        let name = thread.name.clone();
+        MenuItem::new(thread.label.clone(), move || choose(Some(name.clone())))
+            .hint(thread.busy.clone())
+            .checked(query.threads.contains(&thread.name))
+    }));
+    html! {
+        <MenuButton class="threads" {items}>
+            <span class="clipped">{ thread_names(query, Some(summary)) }</span>
+        </MenuButton>
+    }
+}
+
+fn choose(thread: Option<String>) {
+    app::go(|place| place.query.threads = thread.into_iter().collect());
+}

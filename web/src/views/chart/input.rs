@@ -1,0 +1,282 @@
+//! The mouse, touch and keys on a chart.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use gloo::events::{EventListener, EventListenerOptions};
+use stackglass_analysis::picture::chart::{Aim, Direction, Spot, Target};
+use wasm_bindgen::JsCast;
+use web_sys::{Event, HtmlElement, MouseEvent, PointerEvent, WheelEvent};
+
+use super::surface::Surface;
+use super::viewport::{ROW, Viewport};
+use crate::app::{self, Selected};
+use crate::ui::{self, MenuItem, menu, tip};
+use crate::views::{flame, timeline};
+
+/// A press that moves further than this many pixels is a drag, not a click.
+const DRAG: f64 = 4.0;
+const ZOOM_STEP: f64 = 1.6;
+
+type Point = (f64, f64);
+
+struct Mouse {
+    surface: Rc<Surface>,
+    /// The pointers that are down, each with its id and latest point.
+    pressed: RefCell<Vec<(i32, Point)>>,
+    travelled: Cell<f64>,
+    /// Where it hovers in the window, while it is over the chart.
+    hovering: Cell<Option<Point>>,
+    probing: Cell<bool>,
+}
+
+pub fn listen(surface: &Rc<Surface>) -> Vec<EventListener> {
+    let (Some(canvas), Some(scroller)) = (surface.canvas.get(), surface.scroller.get()) else {
+        return Vec::new();
+    };
+    let mouse = Rc::new(Mouse {
+        surface: surface.clone(),
+        pressed: RefCell::default(),
+        travelled: Cell::new(0.0),
+        hovering: Cell::new(None),
+        probing: Cell::new(false),
+    });
+    let on = |target, kind, handle: fn(&Rc<Mouse>, &Event)| {
+        let (mouse, options) = (mouse.clone(), EventListenerOptions::enable_prevent_default());
+        EventListener::new_with_options(target, kind, options, move |event| handle(&mouse, event))
+    };
+    vec![
+        on(&canvas, "pointerdown", |mouse, event| mouse.press(event.unchecked_ref())),
+        on(&canvas, "pointermove", |mouse, event| mouse.shift(event.unchecked_ref())),
+        on(&canvas, "pointerup", |mouse, _| mouse.pressed.borrow_mut().clear()),
+        on(&canvas, "pointercancel", |mouse, _| mouse.pressed.borrow_mut().clear()),
+        on(&canvas, "pointerleave", |mouse, _| mouse.leave()),
+        on(&canvas, "wheel", |mouse, event| mouse.wheel(event.unchecked_ref())),
+        on(&canvas, "click", |mouse, event| mouse.click(event.unchecked_ref())),
+        on(&canvas, "dblclick", |mouse, event| mouse.double_click(event.unchecked_ref())),
+        on(&canvas, "contextmenu", |mouse, event| mouse.menu(event.unchecked_ref())),
+        on(&scroller, "scroll", |mouse, _| mouse.scrolled()),
+    ]
+}
+
+fn point(event: &MouseEvent) -> Point {
+    (event.client_x().into(), event.client_y().into())
+}
+
+impl Mouse {
+    /// From the window's pixels to the canvas's.
+    fn inside(&self, (x, y): Point) -> Point {
+        let bounds = self
+            .surface
+            .canvas
+            .cast::<HtmlElement>()
+            .map(|canvas| canvas.get_bounding_client_rect());
+        bounds.map_or((x, y), |bounds| (x - bounds.left(), y - bounds.top()))
+    }
+
+    fn aim(&self, point: Point) -> Option<Aim> {
+        let (view, (x, y)) = (self.surface.view.get(), self.inside(point));
+        let x = Some(view.position(x)).filter(|x| (view.from..view.to).contains(x))?;
+        Some(Aim::At { row: view.row(y)?, x, pixel: view.pixel() })
+    }
+
+    fn press(&self, event: &PointerEvent) {
+        if let Some(canvas) =
+            self.surface.canvas.cast::<HtmlElement>().filter(|_| event.button() == 0)
+        {
+            let _ = canvas.set_pointer_capture(event.pointer_id());
+            self.pressed.borrow_mut().push((event.pointer_id(), point(event)));
+            self.travelled.set(0.0);
+        }
+    }
+
+    fn shift(self: &Rc<Self>, event: &PointerEvent) {
+        let (now, mut pressed) = (point(event), self.pressed.borrow_mut());
+        let other = pressed.iter().find(|(id, _)| *id != event.pointer_id()).map(|(_, at)| *at);
+        let Some((_, last)) = pressed.iter_mut().find(|(id, _)| *id == event.pointer_id()) else {
+            self.hovering.set(Some(now));
+            return self.hover();
+        };
+        let before = std::mem::replace(last, now);
+        self.travelled
+            .set(self.travelled.get() + (now.0 - before.0).abs() + (now.1 - before.1).abs());
+        if self.travelled.get() <= DRAG {
+            return;
+        }
+        self.leave();
+        let last_scroll = self.surface.last_scroll();
+        self.surface.change_view(|view| match other {
+            Some(other) => {
+                let apart = |finger: Point| (finger.0 - other.0).abs().max(10.0);
+                view.zoom(view.position(self.inside(other).0), apart(now) / apart(before));
+            }
+            None => {
+                view.pan(before.0 - now.0);
+                view.scroll = (view.scroll + before.1 - now.1).clamp(0.0, last_scroll);
+            }
+        });
+    }
+
+    fn hover(self: &Rc<Self>) {
+        let Some(at) = self.hovering.get().filter(|_| !self.probing.get()) else { return };
+        let Some(aim) = self.aim(at) else { return self.leave() };
+        self.probing.set(true);
+        let mouse = self.clone();
+        self.surface.probe(aim, move |surface, spot| {
+            mouse.probing.set(false);
+            let Some(now) = mouse.hovering.get() else { return };
+            spot.as_ref().map_or_else(tip::hide, |spot| tip::show(now.0, now.1, &spot.text));
+            if surface.hovered.replace(spot.clone()) != spot {
+                surface.repaint();
+            }
+            if now != at {
+                mouse.hover();
+            }
+        });
+    }
+
+    fn leave(&self) {
+        self.hovering.set(None);
+        tip::hide();
+        if self.surface.hovered.take().is_some() {
+            self.surface.repaint();
+        }
+    }
+
+    fn wheel(&self, event: &WheelEvent) {
+        self.leave();
+        let unit = if event.delta_mode() == WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { ROW };
+        let (across, down) = (event.delta_x() * unit, event.delta_y() * unit);
+        // A touchpad's pinch comes as Ctrl+wheel too.
+        if event.ctrl_key() || event.meta_key() {
+            let (x, factor) =
+                (self.inside(point(event)).0, (-down.clamp(-40.0, 40.0) / 100.0).exp());
+            self.surface.change_view(|view| view.zoom(view.position(x), factor));
+        } else if event.shift_key() || across.abs() > down.abs() {
+            self.surface.change_view(|view| view.pan(if across == 0.0 { down } else { across }));
+        } else {
+            return;
+        }
+        event.prevent_default();
+    }
+
+    fn scrolled(&self) {
+        let Some(scroller) = self.surface.scroller.cast::<HtmlElement>() else { return };
+        let scroll = f64::from(scroller.scroll_top());
+        if (scroll - self.surface.view.get().scroll).abs() > 1.0 || scroll == 0.0 {
+            self.surface.change_view(|view| view.scroll = scroll);
+        }
+    }
+
+    fn click(&self, event: &MouseEvent) {
+        let is_click = self.travelled.get() <= DRAG && event.detail() <= 1;
+        let Some(aim) = self.aim(point(event)).filter(|_| is_click) else { return };
+        self.surface.probe(aim, |surface, spot| match spot {
+            // In a side show a click would swap the very picture that was clicked.
+            _ if !is_main(surface) => {}
+            Some(spot) => {
+                surface.select(&spot);
+                activate(&spot.target);
+            }
+            None => app::adjust(|place| place.selected = None),
+        });
+    }
+
+    fn double_click(&self, event: &MouseEvent) {
+        let Some(aim) = self.aim(point(event)) else { return };
+        self.surface.probe(aim, |surface, spot| match spot {
+            Some(Spot { target: Target::Function { key, .. }, .. }) if !is_main(surface) => {
+                app::select(key)
+            }
+            Some(Spot { from, to, .. }) => surface.change_view(|view| view.show(from, to)),
+            None => surface.change_view(|view| view.show(0.0, 1.0)),
+        });
+    }
+
+    fn menu(&self, event: &MouseEvent) {
+        let (x, y) = point(event);
+        let Some(aim) = self.aim((x, y)) else { return };
+        event.prevent_default();
+        self.leave();
+        self.surface.probe(aim, move |surface, spot| {
+            let Some(spot @ Spot { from, to, .. }) = spot else { return };
+            let Target::Function { key, path } = spot.target.clone() else { return };
+            if is_main(surface) {
+                surface.select(&spot);
+            }
+            let surface = surface.clone();
+            let zoom = MenuItem::new("Zoom to this box", move || {
+                surface.change_view(|view| view.show(from, to))
+            });
+            let items = [
+                vec![zoom, MenuItem::heading("")],
+                ui::function_items(&Selected { function: key, path }),
+            ];
+            menu::open(x, y, items.concat());
+        });
+    }
+}
+
+fn is_main(surface: &Surface) -> bool {
+    surface.setting.borrow().as_ref().is_some_and(|setting| setting.zoom_part.is_some())
+}
+
+/// Does what a box that is no function is there for. Says whether it is one of those.
+fn activate(target: &Target) -> bool {
+    match target {
+        Target::Fold => flame::unfold(),
+        Target::Lane(label) => timeline::toggle_lane(label),
+        Target::Span(span) => app::go(|place| place.query.spans = Some(span.clone())),
+        Target::Function { .. } | Target::Nothing => return false,
+    }
+    true
+}
+
+pub fn key(surface: &Rc<Surface>, key: &str) -> bool {
+    let (last_scroll, cursor) = (surface.last_scroll(), surface.cursor.borrow().clone());
+    let zoom = |factor| {
+        surface.change_view(|view: &mut Viewport| {
+            let middle = view.from.midpoint(view.to);
+            let focus = cursor.as_ref().map(|spot| spot.from.midpoint(spot.to));
+            view.zoom(focus.filter(|x| (view.from..view.to).contains(x)).unwrap_or(middle), factor);
+        });
+    };
+    let scroll = |rows: f64| {
+        surface.change_view(|view| view.scroll = (view.scroll + rows * ROW).clamp(0.0, last_scroll))
+    };
+    match key {
+        "a" => surface.change_view(|view| view.pan(-100.0)),
+        "d" => surface.change_view(|view| view.pan(100.0)),
+        "w" => scroll(-4.0),
+        "s" => scroll(4.0),
+        "+" | "=" => zoom(ZOOM_STEP),
+        "-" => zoom(1.0 / ZOOM_STEP),
+        "0" => surface
+            .change_view(|view| *view = Viewport { from: 0.0, to: 1.0, scroll: 0.0, ..*view }),
+        "ArrowUp" => step(surface, Direction::Up),
+        "ArrowDown" => step(surface, Direction::Down),
+        "ArrowLeft" => step(surface, Direction::Left),
+        "ArrowRight" => step(surface, Direction::Right),
+        " " => match cursor {
+            Some(spot) if !activate(&spot.target) => {
+                surface.change_view(|view| view.show(spot.from, spot.to))
+            }
+            _ => {}
+        },
+        _ => return false,
+    }
+    true
+}
+
+fn step(surface: &Rc<Surface>, direction: Direction) {
+    let beside =
+        |spot: &Spot| Aim::Beside { row: spot.row, x: spot.from.midpoint(spot.to), direction };
+    let aim = surface.cursor.borrow().as_ref().map_or(Aim::First, beside);
+    surface.probe(aim, |surface, spot| {
+        let Some(spot) = spot else { return };
+        surface.select(&spot);
+        surface.hovered.replace(Some(spot.clone()));
+        surface.repaint();
+        surface.go_to(spot);
+    });
+}

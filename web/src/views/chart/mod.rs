@@ -1,0 +1,89 @@
+//! A pannable, zoomable chart of boxes: the flame graphs and the timeline.
+
+mod input;
+mod paint;
+mod questions;
+mod surface;
+mod viewport;
+
+use wasm_bindgen::prelude::*;
+use web_sys::{Blob, HtmlCanvasElement};
+use yew::prelude::*;
+
+pub use questions::{Subject, flame};
+use surface::{Setting, Surface, Zoom};
+
+use super::stage::Stage;
+use crate::app::{self, use_explorer, use_keys, use_size};
+use crate::browser;
+use crate::ui::MenuItem;
+use crate::worker::Questions;
+
+pub(super) fn questions(questions: &mut Questions) {
+    questions.add::<questions::Draw>();
+    questions.add::<questions::Probe>();
+}
+
+#[derive(PartialEq, Properties)]
+pub struct Props {
+    /// For its performance mark.
+    pub name: &'static str,
+    pub label: &'static str,
+    pub subject: Subject,
+    /// Where the URL keeps its viewport, if it is its view's main picture.
+    #[prop_or_default]
+    pub zoom_part: Option<&'static str>,
+}
+
+#[component]
+pub fn ChartCanvas(props: &Props) -> Html {
+    let explorer = use_explorer();
+    let surface = use_memo((), |()| Surface::new(props.name));
+    let size = use_size(&surface.scroller);
+
+    let listening = surface.clone();
+    use_effect_with((), move |()| {
+        let listeners = input::listen(&listening);
+        move || {
+            drop(listeners);
+            listening.close();
+        }
+    });
+    let (keyed, is_main) = (surface.clone(), props.zoom_part.is_some());
+    use_keys(move |key| is_main && input::key(&keyed, key));
+
+    let place = &explorer.place;
+    let setting = Setting {
+        subject: props.subject.clone(),
+        stage: Stage::of(place),
+        zoom_part: props.zoom_part,
+    };
+    let zoom: Option<Zoom> = props.zoom_part.and_then(|part| place.part(part));
+    let also = (place.query.clone(), explorer.version, explorer.dark);
+    let set = surface.clone();
+    use_effect_with((setting, zoom, size, also), move |(setting, zoom, size, _)| {
+        if size.0 > 0.0 {
+            set.set(setting.clone(), zoom.clone(), *size);
+        }
+    });
+
+    html! {
+        <div ref={&surface.scroller} class="chart" tabindex="0" role="group" aria-busy="true"
+            aria-label={props.label}>
+            <canvas ref={&surface.canvas} />
+            <div ref={&surface.filler} />
+        </div>
+    }
+}
+
+/// Saves the view's chart as it is on screen.
+pub fn picture_item(ending: &'static str) -> MenuItem {
+    MenuItem::new("This picture (PNG)", move || {
+        let save = Closure::once_into_js(move |picture: Blob| {
+            browser::save(&app::export_name(ending), &picture)
+        });
+        if let Some(canvas) = browser::find(".chart canvas") {
+            let _ = canvas.unchecked_into::<HtmlCanvasElement>().to_blob(save.unchecked_ref());
+        }
+    })
+}

@@ -1,0 +1,137 @@
+//! The flame graph.
+
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::export::{self, Format};
+use stackglass_analysis::picture::flame::Shape;
+use stackglass_analysis::query::{FunctionKey, Transform};
+use stackglass_analysis::view::explain;
+use yew::prelude::*;
+
+use super::chart::{self, ChartCanvas, Subject};
+use super::functions::Vanished;
+use super::legend::Legend;
+use super::stage::Stage;
+use crate::app::{self, Explorer, Place, Selected, use_explorer, use_keys};
+use crate::protocol::Question;
+use crate::ui::{self, MenuItem};
+use crate::worker::{Questions, Session};
+
+/// Shared with the tree.
+const INVERTED: &str = "inverted";
+const UNFOLDED: &str = "unfolded";
+
+pub(super) fn questions(questions: &mut Questions) {
+    questions.add::<CallPath>();
+    questions.add::<Convert>();
+}
+
+#[component]
+pub(super) fn FlameView() -> Html {
+    let explorer = use_explorer();
+    let (place, shape) = (&explorer.place, shape(&explorer.place));
+    let zoom_part = if shape == Shape::Plain { "flame-zoom" } else { "inverted-zoom" };
+    let fold = !place.part::<bool>(UNFOLDED);
+    let refold = |_| app::adjust(|place| place.set_part(UNFOLDED, &false));
+    let exports = vec![
+        chart::picture_item("-flame.png"),
+        convert_item("Flame graph (SVG)", "flamegraph", "-flame.svg"),
+        convert_item("Folded stacks", "folded", ".folded"),
+        convert_item("Callgrind", "callgrind", ".callgrind"),
+        convert_item("pprof", "pprof", ".pb.gz"),
+    ];
+    html! {
+        <>
+            <div class="toolbar">
+                <Direction />
+                if !fold && shape == Shape::Plain {
+                    <button onclick={refold}>{ "Fold startup frames" }</button>
+                }
+                { estimate_badge(&explorer) }
+                { ui::export_button(exports) }
+            </div>
+            <ChartCanvas name="flame" subject={Subject::Flame { shape, fold }} {zoom_part}
+                label="Flame graph. The arrow keys move through it; the Tree view has the same as a table." />
+            if explorer.outline.baseline.is_some() { <Vanished /> }
+            <Legend of_change={explorer.outline.baseline.is_some()} />
+        </>
+    }
+}
+
+pub(super) fn shape(place: &Place) -> Shape {
+    if place.part(INVERTED) { Shape::Inverted } else { Shape::Plain }
+}
+
+/// Switches between top down and inverted.
+#[component]
+pub(super) fn Direction() -> Html {
+    let inverted = shape(&use_explorer().place) == Shape::Inverted;
+    let invert = |inverted: bool| app::go(|place| place.set_part(INVERTED, &inverted));
+    use_keys(move |key| (key == "i").then(|| invert(!inverted)).is_some());
+    html! {
+        <span class="segments" role="group" aria-label="Direction">
+            { ui::toggle("Top down", !inverted, move || invert(false)) }
+            <button aria-pressed={inverted.to_string()} onclick={move |_| invert(true)}
+                data-explain="Starts from where the cost is spent, with the callers below (i).">
+                { "Inverted" }
+            </button>
+        </span>
+    }
+}
+
+pub(super) fn estimate_badge(explorer: &Explorer) -> Html {
+    let why = "A function's cost is shared among its callers in proportion, which may not be how \
+        it was spent. The Functions, Graph and Source views are exact.";
+    html! {
+        if explorer.outline.has_edges {
+            <span class="badge" tabindex="0" data-explain={why}>{ explain::ESTIMATE.trim_end_matches('.') }</span>
+        }
+    }
+}
+
+pub(super) fn unfold() {
+    app::adjust(|place| place.set_part(UNFOLDED, &true));
+}
+
+pub(crate) fn focus_on_path(selected: Selected) {
+    wasm_bindgen_futures::spawn_local(async move {
+        if let Ok(Some(path)) = app::ask(CallPath(Stage::of(&app::place()), selected)).await {
+            app::transform(Transform::FocusPath(path));
+        }
+    });
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct CallPath(Stage, Selected);
+
+impl Question for CallPath {
+    type Answer = Option<Vec<FunctionKey>>;
+
+    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
+        let Self(stage, Selected { function, path }) = self;
+        Ok(chart::flame(session, &stage, Shape::Plain)?.borrow_mut().call_path(&function, path))
+    }
+}
+
+/// Saves what the query keeps in another tool's format.
+pub(super) fn convert_item(
+    label: &'static str,
+    format: &'static str,
+    ending: &'static str,
+) -> MenuItem {
+    MenuItem::new(label, move || app::export(ending, Convert(format.into())))
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Convert(String);
+
+impl Question for Convert {
+    type Answer = Vec<u8>;
+
+    fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
+        let format = Format::from_name(&self.0).ok_or("There is no such format.")?;
+        let mut bytes = Vec::new();
+        export::write(format, &session.selection(), &mut bytes)
+            .map_err(|error| error.to_string())?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,183 @@
+//! The table of functions, with the selected one's callers and callees as flames.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::picture::flame::Shape;
+use stackglass_analysis::picture::functions::{FunctionTable, Layout, Order};
+use stackglass_analysis::picture::sheet::{Line, Sheet};
+use stackglass_analysis::query::FunctionKey;
+use stackglass_analysis::view::table::Grouping;
+use stackglass_analysis::words::short_name;
+use yew::prelude::*;
+
+use super::chart::{ChartCanvas, Subject};
+use super::grid::{FIRST_ROWS, Grid, Sorting};
+use super::legend::Legend;
+use super::stage::{self, Stage};
+use crate::app::{self, use_answer, use_drawn, use_explorer};
+use crate::protocol::Question;
+use crate::ui::{self, MenuItem};
+use crate::worker::{Questions, Session};
+
+const LAYOUT: &str = "table";
+const GROUPINGS: [(Grouping, &str); 4] = [
+    (Grouping::Function, "Function"),
+    (Grouping::File, "File"),
+    (Grouping::Library, "Library"),
+    (Grouping::Line, "Line"),
+];
+
+pub(super) fn questions(questions: &mut Questions) {
+    questions.add::<Rows>();
+    questions.add::<Csv>();
+    questions.add::<Gone>();
+}
+
+#[component]
+pub(super) fn FunctionsView() -> Html {
+    let explorer = use_explorer();
+    let (place, is_comparing) = (&explorer.place, explorer.outline.baseline.is_some());
+    let layout: Layout = place.part(LAYOUT);
+    let wanted = use_state_eq(|| FIRST_ROWS);
+    let answer = use_answer(Rows(Stage::of(place), layout, (*wanted).clone()));
+    use_drawn("functions", &answer);
+
+    let heading = GROUPINGS.iter().find(|it| it.0 == layout.grouping).map_or("", |it| it.1);
+    let grouping = |(grouping, label): (Grouping, &str)| {
+        let regroup = move || {
+            app::go(|place| place.set_part(LAYOUT, &Layout { grouping, ..Layout::default() }))
+        };
+        ui::toggle(label, layout.grouping == grouping, regroup)
+    };
+    let column = match layout.order {
+        Order::Usual => Some(if is_comparing { 2 } else { 0 }),
+        Order::Name => None,
+        Order::Column(column) => Some(column),
+    };
+    let onsort = Callback::from(move |clicked: Option<usize>| {
+        let order = clicked.map_or(Order::Name, Order::Column);
+        let reversed = clicked == column && !layout.reversed;
+        app::adjust(|place| place.set_part(LAYOUT, &Layout { order, reversed, ..layout }));
+    });
+    let sorting = Sorting { column, ascending: column.is_none() != layout.reversed, onsort };
+    let export = MenuItem::new("This table (CSV)", move || {
+        app::export(
+            "-functions.csv",
+            Csv(Rows(Stage::of(&app::place()), layout, 0..usize::MAX), heading.into()),
+        );
+    });
+    let onrows = Callback::from(move |rows| wanted.set(rows));
+    let onselect = Callback::from(|selected| app::adjust(|place| place.selected = Some(selected)));
+    html! {
+        <>
+            <div class="toolbar">
+                <span class="segments" role="group" aria-label="Group by">{ for GROUPINGS.map(grouping) }</span>
+                { ui::export_button(vec![export]) }
+            </div>
+            <div class="sandwich">
+                { answer.show(|sheet| html! {
+                    <Grid key={heading} sheet={sheet.clone()} label="Functions" {heading} {sorting} {onrows} {onselect} />
+                }) }
+                if let Some(function) = place.function().filter(|_| layout.grouping == Grouping::Function) {
+                    { neighbours(function, explorer.outline.has_edges) }
+                }
+            </div>
+            <Legend of_change={is_comparing} />
+        </>
+    }
+}
+
+fn neighbours(function: &FunctionKey, is_estimate: bool) -> Html {
+    let name = short_name(&function.name, 40);
+    let flame = |mark: &'static str, label: &'static str, shape: Shape| {
+        html! {
+            <section key={format!("{mark} {}", function.name)}>
+                <h2 class="clipped" data-explain="Double-click a box to select its function.">
+                    { label }{ " " }<span class="dim">{ "of " }{ &*name }{ if is_estimate { ", estimated" } else { "" } }</span>
+                </h2>
+                <ChartCanvas name={mark} {label} subject={Subject::Flame { shape, fold: false }} />
+            </section>
+        }
+    };
+    html! {
+        <div class="neighbours">
+            { flame("callers", "Callers", Shape::Callers(function.clone())) }
+            { flame("callees", "Callees", Shape::Callees(function.clone())) }
+        </div>
+    }
+}
+
+/// The functions that only Before has, which a picture of After has no room for.
+#[component]
+pub(super) fn Vanished() -> Html {
+    let place = use_explorer().place;
+    let answer = use_answer(Gone(Stage::of(&place)));
+    let Some((lines, count)) = answer.value.as_deref().filter(|gone| gone.1 > 0) else {
+        return Html::default();
+    };
+    let entry = |line: &Line| {
+        let (function, total) =
+            (line.function.clone(), line.cells.last().cloned().unwrap_or_default());
+        html! {
+            <button class="quiet" data-explain={total.explanation} onclick={move |_| app::select(function.clone())}>
+                { &*short_name(&line.name, 28) }<span class="less amount">{ total.amount }</span>
+            </button>
+        }
+    };
+    html! {
+        <div class="vanished">
+            <b>{ "Gone in After" }</b>
+            { for lines.iter().map(entry) }
+            if *count > lines.len() { <span class="dim">{ format!("and {} more", count - lines.len()) }</span> }
+        </div>
+    }
+}
+
+pub(super) fn table(
+    session: &mut Session,
+    stage: &Stage,
+    layout: Layout,
+) -> Result<Rc<FunctionTable>, String> {
+    let scene = stage::scene(session, stage.staging)?;
+    Ok(session.cached((stage.staging, layout), |_| FunctionTable::new(scene, layout)))
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rows(pub Stage, pub Layout, pub Range<usize>);
+
+impl Question for Rows {
+    type Answer = Sheet;
+
+    fn answer(self, session: &mut Session) -> Result<Sheet, String> {
+        let Self(stage, layout, wanted) = self;
+        let (scene, table) =
+            (stage::scene(session, stage.staging)?, table(session, &stage, layout)?);
+        Ok(stage.emphasised(session, &scene, |emphasis| table.sheet(wanted, emphasis)))
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Csv(Rows, String);
+
+impl Question for Csv {
+    type Answer = Vec<u8>;
+
+    fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
+        Ok(self.0.answer(session)?.csv(&self.1).into())
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Gone(Stage);
+
+impl Question for Gone {
+    type Answer = (Vec<Line>, usize);
+
+    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
+        let (scene, table) =
+            (stage::scene(session, self.0.staging)?, table(session, &self.0, Layout::default())?);
+        Ok(self.0.emphasised(session, &scene, |emphasis| table.vanished(4, emphasis)))
+    }
+}

@@ -1,0 +1,268 @@
+//! A table of any length, of which only the rows in sight exist: the functions, or the tree.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use stackglass_analysis::picture::scene::Paint;
+use stackglass_analysis::picture::sheet::{Cell, Column, Line, Sheet};
+use stackglass_analysis::view::explain;
+use stackglass_analysis::words::short_name;
+use web_sys::HtmlElement;
+use yew::prelude::*;
+
+use super::source;
+use crate::app::{self, Selected, use_keys, use_size};
+use crate::ui::{self, Icon, menu};
+
+const ROW: usize = 24;
+/// Rows are asked for in blocks, so that most scrolling needs no new ones.
+const BLOCK: usize = 16;
+const INDENT: u32 = 12;
+/// Levels that a tree shows side by side. Deeper ones shift the whole tree left.
+const LEVELS: u32 = 22;
+
+pub(super) const FIRST_ROWS: Range<usize> = 0..4 * BLOCK;
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub sheet: Rc<Sheet>,
+    pub label: &'static str,
+    /// Of the column of names.
+    pub heading: &'static str,
+    pub onrows: Callback<Range<usize>>,
+    pub onselect: Callback<Selected>,
+    /// Told the path of a branch, and whether it is to be open.
+    #[prop_or_default]
+    pub onfold: Option<Callback<(u64, bool)>>,
+    #[prop_or_default]
+    pub sorting: Option<Sorting>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Sorting {
+    /// `None` is the column of names.
+    pub column: Option<usize>,
+    pub ascending: bool,
+    pub onsort: Callback<Option<usize>>,
+}
+
+#[component]
+pub(super) fn Grid(props: &Props) -> Html {
+    let (sheet, node) = (&props.sheet, use_node_ref());
+    let rows_in_sight = use_size(&node).1 as usize / ROW;
+    let top = use_state_eq(|| 0);
+    let onrows = props.onrows.clone();
+    use_effect_with((*top / BLOCK, rows_in_sight), move |&(block, rows)| {
+        let end = (block + 2) * BLOCK + rows;
+        onrows.emit(block.saturating_sub(1) * BLOCK..end.max(FIRST_ROWS.end));
+    });
+
+    // Several rows may stand for one function, so the table remembers which of them was chosen.
+    let cursor = use_state_eq(|| None::<usize>);
+    let awaited = use_mut_ref(|| None::<usize>);
+    let line_at =
+        |sheet: &Sheet, row: usize| sheet.lines.get(row.checked_sub(sheet.first)?).cloned();
+    let is_selected = |row: &usize| {
+        line_at(sheet, *row).is_none_or(|line| {
+            let place = app::place();
+            let on_path =
+                |selected: &Selected| line.twig.is_none_or(|twig| Some(twig.path) == selected.path);
+            place
+                .selected
+                .as_ref()
+                .is_some_and(|selected| selected.function == line.function && on_path(selected))
+        })
+    };
+    let current = cursor.filter(|row| *row < sheet.count && is_selected(row)).or(sheet.selected);
+    use_effect_with((current, node.clone()), |(row, node)| {
+        row.zip(node.cast()).into_iter().for_each(|(row, scroller)| reveal(&scroller, row));
+    });
+    let choose = {
+        let (sheet, onselect, cursor, awaited) =
+            (sheet.clone(), props.onselect.clone(), cursor.setter(), awaited.clone());
+        Callback::from(move |row: usize| {
+            cursor.set(Some(row));
+            let line = line_at(&sheet, row);
+            *awaited.borrow_mut() = line.is_none().then_some(row);
+            line.into_iter().for_each(|line| onselect.emit(selected(&line)));
+        })
+    };
+    let arrived = awaited.borrow().filter(|&row| line_at(sheet, row).is_some());
+    let late = choose.clone();
+    use_effect_with(arrived, move |row| row.iter().for_each(|&row| late.emit(row)));
+
+    let (count, line) = (sheet.count, current.and_then(|row| line_at(sheet, row)));
+    let (go, onfold, keyed) = (choose.clone(), props.onfold.clone(), line.clone());
+    use_keys(move |key| {
+        let (twig, last) = (keyed.as_ref().and_then(|line| line.twig), count.saturating_sub(1));
+        let step = |rows: isize| current.map_or(0, |row| row.saturating_add_signed(rows).min(last));
+        match (key, twig.zip(onfold.as_ref())) {
+            ("ArrowDown", _) => go.emit(step(1)),
+            ("ArrowUp", _) => go.emit(step(-1)),
+            ("PageDown", _) => go.emit(step(rows_in_sight as isize - 2)),
+            ("PageUp", _) => go.emit(step(2 - rows_in_sight as isize)),
+            ("Home", _) => go.emit(0),
+            ("End", _) => go.emit(last),
+            ("ArrowRight", Some((twig, fold))) if twig.open == Some(false) => {
+                fold.emit((twig.path, true))
+            }
+            ("ArrowRight", Some((twig, _))) if twig.open == Some(true) => go.emit(step(1)),
+            ("ArrowLeft", Some((twig, fold))) if twig.open == Some(true) => {
+                fold.emit((twig.path, false))
+            }
+            ("ArrowLeft", Some((twig, _))) => {
+                twig.parent_row.into_iter().for_each(|row| go.emit(row))
+            }
+            _ => return false,
+        }
+        true
+    });
+
+    let in_sight =
+        sheet.lines.iter().skip(top.saturating_sub(sheet.first)).take(rows_in_sight.max(1));
+    let deepest = in_sight.filter_map(|line| Some(line.twig?.level)).max().unwrap_or(0);
+    let hidden_levels = deepest.saturating_sub(LEVELS).next_multiple_of(LEVELS / 2);
+    let widths = sheet
+        .columns
+        .iter()
+        .map(|column| if column.has_shares { " var(--wide)" } else { " var(--narrow)" });
+    let style = format!("--columns:minmax(180px,1fr){}", widths.collect::<String>());
+    let rows = (sheet.first..).zip(&sheet.lines).map(|(index, line)| {
+        row(Row { index, line, is_current: current == Some(index), hidden_levels }, props, &choose)
+    });
+    let setter = top.setter();
+    let onscroll = move |event: Event| {
+        setter.set(event.target_unchecked_into::<HtmlElement>().scroll_top() as usize / ROW)
+    };
+    html! {
+        <div ref={node} class="grid" ~style={style} tabindex="0" {onscroll} aria-label={props.label}
+            role={if props.onfold.is_some() { "treegrid" } else { "grid" }}
+            aria-rowcount={(sheet.count + 1).to_string()}
+            aria-activedescendant={line.and(current).map(|row| format!("row-{row}"))}>
+            <div class="head" role="row" aria-rowindex="1">
+                { header(props, None, &Column { label: props.heading.into(), explanation: String::new(), has_shares: false }) }
+                { for sheet.columns.iter().enumerate().map(|(index, column)| header(props, Some(index), column)) }
+            </div>
+            <div role="rowgroup" ~style={format!("height:{}px;padding-top:{}px", sheet.count * ROW, sheet.first.min(sheet.count) * ROW)}>
+                { for rows }
+            </div>
+        </div>
+    }
+}
+
+fn selected(line: &Line) -> Selected {
+    Selected { function: line.function.clone(), path: line.twig.map(|twig| twig.path) }
+}
+
+fn reveal(scroller: &HtmlElement, row: usize) {
+    let (top, height) = ((row * ROW) as i32, scroller.client_height());
+    let least = top + 3 * ROW as i32 - height;
+    scroller.set_scroll_top(scroller.scroll_top().max(least).min(top));
+}
+
+fn header(props: &Props, index: Option<usize>, column: &Column) -> Html {
+    let sorted = props.sorting.as_ref().filter(|sorting| sorting.column == index);
+    let order = sorted.map(|sorting| if sorting.ascending { "ascending" } else { "descending" });
+    html! {
+        <div role="columnheader" class={classes!(column.has_shares.then_some("wide"))} aria-sort={order} data-explain={column.explanation.clone()}>
+            if let Some(sorting) = &props.sorting {
+                <button onclick={sorting.onsort.reform(move |_| index)}>
+                    { &column.label }
+                    if sorted.is_some() { { Icon::Down.html() } }
+                </button>
+            } else {
+                <span tabindex={index.map(|_| "0")}>{ &column.label }</span>
+            }
+        </div>
+    }
+}
+
+struct Row<'a> {
+    index: usize,
+    line: &'a Line,
+    is_current: bool,
+    hidden_levels: u32,
+}
+
+fn row(
+    Row { index, line, is_current, hidden_levels }: Row,
+    props: &Props,
+    choose: &Callback<usize>,
+) -> Html {
+    let (picked, chosen, origin) = (selected(line), choose.clone(), line.source.clone());
+    let function = picked.function.clone();
+    let oncontextmenu = move |event: MouseEvent| {
+        event.prevent_default();
+        chosen.emit(index);
+        menu::open(event.client_x().into(), event.client_y().into(), ui::function_items(&picked));
+    };
+    let fold = line.twig.zip(props.onfold.clone()).and_then(|(twig, onfold)| {
+        let open = twig.open?;
+        Some(onfold.reform(move |_: MouseEvent| (twig.path, !open)))
+    });
+    let ondblclick = fold.clone().unwrap_or(Callback::from(move |_| match origin.clone() {
+        Some((file, line)) => source::show_line(function.clone(), file, line),
+        None => app::show(super::View::Source, function.clone()),
+    }));
+    let indent = line.twig.map(|twig| {
+        format!("width:{}px", twig.level.saturating_sub(hidden_levels + 1) * INDENT + 16)
+    });
+    html! {
+        <div key={index} id={format!("row-{index}")} role="row" aria-rowindex={(index + 2).to_string()}
+            class={classes!(line.dimmed.then_some("dimmed"), line.found.then_some("found"))}
+            aria-selected={is_current.to_string()} aria-level={line.twig.map(|twig| twig.level.to_string())}
+            aria-expanded={line.twig.and_then(|twig| twig.open).map(|open| open.to_string())}
+            onclick={choose.reform(move |_| index)} {ondblclick} {oncontextmenu}>
+            <div role="gridcell" class="named">
+                if let Some(indent) = indent {
+                    <span class="twig" ~style={indent} onclick={fold.clone()}
+                        ondblclick={|event: MouseEvent| event.stop_propagation()}>
+                        if fold.is_some() { { Icon::Right.html() } }
+                    </span>
+                }
+                { name(line) }
+            </div>
+            for (cell, column) in line.cells.iter().zip(&props.sheet.columns) {
+                <div role="gridcell" class={cell_class(cell)} data-explain={cell.explanation.clone()}>
+                    { figures(cell, column.has_shares) }
+                </div>
+            }
+        </div>
+    }
+}
+
+/// A row's swatch, name and origin.
+pub(super) fn name(line: &Line) -> Html {
+    let short = short_name(&line.name, 70);
+    html! {
+        <>
+            { ui::swatch(line.paint) }
+            <span class="name clipped" data-explain={(line.name.len() > 36).then(|| line.name.clone())}>{ &*short }</span>
+            if line.recursive { <span data-explain={explain::RECURSIVE}>{ "↻" }</span> }
+            <span class="origin clipped dim">{ &line.origin }</span>
+        </>
+    }
+}
+
+pub(crate) fn cell_class(cell: &Cell) -> Classes {
+    let direction = match cell.paint {
+        Some(Paint::MORE) => Some("more"),
+        Some(Paint::LESS) => Some("less"),
+        Some(_) => Some("same"),
+        None => (cell.value == Some(0.0)).then_some("nothing"),
+    };
+    classes!("cell", direction)
+}
+
+/// A cell's amount and, with `shares`, its share and bar.
+pub(crate) fn figures(cell: &Cell, shares: bool) -> Html {
+    html! {
+        <>
+            <span class="amount figure">{ &cell.amount }</span>
+            if shares {
+                <span class="share figure">{ &cell.share }</span>
+                if cell.value.is_some() { { ui::bar(cell.fraction) } }
+            }
+        </>
+    }
+}

@@ -1,0 +1,233 @@
+//! The overview: where the cost went, in sentences that link to their evidence.
+
+mod digest;
+
+use std::rc::Rc;
+
+use stackglass_analysis::model::{Unit, Warning};
+use stackglass_analysis::picture::scene::LegendEntry;
+use stackglass_analysis::picture::sheet::{Line, Sheet};
+use stackglass_analysis::query::SpanPick;
+use stackglass_analysis::view::sentence::{Link, Tone};
+use stackglass_analysis::view::spans::SpanRow;
+use stackglass_analysis::words::amount;
+use yew::prelude::*;
+
+use self::digest::{Digest, Findings, Words};
+use super::functions::Vanished;
+use super::stage::{COLOURING, Colouring, Stage};
+use super::{View, grid, requests, source};
+use crate::app::{self, use_answer, use_drawn, use_explorer};
+use crate::browser;
+use crate::ui::{self, Icon, MenuItem};
+use crate::worker::{Outline, Questions};
+
+pub(super) fn questions(questions: &mut Questions) {
+    questions.add::<Digest>();
+}
+
+#[component]
+pub(super) fn OverviewView() -> Html {
+    let explorer = use_explorer();
+    let answer = use_answer(Digest(Stage::of(&explorer.place)));
+    use_drawn("overview", &answer);
+    answer.show(|findings| page(findings, &explorer.outline))
+}
+
+fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
+    let saved = findings.clone();
+    let export = MenuItem::new("This overview (text)", move || {
+        browser::save(&app::export_name("-overview.txt"), &browser::blob(saved.text().as_bytes()));
+    });
+    let sentences = html! {
+        <section class="sentences">{ for findings.sentences.iter().map(|words| sentence(words)) }</section>
+    };
+    let warnings = findings.warnings.iter().cloned().chain(missing_binaries(outline));
+    html! {
+        <div class="overview" tabindex="-1">
+            <article>
+                if outline.baseline.is_some() {
+                    { functions("Largest changes", &findings.functions) }
+                    <Vanished />
+                    <h2>{ "After" }</h2>
+                }
+                { sentences }
+                { parts(&findings.parts) }
+                if outline.baseline.is_none() { { functions("Costliest functions", &findings.functions) } }
+                if !findings.slowest.is_empty() { { slowest(&findings.slowest) } }
+                if !findings.waste.is_empty() {
+                    <section class="waste">
+                        <h2>{ "Could take fewer calls" }</h2>
+                        { for findings.waste.iter().map(|words| sentence(words)) }
+                    </section>
+                }
+                <section class="warnings">{ for warnings.map(warning) }</section>
+                { ui::export_button(vec![export]) }
+            </article>
+        </div>
+    }
+}
+
+fn sentence(words: &[Words]) -> Html {
+    let phrase = |words: &Words| {
+        let text = match words.phrase.tone {
+            Tone::Plain => with_code(&words.phrase.text),
+            Tone::Strong => html! { <b>{ &words.phrase.text }</b> },
+            Tone::Code => html! { <code>{ &words.phrase.text }</code> },
+        };
+        if words.phrase.link.is_none() {
+            return text;
+        }
+        let (clicked, function) = (words.clone(), words.function.clone());
+        let onclick = move |event: MouseEvent| {
+            event.prevent_default();
+            follow(&clicked);
+        };
+        let oncontextmenu = function.map(|function| {
+            Callback::from(move |event| ui::function_menu(&event, function.clone(), Vec::new()))
+        });
+        html! { <a href="#" role="button" {onclick} {oncontextmenu}>{ text }</a> }
+    };
+    html! { <p>{ for words.iter().map(phrase) }</p> }
+}
+
+/// Sets what is between backticks as code.
+fn with_code(text: &str) -> Html {
+    let part = |(index, part): (usize, &str)| html! { if index % 2 == 1 { <code>{ part }</code> } else { { part } } };
+    text.split('`').enumerate().map(part).collect()
+}
+
+fn follow(Words { phrase, function, file }: &Words) {
+    let open = |view| app::go(|place| place.view = view);
+    match (phrase.link, function.clone(), file.clone()) {
+        (Some(Link::Line { line, .. }), Some(function), Some(file)) => {
+            source::show_line(function, file, line)
+        }
+        (_, Some(function), _) => app::show(View::Flame, function),
+        (Some(Link::Requests), ..) => requests::open(),
+        (Some(Link::Timeline), ..) => open(View::Timeline),
+        (Some(Link::Functions), ..) => open(View::Functions),
+        (Some(Link::Io), ..) => open(View::Io),
+        _ => open(View::Flame),
+    }
+}
+
+fn parts(parts: &[LegendEntry]) -> Html {
+    let segment = |part: &LegendEntry| {
+        html! {
+            <span class={format!("paint-{}", part.paint.0)} ~style={format!("flex:{:.4}", part.fraction * 100.0)}
+                data-explain={part.explanation.clone()} />
+        }
+    };
+    let key = |part: &LegendEntry| {
+        let picked = Some(part.paint);
+        let onclick = move |_| {
+            app::go(|place| {
+                place.view = View::Functions;
+                place.edit_part(COLOURING, |colouring: &mut Colouring| colouring.picked = picked);
+            });
+        };
+        html! {
+            <button class="quiet" data-explain={part.explanation.clone()} {onclick}>
+                { ui::swatch(part.paint) }{ &part.label }<span class="dim figure">{ &part.amount }</span>
+            </button>
+        }
+    };
+    html! {
+        <section aria-label="By kind of code">
+            <div class="stacked">{ for parts.iter().map(segment) }</div>
+            <div class="keys">{ for parts.iter().map(key) }</div>
+        </section>
+    }
+}
+
+fn functions(title: &str, sheet: &Sheet) -> Html {
+    let row = |(index, line): (usize, &Line)| {
+        let (clicked, pointed) = (line.function.clone(), line.function.clone());
+        html! {
+            <tr class={classes!((sheet.selected == Some(index)).then_some("selected"))}
+                onclick={move |_| app::select(clicked.clone())}
+                oncontextmenu={move |event| ui::function_menu(&event, pointed.clone(), Vec::new())}>
+                <td><button class="named">{ grid::name(line) }</button></td>
+                for (cell, column) in line.cells.iter().zip(&sheet.columns) {
+                    <td data-explain={cell.explanation.clone()}>
+                        <div class={grid::cell_class(cell)}>{ grid::figures(cell, column.has_shares) }</div>
+                    </td>
+                }
+            </tr>
+        }
+    };
+    html! {
+        <section>
+            <table class="top-functions">
+                <thead>
+                    <tr>
+                        <th><h2>{ title }</h2></th>
+                        for column in &sheet.columns {
+                            <th class={if column.has_shares { "wide" } else { "narrow" }} tabindex="0"
+                                data-explain={column.explanation.clone()}>{ &column.label }</th>
+                        }
+                    </tr>
+                </thead>
+                <tbody>{ for sheet.lines.iter().enumerate().map(row) }</tbody>
+            </table>
+            if sheet.count > sheet.lines.len() {
+                <button class="link" onclick={|_| app::go(|place| place.view = View::Functions)}>
+                    { format!("All {} functions", stackglass_analysis::words::count(sheet.count as f64)) }
+                </button>
+            }
+        </section>
+    }
+}
+
+fn slowest(spans: &[SpanRow]) -> Html {
+    let time = |time: f64| amount(time, Unit::Nanoseconds);
+    let longest = spans[0].duration as f64;
+    let row = |span: &SpanRow| {
+        let (name, number, took) = (span.name.clone(), span.number, span.duration as f64);
+        let explanation = format!(
+            "{name} #{number} took {} on {}, of which {} was running. Click to show only it.",
+            time(took),
+            span.thread,
+            time(span.split[0])
+        );
+        html! {
+            <tr data-explain={explanation} onclick={move |_| requests::pick(&name, SpanPick::Number(number))}>
+                <td><button class="named"><span class="name clipped">{ &span.name }</span><span class="dim">{ format!("#{number}") }</span></button></td>
+                <td><div class="cell"><span class="amount figure">{ time(took) }</span>{ ui::bar(took / longest) }</div></td>
+            </tr>
+        }
+    };
+    html! {
+        <section>
+            <table class="slowest">
+                <thead><tr><th><h2>{ "Slowest requests" }</h2></th><th class="wide">{ "Took" }</th></tr></thead>
+                <tbody>{ for spans.iter().map(row) }</tbody>
+            </table>
+        </section>
+    }
+}
+
+fn warning(Warning { text, remedy }: Warning) -> Html {
+    html! {
+        <div class="warning">
+            { Icon::Warning.html() }
+            <p>{ with_code(&text) }{ " " }<span class="dim">{ with_code(&remedy) }</span></p>
+        </div>
+    }
+}
+
+fn missing_binaries(outline: &Outline) -> Option<Warning> {
+    // A Callgrind file has its names, and wants binaries only for the assembly.
+    let wanted = Some(&outline.missing_binaries)
+        .filter(|all| !all.is_empty() && outline.format != "Callgrind")?;
+    let names: Vec<_> = wanted
+        .iter()
+        .take(4)
+        .map(|name| if name.is_empty() { "the program" } else { name })
+        .collect();
+    Some(Warning {
+        text: format!("To name more addresses, drop these on this page: {}.", names.join(", ")),
+        remedy: "They stay on this computer.".into(),
+    })
+}

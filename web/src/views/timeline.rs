@@ -1,0 +1,54 @@
+//! The timeline: a lane for each thread.
+
+use yew::prelude::*;
+
+use super::chart::{self, ChartCanvas, Subject};
+use super::flame::convert_item;
+use super::legend::Legend;
+use crate::app::{self, use_explorer};
+use crate::ui;
+
+const LANES: &str = "lanes";
+
+#[component]
+pub(super) fn TimelineView() -> Html {
+    let explorer = use_explorer();
+    let (outline, place) = (&explorer.outline, &explorer.place);
+    if !outline.has_timestamps {
+        let advice = html! {
+            <>
+                { format!("This {} file says how much each function cost, but not when. ", outline.format) }
+                { "For a timeline, record with " }<code>{ "stackglass record -- ./app" }</code>{ "." }
+            </>
+        };
+        return ui::empty("No timestamps", advice);
+    }
+    let exports = vec![
+        chart::picture_item("-timeline.png"),
+        convert_item("speedscope", "speedscope", ".speedscope.json"),
+    ];
+    let side = outline.baseline.as_ref().map(|_| if place.flipped { "Before" } else { "After" });
+    html! {
+        <>
+            <div class="toolbar">
+                if let Some(side) = side { <span class="badge">{ "Showing " }{ side }</span> }
+                <span class="dim">{ "Time runs left to right. Ctrl+wheel zooms; double-click fits a box." }</span>
+                { ui::export_button(exports) }
+            </div>
+            <ChartCanvas name="timeline" zoom_part="timeline-zoom"
+                subject={Subject::Timeline { toggled: place.part(LANES) }}
+                label="Timeline. The arrow keys move through it, and Space opens or closes a thread." />
+            <Legend of_change=false />
+        </>
+    }
+}
+
+pub(super) fn toggle_lane(label: &str) {
+    app::adjust(|place| {
+        place.edit_part(LANES, |toggled: &mut Vec<String>| {
+            if toggled.extract_if(.., |other| other == label).count() == 0 {
+                toggled.push(label.into());
+            }
+        });
+    });
+}
