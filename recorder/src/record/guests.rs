@@ -18,6 +18,7 @@ impl Guests {
         Self {
             ruby: ruby::Ruby::new(options, header),
             spans: spans::Spans::new(&options.spans, header),
+            ..Self::default()
         }
     }
 
