@@ -4,6 +4,7 @@ mod cli;
 mod exact;
 mod files;
 mod host;
+mod perf_data;
 mod record;
 mod report;
 mod sources;

@@ -10,6 +10,16 @@ const LONGEST_PREAMBLE: u64 = 32 << 20;
 /// How far a window may grow to reach a JSON key or the end of a line.
 const WIDEST_WINDOW: usize = 128 << 20;
 
+const LEGACY_PPROF: [&str; 7] = [
+    "heap profile: ",
+    "--- heapz",
+    "--- contention",
+    "--- mutex",
+    "--- threadz",
+    "goroutine profile: ",
+    "threadcreate profile: ",
+];
+
 /// What shows a format. Each function gets a window of the file, which may end anywhere.
 pub(super) enum Mark {
     /// The start of the file.
@@ -117,10 +127,14 @@ fn known_stranger(head: &[u8]) -> Option<OpenError> {
              `stackglass record`.",
         ),
         _ if head.starts_with(b"PERFILE2") => {
-            OpenError::new("perf.data opens only as an uncompressed file on the command line")
+            OpenError::new("perf.data opens only on the command line, and not gzipped")
                 .remedy("Run `stackglass view perf.data`, or open the output of `perf script`.")
         }
-        [b'P', b'K', 3, 4, ..] => packed("zip", "unzip"),
+        _ if LEGACY_PPROF.iter().any(|start| head.starts_with(start.as_bytes())) => {
+ OpenError::new("this is one of pprof's old text formats").remedy("Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.")
+}
+_ if head.starts_with(b"% time     seconds") => OpenError::new("this is strace's summary, which has no single calls").remedy("Record a log: `strace -f -ttt -T -y -o FILE COMMAND`."),
+[b'P', b'K', 3, 4, ..] => packed("zip", "unzip"),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => packed("zstd", "unzstd"),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => packed("xz", "unxz"),
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => packed("bzip2", "bunzip2"),

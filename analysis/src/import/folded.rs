@@ -41,6 +41,7 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     let mut doubtful = Vec::new();
     let mut rows = Vec::new();
     let mut all_have_two_counts = true;
+    let mut last_is_open = false;
     while let Some(line) = input.next_line()? {
         match split(line.text) {
             _ if is_remark(line.text) => {}
@@ -51,11 +52,16 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
                 all_have_two_counts &= split(stack).is_some();
                 let stack = reader.stack(stack).map_err(|error| error.on_line(line.number))?;
                 rows.push((stack, count));
+                last_is_open = !line.ended;
             }
             None if !line.ended && line.text.contains(&b';') => input.cut_short(),
             None if has_frames(line.text) => return Err(line.error(bad_count(line.text))),
             None => skipped.add(line.number),
         }
+    }
+    if last_is_open && input.is_cut() {
+        // Its count may have lost digits.
+        rows.pop();
     }
     let is_flat = reader.builder.stacks.iter().all(|stack| stack.caller.is_none());
     for (number, name, count) in doubtful {

@@ -49,8 +49,8 @@ impl PerfEvents {
     }
 
     /// Adds the metrics and the samples to `builder`, which must have none.
-    pub fn finish(self, mut builder: ProfileBuilder) -> Profile {
-        let columns: Vec<_> = self.events.iter().map(|event| event.metric(&mut builder)).collect();
+    pub fn finish(self, builder: &mut ProfileBuilder) {
+        let columns: Vec<_> = self.events.iter().map(|event| event.metric(builder)).collect();
         let count = builder.metric(SAMPLES, Unit::Samples);
         let clock = builder.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds);
         builder.meta.default_metric = clock.unwrap_or(0);
@@ -71,7 +71,6 @@ impl PerfEvents {
             }
             builder.sample(row.stack, row.thread, time, &costs);
         }
-        builder.finish()
     }
 }
 

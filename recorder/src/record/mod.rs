@@ -18,6 +18,7 @@ mod mirror;
 mod naming;
 mod options;
 mod recording;
+pub mod replay;
 mod rows;
 mod ruby;
 mod session;

@@ -60,7 +60,8 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     reader.end_sample()?;
     let Reader { mut builder, events, skipped, .. } = reader;
     skipped.report(&mut builder, "a sample or a frame");
-    Ok(events.finish(builder))
+    events.finish(&mut builder);
+    Ok(builder.finish())
 }
 
 #[derive(Default)]

@@ -28,6 +28,7 @@ pub(super) fn recognises(head: &[u8]) -> bool {
         }
         _ => false,
     };
+    let head = &head[..head.len().min(1 << 17)];
     let mut lines = text::lines(head).filter(|line| !line.is_empty());
     let Some(first @ Line { body: Body::Call(name, _), .. }) = &lines.next().and_then(Line::parse)
     else {
@@ -38,7 +39,8 @@ pub(super) fn recognises(head: &[u8]) -> bool {
         || first.stamp.is_some()
         || Role::of(&String::from_utf8_lossy(name)) != Role::Other
         || COMMON.split(' ').any(|common| name.starts_with(common.as_bytes()));
-    is_likely && text::lines(head).filter(|line| !line.is_empty()).take(2).any(is_call)
+    // The program's output may have broken the first line.
+    is_likely && text::lines(head).filter(|line| !line.is_empty()).take(20).any(is_call)
 }
 
 /// How the names of other calls start, that a filtered or attached log may begin with.

@@ -69,7 +69,8 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
             tree.add_totals(&mut builder, thread, |node| node.hit_count);
         } else {
             for id in samples {
-                let stack = tree.sampled(&mut builder, id)?.0;
+                let previous = builder.samples.stack.last().copied();
+                let stack = tree.sampled(&mut builder, id, previous).0;
                 builder.sample(stack, thread, None, &[1.0]);
             }
         }
@@ -100,7 +101,7 @@ pub(super) fn add(
     deltas_to_times(&mut times, &samples, start_time);
     let mut previous = None;
     for (index, &id) in samples.iter().enumerate() {
-        let (mut stack, is_idle) = tree.sampled(builder, id)?;
+        let (mut stack, is_idle) = tree.sampled(builder, id, previous);
         if tree::interrupts(builder, stack) {
             stack = tree::on_top_of(builder, previous, stack);
         }

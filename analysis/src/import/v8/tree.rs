@@ -103,17 +103,23 @@ impl<'a> Tree<'a> {
         Ok(Self { entries: &nodes.list, rows, stacks, idle })
     }
 
-    /// The stack of a sample, and whether its time belongs to nothing.
+    /// The stack of a sample, and whether its time belongs to nothing. A trace whose buffer filled
+    /// up has lost some nodes, and their samples stay on the `previous` stack.
     #[inline]
     pub fn sampled(
         &self,
         builder: &mut ProfileBuilder,
         id: i32,
-    ) -> Result<(StackId, bool), OpenError> {
-        let missing =
-            || OpenError::new(format!("a sample is of node {id}, which is not in the file"));
-        let stack = self.stacks[*self.rows.get(&id).ok_or_else(missing)? as usize];
-        Ok((stack.unwrap_or_else(|| root(builder)), stack.is_none() || stack == self.idle))
+        previous: Option<StackId>,
+    ) -> (StackId, bool) {
+        let stack = self.rows.get(&id).map(|&row| self.stacks[row as usize]).unwrap_or_else(|| {
+            builder.warn(
+                "Some samples are of stacks that the file lacks. Each is counted as the sample before it.",
+                "Record for a shorter time, so that the trace's buffer does not fill up.",
+            );
+            previous
+        });
+        (stack.unwrap_or_else(|| root(builder)), stack.is_none() || stack == self.idle)
     }
 
     /// Adds a row for each node that has a cost.

@@ -1,0 +1,125 @@
+//! Export, then import, keeps the total, every self cost and what else the format can hold.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use stackglass_analysis::export::Format;
+use stackglass_analysis::model::*;
+use stackglass_analysis::query::{FunctionKey, Query, Transform};
+
+use crate::samples::{ALL, CALLGRIND, FOLDED, PERF, TRACE};
+use crate::{exported, open, select, stacks, stacks_in, warns};
+
+const WITH_STACKS: [Format; 4] = [Format::Glass, Format::Folded, Format::Pprof, Format::Speedscope];
+
+fn through(format: Format, profile: &Profile) -> Profile {
+    open(exported(format, &select(profile, None)))
+}
+
+fn self_costs(profile: &Profile) -> BTreeMap<String, f64> {
+    let mut costs = BTreeMap::new();
+    for (function, cost) in select(profile, None).functions().entries().filter(|it| it.1.own != 0.0)
+    {
+        *costs.entry(profile.name(function).into()).or_default() += cost.own;
+    }
+    costs
+}
+
+#[test]
+fn every_format_keeps_every_self_cost_of_every_other() {
+    for profile in ALL.into_iter().chain([CALLGRIND]).map(open) {
+        for format in WITH_STACKS.into_iter().chain([Format::Callgrind]) {
+            assert_eq!(
+                self_costs(&through(format, &profile)),
+                self_costs(&profile),
+                "{} as {format:?}",
+                profile.meta.format
+            );
+        }
+    }
+}
+
+#[test]
+fn pprof_keeps_metrics_threads_and_libraries() {
+    let (profile, copy) = (open(PERF), through(Format::Pprof, &open(PERF)));
+    assert_eq!(copy.metrics, profile.metrics);
+    assert_eq!(stacks_in(&copy, Some("page-faults")), stacks_in(&profile, Some("page-faults")));
+    let labels = |profile: &Profile| {
+        profile.threads.ids().map(|id| profile.thread_label(id)).collect::<Vec<_>>()
+    };
+    assert_eq!(labels(&copy), labels(&profile));
+    assert_eq!(copy.functions[copy.leaf(copy.samples.stack[0])].kind, FunctionKind::Kernel);
+}
+
+#[test]
+fn a_cut_pprof_file_keeps_its_numbers() {
+    let packed = exported(Format::Pprof, &select(&open(FOLDED), None));
+    let bytes =
+        std::io::Read::bytes(std::io::BufReader::new(flate2::read::GzDecoder::new(&packed[..])));
+    let bytes: Vec<u8> = bytes.map(Result::unwrap).collect();
+    let profile = open(&bytes[..bytes.len() - 12]);
+    assert_eq!(select(&profile, None).total(), 10.0);
+    assert!(warns(&profile, "cut off"));
+}
+
+#[test]
+fn speedscope_keeps_the_timeline() {
+    let profile = open(TRACE);
+    assert_eq!(through(Format::Speedscope, &profile).samples.time, profile.samples.time);
+}
+
+#[test]
+fn an_export_is_of_what_the_query_keeps() {
+    let query = Query {
+        transforms: vec![Transform::Focus(FunctionKey::named("solve"))],
+        ..Query::default()
+    };
+    let selection = select(&open(FOLDED), None).requery(&query).unwrap();
+    for format in [Format::Folded, Format::Pprof, Format::Speedscope] {
+        assert_eq!(
+            stacks(&open(exported(format, &selection))),
+            ["solve;solve 4", "solve;étape 2 3"]
+        );
+    }
+}
+
+#[test]
+fn a_name_cannot_break_a_folded_line() {
+    let profile = open(r#"[{"ph":"X","ts":0,"dur":1,"name":"<[u8; 4]>::f\nx 9"}]"#);
+    let copy = through(Format::Folded, &profile);
+    assert_eq!((copy.functions.len(), select(&copy, None).total()), (1, 1000.0));
+}
+
+/// Samples as a thread, a gap before it, a length and frames.
+fn profiles() -> impl Strategy<Value = Profile> {
+    let names =
+        ["main", "a b", "f 2", "T<int, 3>::operator()(char)", "#<Class:X>#y", "\"q\\", "日本"];
+    let frames = prop::collection::vec(prop::sample::select(names.to_vec()), 1..8);
+    prop::collection::vec((1..4u32, 0..3u64, 1..1u64 << 40, frames), 1..20).prop_map(|samples| {
+        let mut builder = ProfileBuilder::new("test");
+        builder.metric("cpu", Unit::Nanoseconds);
+        let mut now = 0;
+        for (tid, gap, length, frames) in samples {
+            let stack = frames.iter().fold(None, |caller, name| {
+                let frame = builder.frame(name, FunctionKind::Code);
+                Some(builder.stack(caller, frame))
+            });
+            let thread = builder.thread(1, tid, "", "");
+            builder.sample(stack.unwrap(), thread, Some(now + gap), &[length as f64]);
+            now += gap + length;
+        }
+        builder.finish()
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_stacks_come_back(profile in profiles()) {
+        for format in WITH_STACKS {
+            prop_assert_eq!(stacks(&through(format, &profile)), stacks(&profile), "{:?}", format);
+        }
+    }
+}
