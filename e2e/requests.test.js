@@ -1,0 +1,32 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { ROOT, accessible, assertAmount, drawn, open, report, start } from "./harness.js";
+
+const shop = join(ROOT, "static/examples/request.glass");
+const { withPage, stop } = await start();
+after(stop);
+
+test("the list of requests has the figures of report --by span, and one narrows the views", () => withPage(async (page) => {
+  await open(page, shop);
+  await drawn(page, "requests", () => page.getByRole("button", { name: "Requests", exact: true }).first().click());
+  const { spans } = report(shop, "--by", "span");
+  assert.equal(spans.length, 3);
+  for (const [index, span] of spans.entries()) {
+    const cells = await page.locator(".requests .names tbody tr").nth(index).locator("th, td").allInnerTexts();
+    assert.equal(cells[0], span.name);
+    const keys = ["count", "min", "mean", "stdev", "p50", "p90", "p95", "p99", "max"];
+    keys.forEach((key, column) => assertAmount(cells[column + 1], span[key]));
+  }
+  assert.ok(await page.locator(".contrast tbody tr").count() > 0);
+  await accessible(page);
+
+  const slowest = page.locator(".requests .slowest tbody button").first();
+  const number = await slowest.innerText();
+  await drawn(page, "overview", () => slowest.click());
+  const request = report(shop, "--span", `${spans[0].name} ${number}`);
+  assertAmount(await page.locator(".showing").innerText(), request.total);
+  await page.getByText("This request took").waitFor();
+  await drawn(page, "requests", () => page.goBack());
+}));
