@@ -88,7 +88,7 @@ fn warn(naming: &mut Naming, left_out: LeftOut) {
         ),
         (
             left_out.handed_over,
-            "Requests left out because one thread read them and another replied",
+            "Requests left out because they were handed to a thread that had another",
             USE_THE_SDK,
         ),
         (

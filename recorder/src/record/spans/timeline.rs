@@ -26,8 +26,10 @@ pub struct Timeline {
     /// With their depths, outermost first.
     open: Vec<(u32, Finished)>,
     spans: Vec<Finished>,
-    /// When the last request came, if nothing has been replied to since.
-    arrival: Option<u64>,
+    last_arrival: u64,
+    last_reply: u64,
+    /// The last reply was to a request that another thread read, and it is in `requests`.
+    last_was_handed_over: bool,
     requests: Vec<Finished>,
 }
 
@@ -53,28 +55,36 @@ impl Timeline {
                     self.spans.push(Finished { end: record.time.max(span.start), ..span });
                 }
             }
-            kind::REQUEST => self.arrival = Some(record.time),
+            kind::REQUEST => self.last_arrival = record.time,
             kind::REPLY => {
                 let (start, rest) = record.payload.split_first_chunk()?;
                 let (reader, name) = rest.split_first_chunk()?;
-                let (start, arrival) = (u64::from_ne_bytes(*start), self.arrival.take());
-                if u32::from_ne_bytes(*reader) != tid {
-                    left_out.handed_over += 1;
-                } else if arrival == Some(start)
-                    && self.requests.last().is_none_or(|it| it.end <= start)
-                {
-                    self.requests.push(finished(name, start));
-                } else {
-                    // The thread may have worked on this one in the middle of those inside it.
-                    let before = self.requests.partition_point(|request| request.end <= start);
-                    left_out.interleaved += 1 + self.requests.drain(before..).count() as u64;
-                }
+                let request = finished(name, u64::from_ne_bytes(*start));
+                self.reply(request, u32::from_ne_bytes(*reader) == tid, left_out);
             }
             kind::PIPELINED => left_out.pipelined += 1,
             kind::NOT_HTTP => left_out.not_http += 1,
             _ => left_out.overflows += 1,
         }
         Some(())
+    }
+
+    /// Keeps a request if this thread had no other from its arrival to its reply.
+    fn reply(&mut self, request: Finished, read_here: bool, left_out: &mut LeftOut) {
+        let is_alone = self.last_reply <= request.start && self.last_arrival <= request.start;
+        let previous = std::mem::replace(&mut self.last_was_handed_over, is_alone && !read_here);
+        self.last_reply = request.end;
+        if is_alone {
+            self.requests.push(request);
+        } else if read_here {
+            // The thread may have worked on this one in the middle of those inside it.
+            let before = self.requests.partition_point(|other| other.end <= request.start);
+            left_out.interleaved += 1 + self.requests.drain(before..).count() as u64;
+        } else {
+            // When a thread takes up what another has read cannot be seen, so it may have had both.
+            let spoilt = self.requests.pop_if(|other| previous && other.end > request.start);
+            left_out.handed_over += 1 + u64::from(spoilt.is_some());
+        }
     }
 
     pub fn finished(&self) -> impl Iterator<Item = &Finished> {
@@ -88,7 +98,7 @@ impl Timeline {
     /// Drops the finished spans, and says whether any is open.
     pub fn keep_open(&mut self) -> bool {
         (self.spans, self.requests) = (Vec::new(), Vec::new());
-        !self.open.is_empty() || self.arrival.is_some()
+        !self.open.is_empty() || self.last_arrival > self.last_reply
     }
 }
 
@@ -168,12 +178,13 @@ mod tests {
     }
 
     #[test]
-    fn a_request_that_was_handed_over_spoils_no_other() {
-        let records = [request(1), reply(3, 2, TID + 1, "b"), request(4), reply(5, 4, TID, "c")];
-        assert_eq!(
-            play(&records),
-            ("c 4-5;".into(), LeftOut { handed_over: 1, ..LeftOut::default() })
-        );
+    fn a_request_that_was_handed_over_counts_if_its_thread_was_free() {
+        let free = [request(1), reply(3, 2, TID + 1, "a")];
+        let queued = [request(4), reply(6, 4, TID, "b"), reply(7, 5, TID + 1, "c")];
+        let together = [reply(10, 8, TID + 1, "d"), reply(11, 9, TID + 1, "e")];
+        let left_out = LeftOut { handed_over: 3, ..LeftOut::default() };
+        let expected = ("a 2-3;b 4-6;".into(), left_out);
+        assert_eq!(play(&[&free[..], &queued, &together].concat()), expected);
     }
 
     #[test]
