@@ -79,7 +79,7 @@ pub fn take_invitation() -> Option<(Text<64>, u64)> {
 
 /// # Safety
 /// `index` is that of a variable, and no other thread uses the environment.
-unsafe fn remove(index: usize) {
+pub unsafe fn remove(index: usize) {
     // SAFETY: it moves the later entries and the final null.
     unsafe { environ.add(index + 1).copy_to(environ.add(index), as_slice(own()).len() - index) };
 }

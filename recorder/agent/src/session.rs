@@ -59,11 +59,16 @@ pub fn is_recording() -> bool {
 static ON_LOAD: extern "C" fn() = on_load;
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static ON_UNLOAD: extern "C" fn() = before_leaving;
+static ON_UNLOAD: extern "C" fn() = on_exit;
 
 extern "C" fn on_load() {
     join_from_environment();
     crate::standalone::on_load();
+}
+
+extern "C" fn on_exit() {
+    before_leaving();
+    crate::standalone::before_exit();
 }
 
 /// Joins the recorder that started this program, if one did. Other libraries' constructors run
@@ -75,7 +80,9 @@ pub fn join_from_environment() {
         signals::find_next();
         seccomp::find_next();
         crate::calls::find_next();
-        if let Some((locator, accounted)) = environment::take_invitation() {
+        if !crate::standalone::is_second_copy()
+            && let Some((locator, accounted)) = environment::take_invitation()
+        {
             open(locator.as_c_str(), accounted);
         }
     }
@@ -186,7 +193,7 @@ pub extern "C" fn before_leaving() {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn _exit(status: c_int) -> ! {
-    before_leaving();
+    on_exit();
     // SAFETY: the call does not return.
     unsafe {
         syscall(libc::SYS_exit_group, [status as usize]);

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod calls;
+pub mod control;
 pub mod http;
 pub mod image;
 mod records;

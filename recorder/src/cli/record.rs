@@ -1,26 +1,32 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use stackglass_analysis::glass;
 use stackglass_analysis::model::Mode;
 
-use crate::files::Output;
-use crate::record::{Finished, Options, Session, Target};
-use crate::{exact, report};
+use crate::exact;
+use crate::record::control::{self, Control};
+use crate::record::{Finished, Options, Target};
+
+const DEFAULT_OUTPUT: &str = "profile.glass";
 
 /// Record a command and its children, or a running process
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stackglass record -- ./app input.txt
   stackglass record --mode wall -o slow.glass -- python3 job.py
-  stackglass record --pid 1234 --duration 30s")]
+  stackglass record --pid 1234 --duration 30s
+  stackglass record --live --paused -- ./server")]
 pub struct Args {
-    /// Where to write the profile
-    #[arg(short, long, value_name = "FILE", default_value = "profile.glass")]
-    output: PathBuf,
+    /// The command and its arguments
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "agent"])]
+    #[arg(conflicts_with_all = ["pid", "agent"])]
+    command: Vec<OsString>,
+
+    /// Where to write the profile [default: profile.glass]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 
     #[command(flatten)]
     options: Options,
@@ -28,32 +34,34 @@ pub struct Args {
     #[command(flatten)]
     exact: exact::Args,
 
-    /// Do not open the browser afterwards
-    #[arg(long)]
-    no_open: bool,
-
-    /// The command and its arguments
-    #[arg(trailing_var_arg = true, required_unless_present = "pid", conflicts_with = "pid")]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    control: control::Args,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let is_exact = args.options.mode() == Mode::Exact;
     ensure!(is_exact || !args.exact.is_used(), "--cache-sim and --branch-sim need --mode exact");
-    ensure!(!(is_exact && args.options.io), "--io does not go with --mode exact. Record twice");
-    let output = Output::create(&args.output)?;
+    ensure!(
+        !is_exact || suits_exact_mode(&args.options) && !args.control.steers(),
+        "--mode exact counts all of a command's run. Leave out --pid, --duration, -F, --io, \
+         --requests, --paused, --live and --save-every"
+    );
+    let agent = args.control.agent;
+    let output = args.output.as_deref().or(agent.is_none().then_some(Path::new(DEFAULT_OUTPUT)));
+    let mut control = Control::new(args.control, output)?;
     let Finished { profile, status } = if is_exact {
-        let is_plain = args.options.pid.is_none() && args.options.duration.is_none();
-        ensure!(is_plain, "--mode exact runs a command to its end. Leave out --pid and --duration");
         let (profile, status) = exact::record(&args.command, &args.exact)?;
         Finished { profile, status }
     } else {
-        let target = args.options.pid.map_or(Target::Command(args.command), Target::Pid);
-        let mut session = Session::start(args.options, target, false)?;
-        while session.turn()? {}
-        session.finish()
+        let running = agent.map(Target::Agent).or(args.options.pid.map(Target::Pid));
+        control.record(args.options, running.unwrap_or(Target::Command(args.command)))?
     };
-    output.commit(|out| glass::write(&profile, out))?;
-    report::summary(&Arc::new(profile));
-    Ok(status.into())
+    // A failure of ours must not hide the command's own.
+    let delivered = control.deliver(profile).inspect_err(control::warn).is_ok();
+    Ok(if delivered { status } else { status.max(1) }.into())
+}
+
+fn suits_exact_mode(options: &Options) -> bool {
+    let Options { pid, duration, frequency, io, spans, .. } = options;
+    pid.is_none() && duration.is_none() && *frequency == 1000 && !io && !spans.requests
 }

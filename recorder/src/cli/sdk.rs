@@ -1,6 +1,78 @@
-#[derive(clap::Args)]
-pub struct Args {}
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::{Context, Result};
+
+use crate::files::Output;
+use crate::record::AGENT;
+
+macro_rules! embedded {
+    ($($name:literal => $source:literal),* $(,)?) => {
+        [$(($name, include_bytes!(concat!("../../sdk/", $source)))),*]
+    };
+}
+
+const SOURCES: [(&str, &[u8]); 5] = embedded! {
+    "stackglass.h" => "c/stackglass.h",
+    "ruby/stackglass.gemspec" => "ruby/stackglass.gemspec",
+    "ruby/lib/stackglass.rb" => "ruby/lib/stackglass.rb",
+    "ruby/lib/stackglass/middleware.rb" => "ruby/lib/stackglass/middleware.rb",
+    "ruby/lib/stackglass/native.rb" => "ruby/lib/stackglass/native.rb",
+};
+/// The library looks for this beside itself.
+const RECORDER_LINK: &str = "stackglass-recorder";
+
+const EXAMPLE: &str = "\
+Example:
+  stackglass sdk ~/sdk
+  CPUPROFILE=app.glass LD_PRELOAD=~/sdk/libstackglass.so ./app";
+
+/// Put the library, the C header and the Ruby gem in a folder
+///
+/// It prints the path of each file. Run it again after upgrading stackglass.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    /// It is made if need be
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+pub fn run(Args { folder }: Args) -> Result<ExitCode> {
+    let advice =
+        || format!("cannot fill {}; choose a folder that you may write to", folder.display());
+    let mut written = Vec::new();
+    for (name, bytes) in [("libstackglass.so", AGENT)].into_iter().chain(SOURCES) {
+        written.push(folder.join(name));
+        place(&folder.join(name), bytes).with_context(advice)?;
+    }
+    link_recorder(&folder).with_context(advice)?;
+    written.push(folder.join(RECORDER_LINK));
+    for path in written {
+        writeln!(std::io::stdout(), "{}", path.display())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// By renaming, since a running program may have the old library mapped.
+fn place(path: &Path, bytes: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == bytes) {
+        return Ok(());
+    }
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    // The inner message would advise a flag that this command lacks.
+    let written = Output::create(path).and_then(|output| output.commit(|out| out.write_all(bytes)));
+    written.map_err(|error| anyhow::anyhow!("{}", error.root_cause()))
+}
+
+fn link_recorder(folder: &Path) -> Result<()> {
+    let (recorder, link) = (std::env::current_exe()?, folder.join(RECORDER_LINK));
+    if fs::read_link(&link).ok().as_ref() != Some(&recorder) {
+        let temporary = tempfile::Builder::new()
+            .make_in(folder, |path| std::os::unix::fs::symlink(&recorder, path))?;
+        temporary.persist(link)?;
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod agents;
 mod arming;
 mod calls;
 mod code;
+pub mod control;
 mod ending;
 mod guests;
 mod interrupts;

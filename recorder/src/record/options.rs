@@ -28,7 +28,7 @@ pub struct Options {
     pub pid: Option<u32>,
 
     #[command(flatten)]
-    pub(super) spans: super::spans::Args,
+    pub spans: super::spans::Args,
 
     #[command(flatten)]
     pub(super) ruby: super::ruby::Args,

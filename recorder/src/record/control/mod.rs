@@ -1,0 +1,303 @@
+//! Starts, stops and saves a recording while it runs, and delivers its profile at the end.
+
+mod live;
+mod series;
+mod signals;
+mod socket;
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::SigSet;
+use stackglass_analysis::model::Profile;
+use stackglass_analysis::query::Query;
+use stackglass_analysis::select::Selection;
+use stackglass_analysis::{glass, words};
+use stackglass_ring::control as verb;
+
+use self::live::{Command, Live};
+use self::series::Series;
+use self::socket::{Request, Socket};
+use super::{Finished, Options, Session, Target};
+use crate::files::Output;
+use crate::host::client::Destination;
+use crate::host::{upload, view};
+
+#[derive(clap::Args)]
+#[group(id = "control")]
+#[command(next_help_heading = "Starting and stopping")]
+pub struct Args {
+    /// Wait to be started: by the program, by SIGUSR1 to stackglass (SIGUSR2 stops), or with --live
+    #[arg(long)]
+    paused: bool,
+
+    /// Open a page that starts and stops the recording, and shows what has been gathered
+    #[arg(long)]
+    live: bool,
+
+    /// Write a numbered file this often, such as 1min, and forget what has been written
+    #[arg(long, value_name = "TIME", value_parser = interval, conflicts_with = "upload")]
+    save_every: Option<Duration>,
+
+    /// How many of those files to keep
+    #[arg(long, value_name = "N", default_value = "100", requires = "save_every")]
+    keep: NonZeroUsize,
+
+    /// Do not open a browser
+    #[arg(long, help_heading = "Afterwards")]
+    no_open: bool,
+
+    /// Send the profile to this host, and print the URL that shares it
+    #[arg(long, value_name = "URL", help_heading = "Afterwards")]
+    upload: Option<Destination>,
+
+    #[command(flatten, next_help_heading = "Afterwards")]
+    upload_options: upload::Options,
+
+    /// The process whose libstackglass.so started this recorder
+    #[arg(long, hide = true)]
+    pub agent: Option<u32>,
+
+    /// Write each stretch to FILE.0, FILE.1 and so on, as gperftools does
+    #[arg(long, hide = true, requires = "agent")]
+    numbered: bool,
+}
+
+impl Args {
+    pub fn steers(&self) -> bool {
+        self.paused || self.live || self.save_every.is_some() || self.agent.is_some()
+    }
+}
+
+fn interval(text: &str) -> Result<Duration> {
+    let (interval, year) = (
+        super::options::parse_duration(text).map_err(anyhow::Error::msg)?,
+        Duration::from_secs(365 * 86_400),
+    );
+    ensure!((Duration::from_millis(100)..=year).contains(&interval), "give from 100ms to 365days");
+    Ok(interval)
+}
+
+/// Where the profile goes.
+enum Sink {
+    File(Output),
+    Series(Series),
+    /// This path and a number, which counts the files so far.
+    Numbered(PathBuf, u32),
+    /// The program saves what it wants.
+    Nowhere,
+}
+
+pub struct Control {
+    args: Args,
+    sink: Sink,
+    live: Option<Live>,
+    /// The program's request to end, which is answered once the file is there.
+    closing: Option<Request>,
+}
+
+impl Control {
+    /// Fails now if the profile could not be written later. An agent may give no `output`.
+    pub fn new(args: Args, output: Option<&Path>) -> Result<Self> {
+        ensure!(
+            args.upload.is_some() || args.upload_options.flags().is_empty(),
+            "--without and --expires are about an upload: add --upload URL"
+        );
+        ensure!(output != Some(Path::new("-")), "stdout is the program's: name a file with -o");
+        let sink = match (output, args.save_every) {
+            (None, None) => Sink::Nowhere,
+            (None, Some(_)) => anyhow::bail!("--save-every needs -o, to name its files"),
+            (Some(path), Some(interval)) => Sink::Series(Series::new(path, interval, args.keep)?),
+            (Some(path), None) if args.numbered => {
+                Output::create(numbered(path, 0))?;
+                Sink::Numbered(path.into(), 0)
+            }
+            (Some(path), None) => Sink::File(Output::create(path)?),
+        };
+        Ok(Self { args, sink, live: None, closing: None })
+    }
+
+    pub fn record(&mut self, options: Options, target: Target) -> Result<Finished> {
+        let agent = self.args.agent;
+        let socket = Socket::open(agent);
+        let socket = match agent {
+            Some(_) => Some(socket.context("cannot listen for the program's requests")?),
+            // Only `stackglass_save` would miss it, and that returns its error.
+            None => socket.ok(),
+        };
+        signals::listen(true)?;
+        let mut session = Session::start(options, target, self.args.paused || agent.is_some())?;
+        signals::listen(false)?;
+        self.announce(&session)?;
+        while session.turn()? {
+            signals::take().into_iter().for_each(|paused| session.set_paused(paused));
+            if let Some(request) = socket.as_ref().and_then(Socket::next) {
+                self.serve(request, &mut session);
+            }
+            match self.live.as_mut().and_then(|live| live.exchange(session.is_paused())) {
+                Some(Command::Pause(paused)) => session.set_paused(paused),
+                Some(Command::Snapshot(reply)) => drop(reply.send(session.snapshot())),
+                None => {}
+            }
+            if let Sink::Series(series) = &mut self.sink
+                && series.take_turn()
+                && let Err(error) = self.write(&session.cut())
+            {
+                warn(&error);
+            }
+        }
+        Ok(session.finish())
+    }
+
+    fn announce(&mut self, session: &Session) -> Result<()> {
+        if self.args.agent.is_some() {
+            // The agent starts us with every signal blocked, and waits for this line.
+            SigSet::empty().thread_set_mask()?;
+            writeln!(io::stdout(), "{}", session.locator())?;
+        }
+        if self.args.live {
+            let live = self.live.insert(Live::start("Live recording")?);
+            say(&format!("the recording is live at {}", live.viewer.url()));
+            if !self.args.no_open {
+                view::open_browser(live.viewer.url());
+            }
+        } else if self.args.paused {
+            let pid = std::process::id();
+            say(&format!("paused. `kill -USR1 {pid}` starts and `kill -USR2 {pid}` stops."));
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, request: Request, session: &mut Session) {
+        let outcome = match (request.verb, &self.sink) {
+            (verb::CLOSE | verb::CLOSE_PAUSED, _) => {
+                // A numbered file was written when it paused.
+                if matches!((request.verb, &self.sink), (verb::CLOSE_PAUSED, Sink::Numbered(..))) {
+                    self.sink = Sink::Nowhere;
+                }
+                self.closing = Some(request);
+                return session.stop();
+            }
+            // A recording that the user started stays whole.
+            (verb::SAVE, _) => Output::create(&request.path).and_then(|output| {
+                save(
+                    &output,
+                    &if self.args.agent.is_some() { session.cut() } else { session.snapshot() },
+                )
+            }),
+            (verb::NEXT, Sink::Numbered(..)) => self.write(&session.cut()).map(announce_file),
+            (verb::FLUSH, Sink::File(output)) => save(output, &session.snapshot()),
+            _ => Ok(()),
+        };
+        request.answer(error_number(&outcome));
+    }
+
+    /// Returns the file, unless there was nothing to write.
+    fn write(&mut self, profile: &Profile) -> Result<Option<PathBuf>> {
+        let is_empty = profile.samples.stack.is_empty()
+            && profile.spans.is_empty()
+            && profile.io_calls.is_empty();
+        let output = match &mut self.sink {
+            Sink::Nowhere => return Ok(None),
+            Sink::Series(_) if is_empty => return Ok(None),
+            Sink::File(output) => &*output,
+            Sink::Series(series) => &series.next()?,
+            Sink::Numbered(path, count) => {
+                &Output::create(numbered(path, std::mem::replace(count, *count + 1)))?
+            }
+        };
+        save(output, profile)?;
+        let path = output.path().into();
+        if let Sink::Series(series) = &mut self.sink {
+            series.advance();
+        }
+        Ok(Some(path))
+    }
+
+    /// Writes the last of the profile, says where it is, and uploads or shows it.
+    pub fn deliver(mut self, profile: Profile) -> Result<()> {
+        let written = self.write(&profile);
+        let profile = Arc::new(profile);
+        if self.args.agent.is_some() {
+            let outcome = written.and_then(|path| {
+                announce_file(path.clone());
+                path.map_or(Ok(()), |path| self.upload(&profile, &path))
+            });
+            let error = error_number(&outcome);
+            self.closing.into_iter().for_each(|request| request.answer(error));
+            return Ok(());
+        }
+        let path = written?;
+        let viewer = self.live.take().map(|live| live.end(&profile)).transpose()?;
+        if let Sink::Series(series) = &self.sink {
+            say(&format!("see the series with `stackglass view {}`", series.pattern().display()));
+        } else if let Some(path) = &path {
+            crate::report::summary(&profile);
+            let file = upload::quoted(&path.to_string_lossy());
+            say(&format!("wrote {file}. See it with `stackglass view {file}`"));
+            self.upload(&profile, path)?;
+        }
+        let is_attended =
+            io::stdin().is_terminal() && io::stderr().is_terminal() && !self.args.no_open;
+        match viewer {
+            Some(viewer) if is_attended => viewer.until_interrupted(|url| {
+                anstream::eprintln!("Showing it at {url} until you press Ctrl+C.");
+                Ok(())
+            }),
+            Some(viewer) => {
+                viewer.close();
+                Ok(())
+            }
+            None if is_attended
+                && view::has_display()
+                && self.args.upload.is_none()
+                && matches!(self.sink, Sink::File(_)) =>
+            {
+                view::open(&profile)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn upload(&self, profile: &Arc<Profile>, path: &Path) -> Result<()> {
+        let Some(destination) = &self.args.upload else { return Ok(()) };
+        let options = &self.args.upload_options;
+        let [file, host] =
+            [&path.to_string_lossy(), destination.url().as_str()].map(upload::quoted);
+        let retry = format!("stackglass upload {file} --to {host}{}", options.flags());
+        let selection = Selection::new(profile.clone(), &Query::default())?;
+        let url = options.pack(&selection, false)?.send(destination, &retry)?;
+        say(&format!("shared at {url}"));
+        Ok(())
+    }
+}
+
+fn save(output: &Output, profile: &Profile) -> Result<()> {
+    output.commit(|out| glass::write(profile, out))
+}
+
+fn numbered(path: &Path, number: u32) -> PathBuf {
+    path.with_added_extension(number.to_string())
+}
+
+/// The program's stderr may have been closed, which is no reason to end its recording.
+fn say(line: &str) {
+    let _ = writeln!(anstream::stderr(), "stackglass: {}", words::plain(line));
+}
+
+fn announce_file(path: Option<PathBuf>) {
+    path.into_iter().for_each(|path| say(&format!("wrote {}", path.display())));
+}
+
+pub fn warn(error: &anyhow::Error) {
+    format!("{error:#}").lines().for_each(say);
+}
+
+/// The program gets a number, and the user the cause.
+fn error_number(outcome: &Result<()>) -> i32 {
+    outcome.as_ref().inspect_err(|error| warn(error)).map_or(libc::EIO, |()| 0)
+}
