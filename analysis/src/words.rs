@@ -140,6 +140,14 @@ pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
     if !fits(&short) {
         short = without(&short, '<', '>');
     }
+    // A trait's name says less than the type that has it.
+    if !fits(&short)
+        && let Some(((own, _), (_, method))) = short
+            .strip_prefix('<')
+            .and_then(|inner| inner.split_once(" as ").zip(inner.rsplit_once(">::")))
+    {
+        short = format!("{own}::{method}");
+    }
     let mut rest = &short[..];
     while let Some((_, inner)) = rest.split_once("::").filter(|_| !fits(rest)) {
         rest = inner;
@@ -168,8 +176,12 @@ fn without(name: &str, open: char, close: char) -> String {
     let (mut kept, mut depth) = (String::new(), 0);
     for c in name.chars() {
         let follows_name = || {
-            kept.ends_with(|c: char| c.is_alphanumeric() || "_>)".contains(c))
-                && !kept.ends_with("operator")
+            let symbols = kept.trim_end_matches(|c: char| c.is_ascii_punctuation() || c == ' ');
+            match symbols.ends_with("operator") {
+                // `operator<<` and `operator()` are names, and `operator-<T>` has generics.
+                true => kept.len() > symbols.len() && !(c == '<' && kept.ends_with("operator<")),
+                false => kept.ends_with(|c: char| c.is_alphanumeric() || "_>)".contains(c)),
+            }
         };
         if c == open && (depth > 0 || follows_name()) {
             depth += 1;
@@ -210,5 +222,9 @@ mod tests {
             ["geo::Solver<float, 3>::relax", "geo::Solver::relax", "Solver::relax", "rel…"]
         );
         assert_eq!(short_name("(garbage collector)", 10), "(garbage …");
+        assert_eq!(short_name("<app::Index as app::Job>::run", 12), "Index::run");
+        let operators =
+            ["ns::operator-<ns::A<int> >(int)", "B::operator()(int) const", "operator<< <C>(C&)"];
+        assert_eq!(operators.map(bare_name), ["ns::operator-", "B::operator()", "operator<< "]);
     }
 }

@@ -41,7 +41,13 @@ impl Filter {
         Ok(Self { threads, windows })
     }
 
-    /// Threads that only waited, in one place or two, while others worked. A thread that served a
+    /// Keeps the time inside any span.
+    pub fn any_span(profile: &Profile) -> Self {
+        let windows = Some(windows(profile, profile.spans.iter(), None));
+        Self { threads: profile.threads.with(true), windows }
+    }
+
+    /// Threads that only waited while others worked. A thread that served a
     /// span is never idle, and where nothing worked the waiting is the story, so none is.
     pub fn idle_threads(profile: &Profile) -> Table<ThreadId, bool> {
         let (mut running, mut all) = (profile.threads.with(0), profile.threads.with(0u64));
@@ -49,7 +55,10 @@ impl Filter {
         for (row, (&stack, &thread)) in samples.stack.iter().zip(&samples.thread).enumerate() {
             let length = profile.sample_length(row);
             all[thread] = all[thread].saturating_add(length);
-            if profile.functions[profile.leaf(stack)].kind != FunctionKind::Wait {
+            if !matches!(
+                profile.functions[profile.leaf(stack)].kind,
+                FunctionKind::Wait | FunctionKind::Runnable
+            ) {
                 running[thread] = length.saturating_add(running[thread]);
             }
         }
@@ -146,6 +155,14 @@ fn span_windows(
             _ => filter.name.clone(),
         }));
     }
+    Ok(windows(profile, spans.into_iter(), range))
+}
+
+fn windows<'p>(
+    profile: &Profile,
+    spans: impl Iterator<Item = &'p Span>,
+    range: Option<TimeRange>,
+) -> Table<ThreadId, Vec<TimeRange>> {
     let range = range.unwrap_or(TimeRange { start: 0, end: u64::MAX });
     let mut windows = profile.threads.with(Vec::<TimeRange>::new());
     for span in spans {
@@ -156,5 +173,5 @@ fn span_windows(
             _ => windows[span.thread].push(TimeRange { start, end }),
         }
     }
-    Ok(windows)
+    windows
 }

@@ -11,6 +11,8 @@ pub struct CallFigures {
     /// Real calls, over the whole profile whatever the query. Otherwise these are unbroken runs
     /// of samples, and one run may be many calls.
     pub exact: bool,
+    /// The calls were timed on the clock, waits included, though the profile has CPU time.
+    pub elapsed: bool,
     pub unit: Unit,
     pub costs: Distribution,
     pub slowest: Option<(ThreadId, TimeRange)>,
@@ -31,7 +33,13 @@ fn exact(selection: &Selection, function: FunctionId) -> Option<CallFigures> {
         .slowest
         .filter(|_| unit == Unit::Nanoseconds)
         .map(|(thread, start)| (thread, range(start)));
-    Some(CallFigures { exact: true, unit, costs: stats.costs.clone(), slowest })
+    Some(CallFigures {
+        exact: true,
+        elapsed: profile.meta.mode == Some(Mode::Cpu),
+        unit,
+        costs: stats.costs.clone(),
+        slowest,
+    })
 }
 
 fn runs(selection: &Selection, function: FunctionId) -> Option<CallFigures> {
@@ -49,6 +57,7 @@ fn runs(selection: &Selection, function: FunctionId) -> Option<CallFigures> {
     }
     let mut figures = CallFigures {
         exact: false,
+        elapsed: false,
         unit: selection.metric().unit,
         costs: Distribution::default(),
         slowest: None,

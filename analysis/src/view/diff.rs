@@ -76,14 +76,15 @@ impl<'s> Comparison<'s> {
 
     /// Takes `before` in Before's own unit.
     pub fn change(&self, before: f64, after: f64) -> Change {
-        // Samples arrive like a Poisson process, whose variance is its count.
-        let variance = |selection: &Selection, cost: f64| match selection.samples() {
-            Some(samples) if samples > 0.0 => (cost * selection.total() / samples).abs(),
+        let per_sample = |selection: &Selection| match selection.samples() {
+            Some(samples) if samples > 0.0 => (selection.total() / samples).abs(),
             _ => 0.0,
         };
-        let variance =
-            variance(self.before, before) * self.scale.powi(2) + variance(self.after, after);
+        let (old, new) = (per_sample(self.before) * self.scale, per_sample(self.after));
         let before = before * self.scale;
+        // Samples arrive like a Poisson process. If nothing changed, both sides measured one cost,
+        // and the finer side says more about it: so each cost goes with the other's step.
+        let variance = before.abs() * new + after.abs() * old;
         let noise = (STANDARD_ERRORS * variance.sqrt()).max(after.abs() * 1e-12);
         Change { before, after, is_noise: (after - before).abs() <= noise }
     }

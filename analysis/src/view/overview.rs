@@ -10,7 +10,7 @@ use super::threads::State;
 use super::{spans, warnings, waste};
 use crate::model::*;
 use crate::query::SpanPick;
-use crate::select::{Category, Selection, picked_spans};
+use crate::select::{Category, Filter, Selection, picked_spans};
 use crate::words::{amount, counted, metric_label, quantity, share};
 
 const TOP: usize = 5;
@@ -57,28 +57,50 @@ struct Writer<'s> {
     blame: Blame<'s>,
     /// The kept samples, added up by recorded stack. The thread is one that had the stack.
     stacks: Vec<(StackId, ThreadId, f64)>,
+    /// In a server's wall time, `stacks` has only the time inside requests: the rest is idling.
+    only_requests: bool,
 }
 
 impl<'s> Writer<'s> {
     fn new(selection: &'s Selection) -> Self {
         let profile = &**selection.profile();
-        let mut costs = profile.stacks.with(None);
-        for row in selection.rows() {
-            costs[row.stack].get_or_insert((row.stack, row.thread, 0.0)).2 += row.cost;
-        }
+        let add_up = |spans: Option<Filter>| -> Vec<_> {
+            let mut costs = profile.stacks.with(None);
+            for row in selection.rows() {
+                let part = spans
+                    .as_ref()
+                    .map_or(1.0, |spans| spans.part(row.thread, row.time, row.length));
+                if part > 0.0 {
+                    costs[row.stack].get_or_insert((row.stack, row.thread, 0.0)).2 +=
+                        row.cost * part;
+                }
+            }
+            costs.iter().flatten().copied().collect()
+        };
+        let query = selection.query();
+        let is_server = profile.meta.mode == Some(Mode::Wall)
+            && !profile.spans.is_empty()
+            && is_clock(selection);
+        let is_whole = query.spans.is_none() && query.range.is_none();
+        let in_requests = (is_server && is_whole).then(|| add_up(Some(Filter::any_span(profile))));
+        let in_requests = in_requests.filter(|stacks| !stacks.is_empty());
         Self {
             selection,
             profile,
             blame: Blame::new(selection),
-            stacks: costs.iter().flatten().copied().collect(),
+            only_requests: in_requests.is_some(),
+            stacks: in_requests.unwrap_or_else(|| add_up(None)),
         }
     }
 
     fn sentences(&self, functions: &[TableRow]) -> Vec<Sentence> {
-        let findings =
-            [self.longest_wait(), self.costliest_line(), self.hottest_function(functions)];
+        let findings = [
+            self.longest_wait(),
+            self.costliest_line(),
+            self.hottest_function(functions).filter(|_| !self.only_requests),
+        ];
         let mut findings: Vec<_> = findings.into_iter().flatten().collect();
-        if findings.is_empty() {
+        if findings.is_empty() && !self.only_requests {
             let text = Sentence::default().text("The cost is ").strong("spread out", Link::Flame);
             findings.push(text.text(": no function has more than 5% in its own code."));
         }
@@ -95,8 +117,16 @@ impl<'s> Writer<'s> {
             .filter(move |&(stack, ..)| wanted(State::of(self.profile, stack)))
     }
 
+    fn cost_in(&self, wanted: impl Fn(State) -> bool) -> f64 {
+        self.with_state(wanted).fold(0.0, |sum, (.., cost)| sum + cost)
+    }
+
     fn is_notable(&self, cost: f64) -> bool {
-        cost > self.selection.whole() * NOTABLE
+        let whole = match self.only_requests {
+            true => self.cost_in(|_| true),
+            false => self.selection.whole(),
+        };
+        cost > whole * NOTABLE
     }
 
     /// `268 ms (65%)`.
@@ -127,24 +157,25 @@ impl<'s> Writer<'s> {
             _ => "This run".to_owned(),
         };
         let start = Sentence::default().text(subject);
-        let is_clock = metric.unit == Unit::Nanoseconds && selection.metric_index().is_some();
+        let is_clock = is_clock(selection);
         let threads = sums(selection.rows().map(|row| (row.thread, row.cost))).len();
         match self.profile.meta.mode {
             Some(Mode::Wall) if is_clock => {
-                let waiting =
-                    self.with_state(State::is_waiting).fold(0.0, |sum, (.., cost)| sum + cost);
-                let is_summed = threads > 1 && query.spans.is_none();
-                let over = if is_summed {
-                    format!(", added up over {}", counted(threads as f64, "thread"))
+                let (running, waiting) =
+                    (self.cost_in(|state| !state.is_waiting()), self.cost_in(State::is_waiting));
+                let split = format!(": {} running, {} waiting.", time(running), time(waiting));
+                let many = counted(threads as f64, "thread");
+                if self.only_requests {
+                    let took = Sentence::default()
+                        .text("Requests took ")
+                        .strong(time(running + waiting), Link::Requests);
+                    took.text(format!(" of the {} on {many}{split}", time(total)))
+                } else if threads > 1 && query.spans.is_none() {
+                    let spent = Sentence::default().text(format!("{many} spent "));
+                    spent.strong(time(total), Link::Timeline).text(format!(" between them{split}"))
                 } else {
-                    String::new()
-                };
-                let split = format!(
-                    "{over}: {} running, {} waiting.",
-                    time((total - waiting).max(0.0).round()),
-                    time(waiting)
-                );
-                start.text(" took ").strong(time(total), Link::Timeline).text(split)
+                    start.text(" took ").strong(time(total), Link::Timeline).text(split)
+                }
             }
             Some(Mode::Cpu) if is_clock => {
                 let used =
@@ -202,7 +233,11 @@ impl<'s> Writer<'s> {
         let link = Link::Function(self.profile.leaf(stack));
         let mut text = Sentence::default()
             .strong(self.part(cost), link)
-            .text(" was waiting for ")
+            .text(if self.only_requests {
+                " was requests waiting for "
+            } else {
+                " was waiting for "
+            })
             .strong(longest, link);
         if let Some((_, evidence)) = resources.database(stack, thread) {
             text = text.text(format!(" ({evidence})"));
@@ -240,7 +275,7 @@ impl<'s> Writer<'s> {
             .site(self.profile, site)
             .text(format!(": {}", self.part(cost)));
         Some(match heaviest(calls) {
-            Some((called, part)) if part > cost * NOTABLE => {
+            Some((called, part)) if part > cost / 4.0 => {
                 text.text(", including its calls to ").function(self.profile, called).text(".")
             }
             _ => text.text("."),
@@ -298,9 +333,13 @@ impl<'s> Writer<'s> {
         let meta = &self.profile.meta;
         (meta.mode == Some(Mode::Cpu) && self.selection.metric_index().is_some()).then(|| {
             let text = Sentence::default().text("Waiting was not recorded; ");
-            text.code("stackglass record --mode wall", Link::Timeline).text(" shows it.")
+            text.command("stackglass record --mode wall").text(" shows it.")
         })
     }
+}
+
+fn is_clock(selection: &Selection) -> bool {
+    selection.metric().unit == Unit::Nanoseconds && selection.metric_index().is_some()
 }
 
 /// What a wait was for, to follow "waiting for".

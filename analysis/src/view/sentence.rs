@@ -51,6 +51,10 @@ impl Sentence {
         self.phrase(short_name(text, NAME_WIDTH), Tone::Code, Some(link))
     }
 
+    pub(super) fn command(self, text: &str) -> Self {
+        self.phrase(text, Tone::Code, None)
+    }
+
     pub(super) fn function(self, profile: &Profile, function: FunctionId) -> Self {
         self.code(profile.name(function), Link::Function(function))
     }

@@ -34,7 +34,9 @@ fn waited(selection: &Selection) -> Found {
     (is_cpu_time && profile.edges.is_none() && mostly_waited).then(|| {
         let [cpu, elapsed] =
             [cpu.abs(), meta.duration as f64].map(|time| amount(time, Unit::Nanoseconds));
-        let text = format!("The program mostly waited: it used {cpu} of CPU time in {elapsed}.");
+        let text = format!(
+            "The program mostly waited, or had no core: it used {cpu} of CPU time in {elapsed}."
+        );
         (text, "Record with `--mode wall` to see what it waited for.")
     })
 }

@@ -55,6 +55,18 @@ fn a_request_keeps_other_threads_out_and_names_its_database() {
 }
 
 #[test]
+fn a_servers_overview_is_about_its_requests_and_not_its_idling() {
+    let sentences = overview(&transformed(&server().finish(), &[])).sentences;
+    assert_eq!(
+        sentences[0].to_string(),
+        "Requests took 100 ms of the 110 ms on 2 threads: 20.0 ms running, 80.0 ms waiting."
+    );
+    assert!(
+        sentences[1].to_string().starts_with("50.0 ms (45.5%) was requests waiting for PostgreSQL")
+    );
+}
+
+#[test]
 fn spans_split_by_resource() {
     let selection = transformed(&server().finish(), &[]);
     let [group] = &spans::groups(&selection)[..] else { panic!("one name") };

@@ -14,6 +14,7 @@ use stackglass_analysis::words::plain;
 
 use super::query::QueryArgs;
 use crate::host::{client, link};
+use crate::perf_data;
 use crate::sources::{self, Allowed};
 
 /// A file this large takes long enough to deserve a progress bar.
@@ -104,7 +105,9 @@ impl ReadingArgs {
             }
         };
         let mut input = BufReader::with_capacity(1 << 18, source);
-        input.fill_buf()?;
+        if perf_data::recognises(input.fill_buf()?) {
+            return perf_data::load(path, input, &self.binary);
+        }
         let mut profile = import::open(input, &mut options)?;
         // The end of a share URL is its secret.
         if profile.meta.title.is_empty() && path.exists() {
