@@ -107,12 +107,14 @@ pub fn disconnect() {
 
 fn open(locator: &CStr, accounted: u64) -> bool {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
-    let Some(table) = map_table(locator) else { return false };
+    let Some(table) = map_table(locator).filter(|_| shares_ids_with_recorder()) else {
+        return false;
+    };
     if !IS_PREPARED.swap(true, Relaxed) {
         thread::prepare();
         signals::install();
         // SAFETY: the handler is async-signal-safe.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
     }
     let descriptor = locator.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     let Some(descriptor) = environment::number(descriptor) else { return false };
@@ -122,6 +124,15 @@ fn open(locator: &CStr, accounted: u64) -> bool {
     crate::ruby::on_start();
     thread::adopt(session, accounted);
     true
+}
+
+/// The locator leads through the recorder's `/proc`, which names this process as the recorder does.
+fn shares_ids_with_recorder() -> bool {
+    let mut name = [0; 16];
+    let arguments = [c"/proc/self".as_ptr() as usize, name.as_mut_ptr() as usize, name.len()];
+    // SAFETY: the path is a C string, and `name` is writable for its length.
+    let length = unsafe { syscall(libc::SYS_readlink, arguments) }.max(0) as usize;
+    environment::number(&name[..length]) == Some(sys::pid().into())
 }
 
 fn map_table(locator: &CStr) -> Option<&'static Table> {
@@ -158,6 +169,12 @@ fn publish(table: &'static Table) -> Option<&'static Session> {
     current()
 }
 
+extern "C" fn before_fork() {
+    if let Some(header) = header() {
+        header.forking.fetch_add(1, Relaxed);
+    }
+}
+
 extern "C" fn in_child() {
     SESSION.store(null_mut(), Release);
     // SAFETY: a table is never unmapped; `getppid` has no arguments.
@@ -172,6 +189,9 @@ extern "C" fn in_child() {
         crate::ruby::after_fork();
         thread::adopt(session, 0);
         adopt::after_fork();
+    }
+    if let Some(table) = table {
+        table.header.forking.fetch_update(Release, Relaxed, |count| count.checked_sub(1)).ok();
     }
 }
 

@@ -316,3 +316,21 @@ pub unsafe extern "C" fn pthread_create(
         error
     }
 }
+
+/// libc's own does not come through [`pthread_create`]. The routine's `int` is returned in the same
+/// register as a pointer, where `thrd_join` finds it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn thrd_create(
+    id: *mut libc::pthread_t,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
+    const THRD_ERROR: c_int = 2;
+    const THRD_NOMEM: c_int = 3;
+    // SAFETY: the caller's arguments.
+    match unsafe { pthread_create(id, ptr::null(), routine, argument) } {
+        0 => 0,
+        libc::ENOMEM => THRD_NOMEM,
+        _ => THRD_ERROR,
+    }
+}

@@ -79,6 +79,8 @@ pub struct Header {
     pub capacity: AtomicU32,
     /// No slot from this number on has ever been claimed.
     pub used: AtomicU32,
+    /// Children of `fork` that have not yet run: a daemon's parent may have ended by then.
+    pub forking: AtomicU32,
     /// Threads that found no slot or no memory.
     pub unplaced: AtomicU32,
     /// Programs that were left alone because they gain privileges.

@@ -57,6 +57,12 @@ impl Agents {
         self.images.values().map(|image| image.pid)
     }
 
+    /// Each process, with the ids of the threads that have a ring.
+    pub fn threads(&self) -> impl Iterator<Item = (u32, BTreeSet<u32>)> {
+        let tid = |&number: &usize| self.shared.slot(number).tid.load(Relaxed);
+        self.images.values().map(move |image| (image.pid, image.threads.keys().map(tid).collect()))
+    }
+
     /// Has `trace` take on the processes whose agents ask for that.
     pub fn answer_requests(&mut self, mut trace: impl FnMut(u32)) {
         for (number, slot) in self.shared.published() {

@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use memmap2::Mmap;
@@ -59,10 +60,13 @@ impl Elf {
     pub fn open(mut file: File, path: &str) -> Option<Self> {
         /// The user's own programs are copied, since `cp` and some linkers overwrite in place.
         const LARGEST_COPY: u64 = 16 << 20;
+        const ALL_COPIES: u64 = 256 << 20;
+        static COPIED: AtomicU64 = AtomicU64::new(0);
         let original = file.metadata().ok()?;
         let is_installed = path.starts_with("/usr/") || path.starts_with("/lib");
         if !is_installed
             && original.len() <= LARGEST_COPY
+            && COPIED.fetch_add(original.len(), Relaxed) < ALL_COPIES
             && let Ok(mut copy) = memory_file("stackglass-copy")
             && io::copy(&mut file, &mut copy).is_ok()
         {

@@ -6,6 +6,7 @@
 mod agents;
 mod arming;
 mod calls;
+mod census;
 mod code;
 pub mod control;
 mod ending;
@@ -27,6 +28,7 @@ mod shared;
 mod space;
 mod spans;
 mod stacks;
+mod stat;
 mod traced;
 pub mod tracer;
 mod unwind;
@@ -39,24 +41,10 @@ use recording::{Recording, Source, ThreadKey};
 pub use session::{Finished, Session, Target};
 pub use shared::AGENT;
 use stacks::{Frame, Node};
+use stat::is_running;
 
 /// `CLOCK_MONOTONIC`, in nanoseconds.
 fn now() -> u64 {
     let time = nix::time::ClockId::CLOCK_MONOTONIC.now();
     time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
-}
-
-/// Whether a process exists, and has a thread that has not exited.
-fn is_running(pid: u32) -> bool {
-    /// The place of the number of threads among the fields that follow the name.
-    const THREADS: usize = 17;
-    let line = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let fields = line.rsplit(|&byte| byte == b')').next().unwrap_or_default().trim_ascii_start();
-    let is_alone = || {
-        fields
-            .split(|&byte| byte == b' ')
-            .nth(THREADS)
-            .is_none_or(|count| count.len() == 1 && count[0] <= b'1')
-    };
-    fields.first().is_some_and(|state| !b"ZX".contains(state) || !is_alone())
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
@@ -11,6 +11,7 @@ use stackglass_analysis::model::{Meta, Mode, Profile, base_name};
 use stackglass_ring::{Header, settings};
 
 use super::agents::Agents;
+use super::census::Census;
 use super::ending::Ending;
 use super::launch::{self, Way};
 use super::naming::{Names, Naming};
@@ -42,6 +43,9 @@ pub struct Session {
     agents: Agents,
     traced: Traced,
     watcher: Watcher,
+    census: Census,
+    /// When the rings were last read.
+    drained: u64,
     ending: Ending,
     recording: Recording,
     guests: Guests,
@@ -92,6 +96,8 @@ impl Session {
             ending: Ending::new(pid, child, options.duration),
             recording: Recording::new(period, is_wall),
             watcher: Watcher::default(),
+            census: Census::default(),
+            drained: 0,
             names: Names::default(),
             options,
             command,
@@ -144,20 +150,30 @@ impl Session {
         let is_watching = self.recording.is_wall && !self.recording.is_paused;
         let period = Duration::from_nanos(self.recording.period);
         interrupts::sleep(if is_watching { period.min(LONGEST_TURN) } else { LONGEST_TURN });
-        self.ending.poll();
+        let has_ended = self.ending.poll();
         self.follow_pause();
         let sightings =
             if is_watching { self.watcher.look(&mut self.recording) } else { Vec::new() };
-        self.drain();
+        // With a thousand sleeping threads, reading every ring in every period is the main cost.
+        if !is_watching || has_ended || !sightings.is_empty() || now() - self.drained > 3_000_000 {
+            self.drain();
+        }
         for sighting in sightings {
             let guest = self.guests.ruby.current(sighting.source, sighting.time, true);
             sighting.keep(&mut self.recording, guest);
         }
-        let survivors = || self.agents.pids().chain(self.traced.pids()).any(is_running);
+        self.census.take(&self.agents, &mut self.traced, &mut self.recording);
+        let survivors = || {
+            // Read in this order, since a child takes its slot before it counts itself born.
+            let is_forking = self.agents.shared.header().forking.load(Acquire) != 0;
+            let published = self.agents.shared.published().map(|(_, slot)| slot.pid.load(Relaxed));
+            is_forking || published.chain(self.traced.pids()).any(is_running)
+        };
         Ok(!self.ending.is_over(self.recording.ticks, survivors))
     }
 
     fn drain(&mut self) {
+        self.drained = now();
         self.agents.drain(&mut self.recording, &mut self.guests);
         self.agents.answer_requests(|pid| self.traced.take_on(pid, &mut self.recording));
         self.traced.drain(&mut self.recording, &mut self.guests);

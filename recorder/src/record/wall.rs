@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 
-use stackglass_analysis::model::FunctionKind;
+use stackglass_analysis::model::{CUT_STACK, FunctionKind};
 
 use super::io::target::Targets;
 use super::io::{memory, syscalls};
@@ -12,6 +12,7 @@ use super::ledger::Wait;
 use super::now;
 use super::recording::{Recording, Source, ThreadKey, read_name};
 use super::stacks::Frame;
+use super::stat::Stat;
 use super::unwind::{Copied, Memory, State};
 
 /// The scheduler's account of a thread.
@@ -127,17 +128,13 @@ impl Watcher {
                 )
             }
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                state_of(source).filter(|state| b"SD".contains(state))?;
+                Stat::of(pid, tid).filter(|stat| b"SD".contains(&stat.state))?;
                 recording.warn(
                     "The system does not let the recorder look at some blocked threads, so their waits have no stacks.",
                     "Run as root. A process that changes its user, or leaves its parent under kernel.yama.ptrace_scope=1, is closed to others.",
                 );
                 (
-                    recording.stacks.push_label(
-                        None,
-                        stackglass_analysis::model::CUT_STACK,
-                        FunctionKind::Runtime,
-                    ),
+                    recording.stacks.push_label(None, CUT_STACK, FunctionKind::Runtime),
                     "[blocked]".into(),
                 )
             }
@@ -155,7 +152,7 @@ impl Watcher {
 
     fn name(&mut self, source: Source, call: &Call) -> Option<String> {
         if call.number < 0 {
-            return match state_of(source)? {
+            return match Stat::of(source.pid, source.tid)?.state {
                 b'D' | b'S' => Some("[page fault]".into()),
                 b'T' => Some("[stopped]".into()),
                 _ => None,
@@ -232,12 +229,6 @@ impl Call {
             ip,
         })
     }
-}
-
-/// The letter for a thread's state, as `ps` shows it.
-fn state_of(Source { pid, tid, .. }: Source) -> Option<u8> {
-    let line = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
-    line.rsplit(|&byte| byte == b')').next()?.get(1).copied()
 }
 
 /// Another process's stack, read as far as the walk gets.
