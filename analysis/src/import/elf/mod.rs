@@ -15,7 +15,8 @@ use crate::model::{
     Function, FunctionKind, LibraryId, Location, LocationId, Place, ProfileBuilder,
 };
 pub use code::attach_code;
-pub(crate) use symbols::{Symbol, demangle};
+pub(crate) use symbols::Symbol;
+pub use symbols::demangle;
 pub(crate) use words::Words;
 
 type Reader = gimli::EndianRcSlice<gimli::RunTimeEndian>;
@@ -27,6 +28,16 @@ pub enum BinaryError {
     NotElf(String),
     #[error("it is another build than the one that was profiled (its build id differs)")]
     OtherBuild,
+}
+
+/// For each address, the names of the functions that are inlined there, outermost first, as the
+/// debug information in `bytes` spells them.
+pub fn inlined_names(bytes: &[u8], addresses: &[u64]) -> Result<Vec<Vec<String>>, BinaryError> {
+    let binary = Binary::parse(bytes)?;
+    let names = |&address: &u64| {
+        binary.frames(address).into_iter().skip(1).filter_map(|frame| frame.name).collect()
+    };
+    Ok(addresses.iter().map(names).collect())
 }
 
 /// What an ELF file says about its code.

@@ -70,7 +70,7 @@ pub(super) fn unwound_extents(file: &object::File) -> Option<Vec<(u64, u64)>> {
 }
 
 /// A Rust or C++ symbol as its language writes it. Any other name is returned as it is.
-pub(crate) fn demangle(name: &str) -> Cow<'_, str> {
+pub fn demangle(name: &str) -> Cow<'_, str> {
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}").into();
     }

@@ -1,10 +1,12 @@
 //! Looks up the functions, files and lines at addresses of one ELF file.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::time::Duration;
 
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
+use stackglass_analysis::import::elf::{demangle, inlined_names};
 use wholesym::{LookupAddress, SymbolManager, SymbolManagerConfig, SymbolMap};
 
 use super::Named;
@@ -25,6 +27,10 @@ pub fn look_up(path: &str, elf: &Elf, addresses: &[u64]) -> Option<Vec<Vec<Named
         let exported = exported_names(&object);
         let raw: FxHashMap<_, _> =
             map.iter_symbols().filter(|(_, name)| is_plain_with_underscore(name)).collect();
+        // Where only `_name` is a symbol, that is what an inlined `name` was called.
+        let mut underscored: FxHashMap<&str, &str> =
+            raw.values().map(|name| (&name[1..], &**name)).collect();
+        map.iter_symbols().for_each(|(_, name)| _ = underscored.remove(&*name));
         let mut files = FxHashMap::default();
         let mut all = Vec::with_capacity(addresses.len());
         for &address in addresses {
@@ -44,11 +50,14 @@ pub fn look_up(path: &str, elf: &Elf, addresses: &[u64]) -> Option<Vec<Vec<Named
                 .get(&start)
                 .copied()
                 .or(raw.get(&found.symbol.address).map(|name| &**name));
-            let mut frames = vec![Named::bare(original_name(name.unwrap_or(&found.symbol.name)))];
+            let mut frames = vec![Named::bare(original_name(
+                &name.map_or_else(|| demangled(&found.symbol.name), Cow::from),
+            ))];
             for (depth, frame) in found.frames.into_iter().flatten().rev().enumerate() {
                 if depth > 0 {
                     let Some(name) = &frame.function else { continue };
-                    frames.push(Named::bare(name));
+                    let name = name.strip_prefix("_GI_").map_or_else(|| demangled(name), Cow::from);
+                    frames.push(Named::bare(underscored.get(&*name).unwrap_or(&&*name)));
                 }
                 if let Some(named) = frames.last_mut() {
                     named.file = frame.file_path.map(|path| path.into_raw_path().into());
@@ -66,8 +75,38 @@ pub fn look_up(path: &str, elf: &Elf, addresses: &[u64]) -> Option<Vec<Vec<Named
             frames[0].home = files[&start].clone();
             all.push(frames);
         }
+        if elf.has_debug_info {
+            restore_underscores(&bytes, addresses, &mut all);
+        }
         Some(all)
     })
+}
+
+/// wholesym leaves a name that it cannot demangle as it was, less the first underscore.
+fn demangled(name: &str) -> Cow<'_, str> {
+    let whole = name.starts_with('Z').then(|| format!("_{name}"));
+    let readable = whole.as_deref().map(demangle).filter(|readable| !readable.starts_with("_Z"));
+    readable.map_or(name.into(), |readable| readable.into_owned().into())
+}
+
+/// Only the debug information tells whether an inlined `helper` was written `_helper`.
+fn restore_underscores(bytes: &[u8], addresses: &[u64], all: &mut [Vec<Named>]) {
+    let is_plain = |frame: &Named| !frame.name.contains("::") && !frame.name.ends_with(')');
+    let doubtful =
+        addresses.iter().zip(all).filter(|(_, frames)| frames.iter().skip(1).any(is_plain));
+    let (addresses, all): (Vec<u64>, Vec<_>) = doubtful.unzip();
+    if addresses.is_empty() {
+        return;
+    }
+    for (frames, names) in all.into_iter().zip(inlined_names(bytes, &addresses).unwrap_or_default())
+    {
+        for (frame, name) in frames[1..].iter_mut().zip(names) {
+            let is_same = name.trim_start_matches('_') == frame.name.trim_start_matches('_');
+            if is_same && !name.starts_with("_Z") {
+                frame.name = name.into();
+            }
+        }
+    }
 }
 
 async fn load(path: &str, elf: &Elf) -> Option<SymbolMap> {

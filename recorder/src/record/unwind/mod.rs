@@ -320,7 +320,8 @@ fn guess(
         if !is_generated && is_interrupted && is_caller(scene, state.sp(), Likelihood::Possible) {
             Some(state.sp())
         } else if has_frame
-            && (is_generated || is_caller(scene, by_frame_pointer.sp() - 8, Likelihood::Possible))
+            && (is_generated
+                || is_caller(scene, by_frame_pointer.sp() - 8, Likelihood::AfterTailCall))
         {
             *state = by_frame_pointer;
             return Ok(());

@@ -1,0 +1,7 @@
+//! `stackglass record` as a user runs it. The workloads beside this folder grade its accuracy.
+
+mod endings;
+mod names;
+mod refusals;
+mod rig;
+mod truth;
