@@ -177,22 +177,21 @@ extern "C" fn before_fork() {
 
 extern "C" fn in_child() {
     SESSION.store(null_mut(), Release);
-    // SAFETY: a table is never unmapped; `getppid` has no arguments.
-    let (table, parent) =
-        unsafe { (INHERITED.0.load(Relaxed).as_ref(), syscall(libc::SYS_getppid, [])) };
+    // SAFETY: a table is never unmapped.
+    let Some(table) = (unsafe { INHERITED.0.load(Relaxed).as_ref() }) else { return };
+    // SAFETY: no arguments.
+    let parent = unsafe { syscall(libc::SYS_getppid, []) };
     // Without a parent it is in a new namespace, where its ids mean nothing to the recorder.
     if parent == 0 {
         INHERITED.0.store(null_mut(), Relaxed);
-    } else if let Some(table) = table.filter(|table| table.header.ended.load(Relaxed) == 0)
+    } else if table.header.ended.load(Relaxed) == 0
         && let Some(session) = publish(table)
     {
         crate::ruby::after_fork();
         thread::adopt(session, 0);
         adopt::after_fork();
     }
-    if let Some(table) = table {
-        table.header.forking.fetch_update(Release, Relaxed, |count| count.checked_sub(1)).ok();
-    }
+    table.header.forking.fetch_update(Release, Relaxed, |count| count.checked_sub(1)).ok();
 }
 
 /// The session, unless this is a child of `vfork`, which only borrows its parent's memory.

@@ -60,8 +60,13 @@ impl Rig {
 
     /// Starts a shell command and waits for its first line. Its input stays open.
     pub fn start(&self, script: &str) -> Child {
-        let mut child =
-            self.command(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .command(script)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         assert_eq!(line, "ready\n");

@@ -17,8 +17,8 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 
-from check import Case, build, check, read_truth  # noqa: E402
-from profilers import Failure, Outcome, Stackglass  # noqa: E402
+from check import Case, build, check, read_truth
+from profilers import Failure, Outcome, Stackglass
 
 HERE = Path(__file__).resolve().parent
 SHARED = HERE.parents[3] / "shared" / "workloads"

@@ -231,7 +231,7 @@ impl Control {
             self.closing.into_iter().for_each(|request| request.answer(error));
             return Ok(());
         }
-        let path = written?;
+        let path = written.inspect_err(|_| rescue(&profile))?;
         let viewer = self.live.take().map(|live| live.end(&profile)).transpose()?;
         if let Sink::Series(series) = &self.sink {
             say(&format!("see the series with `stackglass view {}`", series.pattern().display()));
@@ -278,6 +278,20 @@ impl Control {
 
 fn save(output: &Output, profile: &Profile) -> Result<()> {
     output.commit(|out| glass::write(profile, out))
+}
+
+/// Keeps a profile that could not be written, on the first other disk that has room.
+fn rescue(profile: &Profile) {
+    let keep_in = |folder: PathBuf| -> Result<PathBuf> {
+        let file =
+            tempfile::Builder::new().prefix("stackglass-").suffix(".glass").tempfile_in(folder)?;
+        glass::write(profile, file.as_file())?;
+        Ok(file.keep()?.1)
+    };
+    let folders = [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()];
+    if let Some(path) = folders.into_iter().find_map(|folder| keep_in(folder).ok()) {
+        say(&format!("the profile is in {} instead", path.display()));
+    }
 }
 
 fn numbered(path: &Path, number: u32) -> PathBuf {
