@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Exported by libstackglass.so, for a program that links it in order to record itself. Those that
- * return int give 0 or an error number, and wait for the recorder. */
+ * return int give 0 or an error number. */
 
 /* Starts a paused recorder for this process. `flags` are those of `stackglass record`, ended by
  * NULL. EALREADY if there is one. */

@@ -45,7 +45,7 @@ module Stackglass
       @save_every, @save_every_seconds = options.values_at(:save_every, :save_every_seconds)
       @lock = Mutex.new
       configure(options)
-      at_exit { finish(options[:save_at_exit]) }
+      at_exit { Middleware.save if @pid == Process.pid && @unsaved.positive? } if options[:save_at_exit]
     end
 
     def call(env)
@@ -84,43 +84,34 @@ module Stackglass
     def connect
       @pid = Process.pid
       @recorder = Native.open(Stackglass.flags_for(Middleware.mode, Middleware.interval))
-      @sampling = @saver = nil
-      @in_flight = @unsaved = 0
-      @saved_at = now
+      @sampling = false
+      @in_flight = 0
+      start_counting
     end
 
     def leave
-      @lock.synchronize do
+      due = @lock.synchronize do
         @in_flight -= 1
         @unsaved += 1
         pause if @in_flight.zero? && Middleware.enabled != true
-        save_in_background if due?
+        due? && start_counting
       end
+      Middleware.save if due
     end
 
-    # Pausing waits for the recorder, so it is done only where requests are picked.
+    # Where requests are picked, the others are not to be sampled.
     def pause
       Native.stop if @sampling
       @sampling = false
     end
 
     def due?
-      return false if @saver&.alive?
-
-      (@save_every && @unsaved >= @save_every) || (@save_every_seconds && now - @saved_at >= @save_every_seconds)
+      (@save_every && @unsaved >= @save_every) || (@save_every_seconds && now - @counted_from >= @save_every_seconds)
     end
 
-    def save_in_background
+    def start_counting
       @unsaved = 0
-      @saved_at = now
-      @saver = Thread.new { Middleware.save }
-    end
-
-    def finish(save)
-      return unless @pid == Process.pid && @recorder
-
-      @saver&.join
-      Middleware.save if save && @unsaved.positive?
+      @counted_from = now
     end
 
     def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
