@@ -55,13 +55,11 @@ module Stackglass
     def results(out = nil)
       return if running? || !@gathered
 
-      # A recorder that someone else started has a file of its own to write.
-      ours = @opened_in == Process.pid
-      out ||= @out || ("stackglass-#{@mode}-#{Process.pid}-#{Time.now.to_i}.glass" if ours)
+      out ||= default_out
       return unless out && save(out)
 
+      Native.close if @opened_in == Process.pid
       @gathered = @opened_in = nil
-      Native.close if ours
       out
     end
 
@@ -94,6 +92,11 @@ module Stackglass
       end
 
       mode == :object ? ['--object-interval', interval.to_s] : ['-F', [1_000_000 / interval, 10_000].min.to_s]
+    end
+
+    # A recorder that someone else started has a file of its own to write.
+    def default_out
+      @out || ("stackglass-#{@mode}-#{Process.pid}-#{Time.now.to_i}.glass" if @opened_in == Process.pid)
     end
 
     def save(out)
