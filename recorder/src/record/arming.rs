@@ -124,10 +124,6 @@ pub fn answer(slot: &Slot) {
 }
 
 fn arm(slot: &Slot, period: u64) -> Option<OwnedFd> {
-    /// From `<fcntl.h>`, for directing a descriptor's signal at one thread.
-    const F_SETSIG: i32 = 10;
-    const F_SETOWN_EX: i32 = 15;
-    const F_OWNER_TID: i32 = 0;
     let tid = slot.tid.load(Relaxed) as i32;
     slot.period.store(0, Relaxed);
     if tid <= 0 || slot.muted.load(Relaxed) != 0 {
@@ -135,16 +131,25 @@ fn arm(slot: &Slot, period: u64) -> Option<OwnedFd> {
     }
     // Random and short at first, so that a thread that lives for less than a period is sampled.
     let first = rand::random_range(period / 4..=period);
-    let event = open_clock(tid, first).ok()?;
+    start_clock(tid, first, SIGNAL, || slot.period.store(first, Relaxed))
+}
+
+/// Has a thread sent `signal` after every `period` in user code. Calls `ready` just before that.
+pub fn start_clock(tid: i32, period: u64, signal: i32, ready: impl FnOnce()) -> Option<OwnedFd> {
+    /// From `<fcntl.h>`, for directing a descriptor's signal at one thread.
+    const F_SETSIG: i32 = 10;
+    const F_SETOWN_EX: i32 = 15;
+    const F_OWNER_TID: i32 = 0;
+    let event = open_clock(tid, period).ok()?;
     let descriptor = event.as_raw_fd();
     // SAFETY: the array is laid out as an `f_owner_ex`; the other requests take numbers.
     let is_directed = unsafe {
         libc::fcntl(descriptor, F_SETOWN_EX, &[F_OWNER_TID, tid]) == 0
-            && libc::fcntl(descriptor, F_SETSIG, SIGNAL) == 0
+            && libc::fcntl(descriptor, F_SETSIG, signal) == 0
             && libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC) == 0
     };
     is_directed.then(|| {
-        slot.period.store(first, Relaxed);
+        ready();
         // SAFETY: the descriptor is a perf event.
         unsafe { ioctls::ENABLE(descriptor, 0) };
         event

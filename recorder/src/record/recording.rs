@@ -10,7 +10,7 @@ use super::now;
 use super::space::Process;
 use super::stacks::{Frame, Node, Stacks};
 use super::tracer::Snapshot;
-use super::unwind::{Copied, Memory, Outcome, Scene, State, Trail, Unwinder, Unwound};
+use super::unwind::{Memory, Outcome, Scene, State, Trail, Unwinder, Unwound};
 use super::wall::Watch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -198,7 +198,7 @@ impl Recording {
     /// since an agent's may be of an earlier or a later image.
     pub(super) fn unwind_traced(&mut self, process: &mut Process, stack: &Snapshot) -> Unwound {
         let (registers, mut trail) = (Registers::from(stack.registers), Trail::default());
-        let memory = &mut Copied(stack.start, stack.bytes);
+        let memory = &mut { stack };
         let mut scene = Scene { code: &mut self.code, space: process.at(0), memory };
         let outcome = self.unwinder.walk(&mut scene, (&registers).into(), &trail);
         self.unwinder.finish(outcome, Some(&registers), &self.code, &mut self.stacks, &mut trail)

@@ -150,9 +150,9 @@ impl Threads {
             }
             Event::Io { .. } if recording.is_paused => {}
             Event::Io { pid, tid, call, stack } => {
-                let node = match stack.start {
-                    0 => recording.stacks.push_label(None, PROCESS_START, FunctionKind::Runtime),
-                    _ => recording.unwind_traced(self.process(pid), &stack).node,
+                let node = match stack.is_launch() {
+                    true => recording.stacks.push_label(None, PROCESS_START, FunctionKind::Runtime),
+                    false => recording.unwind_traced(self.process(pid), &stack).node,
                 };
                 guests.io.add(tid, &call, node);
                 recording.ticks += 1;

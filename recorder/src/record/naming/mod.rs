@@ -33,6 +33,12 @@ pub struct Named {
 }
 
 impl Named {
+    /// These start a thread of Go's, or switch to its system stack. Nothing beneath is their caller.
+    fn begins_go_stack(&self) -> bool {
+        let name = self.name.strip_prefix("runtime.").map(|name| name.trim_end_matches(".abi0"));
+        matches!(name, Some("clone" | "rt0_go" | "mcall" | "morestack" | "systemstack"))
+    }
+
     fn bare(name: &str) -> Self {
         Self { name: name.into(), home: None, file: None, line: 0 }
     }
@@ -187,6 +193,9 @@ impl<'a> Naming<'a> {
                 if self.locations[index].is_empty() {
                     self.locations[index] = self.locate(site);
                 }
+                let begins = self.names.0[index].first().is_some_and(Named::begins_go_stack);
+                let (below, depth, is_cut) =
+                    if begins { (None, 0, false) } else { (below, depth, is_cut) };
                 let locations = &self.locations[index];
                 let outer = self.builder.stack(below, locations[0]);
                 let stack = locations[1..]

@@ -46,7 +46,7 @@ impl Tracees {
         let target = self.targets.of_call(pid, tid, number, &args);
         self.targets.note_call(pid, number, &args);
         let copy_stack = || match process.launching {
-            true => StackCopy { registers, start: 0, bytes: Vec::new() },
+            true => StackCopy { registers, layout: Default::default(), bytes: Vec::new() },
             false => StackCopy::take(tid, registers, process.stack_top),
         };
         // The stack stands still until the call's exit, so it is copied while the thread wakes up.

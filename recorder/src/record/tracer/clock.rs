@@ -5,17 +5,13 @@
 //! share, or all of it where perf events are refused) is caught up with by an interrupt.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
-use perf_event_open_sys::bindings::{
-    PERF_COUNT_SW_TASK_CLOCK, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE, perf_event_attr,
-};
-use perf_event_open_sys::{ioctls, perf_event_open};
+use perf_event_open_sys::ioctls;
 
-const F_SETSIG: libc::c_int = 10;
-const F_SETOWN_EX: libc::c_int = 15;
-const F_OWNER_TID: libc::c_int = 0;
+use crate::record::arming::start_clock;
+
 /// The kernel's clocks tick no faster than this, in nanoseconds.
 const SHORTEST_PERIOD: u64 = 10_000;
 
@@ -32,7 +28,8 @@ impl Clock {
     pub fn start(pid: u32, tid: u32, interval: u64) -> Option<Self> {
         let schedstat = schedstat(pid, tid)?;
         // A random first period gives a thread that lives for less than one its fair chance.
-        let event = open_event(tid, rand::random_range(0..=interval).max(SHORTEST_PERIOD));
+        let first = rand::random_range(0..=interval).max(SHORTEST_PERIOD);
+        let event = start_clock(tid as i32, first, libc::SIGSTOP, || ());
         Some(Self { event, has_fired: false, covered: read_cpu(&schedstat), schedstat, interval })
     }
 
@@ -72,27 +69,4 @@ fn read_cpu(schedstat: &File) -> u64 {
     let length = schedstat.read_at(&mut text, 0).unwrap_or(0);
     let first = str::from_utf8(&text[..length]).ok().and_then(|text| text.split(' ').next());
     first.and_then(|number| number.parse().ok()).unwrap_or(0)
-}
-
-fn open_event(tid: u32, period: u64) -> Option<OwnedFd> {
-    let mut attributes = perf_event_attr {
-        type_: PERF_TYPE_SOFTWARE,
-        size: size_of::<perf_event_attr>() as u32,
-        config: PERF_COUNT_SW_TASK_CLOCK.into(),
-        ..Default::default()
-    };
-    attributes.__bindgen_anon_1.sample_period = period;
-    attributes.set_exclude_kernel(1);
-    attributes.set_exclude_hv(1);
-    let owner = [F_OWNER_TID, tid as libc::c_int];
-    // SAFETY: the attributes are valid, `owner` is laid out as `f_owner_ex`, and the descriptor
-    // is new.
-    unsafe {
-        let raw = perf_event_open(&mut attributes, tid as i32, -1, -1, PERF_FLAG_FD_CLOEXEC.into());
-        let event = (raw >= 0).then(|| OwnedFd::from_raw_fd(raw))?;
-        let signals = libc::fcntl(raw, F_SETSIG, libc::SIGSTOP) == 0
-            && libc::fcntl(raw, F_SETOWN_EX, &owner) == 0
-            && libc::fcntl(raw, libc::F_SETFL, libc::O_ASYNC) == 0;
-        signals.then_some(event)
-    }
 }

@@ -14,6 +14,8 @@ pub struct Maps {
     sent: String,
     code: Vec<Range<u64>>,
     agent: Range<u64>,
+    /// The dynamic loader, for as long as the process has been seen nowhere else.
+    loading: Range<u64>,
     /// `None` if the process may have mapped code since.
     read_at: Option<u64>,
 }
@@ -29,6 +31,11 @@ impl Maps {
 
     /// Call before sending a stack whose innermost frame is at `address`.
     pub fn refresh(&mut self, pid: u32, tid: u32, address: u64, time: u64, events: &mut Sender) {
+        // Reading the map again after each library would take time quadratic in their number.
+        if self.loading.contains(&address) {
+            return;
+        }
+        self.loading = 0..0;
         let after = self.code.partition_point(|range| range.end <= address);
         let is_known = self.code.get(after).is_some_and(|range| range.contains(&address));
         if is_known && self.read_at.is_some_and(|read_at| time < read_at + TRUSTED_FOR) {
@@ -44,6 +51,10 @@ impl Maps {
             self.code = code.lines().filter_map(range).collect();
             let agent = code.lines().find(|line| line.contains(AGENT));
             self.agent = agent.and_then(range).unwrap_or_default();
+            let loader = code.lines().find(|line| line.contains("/ld-linux")).and_then(range);
+            let is_loading =
+                |loader: &Range<u64>| self.sent.is_empty() && loader.contains(&address);
+            self.loading = loader.filter(is_loading).unwrap_or_default();
             self.sent = code;
             events.send(&Event::Maps { pid, text: &text });
         }

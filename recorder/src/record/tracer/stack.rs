@@ -1,6 +1,9 @@
 //! Copies the live part of a thread's stack.
 
+use std::mem::offset_of;
+
 use libc::user_regs_struct;
+use serde::{Deserialize, Serialize};
 
 use crate::record::io::memory;
 
@@ -12,26 +15,65 @@ const GUESS: u64 = 64 << 10;
 
 pub struct StackCopy {
     pub registers: user_regs_struct,
-    pub start: u64,
+    pub layout: Layout,
     pub bytes: Vec<u8>,
+}
+
+/// Where the bytes of a copy come from.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Layout {
+    pub start: u64,
+    /// In a handler on an alternate stack, the stack that the signal interrupted follows: from
+    /// this offset in the copy, and this address.
+    pub interrupted: Option<(usize, u64)>,
 }
 
 impl StackCopy {
     /// `main_top` is where the main thread's stack began.
     pub fn take(tid: u32, registers: user_regs_struct, main_top: u64) -> Self {
-        let pointer = registers.rsp;
-        let length = live_length(tid, &registers, main_top);
-        let mut bytes = vec![0; (RED_ZONE + length) as usize];
-        // Below the stack pointer there may be nothing mapped.
-        for start in [pointer.saturating_sub(RED_ZONE), pointer] {
-            let read = memory::read(tid, start, &mut bytes);
-            if start + read as u64 > pointer {
-                bytes.truncate(read);
-                return Self { registers, start, bytes };
-            }
-        }
-        Self { registers, start: pointer, bytes: Vec::new() }
+        let copy = |rsp| {
+            copy(tid, rsp, live_length(tid, &user_regs_struct { rsp, ..registers }, main_top))
+        };
+        let (start, mut bytes) = copy(registers.rsp);
+        let interrupted = switch_of_stacks(start, &bytes, registers.rsp).map(|(end, pointer)| {
+            bytes.truncate((end - start) as usize);
+            let (offset, (address, outer)) = (bytes.len(), copy(pointer));
+            bytes.extend(outer);
+            (offset, address)
+        });
+        Self { registers, layout: Layout { start, interrupted }, bytes }
     }
+}
+
+fn copy(tid: u32, pointer: u64, length: u64) -> (u64, Vec<u8>) {
+    let mut bytes = vec![0; (RED_ZONE + length) as usize];
+    // Below the stack pointer there may be nothing mapped.
+    for start in [pointer.saturating_sub(RED_ZONE), pointer] {
+        let read = memory::read(tid, start, &mut bytes);
+        if start + read as u64 > pointer {
+            bytes.truncate(read);
+            return (start, bytes);
+        }
+    }
+    (pointer, Vec::new())
+}
+
+/// If `pointer` is on an alternate stack, gives that stack's end and the stack pointer from which
+/// a signal switched to it. The kernel left both in a `ucontext_t`, which is aligned to 16 bytes.
+fn switch_of_stacks(start: u64, bytes: &[u8], pointer: u64) -> Option<(u64, u64)> {
+    const STACK: usize = offset_of!(libc::ucontext_t, uc_stack);
+    const SAVED_POINTER: usize =
+        offset_of!(libc::ucontext_t, uc_mcontext) + 8 * libc::REG_RSP as usize;
+    let word = |at: usize| Some(u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
+    let first = (pointer.checked_next_multiple_of(16)? - start) as usize;
+    (first..bytes.len().min(GUESS as usize)).step_by(16).find_map(|context| {
+        // The flags are a few bits, and `uc_link` is null.
+        word(context).filter(|flags| (1..8).contains(flags) && word(context + 8) == Some(0))?;
+        let base = word(context + STACK)?;
+        let stack = base..base.checked_add(word(context + STACK + 16)?)?;
+        let saved = word(context + SAVED_POINTER)?;
+        (stack.contains(&pointer) && !stack.contains(&saved)).then_some((stack.end, saved))
+    })
 }
 
 fn live_length(tid: u32, registers: &user_regs_struct, main_top: u64) -> u64 {
@@ -46,10 +88,14 @@ fn live_length(tid: u32, registers: &user_regs_struct, main_top: u64) -> u64 {
     }
 }
 
-/// Go keeps the goroutine in `r14`, and that begins with the bounds of its stack.
+/// A goroutine begins with the bounds of its stack. Go keeps the current one in `r14`, which
+/// assembly code may borrow, and just below `fs`.
 fn goroutine_length(tid: u32, registers: &user_regs_struct) -> Option<u64> {
-    let bounds = u128::from_le_bytes(memory::array(tid, registers.r14)?);
-    let (low, high) = (bounds as u64, (bounds >> 64) as u64);
-    ((low..high).contains(&registers.rsp) && (high - low).is_power_of_two() && high - low >= 2048)
-        .then(|| (high - registers.rsp).min(LARGEST))
+    let length = |goroutine| {
+        let bounds = u128::from_le_bytes(memory::array(tid, goroutine)?);
+        let stack = bounds as u64..(bounds >> 64) as u64;
+        let size = stack.contains(&registers.rsp).then(|| stack.end - stack.start)?;
+        (size.is_power_of_two() && size >= 2048).then(|| (stack.end - registers.rsp).min(LARGEST))
+    };
+    length(registers.r14).or_else(|| length(memory::word(tid, registers.fs_base.wrapping_sub(8))?))
 }

@@ -12,8 +12,9 @@ use nix::fcntl::{FcntlArg, fcntl};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::stack::StackCopy;
+use super::stack::{Layout, StackCopy};
 use crate::record::io::Call;
+use crate::record::unwind::{Copied, Memory};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// With more batches than this waiting for the recorder, the program waits too: none is lost.
@@ -37,19 +38,35 @@ pub enum Event<'a, Stack = Snapshot<'a>> {
     Warning { text: &'a str, remedy: &'a str },
 }
 
-/// A stopped thread's registers, and its stack from the address `start` up. The exec that launches
-/// the command is the recorder's own, and has a `start` of 0.
+/// A stopped thread's registers and stack memory.
 pub struct Snapshot<'a> {
     pub registers: &'a user_regs_struct,
-    pub start: u64,
-    pub bytes: &'a [u8],
+    layout: Layout,
+    bytes: &'a [u8],
+}
+
+impl Snapshot<'_> {
+    /// The exec that launches the command is the recorder's own, and has no stack.
+    pub fn is_launch(&self) -> bool {
+        self.layout.start == 0
+    }
+}
+
+impl Memory for &Snapshot<'_> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        let (offset, outer_start) = self.layout.interrupted.unwrap_or((self.bytes.len(), 0));
+        let (inner, outer) = self.bytes.split_at(offset);
+        Copied(self.layout.start, inner)
+            .word(address)
+            .or_else(|| Copied(outer_start, outer).word(address))
+    }
 }
 
 /// Stands for a stack, whose registers and `changed` innermost bytes follow the message. The
 /// rest is the last `kept` bytes of the thread's previous stack.
 #[derive(Serialize, Deserialize)]
 pub struct StackChange {
-    start: u64,
+    layout: Layout,
     changed: usize,
     kept: usize,
 }
@@ -95,7 +112,7 @@ impl Sender {
         let pairs = previous.rchunks_exact(STEP).zip(stack.bytes.rchunks_exact(STEP));
         let kept = STEP * pairs.take_while(|(old, new)| old == new).count();
         let changed = stack.bytes.len() - kept;
-        self.send(&message(StackChange { start: stack.start, changed, kept }));
+        self.send(&message(StackChange { layout: stack.layout, changed, kept }));
         // SAFETY: the registers are integers with no padding between them.
         let registers =
             unsafe { std::mem::transmute::<user_regs_struct, RegisterBytes>(stack.registers) };
@@ -171,13 +188,13 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
             Event::Sample { pid, tid, time, cpu, timer, stack } => {
                 registers = restore(tid, &stack);
                 let stack =
-                    Snapshot { registers: &registers, start: stack.start, bytes: &stacks[&tid] };
+                    Snapshot { registers: &registers, layout: stack.layout, bytes: &stacks[&tid] };
                 Event::Sample { pid, tid, time, cpu, timer, stack }
             }
             Event::Io { pid, tid, call, stack } => {
                 registers = restore(tid, &stack);
                 let stack =
-                    Snapshot { registers: &registers, start: stack.start, bytes: &stacks[&tid] };
+                    Snapshot { registers: &registers, layout: stack.layout, bytes: &stacks[&tid] };
                 Event::Io { pid, tid, call, stack }
             }
             Event::Gone { tid, time } => {
