@@ -248,7 +248,7 @@ impl Tiler {
 
     pub fn label(&mut self, tile: usize, name: &str, note: String) {
         self.chart.tiles[tile].label = Some(self.chart.labels.len() as u32);
-        self.chart.labels.push(Label { name: words::short_name(name, 200).into(), note });
+        self.chart.labels.push(Label { name: words::short_name(name, 56).into(), note });
     }
 
     /// Like [`Tiler::label`], with one label for all the boxes of a function.

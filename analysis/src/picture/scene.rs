@@ -152,7 +152,7 @@ impl Scene {
         match (key.file.as_deref().map(crate::model::base_name), key.line) {
             (Some(file), Some(line)) => format!("{file}:{line}"),
             (Some(file), None) => file.into(),
-            (None, _) => key.library.unwrap_or_default(),
+            (None, _) => key.library.filter(|library| *library != key.name).unwrap_or_default(),
         }
     }
 

@@ -172,12 +172,12 @@ fn paint(pen: &CanvasRenderingContext2d, strip: &Strip, (width, height): (f64, f
     pen.set_fill_style_str(&colours.line);
     bars(&strip.ground, &mut ground());
     let mut floors = ground();
+    pen.set_global_alpha(if strip.shade.is_empty() { 1.0 } else { 0.55 });
     for (paint, heights) in &strip.layers {
         colours.fill_with(pen, *paint);
         bars(heights, &mut floors);
     }
-    pen.set_fill_style_str(&colours.text);
-    pen.set_global_alpha(0.45);
-    bars(&strip.shade, &mut ground());
     pen.set_global_alpha(1.0);
+    pen.set_fill_style_str(&colours.accent);
+    bars(&strip.shade, &mut ground());
 }

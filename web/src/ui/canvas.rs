@@ -51,6 +51,7 @@ pub struct Colours {
     pub background: String,
     pub panel: String,
     pub line: String,
+    pub accent: String,
     fills: [String; Paint::COUNT],
     hatching: Option<CanvasPattern>,
 }
@@ -64,6 +65,7 @@ impl Colours {
             background: colour("background"),
             panel: colour("panel"),
             line: colour("line"),
+            accent: colour("accent"),
             fills: FILLS.map(colour),
             hatching: hatching(&colour("waiting"), &colour("hatch")),
         }

@@ -233,7 +233,7 @@ fn row(
 
 /// A row's swatch, name and origin.
 pub(super) fn name(line: &Line) -> Html {
-    let short = short_name(&line.name, 70);
+    let short = short_name(&line.name, 56);
     html! {
         <>
             { ui::swatch(line.paint) }

@@ -129,7 +129,7 @@ impl Flame {
 
     fn describe(&self, branch: usize) -> String {
         let Branch { function, own, .. } = self.branches[branch];
-        let name = words::short_name(self.scene.name(function), 300);
+        let name = words::short_name(self.scene.name(function), 140);
         let mut text = format!("{name}\n{}", self.explain(branch, Figure::Total));
         if !self.is_upward() && self.scene.before().is_none() {
             let after = &self.scene.after;

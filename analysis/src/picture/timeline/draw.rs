@@ -15,6 +15,8 @@ pub(super) struct Cell {
     pub start: u64,
     pub end: u64,
     pub joined: bool,
+    /// As of its last sample.
+    pub pause: u32,
     /// The longest sample of the paint that took the most time.
     pub typical: NodeId,
     /// How many frames, from the root, all its samples have in common.
@@ -86,25 +88,31 @@ impl Timeline {
 
         while rest.first().is_some_and(|next| next.start <= last) {
             let cell = self.next_cell(&mut rest, window.pixel, &mut stack);
-            let grow = |slot: &mut Option<Growing>, node: Option<NodeId>, exact: bool| {
+            let grow = |slot: &mut Option<Growing>, node: Option<NodeId>, exact: bool, end: u64| {
                 match slot {
-                    Some(old) if cell.joined && old.exact == exact && Some(old.node) == node => {
-                        old.end = cell.end;
+                    Some(old)
+                        if cell.joined
+                            && old.end == cell.start
+                            && old.exact == exact
+                            && Some(old.node) == node =>
+                    {
+                        old.end = end;
                         return None;
                     }
                     _ => {}
                 }
-                let new =
-                    node.map(|node| Growing { node, start: cell.start, end: cell.end, exact });
+                let new = node.map(|node| Growing { node, start: cell.start, end, exact });
                 std::mem::replace(slot, new)
             };
             let is_exact = cell.shared as usize == stack.len();
-            if let Some(done) = grow(&mut state, Some(cell.typical), is_exact) {
+            if let Some(done) =
+                grow(&mut state, Some(cell.typical), is_exact, cell.end - u64::from(cell.pause))
+            {
                 self.emit(tiler, state_row, done, berth.open, emphasis);
             }
             for (depth, slot) in depths.clone().zip(&mut growing) {
                 if let Some(done) =
-                    grow(slot, stack.get(depth as usize).copied(), depth < cell.shared)
+                    grow(slot, stack.get(depth as usize).copied(), depth < cell.shared, cell.end)
                 {
                     self.emit(tiler, first_row + depth, done, false, emphasis);
                 }
@@ -123,6 +131,7 @@ impl Timeline {
         let look = match emphasis.look(function, None, paint) {
             _ if is_band => Look::Band,
             Look::Selected if !done.exact => Look::Plain,
+            Look::Selected if self.scene.after.tree().nodes[done.node].nested => Look::Related,
             look => look,
         };
         let tile =
@@ -179,6 +188,7 @@ impl Timeline {
             start: first.start,
             end: own[count - 1].end,
             joined: first.joined,
+            pause: own[count - 1].pause,
             typical,
             shared: shared as u32,
         }

@@ -14,6 +14,9 @@ use crate::words;
 const SPAN_ROWS: usize = 6;
 /// Lanes start open while they fit in this many rows. The first always does.
 const OPEN_ROWS: u32 = 48;
+/// A box carries on over a pause of up to so many sampling intervals, such as another process's
+/// turn on the core. The band of states shows the pause.
+const BRIDGED: u64 = 50;
 
 pub struct Timeline {
     scene: Rc<Scene>,
@@ -28,7 +31,8 @@ pub struct Timeline {
 struct Lane {
     label: String,
     note: String,
-    running: u64,
+    /// The cost while running, and while waiting.
+    costs: [f64; 2],
     stretches: Vec<Stretch>,
     /// How many rows its deepest stack takes.
     depth: u32,
@@ -42,7 +46,9 @@ struct Stretch {
     start: u64,
     end: u64,
     node: NodeId,
-    /// It follows the one before without a gap, and no span starts or ends between them.
+    /// How much of it, at its end, is a pause without samples.
+    pause: u32,
+    /// It follows the one before without a long pause, and no span starts or ends between them.
     joined: bool,
 }
 
@@ -71,7 +77,15 @@ impl Timeline {
         for row in selection.rows().filter(|row| row.cost != 0.0) {
             let (lane, node) = (&mut lanes[row.thread], tree.nodes[row.node]);
             let end = row.time.saturating_add(row.length);
-            lane.stretches.push(Stretch { start: row.time, end, node: row.node, joined: false });
+            lane.stretches.push(Stretch {
+                start: row.time,
+                end,
+                node: row.node,
+                pause: 0,
+                joined: false,
+            });
+            let waits = selection.category(node.function) == Category::Waiting;
+            lane.costs[usize::from(waits)] += row.cost;
             lane.depth = lane.depth.max(node.depth + 1);
         }
         lanes.iter_mut().for_each(|lane| lane.close_gaps(profile.meta.interval));
@@ -81,24 +95,20 @@ impl Timeline {
             let lane = &mut lanes[id];
             lane.break_at_spans();
             lane.label = profile.thread_label(id);
-            let mut times = [0u64; 2];
-            for stretch in &lane.stretches {
-                let waits =
-                    selection.category(tree.nodes[stretch.node].function) == Category::Waiting;
-                times[usize::from(waits)] +=
-                    stretch.end.min(end).saturating_sub(stretch.start.max(start));
-            }
-            let parts = times.iter().zip(["running", "waiting"]).filter(|(time, _)| **time > 0);
-            let parts: Vec<_> =
-                parts.map(|(&time, state)| format!("{} {state}", duration(time))).collect();
-            (lane.running, lane.note) = (times[0], parts.join(", "));
+            let [running, waiting] =
+                lane.costs.map(|cost| words::quantity(cost, selection.metric()));
+            lane.note = match lane.costs {
+                [_, 0.0] => running,
+                [0.0, _] => format!("{waiting} waiting"),
+                _ => format!("{running} running, {waiting} waiting"),
+            };
         }
         let mut lanes: Vec<Lane> = lanes
             .iter_mut()
             .map(std::mem::take)
             .filter(|lane| !lane.stretches.is_empty())
             .collect();
-        lanes.sort_by_key(|lane| std::cmp::Reverse(lane.running));
+        lanes.sort_by(|one, other| other.costs[0].total_cmp(&one.costs[0]));
         Self { scene, lanes, start, end }
     }
 
@@ -158,8 +168,10 @@ impl Lane {
             if this.end == this.start {
                 this.end = this.end.saturating_add(interval);
             }
-            if let Some(next) = next.filter(|next| next.saturating_sub(this.end) <= interval) {
-                this.end = next;
+            let longest = interval.saturating_mul(BRIDGED).min(u32::MAX.into());
+            if let Some(next) = next.filter(|next| next.saturating_sub(this.end) <= longest) {
+                let pause = next.saturating_sub(this.end);
+                (this.end, this.pause) = (next, if pause > interval { pause as u32 } else { 0 });
                 self.stretches[index + 1].joined = true;
             }
         }

@@ -141,8 +141,8 @@ impl Timeline {
             None => " Calls that follow each other without a gap are one box.",
         };
         let text = format!(
-            "{}\n{} without a break, from {}.{nature}\n{}",
-            words::short_name(scene.name(frames[0]), 300),
+            "{}\nLasted {}, from {}.{nature}\n{}",
+            words::short_name(scene.name(frames[0]), 140),
             duration(end.saturating_sub(start)),
             duration(start - self.start),
             scene.origin(frames[0]),

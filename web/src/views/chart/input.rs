@@ -277,6 +277,6 @@ fn step(surface: &Rc<Surface>, direction: Direction) {
         surface.select(&spot);
         surface.hovered.replace(Some(spot.clone()));
         surface.repaint();
-        surface.go_to(spot);
+        surface.go_to(spot, true);
     });
 }

@@ -62,8 +62,9 @@ impl Painter {
         pen.set_stroke_style_str(&self.colours.text);
         for (tile, bounds) in &visible {
             match tile.look {
-                Look::Selected => outline(pen, bounds, 2.0),
-                Look::Related => outline(pen, bounds, 1.0),
+                Look::Selected if bounds.width >= 8.0 => outline(pen, bounds, 2.0),
+                Look::Selected => outline(pen, bounds, 1.0),
+                Look::Related if bounds.width >= 4.0 => outline(pen, bounds, 0.5),
                 _ => {}
             }
         }

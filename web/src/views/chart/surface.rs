@@ -115,8 +115,8 @@ impl Surface {
         if let Some(Selected { function, path }) =
             selected.filter(|_| follows && is_news && !was_seen)
         {
-            self.probe(Aim::Function { key: function, path }, |surface, spot| {
-                spot.into_iter().for_each(|spot| surface.go_to(spot));
+            self.probe(Aim::Function { key: function, path }, move |surface, spot| {
+                spot.into_iter().for_each(|spot| surface.go_to(spot, !is_first));
             });
         }
     }
@@ -144,8 +144,8 @@ impl Surface {
         (f64::from(self.chart.borrow().rows + 1) * ROW + AXIS - self.view.get().height).max(0.0)
     }
 
-    pub fn go_to(self: &Rc<Self>, spot: Spot) {
-        self.change_view(|view| view.reveal(spot.row, spot.from, spot.to));
+    pub fn go_to(self: &Rc<Self>, spot: Spot, zoom: bool) {
+        self.change_view(|view| view.reveal(spot.row, spot.from, spot.to, zoom));
         self.cursor.replace(Some(spot));
     }
 

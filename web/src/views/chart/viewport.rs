@@ -60,10 +60,10 @@ impl Viewport {
         self.show(self.from + pixels * self.pixel(), self.to + pixels * self.pixel());
     }
 
-    /// Moves no further than it takes to have that box in sight.
-    pub fn reveal(&mut self, row: u32, from: f64, to: f64) {
+    /// Moves no further than it takes to have that box in sight, and may `zoom` in on a tiny one.
+    pub fn reveal(&mut self, row: u32, from: f64, to: f64, zoom: bool) {
         let (width, middle) = (self.to - self.from, from.midpoint(to));
-        if to > from && to - from < 2.0 * self.pixel() {
+        if zoom && to > from && to - from < self.pixel() {
             self.show(middle - (to - from) * 20.0, middle + (to - from) * 20.0);
         } else if to <= self.from || from >= self.to {
             self.show(middle - width / 2.0, middle + width / 2.0);
