@@ -16,6 +16,9 @@ use crate::worker::Session;
 pub trait Question: Serialize + DeserializeOwned + Clone + PartialEq + 'static {
     type Answer: Serialize + DeserializeOwned + 'static;
 
+    /// It is about something beside the view, and lets the view's own question go first.
+    const ASIDE: bool = false;
+
     /// Runs in the worker. An error is a sentence for the user.
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String>;
 }

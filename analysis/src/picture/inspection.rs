@@ -8,7 +8,7 @@ use super::sheet::Cell;
 use crate::listing::{Listing, Options};
 use crate::model::{FunctionId, base_name};
 use crate::query::{FunctionKey, TimeRange};
-use crate::select::Selection;
+use crate::select::{FunctionCost, Selection};
 use crate::view::calls;
 use crate::view::explain::{self, Figure};
 use crate::view::histogram::{Bin, bins};
@@ -60,6 +60,8 @@ pub struct HotLine {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     pub exact: bool,
+    /// Timed on the clock, waits included, though the profile has CPU time.
+    pub elapsed: bool,
     /// Each figure's label and value.
     pub figures: Vec<(String, String)>,
     pub bins: Vec<Bin>,
@@ -105,7 +107,13 @@ fn figures(
     if let Some(id) = new {
         figures.push(("Total".into(), function_cell(scene, id, Figure::Total)));
         figures.push(("Self".into(), function_cell(scene, id, Figure::Own)));
-        let calls = scene.after.functions()[id].calls;
+        let FunctionCost { calls, cycle, .. } = scene.after.functions()[id];
+        if let Some(group) = cycle.map(|cycle| &scene.after.cycles()[cycle as usize]) {
+            let members = words::counted(group.members.len() as f64, "function");
+            let explanation =
+                format!("It is in a recursive group of {members}. {}", explain::CYCLE);
+            figures.push(("Its group".into(), Cell::cost(&scene.after, group.total, explanation)));
+        }
         figures.extend(calls.map(|calls| ("Calls".into(), calls_cell(name, calls))));
     }
     if let Some(scales) = scene.scales() {
@@ -168,6 +176,7 @@ fn spread(selection: &Selection, function: FunctionId) -> Option<Spread> {
     let count = ("Count".into(), words::count(costs.count as f64));
     Some(Spread {
         exact: found.exact,
+        elapsed: found.elapsed,
         figures: [count].into_iter().chain(amounts).collect(),
         bins: if costs.count > 1 { bins(costs, found.unit) } else { Vec::new() },
         slowest: found

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use gloo::events::{EventListener, EventListenerOptions};
 use stackglass_analysis::query::Query;
@@ -113,6 +114,9 @@ where
 }
 
 async fn ask_wanted<Q: Question>(shared: Rc<RefCell<Exchange<Q>>>, redraw: UseForceUpdateHandle) {
+    if Q::ASIDE {
+        yew::platform::time::sleep(Duration::ZERO).await;
+    }
     let asked = shared.borrow().wanted.clone();
     if let Some((question, query, version)) = asked.clone() {
         let encoded = crate::protocol::encode(&question).into();

@@ -23,6 +23,7 @@ pub(super) struct Inspect(Staging, FunctionKey);
 
 impl Question for Inspect {
     type Answer = Inspection;
+    const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Inspection, String> {
         let scene = stage::scene(session, self.0)?;
@@ -198,6 +199,12 @@ impl Question for CallSite {
 
 fn spread(spread: &Spread) -> Html {
     let (title, noun, meaning) = match spread.exact {
+        true if spread.elapsed => (
+            "Single calls, by the clock",
+            "call",
+            "Each call was timed exactly, its waiting included, which CPU time leaves out. These \
+             cover the whole profile.",
+        ),
         true => (
             "Single calls",
             "call",

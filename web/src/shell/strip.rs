@@ -24,6 +24,7 @@ pub(super) struct Activity(Staging, usize, Option<FunctionKey>);
 
 impl Question for Activity {
     type Answer = Strip;
+    const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Strip, String> {
         let Self(staging, bins, selected) = self;

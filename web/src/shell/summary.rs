@@ -11,6 +11,7 @@ pub(super) struct Summarise;
 
 impl Question for Summarise {
     type Answer = Summary;
+    const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Summary, String> {
         Ok(Summary::of(&session.selection()))

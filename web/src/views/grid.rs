@@ -11,7 +11,7 @@ use web_sys::HtmlElement;
 use yew::prelude::*;
 
 use super::source;
-use crate::app::{self, Selected, use_keys, use_size};
+use crate::app::{self, Selected, use_explorer, use_keys, use_size};
 use crate::ui::{self, Icon, menu};
 
 const ROW: usize = 24;
@@ -58,22 +58,17 @@ pub(super) fn Grid(props: &Props) -> Html {
     });
 
     // Several rows may stand for one function, so the table remembers which of them was chosen.
-    let cursor = use_state_eq(|| None::<usize>);
+    // Beside the row: the selection that it made, or that it will replace once it has arrived.
+    let cursor = use_state_eq(|| None::<(usize, Option<Selected>)>);
     let awaited = use_mut_ref(|| None::<usize>);
     let line_at =
         |sheet: &Sheet, row: usize| sheet.lines.get(row.checked_sub(sheet.first)?).cloned();
-    let is_selected = |row: &usize| {
-        line_at(sheet, *row).is_none_or(|line| {
-            let place = app::place();
-            let on_path =
-                |selected: &Selected| line.twig.is_none_or(|twig| Some(twig.path) == selected.path);
-            place
-                .selected
-                .as_ref()
-                .is_some_and(|selected| selected.function == line.function && on_path(selected))
-        })
+    let place = use_explorer().place;
+    let stands = |(row, made): &&(usize, Option<Selected>)| {
+        let is_there = |line: Line| awaited.borrow().is_some() || Some(selected(&line)) == *made;
+        *row < sheet.count && *made == place.selected && line_at(sheet, *row).is_none_or(is_there)
     };
-    let current = cursor.filter(|row| *row < sheet.count && is_selected(row)).or(sheet.selected);
+    let current = cursor.as_ref().filter(stands).map(|cursor| cursor.0).or(sheet.selected);
     use_effect_with((current, node.clone()), |(row, node)| {
         row.zip(node.cast()).into_iter().for_each(|(row, scroller)| reveal(&scroller, row));
     });
@@ -81,10 +76,10 @@ pub(super) fn Grid(props: &Props) -> Html {
         let (sheet, onselect, cursor, awaited) =
             (sheet.clone(), props.onselect.clone(), cursor.setter(), awaited.clone());
         Callback::from(move |row: usize| {
-            cursor.set(Some(row));
-            let line = line_at(&sheet, row);
-            *awaited.borrow_mut() = line.is_none().then_some(row);
-            line.into_iter().for_each(|line| onselect.emit(selected(&line)));
+            let made = line_at(&sheet, row).map(|line| selected(&line));
+            *awaited.borrow_mut() = made.is_none().then_some(row);
+            cursor.set(Some((row, made.clone().or(app::place().selected.clone()))));
+            made.into_iter().for_each(|made| onselect.emit(made));
         })
     };
     let arrived = awaited.borrow().filter(|&row| line_at(sheet, row).is_some());

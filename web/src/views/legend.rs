@@ -28,6 +28,7 @@ struct Paints {
 
 impl Question for Paints {
     type Answer = Vec<LegendEntry>;
+    const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
         let side = session.baseline().filter(|_| self.flipped).unwrap_or(session.selection());

@@ -1,0 +1,44 @@
+// Writes the pictures in docs/images from the example profiles: `node e2e/screenshots.js`.
+import { join } from "node:path";
+import { box, middle, watchCharts } from "./chart.js";
+import * as h from "./harness.js";
+
+/** @param {string} name */
+const example = (name) => join(h.ROOT, "static/examples", `${name}.glass`);
+
+/** @param {h.Page} page @param {string} name */
+async function save(page, name) {
+  await page.mouse.move(0, 0);
+  await h.settled(page);
+  await page.screenshot({ path: join(h.ROOT, "docs/images", `${name}.png`) });
+}
+
+const viewport = { width: 1280, height: 720 };
+const site = await h.start();
+try {
+  await site.withPage(async (page) => {
+    await h.open(page, example("request"));
+    await save(page, "overview");
+    await page.locator(".slowest button").first().click();
+    await h.show(page, "timeline");
+    await save(page, "timeline");
+  }, { viewport });
+
+  await site.withPage(async (page) => {
+    await watchCharts(page);
+    await h.open(page, example("before"));
+    await h.show(page, "flame");
+    const point = middle(await box(page, "best_players"));
+    await h.drawn(page, "inspector", () => page.mouse.click(...point));
+    await save(page, "flame");
+  }, { viewport });
+
+  await site.withPage(async (page) => {
+    await h.compare(page, example("before"), example("after"));
+    await h.show(page, "flame");
+    await h.drawn(page, "flame", () => page.keyboard.press("b"));
+    await save(page, "compare");
+  }, { viewport, colorScheme: "dark" });
+} finally {
+  await site.stop();
+}
