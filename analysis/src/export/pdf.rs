@@ -91,9 +91,14 @@ impl Font {
         match c {
             ' '..='~' | '\u{a0}'..='\u{ff}' => (western, c as u16),
             '≈' => (Self::Symbol, 0xbb),
-            'Α'..='ω' | 'Ё' | 'А'..='я' | 'ё' | '\u{3000}'..='\u{9fff}' | '！'..='～' => {
-                (Self::Chinese, c as u16)
-            }
+            'Α'..='Ω'
+            | 'α'..='ρ'
+            | 'σ'..='ω'
+            | 'Ё'
+            | 'А'..='я'
+            | 'ё'
+            | '\u{3000}'..='\u{9fff}'
+            | '！'..='～' => (Self::Chinese, c as u16),
             '\u{ac00}'..='\u{d7a3}' => (Self::Korean, c as u16),
             _ => match SIGNS.iter().position(|&(sign, _)| sign == c) {
                 Some(index) => (western, 128 + index as u16),

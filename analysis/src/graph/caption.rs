@@ -1,8 +1,8 @@
 //! The words on a call graph, and the sentences that explain them.
 
 use super::links::{Link, Links, Stub};
-use super::network::{Network, Side};
-use super::prune::{Choice, heaviest_first, hidden_members};
+use super::network::{Network, PORTION, Side};
+use super::prune::{Choice, heaviest_first};
 use super::versus::{Versus, edge_ink};
 use super::{CallGraph, Edge, Group, Ink, Node};
 use crate::model::FunctionId;
@@ -56,11 +56,13 @@ impl Captions<'_> {
         let heaviest = links.drawn.first().map_or(0.0, |link| link.weight);
         let calls = links.drawn.iter().map(|link| self.call(choice, link, heaviest));
         let functions = selection.functions().iter().filter(|cost| !cost.is_empty()).count();
-        let group = |&cycle: &u32| self.group(choice, &selection.cycles()[cycle as usize]);
+        let group = |&cycle: &u32| self.group(&selection.cycles()[cycle as usize]);
         let nodes: Vec<_> =
             choice.functions.iter().map(|&id| self.node(id, group_of(id))).collect();
         let mut legend = self.legend();
-        legend.retain(|(paint, _)| nodes.iter().any(|node| node.paint == *paint));
+        legend.retain(|(paint, _)| {
+            nodes.iter().any(|node| node.paint == *paint && node.hides.is_empty())
+        });
         CallGraph {
             title: title("Call graph", selection),
             notes: self.notes(choice, links, functions),
@@ -91,10 +93,13 @@ impl Captions<'_> {
     }
 
     fn notes(&self, choice: &Choice, links: &Links, functions: usize) -> Vec<String> {
-        let mut shown = match choice.functions.len() {
-            all if all == functions => counted(all as f64, "function"),
-            some => format!("{} of {}", count(some as f64), counted(functions as f64, "function")),
-        };
+        let mut shown =
+            match choice.functions.iter().filter(|&&id| self.network.rest(id).is_none()).count() {
+                all if all == functions => counted(all as f64, "function"),
+                some => {
+                    format!("{} of {}", count(some as f64), counted(functions as f64, "function"))
+                }
+            };
         if let Some(centre) = choice.centre {
             shown += &format!(", around {}", self.name(centre, SENTENCE_NAME));
         }
@@ -106,11 +111,40 @@ impl Captions<'_> {
         if self.selection().is_estimate() {
             notes.push(explain::ESTIMATE.into());
         }
+        if self.network.all_calls.is_empty() && functions > 1 {
+            notes.push("No calls between them were recorded.".into());
+        }
         notes.extend(self.versus.map(comparison_note));
         notes
     }
 
+    /// The node of a group's hidden members.
+    fn rest(&self, members: &[FunctionId], group: Option<usize>) -> Node {
+        let selection = self.selection();
+        let own = members.iter().map(|&id| selection.functions()[id].own).sum();
+        let name = self.name(members[0], NODE_NAME);
+        let names = list(selection, members.iter().copied(), members.len());
+        Node {
+            function: self.key(members[0]),
+            explanation: format!(
+                "{name} of this group\n{names}. Their own code costs {}.",
+                self.spelt(own)
+            ),
+            name,
+            figures: vec![format!("self {}", self.figure(own, selection.samples_behind(own)))],
+            paint: if self.versus.is_some() { Paint::SAME } else { Paint::PLAIN },
+            recursive: false,
+            group,
+            hides: members.iter().take(PORTION).map(|&id| self.key(id)).collect(),
+            own: fraction(own, selection.whole()),
+            total: fraction(own, selection.whole()),
+        }
+    }
+
     fn node(&self, id: FunctionId, group: Option<usize>) -> Node {
+        if let Some(members) = self.network.rest(id) {
+            return self.rest(members, group);
+        }
         let selection = self.selection();
         let cost = &selection.functions()[id];
         let samples = selection.samples_of(id).unzip();
@@ -146,6 +180,7 @@ impl Captions<'_> {
             paint,
             recursive: cost.recursive,
             group,
+            hides: Vec::new(),
             own: fraction(cost.own, selection.whole()),
             total: fraction(cost.total, selection.whole()),
         }
@@ -154,7 +189,9 @@ impl Captions<'_> {
     fn call(&self, choice: &Choice, link: &Link, heaviest: f64) -> Edge {
         let (selection, call) = (self.selection(), &link.call);
 
-        let change = self.versus.filter(|_| link.skips == 0).and_then(|versus| versus.call(call));
+        let is_sum = self.network.rest(call.caller).or(self.network.rest(call.callee)).is_some();
+        let change =
+            self.versus.filter(|_| link.skips == 0 && !is_sum).and_then(|versus| versus.call(call));
         let cost = call.cost.map(|cost| {
             let samples = if link.is_estimate { Some(0.0) } else { selection.samples_behind(cost) };
             self.figure(cost, samples) + &self.change(change)
@@ -164,6 +201,11 @@ impl Captions<'_> {
         let mut explanation = if link.skips > 0 {
             label.push(format!("via {} hidden", count(link.skips as f64)));
             self.detour(link)
+        } else if is_sum {
+            let [caller, callee] =
+                [call.caller, call.callee].map(|id| self.name(id, SENTENCE_NAME));
+            let cost = call.cost.map(|cost| format!(" They cost {}.", self.spelt(cost)));
+            format!("All the calls from {caller} to {callee}.{}", cost.unwrap_or_default())
         } else {
             plain(&explain::call(selection, call.caller, call.callee, call.cost, call.count)).into()
         };
@@ -219,18 +261,17 @@ impl Captions<'_> {
         }
     }
 
-    fn group(&self, choice: &Choice, cycle: &Cycle) -> Group {
-        let is_member = |id: &FunctionId| cycle.members.contains(id);
-        let shown: Vec<FunctionId> = choice.functions.iter().copied().filter(is_member).collect();
-        let (size, names) = (cycle.members.len(), self.list(&shown, cycle.members.len()));
-        let members = match size - shown.len() {
-            0 if names.chars().count() <= NODE_NAME => names.clone(),
-            0 => counted(size as f64, "function"),
-            more => format!("{} shown, +{} more", count(shown.len() as f64), count(more as f64)),
+    fn group(&self, cycle: &Cycle) -> Group {
+        let size = cycle.members.len();
+        let names = list(self.selection(), cycle.members.iter().copied(), size);
+        let members = if names.chars().count() <= NODE_NAME {
+            names.clone()
+        } else {
+            counted(size as f64, "function")
         };
         let [total, own] = [cycle.total, cycle.own]
             .map(|cost| self.figure(cost, self.selection().samples_behind(cost)));
-        let hidden = hidden_members(self.network, choice, &cycle.members);
+
         Group {
             heading: vec![
                 "Recursive group (a cycle):".into(),
@@ -243,7 +284,6 @@ impl Captions<'_> {
                  had under it, so a member's Total is a lower bound.",
                 self.spelt(cycle.total)
             ),
-            hides: hidden.into_iter().map(|id| self.key(id)).collect(),
         }
     }
 
@@ -275,7 +315,10 @@ impl Captions<'_> {
     }
 
     fn name(&self, id: FunctionId, width: usize) -> String {
-        plain(&short_name(self.selection().profile().name(id), width)).into()
+        match self.network.rest(id) {
+            Some(members) => counted(members.len() as f64, "more member"),
+            None => plain(&short_name(self.selection().profile().name(id), width)).into(),
+        }
     }
 
     fn list(&self, first: &[FunctionId], all: usize) -> String {

@@ -118,7 +118,7 @@ fn traced(network: &Network, choice: &Choice) -> Detours {
         false => 0.0,
     };
     let mut incoming = network.weights.with(0.0);
-    for call in selection.calls().iter().filter(|call| call.caller != call.callee) {
+    for call in network.all_calls.iter().filter(|call| call.caller != call.callee) {
         incoming[call.callee] += weight(call);
     }
     let mut detours = Detours::default();

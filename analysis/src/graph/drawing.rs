@@ -100,13 +100,13 @@ fn node_size(node: &Node) -> Size {
 }
 
 fn draw_node(node: &Node, rect: Rect, is_centre: bool) -> Figure {
-    let outline = Some(if is_centre { Ink::Text } else { Ink::Shade });
+    let outline = Some(if is_centre || !node.hides.is_empty() { Ink::Text } else { Ink::Shade });
     let mut shapes = vec![Shape::Box {
         rect,
         radius: RADIUS,
         fill: Some(Ink::Paint(node.paint)),
         outline,
-        dashed: false,
+        dashed: !node.hides.is_empty(),
     }];
     if node.paint == Paint::WAITING {
         let inner = Size { width: rect.width - 4.0, height: rect.height - 4.0 };

@@ -48,8 +48,11 @@ pub(super) struct Links {
 
 pub(super) fn between(network: &Network, choice: &Choice) -> Links {
     let is_shown = |id: FunctionId| choice.node_of[id].is_some();
-    let calls = network.selection.calls().iter();
-    let calls = calls.filter(|call| is_shown(call.caller) && is_shown(call.callee));
+    let calls = network.all_calls.iter();
+    let is_within_a_rest =
+        |call: &CallCost| call.caller == call.callee && network.rest(call.caller).is_some();
+    let calls = calls
+        .filter(|call| is_shown(call.caller) && is_shown(call.callee) && !is_within_a_rest(call));
     let link = |&call| Link {
         call,
         weight: network.weight(&call),
@@ -157,9 +160,9 @@ fn stubs(
             };
             // Without stacks, a recursive function's calls may be inside one another.
             let whole = network.selection.functions()[function];
-            let is_estimate = sampled.is_none() && whole.recursive && calls.len() > 1;
-            let most =
-                if is_estimate && whole.cycle.is_none() { whole.total } else { f64::INFINITY };
+            let is_estimate =
+                sampled.is_none() && whole.recursive && whole.cycle.is_none() && calls.len() > 1;
+            let most = if is_estimate { whole.total } else { f64::INFINITY };
             let cost = cost.map(|cost| cost.min(most));
             let hidden = calls.iter().take(PORTION).map(|call| side.end(call)).collect();
             stubs.push(Stub { function, side, count: calls.len(), cost, is_estimate, hidden });

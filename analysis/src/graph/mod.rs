@@ -84,6 +84,8 @@ pub struct Node {
     pub paint: Paint,
     pub recursive: bool,
     pub group: Option<usize>,
+    /// If it stands for the hidden members of its group, the costliest of them.
+    pub hides: Vec<FunctionKey>,
     /// Shares of the whole, from 0 to 1.
     pub own: f64,
     pub total: f64,
@@ -118,8 +120,6 @@ impl Edge {
 pub struct Group {
     pub heading: Vec<String>,
     pub explanation: String,
-    /// The costliest members that are not shown.
-    pub hides: Vec<FunctionKey>,
 }
 
 impl CallGraph {
@@ -145,7 +145,8 @@ impl CallGraph {
         options: &Options,
     ) -> Self {
         let network = network::Network::of(selection);
-        let choice = prune::choose(&network, versus, options);
+        let mut choice = prune::choose(&network, versus, options);
+        let network = network.joined(std::mem::take(&mut choice.rests));
         let links = links::between(&network, &choice);
         let captions =
             caption::Captions { network: &network, scene, versus, percent: options.percent };

@@ -1,7 +1,12 @@
 //! A selection's calls, indexed by function and weighed for pruning.
 
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
 use crate::model::{FunctionId, Table};
-use crate::select::{CallCost, Selection};
+use crate::select::{CallCost, Cycle, Selection};
 
 /// A recursive group of up to so many functions is shown whole, and a larger one in such portions.
 pub(super) const PORTION: usize = 8;
@@ -23,31 +28,75 @@ impl Side {
 
 pub(super) struct Network<'s> {
     pub selection: &'s Selection,
-    /// How much a function matters: its total, or more where that is only a lower bound.
+    pub all_calls: Cow<'s, [CallCost]>,
+    /// How much a function matters: its total, or its group's where it speaks for that.
     pub weights: Table<FunctionId, f64>,
+    /// The hidden members of each recursive group that is drawn, the heaviest first. That one has
+    /// the calls of them all.
+    rests: Vec<Vec<FunctionId>>,
     /// For each side, the rows of the calls, by function and then the heaviest first.
     rows: [Vec<u32>; 2],
 }
 
 impl<'s> Network<'s> {
     pub fn of(selection: &'s Selection) -> Self {
-        let (functions, calls) = (selection.functions(), selection.calls());
-        let mut weights = functions.map(|cost| cost.total.abs().max(cost.own.abs()));
-        for call in calls.iter().filter(|call| functions[call.callee].cycle.is_some()) {
-            weights[call.callee] = weights[call.callee].max(call.cost.unwrap_or(0.0));
+        let mut weights = selection.functions().map(|cost| cost.total.abs().max(cost.own.abs()));
+        for Cycle { members, total, .. } in selection.cycles() {
+            let heaviest = members.iter().copied().max_by_key(|&id| weights[id].to_bits());
+            let speaks = |&&id: &&FunctionId| members.len() <= PORTION || Some(id) == heaviest;
+            members.iter().filter(speaks).for_each(|&id| weights[id] = *total);
         }
-        for cycle in selection.cycles().iter().filter(|cycle| cycle.members.len() <= PORTION) {
-            cycle.members.iter().for_each(|&member| weights[member] = cycle.total);
+        Self::indexed(selection, selection.calls().into(), weights, Vec::new())
+    }
+
+    /// The network with each of `rests` as one function. Calls into and out of a recursive group do
+    /// not nest, so their sums are exact.
+    pub fn joined(self, rests: Vec<Vec<FunctionId>>) -> Self {
+        if rests.is_empty() {
+            return self;
         }
-        let mut network = Self { selection, weights, rows: Default::default() };
+        let Self { selection, all_calls, mut weights, .. } = self;
+        let mut stand_in: Table<FunctionId, _> = weights.ids().collect();
+        for rest in &rests {
+            rest.iter().for_each(|&id| stand_in[id] = rest[0]);
+            weights[rest[0]] = rest.iter().map(|&id| selection.functions()[id].total).sum();
+        }
+        let mut calls = IndexMap::<_, CallCost, FxBuildHasher>::default();
+        for call in all_calls.iter() {
+            let (caller, callee) = (stand_in[call.caller], stand_in[call.callee]);
+            let add = |sum: &mut CallCost| {
+                sum.cost = sum.cost.zip(call.cost).map(|(sum, cost)| sum + cost);
+                sum.count = sum.count.zip(call.count).map(|(sum, count)| sum.saturating_add(count));
+            };
+            calls.entry((caller, callee)).and_modify(add).or_insert(CallCost {
+                caller,
+                callee,
+                ..*call
+            });
+        }
+        Self::indexed(selection, calls.into_values().collect(), weights, rests)
+    }
+
+    fn indexed(
+        selection: &'s Selection,
+        all_calls: Cow<'s, [CallCost]>,
+        weights: Table<FunctionId, f64>,
+        rests: Vec<Vec<FunctionId>>,
+    ) -> Self {
+        let mut network = Self { selection, all_calls, weights, rests, rows: Default::default() };
         network.rows = [Side::Callees, Side::Callers].map(|owner| {
             // The bits of a positive number sort as it does.
             let key = |call| (owner.end(call), !network.weight(call).to_bits());
-            let mut keyed: Vec<_> = calls.iter().map(key).zip(0..).collect();
+            let mut keyed: Vec<_> = network.all_calls.iter().map(key).zip(0..).collect();
             keyed.sort_unstable();
             keyed.into_iter().map(|(_, row)| row).collect()
         });
         network
+    }
+
+    /// The hidden members of a group that `function` stands for.
+    pub fn rest(&self, function: FunctionId) -> Option<&[FunctionId]> {
+        self.rests.iter().find(|rest| rest[0] == function).map(Vec::as_slice)
     }
 
     /// Its cost, or where that is unknown the most that it could be.
@@ -56,8 +105,8 @@ impl<'s> Network<'s> {
     }
 
     /// The calls that join `function` to others on one side, the heaviest first.
-    pub fn calls(&self, function: FunctionId, side: Side) -> impl Iterator<Item = &'s CallCost> {
-        let (rows, calls) = (&self.rows[side as usize], self.selection.calls());
+    pub fn calls(&self, function: FunctionId, side: Side) -> impl Iterator<Item = &CallCost> {
+        let (rows, calls) = (&self.rows[side as usize], &self.all_calls);
         let owner = Side::BOTH[1 - side as usize];
         let start = rows.partition_point(|&row| owner.end(&calls[row as usize]) < function);
         let rest = rows[start..].iter().map(move |&row| &calls[row as usize]);

@@ -4,7 +4,7 @@
 //! earns its place by what happens at it: self cost, calls that branch, callers that merge.
 
 use super::Options;
-use super::network::{Network, PORTION, Side};
+use super::network::{Network, Side};
 use super::versus::Versus;
 use crate::model::{FunctionId, Table};
 use crate::query::FunctionKey;
@@ -29,6 +29,8 @@ pub(super) struct Choice {
     pub named: Vec<FunctionId>,
     /// The callers of the centre that are shown, and theirs.
     pub above: Vec<FunctionId>,
+    /// Members of a recursive group that share the node of the first of them.
+    pub rests: Vec<Vec<FunctionId>>,
 }
 
 pub(super) fn choose(network: &Network, versus: Option<&Versus>, options: &Options) -> Choice {
@@ -68,6 +70,9 @@ pub(super) fn choose(network: &Network, versus: Option<&Versus>, options: &Optio
         }
     }
     named.iter().for_each(|&id| shown[id] = true);
+    let mut rests = if centre.is_none() { rests(network, &shown) } else { Vec::new() };
+    rests.iter().for_each(|rest| shown[rest[0]] = true);
+    rests.retain(|rest| rest.len() > 1);
 
     let mut ranked: Vec<_> = network.weights.entries().map(|(id, &weight)| (id, weight)).collect();
     ranked.retain(|&(id, _)| shown[id]);
@@ -77,7 +82,7 @@ pub(super) fn choose(network: &Network, versus: Option<&Versus>, options: &Optio
     functions.iter().zip(0..).for_each(|(&id, node)| node_of[id] = Some(node));
     let is_above = |id: &FunctionId| reach.as_ref().is_some_and(|[up, _]| up[*id].is_some());
     let above = functions.iter().copied().filter(is_above).collect();
-    Choice { functions, node_of, minimum, centre, named, above }
+    Choice { functions, node_of, minimum, centre, named, above, rests }
 }
 
 pub(super) fn heaviest_first(ranked: &mut [(FunctionId, f64)]) {
@@ -153,14 +158,14 @@ fn reach(
     reach
 }
 
-/// The next members of a recursive group to show.
-pub(super) fn hidden_members(
-    network: &Network,
-    choice: &Choice,
-    members: &[FunctionId],
-) -> Vec<FunctionId> {
-    let hidden = members.iter().filter(|&&id| choice.node_of[id].is_none());
-    let mut hidden: Vec<_> = hidden.map(|&id| (id, network.weights[id])).collect();
-    heaviest_first(&mut hidden);
-    hidden.into_iter().take(PORTION).map(|(id, _)| id).collect()
+/// The hidden members of each recursive group that has a member in the picture, the heaviest first.
+fn rests(network: &Network, shown: &Table<FunctionId, bool>) -> Vec<Vec<FunctionId>> {
+    let cycles = network.selection.cycles().iter();
+    let rests = cycles.filter(|cycle| cycle.members.iter().any(|&id| shown[id])).map(|cycle| {
+        let hidden = cycle.members.iter().filter(|&&id| !shown[id]);
+        let mut hidden: Vec<_> = hidden.map(|&id| (id, network.weights[id])).collect();
+        heaviest_first(&mut hidden);
+        hidden.into_iter().map(|(id, _)| id).collect::<Vec<_>>()
+    });
+    rests.filter(|rest| !rest.is_empty()).collect()
 }

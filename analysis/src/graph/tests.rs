@@ -155,12 +155,18 @@ fn without_stacks_a_hidden_path_is_exact_only_where_it_cannot_divide() {
 fn a_large_cycle_expands_on_demand() {
     let selection = ring(1200);
     let graph = CallGraph::new(&selection, &Options::default());
-    assert_eq!(
-        graph.groups[0].heading[1..],
-        ["1 shown, +1,199 more", "total 120,000 · self 120,000"]
-    );
-    let options = Options { also: graph.groups[0].hides.clone(), ..Options::default() };
-    assert_eq!(CallGraph::new(&selection, &options).groups[0].heading[1], "9 shown, +1,191 more");
+    insta::assert_snapshot!(text(&graph), @"
+    Recursive group (a cycle): f0, f1, f2, f3 and 1,196 more total 120,000 · self 120,000
+    main: total 120,100 · self 100
+    f1199 ↻: total at least 100 · self 100
+    1,199 more members: self 119,900
+    [main>1,199 more members] 120,000 · 1 call
+    [1,199 more members>f1199] 5 calls
+    [f1199>1,199 more members] 5 calls
+    ");
+    let also = graph.nodes.into_iter().flat_map(|node| node.hides).collect();
+    let expanded = text(&CallGraph::new(&selection, &Options { also, ..Options::default() }));
+    assert!(expanded.contains("1,191 more members: self 119,100"), "{expanded}");
 }
 
 #[test]

@@ -5,23 +5,52 @@ use super::solver::Problem;
 
 /// A row with more nodes than this passes every other leaf down to the next.
 const CROWDED: usize = 7;
+/// How many nodes without edges share a row.
+const ALONE_IN_A_ROW: usize = 4;
 
 pub(super) fn rank(input: &Input) -> Vec<usize> {
     let turn = walk_order(input);
-    let mut problem = Problem::new(input.nodes.len());
+    let mut problem = Problem::new(input.nodes.len() + 2 * input.groups.len());
+    let top_and_bottom = |group: usize| [0, 1].map(|end| input.nodes.len() + 2 * group + end);
+    for (node, group) in
+        input.nodes.iter().enumerate().filter_map(|(at, node)| Some((at, node.group?)))
+    {
+        let [top, bottom] = top_and_bottom(group);
+        problem.separate(top, node, 0);
+        problem.separate(node, bottom, 0);
+    }
     let mut is_leaf = vec![true; input.nodes.len()];
+    let mut is_alone = vec![true; input.nodes.len()];
     let mut parents = vec![Vec::new(); input.nodes.len()];
     for edge in &input.edges {
         let Some((from, to)) = edge.link() else { continue };
         let (upper, lower) = if turn[from] < turn[to] { (from, to) } else { (to, from) };
-        let group = input.nodes[from].group;
-        let together = if group.is_some() && group == input.nodes[to].group { 4 } else { 1 };
         problem.separate(upper, lower, 1);
-        problem.pull(upper, lower, 0, i64::from(edge.strength(4) * together));
+        problem.pull(upper, lower, 0, i64::from(edge.strength(4)));
+        // What calls into a group goes above all of it, or its edges would have to cross the members.
+        let [above, below] = [upper, lower].map(|node| input.nodes[node].group.map(top_and_bottom));
+        if above != below {
+            let (above, below) =
+                (above.map_or(upper, |[_, bottom]| bottom), below.map_or(lower, |[top, _]| top));
+            problem.pull(below, above, -1, 100);
+        }
+        is_alone[upper] = false;
+        is_alone[lower] = false;
         is_leaf[upper] = false;
         parents[lower].push(upper);
     }
-    let mut ranks: Vec<usize> = problem.solve().into_iter().map(|rank| rank as usize).collect();
+    let mut ranks: Vec<usize> =
+        problem.solve().into_iter().take(input.nodes.len()).map(|rank| rank as usize).collect();
+    // A group's top or bottom may have a row that no node has.
+    let mut used = ranks.clone();
+    used.sort_unstable();
+    used.dedup();
+    ranks.iter_mut().for_each(|rank| *rank = used.partition_point(|used| used < rank));
+    let alone =
+        (0..ranks.len()).filter(|&node| is_alone[node] && input.nodes[node].group.is_none());
+    for (index, node) in alone.enumerate() {
+        ranks[node] = index / ALONE_IN_A_ROW;
+    }
 
     // An edge needs less width than a node, so staggered leaves make a wide fan narrower.
     let solved = ranks.clone();
