@@ -118,6 +118,9 @@ impl Camera {
         let was_fitted = last.scale > 0.0 && last.scale < 1.0 && self.has_all_in_view();
         let before = self.0.drawn.replace(Some(drawn.clone()));
         let held = HELD.take();
+        let is_new_centre = held.as_ref().is_some_and(|held| {
+            drawn.graph.centre.is_some() && drawn.node_of(held) == drawn.graph.centre
+        });
         let marked = selected.or(drawn.graph.centre).map(|node| &drawn.graph.nodes[node].function);
         let spot = |drawn: &Drawn| {
             Some(drawn.drawing.nodes[drawn.node_of(held.as_ref().or(marked)?)?].rect.centre())
@@ -133,7 +136,15 @@ impl Camera {
                 self.aim(saved)
             }
             _ if held.is_none() && was_fitted => self.fit(),
-            Some((was, is)) => self.pan((was.x - is.x) * last.scale, (was.y - is.y) * last.scale),
+            Some((was, is)) => {
+                // A new sub-graph is there to be read.
+                let scale = if is_new_centre { last.scale.max(1.0) } else { last.scale };
+                let (x, y) = (
+                    last.x + was.x * last.scale - is.x * scale,
+                    last.y + was.y * last.scale - is.y * scale,
+                );
+                self.aim(Shot { x, y, scale, of });
+            }
             None => {
                 self.start_at(drawn.drawing.nodes[selected.unwrap_or(drawn.entry())].rect.centre())
             }

@@ -1,7 +1,7 @@
 //! The toolbar, the zoom buttons and the legend.
 
 use stackglass_analysis::graph::{CallGraph, Options};
-use stackglass_analysis::picture::scene::Paint;
+
 use stackglass_analysis::view::explain;
 use stackglass_analysis::words::{share, short_name};
 use web_sys::HtmlInputElement;
@@ -114,9 +114,6 @@ pub(super) fn zoom(camera: &Camera) -> Html {
 }
 
 pub(super) fn legend(graph: &CallGraph) -> Html {
-    let swatch = |(paint, meaning): &(Paint, String)| {
-        html! { <li><span class={format!("swatch paint-{}", paint.0)} />{ meaning }</li> }
-    };
     let key = |class: &'static str, path: &'static str, word: &str, explanation: &'static str| {
         html! {
             <li tabindex="0" data-explain={explanation}>
@@ -127,8 +124,7 @@ pub(super) fn legend(graph: &CallGraph) -> Html {
     };
     html! {
         <div class="graph-legend">
-            <ul aria-label="Legend">
-                { for graph.legend.iter().map(swatch) }
+            <ul aria-label="Marks">
                 { key("total", "M0 6h18", "Total", "The pale bar is a function's Total: its cost including what it calls.") }
                 { key("own", "M0 6h18", "Self", explain::SELF) }
                 { key("call", "M0 6h17M12.5 2.5L17 6l-4.5 3.5", "Calls", "An arrow runs from a caller to its callee. The wider, the more those calls cost.") }

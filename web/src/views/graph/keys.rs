@@ -6,6 +6,7 @@ use super::camera::Camera;
 use super::questions::Drawn;
 use super::{PART, steps};
 use crate::app;
+use crate::ui::tip;
 
 const PAN: f64 = 90.0;
 pub(super) const ZOOM: f64 = 1.25;
@@ -40,6 +41,8 @@ pub(super) fn press(key: &str, drawn: &Drawn, selected: Option<usize>, camera: &
             if let Some(next) = next {
                 app::select(graph.nodes[next].function.clone());
                 camera.focus(next);
+                // It would cover the nodes that come next. The inspector has the same figures.
+                tip::hide();
             }
         }
         _ => return false,
@@ -62,7 +65,13 @@ fn neighbour(drawn: &Drawn, node: usize, key: &str) -> Option<usize> {
         (from, to) if from == node => Some(to),
         (from, to) => (to == node).then_some(from),
     };
-    let joined = drawn.graph.edges.iter().filter_map(other_end).find(lies_that_way);
+    let joined = drawn
+        .graph
+        .edges
+        .iter()
+        .filter_map(other_end)
+        .filter(lies_that_way)
+        .find(|&other| drawn.graph.nodes[other].hides.is_empty());
     let distance = |&other: &usize| (offsets(other).0.abs() + 3.0 * offsets(other).1.abs()) as u32;
-    joined.or_else(|| (0..drawn.graph.nodes.len()).filter(lies_that_way).min_by_key(distance))
+    joined.or_else(|| drawn.functions().filter(lies_that_way).min_by_key(distance))
 }

@@ -9,9 +9,11 @@ mod steps;
 
 use std::rc::Rc;
 
-use stackglass_analysis::graph::Options;
+use stackglass_analysis::graph::{Node, Options};
 use yew::prelude::*;
 
+use super::legend::Legend;
+use super::stage::{self, COLOURING, Colouring};
 use crate::app;
 use crate::ui;
 pub(crate) use questions::questions;
@@ -33,8 +35,11 @@ const PART: &str = "graph";
 pub fn GraphView() -> Html {
     let place = app::use_explorer().place;
     let options: Options = place.part(PART);
-    let subject =
-        Subject { options: options.clone(), flipped: place.flipped, as_shares: place.as_shares };
+    let subject = Subject {
+        options: options.clone(),
+        flipped: place.flipped,
+        staging: stage::staging(&place),
+    };
     let answer = app::use_answer(Draw(subject.clone()));
     app::use_drawn("graph", &answer);
 
@@ -81,7 +86,8 @@ impl PartialEq for CanvasProps {
 
 #[component]
 fn Canvas(CanvasProps { drawn }: &CanvasProps) -> Html {
-    let place = app::use_explorer().place;
+    let explorer = app::use_explorer();
+    let place = &explorer.place;
     let selected = place.function().and_then(|function| drawn.node_of(function));
     let frame = use_node_ref();
     let camera = camera::use_camera(&frame, drawn, selected);
@@ -94,11 +100,18 @@ fn Canvas(CanvasProps { drawn }: &CanvasProps) -> Html {
         flipped: place.flipped,
         functions: drawn.graph.nodes.iter().map(|node| node.function.clone()).collect(),
     }));
+    let matches = matches.value.filter(|_| !matches.stale);
+    let picked = place.part::<Colouring>(COLOURING).picked;
+    let is_dimmed = |(index, node): (usize, &Node)| {
+        picked.is_some_and(|paint| paint != node.paint)
+            || matches.as_ref().is_some_and(|matches| matches.get(index) == Some(&false))
+    };
+    let dimmed: Vec<bool> = drawn.graph.nodes.iter().enumerate().map(is_dimmed).collect();
     // Panning rewrites the URL, which must not cost a new tree of elements.
-    let shown = (Rc::as_ptr(drawn), selected, matches.value.filter(|_| !matches.stale));
-    let figures = use_memo(shown, |(_, selected, matches)| {
-        picture::figures(drawn, *selected, matches.as_deref().map(Vec::as_slice))
-    });
+    let figures = use_memo(
+        (CanvasProps { drawn: drawn.clone() }, selected, dimmed),
+        |(_, selected, dimmed)| picture::figures(drawn, *selected, dimmed),
+    );
     html! {
         <>
             <div class="graph-frame" ref={frame}>
@@ -109,6 +122,7 @@ fn Canvas(CanvasProps { drawn }: &CanvasProps) -> Html {
                 { controls::zoom(&camera) }
             </div>
             { controls::legend(&drawn.graph) }
+            <Legend of_change={explorer.outline.baseline.is_some()} />
         </>
     }
 }

@@ -13,21 +13,18 @@ use crate::ui::{self, MenuItem};
 /// The longest side of the map, in pixels.
 const MAP: f64 = 150.0;
 
-/// `matches` says of each node whether the search finds it.
-pub(super) fn figures(drawn: &Drawn, selected: Option<usize>, matches: Option<&[bool]>) -> Html {
+/// `dimmed` says of each node whether the search or the legend is about something else.
+pub(super) fn figures(drawn: &Drawn, selected: Option<usize>, dimmed: &[bool]) -> Html {
     let Drawn { graph, drawing } = drawn;
-    let groups =
-        graph.groups.iter().zip(&drawing.groups).enumerate().map(|(index, (group, figure))| {
-            let member = graph.nodes.iter().find(|node| node.group == Some(index));
-            let still = member.map(|node| &node.function);
-            let handle = handle(figure.rect, &group.explanation, &group.hides, still, true);
-            html! { <g class="graph-group">{ shapes(figure) }{ handle }</g> }
-        });
+    let groups = graph.groups.iter().zip(&drawing.groups).map(|(group, figure)| {
+        let handle = handle(figure.rect, &group.explanation, &[], None, true);
+        html! { <g class="graph-group">{ shapes(figure) }{ handle }</g> }
+    });
     let edges = graph.edges.iter().zip(&drawing.edges);
     let edges = edges.map(|(edge, figure)| self::edge(graph, edge, figure, selected));
     let tab_stop = selected.unwrap_or(drawn.entry());
     let nodes = drawing.nodes.iter().enumerate().map(|(index, figure)| {
-        let is_dimmed = matches.is_some_and(|matches| matches.get(index) == Some(&false));
+        let is_dimmed = dimmed[index];
         let marks = Marks {
             is_selected: selected == Some(index),
             is_dimmed,
@@ -46,6 +43,18 @@ struct Marks {
 
 fn node(graph: &CallGraph, index: usize, figure: &Figure, marks: Marks) -> Html {
     let node = &graph.nodes[index];
+    if !node.hides.is_empty() {
+        let member =
+            graph.nodes.iter().find(|other| other.group == node.group && other.hides.is_empty());
+        let handle = handle(
+            figure.rect,
+            &node.explanation,
+            &node.hides,
+            member.map(|member| &member.function),
+            true,
+        );
+        return html! { <g class="graph-rest">{ shapes(figure) }{ handle }</g> };
+    }
     let [clicked, doubled, asked] = [(); 3].map(|()| node.function.clone());
     let mut items = vec![{
         let function = node.function.clone();

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::graph::{CallGraph, Drawing, Options};
-use stackglass_analysis::picture::scene::{Scene, Staging};
+use stackglass_analysis::picture::scene::Staging;
 use stackglass_analysis::picture::search::Matches;
 use stackglass_analysis::query::FunctionKey;
 
 use crate::protocol::Question;
+use crate::views::stage;
 use crate::worker::{Questions, Session};
 
 pub(crate) fn questions(questions: &mut Questions) {
@@ -20,18 +21,13 @@ pub(crate) fn questions(questions: &mut Questions) {
 pub(super) struct Subject {
     pub options: Options,
     pub flipped: bool,
-    pub as_shares: bool,
+    pub staging: Staging,
 }
 
 impl Subject {
-    fn graph(&self, session: &Session) -> Result<CallGraph, String> {
-        let staging = Staging { by_library: false, as_shares: self.as_shares };
-        let scene = Scene::new(session.selection(), session.baseline(), staging);
-        Ok(CallGraph::staged(
-            &scene.map_err(|error| error.to_string())?,
-            self.flipped,
-            &self.options,
-        ))
+    fn graph(&self, session: &mut Session) -> Result<CallGraph, String> {
+        let scene = stage::scene(session, self.staging)?;
+        Ok(CallGraph::staged(&scene, self.flipped, &self.options))
     }
 }
 
@@ -48,15 +44,22 @@ impl Drawn {
     /// Where reading starts: a sub-graph's centre, or else the costliest node of the top row.
     pub fn entry(&self) -> usize {
         let row = |&node: &usize| self.drawing.nodes[node].rect.centre().y as u32;
-        self.graph.centre.or((0..self.graph.nodes.len()).min_by_key(row)).unwrap_or(0)
+        self.graph.centre.or(self.functions().min_by_key(row)).unwrap_or(0)
+    }
+
+    /// The nodes that are one function each.
+    pub fn functions(&self) -> impl Iterator<Item = usize> {
+        (0..self.graph.nodes.len()).filter(|&node| self.graph.nodes[node].hides.is_empty())
     }
 
     /// A key with only a name, as typed into a URL, stands for the costliest function of that name.
     pub fn node_of(&self, function: &FunctionKey) -> Option<usize> {
-        let keys = || self.graph.nodes.iter().map(|node| &node.function);
+        let keys =
+            || self.graph.nodes.iter().map(|node| node.hides.is_empty().then_some(&node.function));
         let is_vague = function.library.is_none() && function.file.is_none();
-        let namesake = || keys().position(|key| is_vague && key.name == function.name);
-        keys().position(|key| key == function).or_else(namesake)
+        let namesake =
+            || keys().position(|key| is_vague && key.is_some_and(|key| key.name == function.name));
+        keys().position(|key| key == Some(function)).or_else(namesake)
     }
 }
 
