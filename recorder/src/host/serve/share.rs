@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 
 use super::id::Id;
@@ -14,6 +14,8 @@ use crate::host::protocol::{self, MEDIA_TYPE, PROFILES};
 use crate::host::refusal::Refusal;
 
 const YEAR: u64 = 365 * 24 * 3600;
+/// The id is the only credential, so a copy of the page on any site may read a profile.
+const ANY_SITE: (&str, &str) = ("access-control-allow-origin", "*");
 
 /// The page, opening on the profile, with the tags that a chat program unfurls.
 pub async fn page(
@@ -25,8 +27,9 @@ pub async fn page(
     let (bytes, accepted) = (format!("{PROFILES}/{id}"), request.get(header::ACCEPT));
     let wants =
         |kind| accepted.and_then(|all| all.to_str().ok()).is_some_and(|all| all.contains(kind));
-    if wants(MEDIA_TYPE) {
-        return Ok(Redirect::temporary(&bytes).into_response());
+    // A script's `fetch`, as for `#url=`, has no use for a page either.
+    if wants(MEDIA_TYPE) || request.get("sec-fetch-dest").is_some_and(|kind| kind == "empty") {
+        return Ok(([ANY_SITE], Redirect::temporary(&bytes)).into_response());
     }
     let mut page = host.page();
     let record = match find(&host, id).await {
@@ -59,12 +62,7 @@ pub async fn download(
     Path(id): Path<String>,
     request: HeaderMap,
 ) -> Response {
-    let mut response = profile(&host, &id, &request).await.into_response();
-    // The id is the only credential, so a copy of the page on any site may read it.
-    response
-        .headers_mut()
-        .insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
-    response
+    ([ANY_SITE], profile(&host, &id, &request).await).into_response()
 }
 
 async fn profile(host: &Host, id: &str, request: &HeaderMap) -> Result<Response, Refusal> {
