@@ -307,7 +307,10 @@ impl Writer<'_> {
             (0, library.map(Id::index), false),
             library.map_or("", |id| profile.library_path(id)),
         )?;
-        self.file_name(keys[1], file)?;
+        // `callgrind_annotate` shortens the path after `fl=` and not the one after `cfi=`.
+        if keys[1] == "fl" || file != self.file {
+            self.file_name(keys[1], file)?;
+        }
         self.name(
             keys[2],
             (2, Some(id.index()), nested),

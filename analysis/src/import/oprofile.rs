@@ -24,7 +24,8 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     while let Some(line) = input.next_line()? {
         let text = String::from_utf8_lossy(line.text);
         let Some(columns) = &layout else {
-            let event = text.strip_prefix("Counted ").and_then(|rest| rest.split(' ').next());
+            let event =
+                text.split_whitespace().skip_while(|word| !word.ends_with("Counted")).nth(1);
             events.extend(event.map(str::to_owned));
             layout = Layout::parse(&text);
             let counts = layout.as_ref().map_or(0, Layout::counts);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use stackglass_analysis::import::{self, OpenOptions};
-use stackglass_analysis::model::{Profile, Warning};
+use stackglass_analysis::model::{Edges, Profile, ProfileBuilder, Unit, Warning};
 use stackglass_analysis::words::plain;
 use tempfile::TempDir;
 
@@ -47,21 +47,19 @@ impl Dumps {
     }
 
     /// `first` is the id of the process that we started.
-    pub fn add_up(mut self, first: u32) -> Result<Profile> {
+    pub fn add_up(mut self, first: u32, was_killed: bool) -> Result<Profile> {
         let processes: Vec<_> = self.named(LOG).into_iter().map(|(_, pid)| pid).collect();
         let running = processes.iter().filter(|pid| is_running(pid)).count();
         // Valgrind ends a program with an error if its dump cannot be written.
         self.folder.disable_cleanup(running > 0);
         let mut files = [self.named(KEPT), self.named(FRESH)].concat();
         files.retain(|(path, _)| is_finished(path));
-        if files.is_empty() {
+        if files.is_empty() && !was_killed {
             let log =
                 fs::read_to_string(self.folder().join(format!("{LOG}{first}"))).unwrap_or_default();
             let log: String =
                 log.lines().take(20).map(|line| format!("\n{}", plain(line))).collect();
-            bail!(
-                "Valgrind left no counts: check that the program starts, and is not ended by SIGKILL{log}"
-            );
+            bail!("Valgrind left no counts. Check that the program starts without it{log}");
         }
         let mut parts = Vec::new();
         for batch in files.chunks(BATCH) {
@@ -69,7 +67,7 @@ impl Dumps {
                 batch.iter().map(|(path, _)| open(path)).collect::<Result<_>>()?,
             )?);
         }
-        let mut profile = Profile::merge(parts)?;
+        let mut profile = if parts.is_empty() { nothing() } else { Profile::merge(parts)? };
         // The dump at a process's end is named `PID-THREAD`, and earlier ones `PID.PART-THREAD`.
         let ended: Vec<_> = files
             .iter()
@@ -96,6 +94,13 @@ impl Dumps {
         files.sort();
         files
     }
+}
+
+fn nothing() -> Profile {
+    let mut builder = ProfileBuilder::new("Callgrind");
+    builder.metric("Ir", Unit::Count);
+    builder.edges = Some(Edges::default());
+    builder.finish()
 }
 
 fn open(path: &Path) -> Result<Profile> {

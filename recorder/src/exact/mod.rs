@@ -54,7 +54,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, u8)> {
         started => started.context("cannot start valgrind")?,
     };
     let status = wait(&mut child, &mut dumps)?;
-    let mut profile = dumps.add_up(child.id())?;
+    let mut profile = dumps.add_up(child.id(), status == 128 + Signal::SIGKILL as u8)?;
     describe(&mut profile, command);
     let programs = profile.libraries.ids().map(|library| profile.library_path(library));
     let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();
