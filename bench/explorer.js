@@ -1,10 +1,12 @@
+#!/usr/bin/env node
 // The explorer beside speedscope, in one Chromium.
 //
-//   node bench/explorer.mjs --bin target/release/stackglass --inputs DIR [--alone]
+//   bench/explorer.js --bin target/release/stackglass [--inputs DIR] [--alone]
 //
-// DIR holds large.folded, large.cpuprofile, large.perf.txt and callgrind.out.large. --alone leaves
-// speedscope out. Run `npm --prefix e2e ci` first.
-import { readFileSync } from "node:fs";
+// DIR is what ../shared/corpus/make-large.sh writes; by default that is run for target/bench-import.
+// --alone leaves speedscope out. Run `npm --prefix e2e ci` first.
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
@@ -14,10 +16,12 @@ import { parseArgs } from "node:util";
 const { values } = parseArgs({
   options: { bin: { type: "string" }, inputs: { type: "string" }, alone: { type: "boolean" } },
 });
-if (!values.bin || !values.inputs) throw new Error("usage: explorer.mjs --bin PATH --inputs DIR [--alone]");
-const folder = values.inputs;
+if (!values.bin) throw new Error("usage: explorer.js --bin PATH [--inputs DIR] [--alone]");
 process.env.STACKGLASS = resolve(values.bin);
 const h = await import("../e2e/harness.js");
+
+const folder = values.inputs ?? join(h.ROOT, "target/bench-import");
+if (!existsSync(join(folder, "large.json"))) execFileSync("sh", [join(h.ROOT, "../shared/corpus/make-large.sh"), folder]);
 
 const SPEEDSCOPE = pathToFileURL(join(h.ROOT, "e2e/node_modules/speedscope/dist/release/index.html")).href;
 const FRAMES = 120;
