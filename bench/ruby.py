@@ -33,12 +33,11 @@ class Work
   def strings = 600.times { |n| "item #{n} of many".gsub(/[aeiou]/, '*').upcase }
   def sets = (1..6_000).to_set.count(&:even?)
   def template = PAGE.result_with_hash(rows: Array.new(800) { |n| "<#{n}>" })
-  def run = 250.times { recursion; blocks; strings; sets; template }
+  def run = 800.times { recursion; blocks; strings; sets; template }
 end
 """
 UNDER_STACKPROF = (
-    "require 'stackprof'; "
-    "StackProf.run(mode: :wall, raw: true, out: 'theirs.dump') { Work.new.run }"
+    "require 'stackprof'; StackProf.run(mode: :cpu, raw: true, out: 'theirs.dump') { Work.new.run }"
 )
 STACKPROF_APP = f"""
 require 'stackprof'
@@ -60,10 +59,10 @@ def shares(binary: str, *arguments: str) -> dict[str, dict[str, float]]:
 
 def compare_shares(binary: str) -> None:
     Path("work.rb").write_text(WORKLOAD)
-    ruby = ["ruby", "-r./work", "-e"]
-    subprocess.run([*ruby, UNDER_STACKPROF], check=True)
-    record = [binary, "record", "--no-open", "-o", "ours.glass", "--", *ruby, "Work.new.run"]
-    subprocess.run(record, check=True, stderr=subprocess.DEVNULL)
+    # Both watch one run, so that only their sampling differs.
+    record = [binary, "record", "--no-open", "-o", "ours.glass", "--"]
+    ruby = ["ruby", "-r./work", "-e", UNDER_STACKPROF]
+    subprocess.run([*record, *ruby], check=True, stderr=subprocess.DEVNULL)
     # Stackprof gives a collection no caller, and knows no kernel time.
     ours = shares(binary, "ours.glass", "--exclude", "[garbage collection]", "--hide", "[kernel]")
     theirs = shares(binary, "theirs.dump")
