@@ -2,6 +2,7 @@
 
 mod diff;
 mod errors;
+mod manual;
 mod report;
 
 use std::path::Path;

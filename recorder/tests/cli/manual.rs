@@ -1,0 +1,108 @@
+//! Runs the manual: each `stackglass` or `g++` line of its `sh` blocks, a page to a folder.
+//! Commands that need a server, a host or a process stand in `console` blocks.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use super::*;
+
+const APP: &str = "int parse_line(int n) { return n * n; }\nint main() { return parse_line(0); }\n";
+const CALLGRIND: &str = "events: Ir\nfn=main\n1 10\ncfn=parse\ncalls=4 2\n1 90\nfn=parse\n2 90\n";
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs
+        .filter(|path| path.extension() == Some("md".as_ref()))
+        .chain([root().join("README.md")]);
+    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+fn commands(page: &str) -> Vec<String> {
+    let blocks = page
+        .split("```sh\n")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().replace("\\\n", ""));
+    let lines =
+        blocks.flat_map(|block| Vec::from_iter(block.lines().map(|line| line.trim().to_owned())));
+    lines.filter(|line| line.starts_with("stackglass ") || line.starts_with("g++ ")).collect()
+}
+
+/// The files that the pages speak of.
+fn readers_folder() -> Folder {
+    let folder = Folder::with(&[
+        ("app.c", APP),
+        ("app.rb", "3.times { }\n"),
+        ("callgrind.out.123", CALLGRIND),
+    ]);
+    symlink(root().join("examples"), folder.path().join("examples")).unwrap();
+    for (name, example) in
+        [("profile", "before"), ("before", "before"), ("after", "after"), ("shop", "request")]
+    {
+        let example = root().join(format!("static/examples/{example}.glass"));
+        fs::copy(example, folder.path().join(format!("{name}.glass"))).unwrap();
+    }
+    let mut compiler = Command::new("cc");
+    compiler
+        .args(["-g", "-finstrument-functions", "app.c", "-o", "app"])
+        .current_dir(folder.path());
+    assert!(compiler.status().unwrap().success());
+    folder
+}
+
+fn succeeds(folder: &Folder, line: &str) -> bool {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_stackglass")).parent().unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("exec {line}")]).current_dir(folder.path()).stdin(Stdio::null());
+    shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+    shell.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY").env_remove("BROWSER");
+    if !line.starts_with("stackglass view") {
+        return shell.stdout(Stdio::null()).status().unwrap().success();
+    }
+    let (mut viewer, mut url) = (shell.stdout(Stdio::piped()).spawn().unwrap(), String::new());
+    BufReader::new(viewer.stdout.take().unwrap()).read_line(&mut url).unwrap();
+    viewer.kill().and_then(|()| viewer.wait()).unwrap();
+    url.starts_with("http://127.0.0.1:")
+}
+
+#[test]
+fn its_commands_run() {
+    let (mut ran, mut failed) = (0, Vec::new());
+    for (_, page) in pages() {
+        let folder = readers_folder();
+        for line in commands(&page) {
+            ran += 1;
+            failed.extend((!succeeds(&folder, &line)).then_some(line));
+        }
+    }
+    assert!(failed.is_empty() && ran > 20, "of {ran}, these failed: {failed:#?}");
+}
+
+#[test]
+fn its_links_lead_somewhere() {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    for (path, page) in pages() {
+        let links = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let headings = fs::read_to_string(&target).unwrap_or_default();
+            let has_section =
+                headings.lines().any(|line| line.starts_with('#') && anchor(line) == section);
+            assert!(
+                target.exists() && (section.is_empty() || has_section),
+                "{}: {link}",
+                path.display()
+            );
+        }
+    }
+}
