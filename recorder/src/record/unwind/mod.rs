@@ -1,5 +1,6 @@
 //! Turns registers and stack memory into a stack of code addresses.
 
+mod guess;
 mod tables;
 mod x86_64;
 
@@ -12,7 +13,7 @@ use super::stacks::{Frame, Node, Stacks};
 use tables::Rule;
 pub use tables::Tables;
 pub use x86_64::State;
-use x86_64::{BP, Call, Quick};
+use x86_64::{BP, Quick};
 
 pub trait Memory {
     fn word(&mut self, address: u64) -> Option<u64>;
@@ -158,8 +159,7 @@ impl Unwinder {
             && state.get(BP).is_none()
             && rule.base() == Some(BP)
         {
-            state
-                .set(BP, Some(recover_frame_pointer(scene, site, state.sp()).ok_or(Outcome::Cut)?));
+            state.set(BP, Some(guess::frame_pointer(scene, site, state.sp()).ok_or(Outcome::Cut)?));
         }
         match step {
             Step::Plain(_, address) if !is_thorough => {
@@ -173,7 +173,7 @@ impl Unwinder {
                 state.return_from_signal(scene.memory).map(|()| true).ok_or(Outcome::Cut)
             }
             Step::Root => Err(Outcome::Root),
-            Step::Guess => guess(scene, site, state, is_interrupted).map(|()| false),
+            Step::Guess => guess::caller(scene, site, state, is_interrupted).map(|()| false),
         }
     }
 
@@ -240,96 +240,4 @@ impl Unwinder {
             .is_some_and(|it| it.is_leaving_system_call() || it.is_resuming() && !is_repeating());
         Unwound { node: node.unwrap_or_else(|| cut(stacks)), is_cut, is_in_kernel }
     }
-}
-
-/// Whether `address` follows a call that can have led to `callee`, with how sure that is.
-fn caller_at(scene: &mut Scene, address: u64, callee: Site) -> Option<Likelihood> {
-    /// Without call frame information, a function is taken to be at most this long.
-    const LONG_FUNCTION: u64 = 8192;
-    let site = scene.space.site(scene.code, address.checked_sub(1)?)?;
-    let ((library, at), (callee_library, callee_at)) =
-        (scene.code.get(site), scene.code.get(callee));
-    let Some(elf) = library.elf() else { return Some(Likelihood::Possible) };
-    let is_local = std::ptr::eq(library, callee_library);
-    Some(match x86_64::call_before(elf, at + 1)? {
-        Call::Indirect => Likelihood::Possible,
-        Call::To(target) if elf.stubs.iter().any(|stubs| stubs.contains(&target)) => {
-            Likelihood::Possible
-        }
-        Call::To(target) if is_local => match elf.tables.function_start(callee_at) {
-            Some(start) if start == target => Likelihood::Likely,
-            None if callee_at.wrapping_sub(target) < LONG_FUNCTION => Likelihood::Likely,
-            _ => Likelihood::AfterTailCall,
-        },
-        Call::To(_) => Likelihood::AfterTailCall,
-    })
-}
-
-#[derive(PartialEq, PartialOrd)]
-enum Likelihood {
-    AfterTailCall,
-    Possible,
-    Likely,
-}
-
-/// The kernel does not tell a blocked thread's frame pointer. It points just below the first return
-/// address above the function's locals.
-fn recover_frame_pointer(scene: &mut Scene, site: Site, sp: u64) -> Option<u64> {
-    /// `alloca` may have put this much more between the two.
-    const REACH: u64 = 2 << 20;
-    let (library, address) = scene.code.get(site);
-    let elf = library.elf()?;
-    let first =
-        sp.checked_add(x86_64::least_frame_size(elf, elf.tables.function_start(address)?))?;
-    let mut fallback = None;
-    // The calling convention aligns the frame pointer.
-    for bp in (first.checked_next_multiple_of(16)?..first.saturating_add(REACH)).step_by(16) {
-        let Some(word) = scene.memory.word(bp + 8) else { break };
-        match caller_at(scene, word, site) {
-            Some(Likelihood::AfterTailCall) => fallback = fallback.or(Some(bp)),
-            Some(Likelihood::Likely) => return Some(bp),
-            // Old return addresses lie only in memory that the function has not written yet.
-            Some(Likelihood::Possible) => {
-                return fallback.filter(|_| bp > first + 4096).or(Some(bp));
-            }
-            None => {}
-        }
-    }
-    fallback
-}
-
-/// Finds the caller of generated or hand-written code, or of code that was built without tables.
-fn guess(
-    scene: &mut Scene,
-    site: Site,
-    state: &mut State,
-    is_interrupted: bool,
-) -> Result<(), Outcome> {
-    const REACH_WORDS: u64 = 512;
-    let (is_generated, bp) = (scene.code.get(site).0.elf().is_none(), state.get(BP));
-    let mut by_frame_pointer = *state;
-    let has_frame = by_frame_pointer.follow_frame_pointer(scene.memory).is_some();
-    let is_caller = |scene: &mut Scene, slot, least| {
-        scene
-            .memory
-            .word(slot)
-            .and_then(|word| caller_at(scene, word, site))
-            .is_some_and(|it| it >= least)
-    };
-    let slot =
-        if !is_generated && is_interrupted && is_caller(scene, state.sp(), Likelihood::Possible) {
-            Some(state.sp())
-        } else if has_frame
-            && (is_generated
-                || is_caller(scene, by_frame_pointer.sp() - 8, Likelihood::AfterTailCall))
-        {
-            *state = by_frame_pointer;
-            return Ok(());
-        } else if is_generated {
-            None
-        } else {
-            let mut slots = (0..REACH_WORDS).map(|index| state.sp().wrapping_add(8 * index));
-            slots.find(|&slot| is_caller(scene, slot, Likelihood::Likely))
-        };
-    slot.and_then(|slot| state.return_through(slot, bp, scene.memory)).ok_or(Outcome::Cut)
 }
