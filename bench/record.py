@@ -99,7 +99,7 @@ class Bench:
 
     def naming(self) -> None:
         """From the program's exit to a named profile."""
-        marked = ["--", "sh", "-c", "./busy; : >ended"]
+        marked = ["--", "sh", "-c", "./busy; ./busy; ./busy; : >ended"]
         self.run([*self.record, *marked])
         ours = time.time() - (self.folder / "ended").stat().st_mtime
         self.run([*PERF, *marked])
@@ -162,10 +162,10 @@ class Bench:
             status = Path(f"/proc/{pid}/status").read_text()
             return 1024 * int(status.split("RssAnon:")[1].split()[0])
 
-        recorder = self.start(["-F", "10000", "--", "./threads", "2", "busy", "6"])
-        grown = growth(lambda: resident_bytes(recorder.pid), after=1.5, over=4)
+        recorder = self.start(["-F", "10000", "--", "./threads", "2", "busy", "7"])
+        grown = growth(lambda: resident_bytes(recorder.pid), after=2.5, over=4)
         recorder.wait()
-        each = grown / (self.count("samples") * 4 / 6)
+        each = grown / (self.count("samples") * 4 / 7)
         print(f"memory     {each:.1f} bytes a sample while recording  (target: 40)")
 
 

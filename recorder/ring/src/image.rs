@@ -24,7 +24,7 @@ pub fn inspect(path: &CStr) -> Image {
     let mut interpreter = [0; 257];
     for depth in 0..=MAX_SCRIPT_DEPTH {
         let path = if depth == 0 { path } else { until_nul(&interpreter) };
-        let Some(status) = status(path).filter(|status| is_file(status)) else { break };
+        let Some(status) = status(path).filter(is_file) else { break };
         let is_privileged = gains_privileges(path, &status);
         let mut head = [0; 256];
         let file = File::open(path).filter(|file| file.read_at(0, &mut head) > 0);

@@ -63,8 +63,7 @@ impl Elf {
         const ALL_COPIES: u64 = 256 << 20;
         static COPIED: AtomicU64 = AtomicU64::new(0);
         let original = file.metadata().ok()?;
-        let is_installed = path.starts_with("/usr/") || path.starts_with("/lib");
-        if !is_installed
+        if !is_installed(path)
             && original.len() <= LARGEST_COPY
             && COPIED.fetch_add(original.len(), Relaxed) < ALL_COPIES
             && let Ok(mut copy) = memory_file("stackglass-copy")
@@ -138,6 +137,11 @@ impl Elf {
         // SAFETY: it is only read, and has not changed since the process mapped it.
         self.is_intact().then(|| unsafe { Mmap::map(&self.file) }.ok())?
     }
+}
+
+/// Package managers replace a file by renaming, and never overwrite it.
+pub fn is_installed(path: &str) -> bool {
+    path.starts_with("/usr/") || path.starts_with("/lib")
 }
 
 impl Library {

@@ -162,6 +162,10 @@ impl Session {
             let guest = self.guests.ruby.current(sighting.source, sighting.time, true);
             sighting.keep(&mut self.recording, guest);
         }
+        // In a short run, reading symbols beside the program would be a noticeable part of it.
+        if now() - self.start.0 > 1_000_000_000 {
+            self.names.prepare(&self.recording.code);
+        }
         self.census.take(&self.agents, &mut self.traced, &mut self.recording);
         let survivors = || {
             // Read in this order, since a child takes its slot before it counts itself born.

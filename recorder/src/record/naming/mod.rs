@@ -2,113 +2,22 @@
 
 mod advice;
 mod jit;
+mod names;
 mod symbols;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
-
-use indicatif::{ProgressBar, ProgressDrawTarget};
 use stackglass_analysis::import::elf::attach_code;
 use stackglass_analysis::model::{
     CUT_STACK, Function, FunctionKind, LibraryId, Location, LocationId, MAX_DEPTH, Place, Profile,
     ProfileBuilder, SAMPLES, StackId, ThreadId, Unit, base_name,
 };
 
-use super::code::{Code, Site};
+use super::code::Site;
 use super::library::Contents;
 use super::recording::{Recording, ThreadKey};
 use super::ruby::{Ruby, Splicer};
 use super::stacks::{Frame, Node};
-
-/// One frame at an address.
-#[derive(Clone)]
-pub struct Named {
-    name: Box<str>,
-    /// The file that the function is in.
-    home: Option<Arc<str>>,
-    /// Where the address is.
-    file: Option<Arc<str>>,
-    line: u32,
-}
-
-impl Named {
-    /// These start a thread of Go's, or switch to its system stack. Nothing beneath is their caller.
-    fn begins_go_stack(&self) -> bool {
-        let name = self.name.strip_prefix("runtime.").map(|name| name.trim_end_matches(".abi0"));
-        matches!(name, Some("clone" | "rt0_go" | "mcall" | "morestack" | "systemstack"))
-    }
-
-    fn bare(name: &str) -> Self {
-        Self { name: name.into(), home: None, file: None, line: 0 }
-    }
-}
-
-/// The frames of each site, outermost first, kept from one profile of a recording to the next.
-#[derive(Default)]
-pub struct Names(Vec<Vec<Named>>);
-
-impl Names {
-    /// Looks up the sites that are new, a library to a core.
-    pub fn update(&mut self, code: &Code) {
-        let is_generated = |library: u32| {
-            matches!(code.libraries[library as usize].contents, Contents::Generated { .. })
-        };
-        let mut wanted = vec![Vec::new(); code.libraries.len()];
-        for (site, &(library, _)) in code.sites.iter().enumerate() {
-            // A perf map may have grown since.
-            if self.0.get(site).is_none_or(|frames| frames.is_empty() && is_generated(library)) {
-                wanted[library as usize].push(site);
-            }
-        }
-        self.0.resize(code.sites.len(), Vec::new());
-        let jobs: Vec<_> =
-            code.libraries.iter().zip(&wanted).filter(|(_, sites)| !sites.is_empty()).collect();
-        let (next, progress) = (AtomicUsize::new(0), ProgressBar::hidden());
-        let work = || {
-            let mut found = Vec::new();
-            while let Some(&(library, sites)) = jobs.get(next.fetch_add(1, Relaxed)) {
-                progress.set_message(format!(
-                    "reading the symbols of {}",
-                    base_name(&library.path).escape_debug()
-                ));
-                let addresses: Vec<_> = sites.iter().map(|&site| code.sites[site].1).collect();
-                let frames = match &library.contents {
-                    Contents::Elf(elf) => symbols::look_up(&library.path, elf, &addresses),
-                    Contents::Generated { pid } => Some(jit::look_up(*pid, &addresses)),
-                    Contents::Lost => None,
-                };
-                found.extend(sites.iter().zip(frames.into_iter().flatten()));
-            }
-            found
-        };
-        std::thread::scope(|scope| {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            let (done, results) = std::sync::mpsc::channel();
-            for done in vec![done; cores.min(jobs.len())] {
-                scope.spawn(move || done.send(work()));
-            }
-            loop {
-                match results.recv_timeout(Duration::from_secs(1)) {
-                    Ok(found) => {
-                        found.into_iter().for_each(|(&site, frames)| self.0[site] = frames)
-                    }
-                    Err(std::sync::mpsc::RecvTimeoutError::Disconnected) => break,
-                    Err(_) => show(&progress),
-                }
-            }
-        });
-        progress.finish_and_clear();
-    }
-}
-
-fn show(progress: &ProgressBar) {
-    if progress.is_hidden() {
-        progress.set_style(indicatif::ProgressStyle::default_spinner());
-        progress.set_draw_target(ProgressDrawTarget::stderr());
-        progress.enable_steady_tick(Duration::from_millis(100));
-    }
-}
+use names::Named;
+pub use names::Names;
 
 /// A profile in the making.
 pub struct Naming<'a> {
@@ -193,7 +102,7 @@ impl<'a> Naming<'a> {
                 if self.locations[index].is_empty() {
                     self.locations[index] = self.locate(site);
                 }
-                let begins = self.names.0[index].first().is_some_and(Named::begins_go_stack);
+                let begins = self.names.frames[index].first().is_some_and(Named::begins_go_stack);
                 let (below, depth, is_cut) =
                     if begins { (None, 0, false) } else { (below, depth, is_cut) };
                 let locations = &self.locations[index];
@@ -201,8 +110,9 @@ impl<'a> Naming<'a> {
                 let stack = locations[1..]
                     .iter()
                     .fold(outer, |stack, &at| self.builder.stack(Some(stack), at));
-                let unnamed =
-                    self.names.0[index].is_empty().then_some(self.recording.code.sites[index].0);
+                let unnamed = self.names.frames[index]
+                    .is_empty()
+                    .then_some(self.recording.code.sites[index].0);
                 Resolved { stack, depth: depth + locations.len() as u32, is_cut, unnamed }
             }
             (Frame::Guest(guest), Some(caller)) => {
@@ -230,7 +140,7 @@ impl<'a> Naming<'a> {
             *self.libraries[index as usize]
                 .get_or_insert_with(|| builder.library(&raw.path, build_id)),
         );
-        let frames = &self.names.0[site.0 as usize];
+        let frames = &self.names.frames[site.0 as usize];
         let is_generated = matches!(raw.contents, Contents::Generated { .. });
         let place = Place { address: if is_generated { 0 } else { address }, ..Place::default() };
         if frames.is_empty() {

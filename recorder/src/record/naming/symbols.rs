@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 use stackglass_analysis::import::elf::{demangle, inlined_names};
+use tokio::runtime::Runtime;
 use wholesym::{LookupAddress, SymbolManager, SymbolManagerConfig, SymbolMap};
 
 use super::Named;
@@ -16,14 +18,38 @@ use crate::record::shared::path_of;
 /// The longest that a symbol server may take over one file, unless `DEBUGINFOD_TIMEOUT` says otherwise.
 const DOWNLOAD_SECONDS: u64 = 90;
 
+/// A file's symbols and debug information, which take a while to read.
+#[derive(Clone, Default)]
+pub struct Loaded(Arc<OnceLock<Option<SymbolMap>>>);
+
+impl Loaded {
+    /// Reads them, or waits for the thread that is doing so.
+    pub fn get(&self, path: &str, has_debug_info: bool) -> Option<&SymbolMap> {
+        self.0.get_or_init(|| runtime()?.block_on(load(path, has_debug_info))).as_ref()
+    }
+}
+
+fn runtime() -> Option<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().ok()
+}
+
 /// For each address its frames, outermost first. They are empty where no symbol covers it.
-pub fn look_up(path: &str, elf: &Elf, addresses: &[u64]) -> Option<Vec<Vec<Named>>> {
+pub fn look_up(
+    path: &str,
+    elf: &Elf,
+    loaded: &Loaded,
+    addresses: &[u64],
+) -> Option<Vec<Vec<Named>>> {
     let bytes = elf.bytes()?;
     let object = object::File::parse(&*bytes).ok()?;
     let base = object.segments().next().map_or(0, |segment| segment.address());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-    runtime.block_on(async {
-        let map = load(path, elf).await?;
+    let fresh = Loaded::default();
+    // Only its own path leads to a debug link's file.
+    let map = match elf.is_still_at(path) {
+        true => loaded.get(path, elf.has_debug_info)?,
+        false => fresh.get(&path_of(&elf.file), elf.has_debug_info)?,
+    };
+    runtime()?.block_on(async {
         let exported = exported_names(&object);
         let raw: FxHashMap<_, _> =
             map.iter_symbols().filter(|(_, name)| is_plain_with_underscore(name)).collect();
@@ -109,17 +135,15 @@ fn restore_underscores(bytes: &[u8], addresses: &[u64], all: &mut [Vec<Named>]) 
     }
 }
 
-async fn load(path: &str, elf: &Elf) -> Option<SymbolMap> {
-    // Only its own path leads to a debug link's file.
-    let path = if elf.is_still_at(path) { path.into() } else { path_of(&elf.file) };
+async fn load(path: &str, has_debug_info: bool) -> Option<SymbolMap> {
     let load = async |config| {
         SymbolManager::with_config(config)
-            .load_symbol_map_for_binary_at_path(Path::new(&path), None)
+            .load_symbol_map_for_binary_at_path(Path::new(path), None)
             .await
             .ok()
     };
     let servers = std::env::var("DEBUGINFOD_URLS").unwrap_or_default();
-    if !elf.has_debug_info
+    if !has_debug_info
         && !servers.trim().is_empty()
         && let Some(cache) = dirs::cache_dir().map(|folder| folder.join("stackglass/debuginfod"))
     {
