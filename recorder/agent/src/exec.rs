@@ -34,6 +34,7 @@ pub fn find_next() {
     real();
 }
 
+#[expect(clippy::large_enum_variant, reason = "the agent has no heap to box it on")]
 enum Plan {
     Invite(Invitation),
     Trace(&'static Session),

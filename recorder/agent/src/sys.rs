@@ -12,7 +12,7 @@ macro_rules! next {
     ($name:literal as $type:ty) => {{
         static NEXT: $crate::sys::Next = $crate::sys::Next::new($name);
         // SAFETY: the caller states the function's type.
-        #[allow(unused_unsafe)]
+        #[allow(unused_unsafe, clippy::useless_transmute)]
         unsafe {
             core::mem::transmute::<*mut core::ffi::c_void, $type>(NEXT.address())
         }

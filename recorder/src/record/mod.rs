@@ -40,7 +40,7 @@ pub use options::Options;
 use recording::{Recording, Source, ThreadKey};
 pub use session::{Finished, Session, Target};
 pub use shared::AGENT;
-use stacks::{Frame, Node};
+use stacks::Node;
 use stat::is_running;
 
 /// `CLOCK_MONOTONIC`, in nanoseconds.

@@ -1,6 +1,7 @@
 //! Looks up the functions, files and lines at addresses of one ELF file.
 
 use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -91,12 +92,12 @@ pub fn look_up(
                 }
             }
             // A function's lines may come from several files, and it is still one function.
-            if !files.contains_key(&start) {
+            if let Entry::Vacant(entry) = files.entry(start) {
                 let first = map
                     .lookup(LookupAddress::Svma(start))
                     .await
                     .and_then(|it| it.frames?.pop()?.file_path);
-                files.insert(start, first.map(|path| path.into_raw_path().into()));
+                entry.insert(first.map(|path| path.into_raw_path().into()));
             }
             frames[0].home = files[&start].clone();
             all.push(frames);
