@@ -1,3 +1,4 @@
+#!/usr/bin/env node
 // Lays out call graphs of 80 functions in the page's worker, and the same graphs with Graphviz.
 //
 //   node bench/graph.js [--bin PATH] [PROFILE…]

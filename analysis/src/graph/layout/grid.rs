@@ -75,6 +75,8 @@ struct Between {
     cell: usize,
     key: f64,
     ends: [Option<usize>; 2],
+    /// Its edge goes on past one of the rows.
+    is_long: bool,
 }
 
 impl Grid {
@@ -156,7 +158,7 @@ impl Grid {
                 // Any key that grows with both places adds no crossing.
                 let key = (across(rows, upper) + across(rows, lower)) / 2.0;
                 let ends = [Some(rows.place[upper]), Some(rows.place[lower])];
-                between[gap].push(Between { cell, key, ends });
+                between[gap].push(Between { cell, key, ends, is_long: items.len() > 2 });
                 chain.extend([cell, lower]);
             }
             for &cell in &chain[1..chain.len() - 1] {
@@ -202,7 +204,7 @@ impl Grid {
             let key = slot.checked_sub(1).map_or(0.0, |before| cells[before].key);
             let mut ends = [None; 2];
             ends[side] = Some(rows.place[node]);
-            cells.insert(slot, Between { cell, key, ends });
+            cells.insert(slot, Between { cell, key, ends, is_long: false });
             self.chains[index] = if side == 0 { vec![node, cell] } else { vec![cell, node] };
             self.labels[index] = cell;
         }
@@ -255,12 +257,13 @@ fn group_in_gap(rows: &Rows, item: usize, gap: usize) -> Option<usize> {
     rows.items[item].group.filter(spans_gap)
 }
 
-/// Where among `cells` a stub from `place` in the row on `side` crosses fewest: the last such slot.
+/// Where among `cells` a stub from `place` in the row on `side` crosses fewest. Of equal slots it
+/// takes the last, but not one beyond a long edge, which would have to bend round the stub.
 fn least_crossed_slot(cells: &[Between], side: usize, place: usize) -> usize {
     let (mut best, mut least, mut crossings) = (0, 0, 0);
     for (index, between) in cells.iter().enumerate() {
         crossings += between.ends[side].map_or(0, |other| other.cmp(&place) as i32);
-        if crossings <= least {
+        if crossings < least || crossings == least && !between.is_long {
             (best, least) = (index + 1, crossings);
         }
     }
