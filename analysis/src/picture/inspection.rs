@@ -114,7 +114,7 @@ fn figures(
                 format!("It is in a recursive group of {members}. {}", explain::CYCLE);
             figures.push(("Its group".into(), Cell::cost(&scene.after, group.total, explanation)));
         }
-        figures.extend(calls.map(|calls| ("Calls".into(), calls_cell(name, calls))));
+        figures.extend(calls.map(|calls| ("Times called".into(), calls_cell(name, calls))));
     }
     if let Some(scales) = scene.scales() {
         let was = old.map(|(before, id)| before.functions()[id]).unwrap_or_default();

@@ -11,5 +11,7 @@ pub mod search;
 pub mod sheet;
 pub mod strip;
 pub mod summary;
+#[cfg(test)]
+mod tests;
 pub mod timeline;
 pub mod tree;

@@ -92,12 +92,13 @@ impl Cell {
         let whole = scene
             .scales()
             .map_or(0.0, |both| both.after.whole().max(both.before.whole() * both.scale));
+        let share = words::share(change.difference().abs(), whole);
         Self {
+            explanation: format!("{explanation} The change is {share} of the larger run."),
             value: Some(change.difference()),
             amount: change.signed(scene.after.metric().unit),
-            share: words::share(change.difference().abs(), whole),
+            share,
             fraction: fraction(change.difference().abs(), whole),
-            explanation,
             paint: Some(Paint::of_change(change)),
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::model::Unit;
-use stackglass_analysis::picture::scene::{Scene, Staging};
+use stackglass_analysis::picture::scene::{Paint, Scene, Staging};
 use stackglass_analysis::picture::strip::Strip;
 use stackglass_analysis::query::{FunctionKey, TimeRange};
 use stackglass_analysis::words::amount;
@@ -173,8 +173,9 @@ fn paint(pen: &CanvasRenderingContext2d, strip: &Strip, (width, height): (f64, f
     pen.set_fill_style_str(&colours.line);
     bars(&strip.ground, &mut ground());
     let mut floors = ground();
-    pen.set_global_alpha(if strip.shade.is_empty() { 1.0 } else { 0.55 });
     for (paint, heights) in &strip.layers {
+        let stands_out = strip.shade.is_empty() && *paint != Paint::WAITING;
+        pen.set_global_alpha(if stands_out { 1.0 } else { 0.5 });
         colours.fill_with(pen, *paint);
         bars(heights, &mut floors);
     }

@@ -256,7 +256,7 @@ pub(crate) fn figures(cell: &Cell, shares: bool) -> Html {
             <span class="amount figure">{ &cell.amount }</span>
             if shares {
                 <span class="share figure">{ &cell.share }</span>
-                if cell.value.is_some() { { ui::bar(cell.fraction) } }
+                if !cell.share.is_empty() { { ui::bar(cell.fraction) } }
             }
         </>
     }

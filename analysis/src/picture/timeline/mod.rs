@@ -12,8 +12,9 @@ use crate::words;
 
 /// Spans nested deeper than this are not drawn.
 const SPAN_ROWS: usize = 6;
-/// Lanes start open while they fit in this many rows. The first always does.
-const OPEN_ROWS: u32 = 48;
+/// Lanes start open while they fit in this many rows, which leaves the closed ones in sight. The
+/// first always does.
+const OPEN_ROWS: u32 = 20;
 /// A box carries on over a pause of up to so many sampling intervals, such as another process's
 /// turn on the core. The band of states shows the pause.
 const BRIDGED: u64 = 50;

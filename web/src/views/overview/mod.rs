@@ -53,8 +53,8 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
                 }
                 { sentences }
                 { parts(&findings.parts) }
-                if outline.baseline.is_none() { { functions("Costliest functions", &findings.functions) } }
                 if !findings.slowest.is_empty() { { slowest(&findings.slowest) } }
+                if outline.baseline.is_none() { { functions("Costliest functions", &findings.functions) } }
                 if !findings.waste.is_empty() {
                     <section class="waste">
                         <h2>{ "Could take fewer calls" }</h2>
