@@ -134,6 +134,7 @@ fn known_stranger(head: &[u8]) -> Option<OpenError> {
  OpenError::new("this is one of pprof's old text formats").remedy("Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.")
 }
 _ if head.starts_with(b"% time     seconds") => OpenError::new("this is strace's summary, which has no single calls").remedy("Record a log: `strace -f -ttt -T -y -o FILE COMMAND`."),
+_ if has_only_returns(head) => OpenError::new("its lines end in a lone CR").remedy("Convert them with `tr '\\r' '\\n'`."),
 [b'P', b'K', 3, 4, ..] => packed("zip", "unzip"),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => packed("zstd", "unzstd"),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => packed("xz", "unxz"),
@@ -143,7 +144,18 @@ _ if head.starts_with(b"% time     seconds") => OpenError::new("this is strace's
     })
 }
 
+/// Such a file is one long line, which could pass for a folded stack. JSON has no need of lines.
+fn has_only_returns(head: &[u8]) -> bool {
+    let text = head.trim_ascii();
+    text.contains(&b'\r')
+        && memchr::memchr2(b'\n', 0, text).is_none()
+        && !matches!(text[0], b'{' | b'[')
+}
+
 fn unknown(head: &[u8]) -> OpenError {
+    if let Some(error) = json::syntax_error(head) {
+        return error;
+    }
     let first = head.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
     let mut names: Vec<_> = FORMATS.iter().map(|format| format.name).collect();
     names.sort_by_key(|name| name.to_lowercase());

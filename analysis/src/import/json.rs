@@ -128,6 +128,17 @@ fn close(text: &mut String) -> bool {
     lost
 }
 
+/// The fault in text that starts as an object, which hid the keys that would tell its format.
+pub(super) fn syntax_error(text: &[u8]) -> Option<OpenError> {
+    let starts_as_object =
+        text.trim_ascii_start().strip_prefix(b"{")?.trim_ascii_start().starts_with(b"\"");
+    let error = serde_json::from_slice::<IgnoredAny>(text)
+        .err()
+        .filter(|error| starts_as_object && error.is_syntax())?;
+    let position = Position::LineAndColumn(error.line() as u64, error.column() as u64);
+    Some(OpenError::new(format!("the JSON is malformed: {}", cause(&error))).at(position))
+}
+
 pub(super) enum Search<T> {
     Found(T),
     Absent,

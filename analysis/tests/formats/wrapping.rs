@@ -96,6 +96,8 @@ fn the_deepest_stack_opens_and_a_deeper_one_does_not() {
 #[test]
 fn what_is_no_profile_gets_its_own_advice() {
     assert!(refusal("").contains("empty"));
+    assert!(refusal(r#"{"meta":NaN,"threads":[]}"#).starts_with("line 1, column 9: the JSON"));
+    assert!(refusal("a;b 1\ra;c 2\r").contains("lone CR"));
     assert!(refusal(b"\x7fELF\x02\x01").contains("--binary"));
     assert!(refusal(b"\x28\xb5\x2f\xfd").contains("unzstd"));
     assert!(refusal("heap profile: 1: 2 [3: 4] @ heapprofile\n").contains("pprof -proto"));

@@ -32,6 +32,8 @@ struct Event<'a> {
     tid: Scalar<'a>,
     ts: Scalar<'a>,
     dur: Scalar<'a>,
+    /// The duration by the thread's own clock, which stands in for a missing one.
+    tdur: Scalar<'a>,
     id: Scalar<'a>,
     /// A sample's entry in `stackFrames`.
     sf: Scalar<'a>,
@@ -115,7 +117,7 @@ impl<'a> Trace<'a> {
             frames::named(&mut self.builder, if is_named { name } else { "(unnamed)" })
         });
         let track = &mut self.tracks[track];
-        match (&*event.ph, event.dur.number()) {
+        match (&*event.ph, event.dur.number().or(event.tdur.number())) {
             ("B", _) => track.begin(time, frame),
             ("E", _) => track.end(time, is_named.then_some(frame)),
             // Chrome writes no duration, or -1, for a call that had not ended.

@@ -102,7 +102,7 @@ pub(super) fn add(
     let mut previous = None;
     for (index, &id) in samples.iter().enumerate() {
         let (mut stack, is_idle) = tree.sampled(builder, id, previous);
-        if tree::interrupts(builder, stack) {
+        if tree.is_interruption(stack) {
             stack = tree::on_top_of(builder, previous, stack);
         }
         previous = Some(stack).filter(|_| !is_idle);

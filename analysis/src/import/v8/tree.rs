@@ -1,7 +1,7 @@
 //! The call tree of a V8 profile.
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 
@@ -72,10 +72,45 @@ impl<'de: 'a, 'a> Deserialize<'de> for Nodes<'a> {
 /// The stack of each node.
 pub(super) struct Tree<'a> {
     entries: &'a [Entry],
-    rows: FxHashMap<i32, u32>,
+    rows: Rows,
     /// None for the root.
     stacks: Vec<Option<StackId>>,
     idle: Option<StackId>,
+    /// The stacks that are work of V8's own, which it records with no callers.
+    interruptions: FxHashSet<StackId>,
+}
+
+/// Finds a node's row by its id.
+enum Rows {
+    /// Each id is the one before plus one, as V8 writes them.
+    Consecutive {
+        first: i32,
+        count: u32,
+    },
+    Scattered(FxHashMap<i32, u32>),
+}
+
+impl Rows {
+    fn of(entries: &[Entry]) -> Self {
+        if entries.is_sorted_by(|a, b| a.id.checked_add(1) == Some(b.id)) {
+            Self::Consecutive {
+                first: entries.first().map_or(0, |entry| entry.id),
+                count: entries.len() as u32,
+            }
+        } else {
+            Self::Scattered(entries.iter().map(|entry| entry.id).zip(0..).collect())
+        }
+    }
+
+    #[inline]
+    fn get(&self, id: i32) -> Option<u32> {
+        match self {
+            Self::Consecutive { first, count } => {
+                Some(id.wrapping_sub(*first) as u32).filter(|row| row < count)
+            }
+            Self::Scattered(rows) => rows.get(&id).copied(),
+        }
+    }
 }
 
 impl<'a> Tree<'a> {
@@ -83,11 +118,11 @@ impl<'a> Tree<'a> {
         let mut columns = FxHashMap::default();
         let frames: Vec<_> =
             nodes.frames.iter().map(|frame| frame.location(builder, &mut columns)).collect();
-        let rows: FxHashMap<_, _> = nodes.list.iter().map(|node| node.id).zip(0..).collect();
+        let rows = Rows::of(&nodes.list);
         let mut parents = vec![None; nodes.list.len()];
-        for (child, parent) in &nodes.links {
-            if let Some(&row) = rows.get(child) {
-                parents[row as usize] = rows.get(parent).copied();
+        for &(child, parent) in &nodes.links {
+            if let Some(row) = rows.get(child) {
+                parents[row as usize] = rows.get(parent);
             }
         }
         let stacks = frames::tree_stacks(&parents, |row, caller| {
@@ -100,7 +135,14 @@ impl<'a> Tree<'a> {
             .flatten()
             .copied()
             .find(|&stack| builder.name(builder.leaf(stack)) == "(idle)");
-        Ok(Self { entries: &nodes.list, rows, stacks, idle })
+        let interruptions =
+            stacks.iter().flatten().copied().filter(|&stack| interrupts(builder, stack)).collect();
+        Ok(Self { entries: &nodes.list, rows, stacks, idle, interruptions })
+    }
+
+    #[inline]
+    pub fn is_interruption(&self, stack: StackId) -> bool {
+        self.interruptions.contains(&stack)
     }
 
     /// The stack of a sample, and whether its time belongs to nothing. A trace whose buffer filled
@@ -112,7 +154,7 @@ impl<'a> Tree<'a> {
         id: i32,
         previous: Option<StackId>,
     ) -> (StackId, bool) {
-        let stack = self.rows.get(&id).map(|&row| self.stacks[row as usize]).unwrap_or_else(|| {
+        let stack = self.rows.get(id).map(|row| self.stacks[row as usize]).unwrap_or_else(|| {
             builder.warn(
                 "Some samples are of stacks that the file lacks. Each is counted as the sample before it.",
                 "Record for a shorter time, so that the trace's buffer does not fill up.",
@@ -143,9 +185,7 @@ fn root(builder: &mut ProfileBuilder) -> StackId {
     builder.stack(None, frame)
 }
 
-/// Whether this is work of V8's own, which it records with no stack.
-#[inline]
-pub(super) fn interrupts(profile: &Profile, stack: StackId) -> bool {
+fn interrupts(profile: &Profile, stack: StackId) -> bool {
     let leaf = profile.leaf(stack);
     match profile.functions[leaf].kind {
         FunctionKind::Gc => true,
@@ -154,7 +194,7 @@ pub(super) fn interrupts(profile: &Profile, stack: StackId) -> bool {
     }
 }
 
-/// Puts such work on top of the code that was running, unless it is there already.
+/// Puts V8's own work on top of the code that was running, unless it is there already.
 pub(super) fn on_top_of(
     builder: &mut ProfileBuilder,
     running: Option<StackId>,

@@ -1,0 +1,121 @@
+//! Other tools' files, through the binary: `perf.data`, and the reference corpus where it is there.
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+const STACKGLASS: &str = env!("CARGO_BIN_EXE_stackglass");
+const PID: u64 = 77 << 32 | 77;
+
+#[test]
+fn the_reference_corpus_passes() {
+    let grader = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/check.py");
+    if !grader.exists() {
+        return eprintln!("skipped: there is no {}", grader.display());
+    }
+    let graded = Command::new("python3").arg(grader).args(["--bin", STACKGLASS]).output().unwrap();
+    assert!(
+        graded.status.success(),
+        "{}",
+        String::from_utf8_lossy(&[graded.stdout, graded.stderr].concat())
+    );
+}
+
+fn words(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+fn record(kind: u64, flags: u64, fields: &[u64], text: &str) -> Vec<u8> {
+    let mut body = words(fields);
+    if !text.is_empty() {
+        body.extend(text.bytes());
+        body.resize((body.len() + 1).next_multiple_of(8), 0);
+    }
+    [words(&[kind | flags << 32 | (body.len() as u64 + 8) << 48]), body].concat()
+}
+
+/// A recording of a program that is built in `folder`, whose `main` calls `inner`.
+fn recording(folder: &Path) -> Vec<u8> {
+    let source = "#include <stdio.h>\n\
+        void inner(void) { printf(\"%lu %lu\", (long)inner, (long)__builtin_return_address(0)); }\n\
+        int main(void) { inner(); return 0; }\n";
+    std::fs::write(folder.join("app.c"), source).unwrap();
+    let built = Command::new("cc")
+        .args(["-g", "-O0", "-no-pie", "app.c", "-o", "app"])
+        .current_dir(folder)
+        .status();
+    assert!(built.unwrap().success());
+    let program = folder.join("app");
+    let printed = String::from_utf8(Command::new(&program).output().unwrap().stdout).unwrap();
+    let addresses: Vec<u64> = printed.split(' ').map(|address| address.parse().unwrap()).collect();
+    let (inner, in_main, page) = (addresses[0], addresses[1], addresses[0] & !0xfff);
+    let user = -512i64 as u64;
+    let data = [
+        record(3, 2, &[PID], "app"),
+        record(1, 2, &[PID, page, 0x1000, page - 0x40_0000], program.to_str().unwrap()),
+        record(9, 2, &[inner, PID, 5000, 700, 3, user, inner, in_main], ""),
+        record(2, 0, &[0, 4], ""),
+        record(9, 2, &[in_main, PID, 6000, 300, 2, user, in_main], ""),
+    ]
+    .concat();
+    // The software clock, whose samples have an address, a thread, a time, a period and a chain.
+    let attributes = [words(&[1 | 64 << 32, 0, 1000, 0x127]), vec![0; 32 + 16]].concat();
+    let header = words(&[104, 80, 104, 80, 184, data.len() as u64, 0, 0, 0, 0, 0, 0]);
+    [b"PERFILE2".into(), header, attributes, data].concat()
+}
+
+fn run(folder: &Path, bytes: &[u8], args: &str) -> Output {
+    std::fs::write(folder.join("perf.data"), bytes).unwrap();
+    Command::new(STACKGLASS).args(args.split(' ')).current_dir(folder).output().unwrap()
+}
+
+fn report(folder: &Path, bytes: &[u8], flags: &str) -> serde_json::Value {
+    let output = run(folder, bytes, &format!("report perf.data --json{flags}"));
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn rows(report: &serde_json::Value) -> Vec<String> {
+    let rows = report["functions"].as_array().unwrap().iter();
+    rows.map(|row| format!("{} {} {}", row["name"].as_str().unwrap(), row["self"], row["total"]))
+        .collect()
+}
+
+#[test]
+fn perf_data_is_named_and_weighed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, bytes) = (folder.path(), recording(folder.path()));
+    let whole = report(folder, &bytes, "");
+    assert_eq!(rows(&whole), ["inner 700 700", "main 300 1000"]);
+    assert_eq!((&whole["metric"], &whole["lost"]), (&"cpu-clock".into(), &4.into()));
+
+    std::fs::create_dir(folder.join("moved")).unwrap();
+    std::fs::rename(folder.join("app"), folder.join("moved/app")).unwrap();
+    assert!(report(folder, &bytes, "")["warnings"].to_string().contains("--binary"));
+    assert_eq!(rows(&report(folder, &bytes, " --binary moved/app")), rows(&whole));
+}
+
+#[test]
+fn perf_data_that_was_killed_opens_as_far_as_it_goes() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut bytes = recording(folder.path());
+    bytes[48..56].fill(0);
+    let cut = report(folder.path(), &bytes[..bytes.len() - 9], "");
+    assert_eq!(rows(&cut), ["inner 700 700", "main 0 700"]);
+    assert!(cut["warnings"].to_string().contains("cut off"));
+}
+
+#[test]
+fn no_word_of_perf_data_is_trusted() {
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = recording(folder.path());
+    for at in (8..bytes.len()).step_by(8) {
+        let mut damaged = bytes.clone();
+        damaged[at..at + 8].fill(0xff);
+        let output = run(folder.path(), &damaged, "report perf.data");
+        assert!(
+            matches!(output.status.code(), Some(0 | 1)),
+            "byte {at}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+}
