@@ -21,6 +21,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 MB = 1_000_000
+REPORT = ["report", "--top", "30"]
 Lines = Callable[[int], Iterator[str]]
 
 
@@ -163,8 +164,8 @@ def speed_and_scale(stackglass: str, folder: Path) -> None:
         path = folder / name
         size = path.stat().st_size
         small, large = (
-            succeeding([stackglass, "report", tenth(path)]),
-            succeeding([stackglass, "report", path]),
+            succeeding([stackglass, *REPORT, tenth(path)]),
+            succeeding([stackglass, *REPORT, path]),
         )
         rates = (
             f"{size / MB / large.seconds:7.0f}{large.peak / size:11.2f}"
@@ -194,7 +195,7 @@ def peers(stackglass: str, folder: Path) -> None:
         if not shutil.which(command[0]):
             print(f"{name}: not installed")
             continue
-        ours, theirs = succeeding([stackglass, "report", path]), succeeding([*command, path], 2)
+        ours, theirs = succeeding([stackglass, *REPORT, path]), succeeding([*command, path], 2)
         time, memory = theirs.seconds / ours.seconds, theirs.peak / ours.peak
         print(
             f"{name} on {path.name}: {time:.1f} times our time, {memory:.1f} times our memory",
@@ -210,7 +211,7 @@ def limits(stackglass: str, folder: Path) -> None:
         "5 GiB on one line, gzipped",
         "5 GiB of lines, gzipped",
     ):
-        cost = measure([stackglass, "report", folder / name], runs=1, memory_cap=1 << 30)
+        cost = measure([stackglass, *REPORT, folder / name], runs=1, memory_cap=1 << 30)
         verdict = "refused" if cost.status in (1, 2) else f"NOT refused (exit {cost.status})"
         print(
             f"{name}: {verdict} in {cost.seconds:.2f} s and {cost.peak / MB:.0f} MB, under a cap of 1 GiB"

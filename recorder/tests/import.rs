@@ -90,7 +90,7 @@ fn perf_data_is_named_and_weighed() {
 
     std::fs::create_dir(folder.join("moved")).unwrap();
     std::fs::rename(folder.join("app"), folder.join("moved/app")).unwrap();
-    assert!(report(folder, &bytes, "")["warnings"].to_string().contains("--binary"));
+    assert!(report(folder, &bytes, "")["warnings"].to_string().contains("want of the build"));
     assert_eq!(rows(&report(folder, &bytes, " --binary moved/app")), rows(&whole));
 }
 
