@@ -97,10 +97,10 @@ impl<'a> Fields<'a> {
 #[derive(Default)]
 pub(super) struct CostColumns {
     /// One for each event. Those past `length` are left from earlier lines.
-    values: Vec<i64>,
+    pub values: Vec<i64>,
     length: usize,
     /// Some writers compress costs as they do positions. Then `-n` is a step too.
-    relative: bool,
+    pub relative: bool,
     pub saw_negative: bool,
 }
 

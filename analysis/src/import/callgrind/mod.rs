@@ -9,9 +9,12 @@ mod functions;
 mod header;
 mod ledger;
 mod parser;
+mod plain_line;
 mod single_calls;
 #[cfg(test)]
 mod tests;
+
+use std::io::BufRead;
 
 use super::elf::Binary;
 use super::{Input, OpenError, OpenOptions};
@@ -42,13 +45,18 @@ pub(super) fn recognises(text: &[u8]) -> bool {
 
 pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
     let mut parser = Parser::new();
-    let mut cut = false;
+    let (mut cut, mut plain_lines) = (false, 0);
     while let Some(line) = input.next_line()? {
         if line.ended {
-            parser.read(line.text).map_err(|cause| line.error(cause))?;
+            parser
+                .read(line.text)
+                .map_err(|cause| OpenError::at_line(line.number + plain_lines, cause))?;
         } else {
             cut = !parser.read_unended(line.text);
         }
+        let (bytes, lines) = parser.read_plain_lines(input.peek(0)?);
+        input.consume(bytes);
+        plain_lines += lines;
     }
     if cut || parser.expects_more() {
         input.cut_short();

@@ -5,6 +5,7 @@ use super::fields::{CostColumns, Fault, Fields};
 use super::functions::{Aliases, WrittenFunctions};
 use super::header::{Column, Header, Writer, is_header_line};
 use super::ledger::Ledger;
+use super::plain_line;
 use crate::import::OpenError;
 use crate::import::error::quote;
 use crate::model::*;
@@ -77,6 +78,24 @@ impl Parser {
             [] | [b'#', ..] => Ok(()),
             line => self.other_line(line),
         }
+    }
+
+    /// Reads the self costs that `text` starts with, for as long as they are written plainly.
+    /// Returns how many bytes and lines that was.
+    pub fn read_plain_lines(&mut self, text: &[u8]) -> (usize, u64) {
+        let (mut bytes, mut lines, mut position) = (0, 0, self.at.base);
+        if !self.ledger.is_open() || self.at.next.is_some() || self.columns.relative {
+            return (0, 0);
+        }
+        let (columns, costs) = (&self.header.columns, &mut self.columns.values);
+        while let Some((length, count)) =
+            plain_line::read(&text[bytes..], columns, &mut position, costs)
+        {
+            self.at.base = position;
+            self.ledger.own(place(self.at.file, position), self.events.by_metric(&costs[..count]));
+            (bytes, lines) = (bytes + length, lines + 1);
+        }
+        (bytes, lines)
     }
 
     /// Reads a last line that has no line end, unless that could mislead. Returns whether it was read.
