@@ -267,7 +267,7 @@ fn toolbar(sheet: &Rc<Sheet>, state: &State) -> Html {
                 { ui::toggle("Function", !state.whole_file, || edit(|state| state.whole_file = false)) }
                 { ui::toggle("Whole file", state.whole_file, || edit(|state| state.whole_file = true)) }
             </span>
-            { ui::toggle("Assembly", state.assembly, || edit(|state| state.assembly ^= true)) }
+            { ui::toggle("Assembly", state.assembly || sheet.assembly.is_some(), || edit(|state| state.assembly ^= true)) }
             if !sheet.metrics.is_empty() {
                 <MenuButton items={columns.collect::<Vec<_>>()}>{ "Columns" }</MenuButton>
             }

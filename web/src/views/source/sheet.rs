@@ -153,7 +153,9 @@ impl AskSheet {
         };
         let Some(function) = function else { return Ok(()) };
         let mut options = Options::default();
-        (options.assembly, options.whole_file) = (self.assembly, self.whole_file);
+        // Without lines, instructions are all that there is to list.
+        options.assembly = self.assembly || selection.profile().functions[function].file.is_none();
+        options.whole_file = self.whole_file;
         options.unfolded.clone_from(&self.unfolded);
         match &baseline {
             None => then(Listing::new(&selection, function, &options), None),
@@ -173,7 +175,7 @@ impl AskSheet {
         comparison: Option<&Comparison>,
     ) -> Sheet {
         let others = &listing.columns[1..];
-        let has_room = !self.assembly && comparison.is_none();
+        let has_room = listing.assembly.is_none() && comparison.is_none();
         let metrics: Vec<_> = (others.iter().map(|column| &column.metric))
             .map(|metric| OtherMetric {
                 shown: match &self.columns {
