@@ -114,6 +114,9 @@ fn a_running_process_is_traced_and_let_go() {
     let mut command = folder.recorder(&["--io", "--pid", &pid.to_string()]);
     let mut recorder = command.stderr(Stdio::null()).spawn().unwrap();
     wait_until("the tracer attaches", || tracer_of(pid) != 0);
+    let caught =
+        || u64::from_str_radix(&status_field(recorder.id(), "SigCgt:").unwrap(), 16).unwrap();
+    wait_until("the recorder listens for SIGINT", || caught() >> (libc::SIGINT - 1) & 1 == 1);
     // The first answer may begin before the tracer has stopped the thread.
     for _ in 0..4 {
         echo.ask();

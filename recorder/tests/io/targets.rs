@@ -47,3 +47,12 @@ fn calls_are_described() {
     assert!(callers(&profile, wait).contains(&"main"));
     assert!(!profile.strings.iter().any(|text| text.contains("confidential")));
 }
+
+#[test]
+fn a_handler_on_an_alternate_stack_keeps_its_callers() {
+    let folder = Folder::new();
+    folder.build("handler.c", &[]);
+    let profile = folder.record(&["--io"], &["./program"]);
+    let [call] = calls_from(&profile, "on_signal")[..] else { panic!("not one call") };
+    assert!(callers(&profile, call).contains(&"main"), "{:?}", callers(&profile, call));
+}

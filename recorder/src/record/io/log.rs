@@ -62,6 +62,14 @@ impl Log {
     }
 
     pub fn add_to(&self, naming: &mut Naming) {
+        /// The stops at this many calls take some tens of milliseconds.
+        const NOTICEABLE: usize = 1000;
+        if self.entries.len() >= NOTICEABLE {
+            naming.builder.warn(
+                "--io stops the program at each call, which adds to its kernel time and to every call's duration.",
+                "Take proportions of time from a recording without it.",
+            );
+        }
         let mut targets = vec![None; self.targets.len()];
         for (target, id) in &self.targets {
             targets[id.index()] = Some(naming.builder.string(target));

@@ -52,6 +52,13 @@ pub fn look_up(
     };
     runtime()?.block_on(async {
         let exported = exported_names(&object);
+        let sizes: FxHashMap<_, _> =
+            (object.dynamic_symbols().filter(|_| object.symbol_table().is_none()))
+                .filter(|symbol| {
+                    symbol.is_definition() && elf.tables.function_start(symbol.address()).is_none()
+                })
+                .map(|symbol| (symbol.address(), symbol.size()))
+                .collect();
         let raw: FxHashMap<_, _> =
             map.iter_symbols().filter(|(_, name)| is_plain_with_underscore(name)).collect();
         // Where only `_name` is a symbol, that is what an inlined `name` was called.
@@ -65,6 +72,12 @@ pub fn look_up(
             // wholesym makes up names for the functions that only the unwind tables know.
             let is_made_up =
                 |name: &str, at: u32| name == "EntryPoint" || name == format!("fun_{at:x}");
+            // It lets an exported function run on to the next, over any hidden ones between.
+            let found = found.filter(|it| {
+                let start = base + u64::from(it.symbol.address);
+                it.frames.is_some()
+                    || sizes.get(&start).is_none_or(|&size| address.wrapping_sub(start) < size)
+            });
             let Some(found) = found.filter(|it| !is_made_up(&it.symbol.name, it.symbol.address))
             else {
                 let is_stub = elf.stubs.iter().any(|stubs| stubs.contains(&address));

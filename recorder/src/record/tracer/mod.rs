@@ -26,6 +26,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,7 @@ pub struct Tracer {
 impl Tracer {
     pub fn start(settings: Settings) -> Result<Self> {
         let (control, their_control) = UnixStream::pair()?;
+        control.set_read_timeout(Some(Duration::from_millis(20)))?;
         let (events, their_events) = io::pipe()?;
         let child = Command::new("/proc/self/exe")
             .arg0(process::NAME)
@@ -74,7 +76,7 @@ impl Tracer {
             // Yama lets only ancestors trace, unless the tracee names another process.
             // SAFETY: the call takes no pointer.
             unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(tracer)) };
-            Request::Launch(std::process::id()).ask(&control)?;
+            Request::Launch(std::process::id()).ask(&control, || ())?;
             filter.as_ref().map_or(Ok(()), filter::Filter::install)
         };
         // SAFETY: the hook only makes system calls: it neither allocates nor locks.
@@ -84,7 +86,7 @@ impl Tracer {
     /// Traces every thread of a process and its future children. With `sample`, the tracer
     /// samples its present image. After an exec it does so wherever no agent is preloaded.
     pub fn attach(&mut self, pid: u32, sample: bool) -> Result<()> {
-        (Request::Attach { pid, sample }.ask(&self.control))
+        (Request::Attach { pid, sample }.ask(&self.control, || self.events.make_room()))
             .map_err(|error| anyhow!("cannot trace process {pid}: {}", refusal(pid, &error)))
     }
 

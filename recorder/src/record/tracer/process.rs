@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::unistd::{Pid, getsid, setpgid, setsid};
 
 use super::tracees::Tracees;
 use super::wire::{Request, Sender};
@@ -69,7 +70,8 @@ fn stand_apart() -> nix::Result<()> {
     extern "C" fn wake(_: libc::c_int) {
         WOKEN.store(true, Relaxed);
     }
-    nix::unistd::setsid()?;
+    // Not yet a session: the scheduler groups those apart, which slows each stop on a busy machine.
+    setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
     let _ = std::fs::write("/proc/self/comm", NAME);
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
@@ -92,6 +94,13 @@ fn stand_apart() -> nix::Result<()> {
     }
 }
 
+/// A daemon must not lose its tracer when the session is killed. A group's leader cannot start a
+/// session, so the tracer first joins another group.
+fn leave_session() {
+    let _ =
+        getsid(None).and_then(|leader| setpgid(Pid::from_raw(0), leader)).and_then(|()| setsid());
+}
+
 fn wake_every(nanoseconds: u64) {
     let period = libc::timeval {
         tv_sec: (nanoseconds / 1_000_000_000) as i64,
@@ -111,7 +120,10 @@ fn answer(control: &mut File, tracees: &mut Tracees) {
                 Ok(Ok(Request::Launch(pid))) => tracees.launch(pid),
                 Ok(Ok(Request::Attach { pid, sample })) => tracees.attach(pid, sample),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                _ => return tracees.stop_recording(),
+                _ => {
+                    leave_session();
+                    return tracees.stop_recording();
+                }
             };
         let _ = control.write_all(&outcome.map_or_else(|error| error as i32, |()| 0).to_ne_bytes());
     }

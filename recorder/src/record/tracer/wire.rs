@@ -140,6 +140,7 @@ impl Sender {
 
 pub struct Receiver {
     batches: mpsc::Receiver<Vec<u8>>,
+    set_aside: Vec<Vec<u8>>,
     stacks: FxHashMap<u32, Vec<u8>>,
 }
 
@@ -155,17 +156,23 @@ impl Receiver {
             sender.send(batch).ok()
         };
         std::thread::spawn(move || while read_batch().is_some() {});
-        Self { batches, stacks: FxHashMap::default() }
+        Self { batches, set_aside: Vec::new(), stacks: FxHashMap::default() }
+    }
+
+    /// A tracer that is waiting to send events cannot answer a request.
+    pub fn make_room(&mut self) {
+        self.set_aside.extend(self.batches.try_iter().take(WAITING_BATCHES));
     }
 
     pub fn drain(&mut self, mut visit: impl FnMut(Event)) {
-        for batch in self.batches.try_iter().take(WAITING_BATCHES) {
+        self.make_room();
+        for batch in self.set_aside.drain(..) {
             decode(&batch, &mut self.stacks, &mut visit);
         }
     }
 
     pub fn drain_to_end(&mut self, mut visit: impl FnMut(Event)) {
-        for batch in &self.batches {
+        for batch in self.set_aside.drain(..).chain(&self.batches) {
             decode(&batch, &mut self.stacks, &mut visit);
         }
     }
@@ -225,12 +232,17 @@ pub enum Request {
 impl Request {
     pub const SIZE: usize = 8;
 
-    /// Safe between fork and exec.
-    pub fn ask(&self, mut control: &UnixStream) -> io::Result<()> {
+    /// Safe between fork and exec. `meanwhile` is called each time that the socket times out.
+    pub fn ask(&self, mut control: &UnixStream, mut meanwhile: impl FnMut()) -> io::Result<()> {
         let (mut request, mut answer) = ([0; Self::SIZE], [0; 4]);
         postcard::to_slice(self, &mut request).map_err(|_| io::ErrorKind::InvalidInput)?;
         control.write_all(&request)?;
-        control.read_exact(&mut answer)?;
+        while let Err(error) = control.read_exact(&mut answer) {
+            if error.kind() != io::ErrorKind::WouldBlock {
+                return Err(error);
+            }
+            meanwhile();
+        }
         match i32::from_ne_bytes(answer) {
             0 => Ok(()),
             error => Err(io::Error::from_raw_os_error(error)),

@@ -46,7 +46,7 @@ int main(void) {
     signal(SIGUSR1, SIG_IGN);
     pid_t parent = getpid(), pest = fork();
     for (int turn = 0; pest == 0; turn++, usleep(500))
-        if (getppid() != parent || kill(parent, turn % 2 ? SIGUSR1 : SIGWINCH)) _exit(0);
+        if (turn == 5000 || getppid() != parent || kill(parent, turn % 2 ? SIGUSR1 : SIGWINCH)) _exit(0);
 
     CHECK(getrandom(sent, SIZE, 0) == SIZE);
     CHECK(pipe(ends) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
