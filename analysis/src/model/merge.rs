@@ -56,6 +56,10 @@ impl Profile {
                 ids.add_edges(part, sum);
             }
         }
+        // Separate runs, or a series that has lost some of its files.
+        let covered = parts.iter().map(|part| part.end() as f64).sum::<f64>();
+        sum.meta.has_gaps =
+            parts.iter().any(|part| part.meta.has_gaps) || covered < sum.meta.duration as f64 * 0.9;
         sum.edges = edges;
         Ok(sum.finish())
     }

@@ -19,6 +19,8 @@ pub struct Meta {
     pub started: Option<u64>,
     /// Elapsed nanoseconds, or 0 if unknown.
     pub duration: u64,
+    /// Part of the elapsed time is left out, so the total says nothing of how busy the program was.
+    pub has_gaps: bool,
     /// Nanoseconds between samples as asked for, or 0 if unknown.
     pub interval: u64,
     /// Samples that were due and are not in the profile.

@@ -44,6 +44,7 @@ pub struct Selection {
     categories: Arc<Table<FunctionId, Category>>,
     costs: Costed,
     total: f64,
+    whole: f64,
     samples: Option<f64>,
     functions: OnceLock<Table<FunctionId, FunctionCost>>,
     function_samples: OnceLock<Option<Table<FunctionId, FunctionCost>>>,
@@ -121,6 +122,7 @@ impl Selection {
         };
         let mut selection = Self {
             total: costs.total(),
+            whole: costs.whole(),
             samples: None,
             query: query.clone(),
             functions: OnceLock::new(),
@@ -163,13 +165,10 @@ impl Selection {
         self.total
     }
 
-    /// What shares are taken of: the total, or more where the file's calls claim more.
+    /// What shares are taken of: the total, or more where the file's calls claim more or some of
+    /// its costs are negative.
     pub fn whole(&self) -> f64 {
-        match &self.costs {
-            Costed::Stacks(..) if self.total >= 0.0 => self.total,
-            Costed::Stacks(..) => self.total.abs(),
-            Costed::Edges(graph, _) => graph.whole,
-        }
+        self.whole
     }
 
     /// How many samples stand behind the total. `None` where costs were counted, not sampled.
@@ -348,6 +347,12 @@ impl Selection {
 }
 
 impl Costed {
+    fn whole(&self) -> f64 {
+        match self {
+            Self::Stacks(_, costs) => costs.iter().fold(0.0, |sum, cost| sum + cost.abs()),
+            Self::Edges(graph, _) => graph.whole,
+        }
+    }
     fn total(&self) -> f64 {
         // Not `sum`, which makes -0 of nothing.
         match self {

@@ -182,7 +182,7 @@ impl<'s> Writer<'s> {
                     start.text(" used ").strong(time(total), Link::Flame).text(" of CPU time");
                 let elapsed = self.profile.meta.duration as f64;
                 used.text(match total / elapsed {
-                    _ if is_part || elapsed == 0.0 => ".".into(),
+                    _ if is_part || elapsed == 0.0 || self.profile.meta.has_gaps => ".".into(),
                     cores if threads > 1 && cores > 1.1 => {
                         format!(" in {}: {cores:.1} cores busy.", time(elapsed))
                     }

@@ -30,7 +30,8 @@ fn waited(selection: &Selection) -> Found {
     let (meta, metric) = (&profile.meta, &profile.metrics[profile.meta.default_metric]);
     let is_cpu_time = meta.mode == Some(Mode::Cpu) && metric.unit == Unit::Nanoseconds;
     let cpu: f64 = profile.samples.costs.columns[meta.default_metric].iter().sum();
-    let mostly_waited = meta.duration >= SHORTEST && cpu < meta.duration as f64 / 2.0;
+    let mostly_waited =
+        !meta.has_gaps && meta.duration >= SHORTEST && cpu < meta.duration as f64 / 2.0;
     (is_cpu_time && profile.edges.is_none() && mostly_waited).then(|| {
         let [cpu, elapsed] =
             [cpu.abs(), meta.duration as f64].map(|time| amount(time, Unit::Nanoseconds));
@@ -88,9 +89,17 @@ fn unnamed(selection: &Selection) -> Found {
 
 fn overclaimed(selection: &Selection) -> Found {
     (selection.whole() > selection.total().abs() * (1.0 + 1e-9)).then(|| {
-        let [whole, total] = [selection.whole(), selection.total()].map(|cost| amount(cost, selection.metric().unit));
-        let text = format!("This file's calls claim {whole}, though its self costs add up to {total}. Shares are taken of the larger figure.");
-        (text, "")
+        let [whole, total] = [selection.whole(), selection.total()]
+            .map(|cost| amount(cost, selection.metric().unit));
+        let cause = match selection.tree_is_estimate() {
+            true => {
+                format!("This file's calls claim {whole}, though its self costs add up to {total}.")
+            }
+            false => format!(
+                "Some costs are negative: they add up to {total}, or {whole} without their signs."
+            ),
+        };
+        (cause + " Shares are taken of the larger figure.", "")
     })
 }
 

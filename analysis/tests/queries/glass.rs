@@ -11,6 +11,7 @@ fn with_stacks() -> Profile {
     (builder.meta.started, builder.meta.duration, builder.meta.interval) =
         (Some(1 << 60), 80 * MS, MS);
     (builder.meta.lost, builder.meta.cut_stacks, builder.meta.project) = (3, 2, "/home/app".into());
+    builder.meta.has_gaps = true;
     builder.warn("Something.", "Do this.");
     let file = builder.file("/home/app/app.c");
     (builder.files[file].text, builder.files[file].changed) = (Some("int main;\n".into()), true);

@@ -84,6 +84,7 @@ fn meta(found: wire::Meta) -> Option<(Meta, Vec<Metric>)> {
         default_metric: found.default_metric as usize,
         started: found.started,
         duration: found.duration,
+        has_gaps: found.has_gaps,
         interval: found.interval,
         lost: found.lost,
         cut_stacks: found.cut_stacks,

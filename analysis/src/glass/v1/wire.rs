@@ -57,6 +57,7 @@ pub struct Meta {
     pub default_metric: u32,
     pub started: Option<u64>,
     pub duration: u64,
+    pub has_gaps: bool,
     pub interval: u64,
     pub lost: u64,
     pub cut_stacks: u64,

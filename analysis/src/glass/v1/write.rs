@@ -77,6 +77,7 @@ fn meta(profile: &Profile) -> wire::Meta {
         default_metric: meta.default_metric as u32,
         started: meta.started,
         duration: meta.duration,
+        has_gaps: meta.has_gaps,
         interval: meta.interval,
         lost: meta.lost,
         cut_stacks: meta.cut_stacks,
