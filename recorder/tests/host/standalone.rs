@@ -42,7 +42,7 @@ fn the_frequency_and_the_clock_follow_their_variables() {
     let user = user_with_puppet();
     let variables =
         [PRELOAD, CPUPROFILE, ("CPUPROFILE_FREQUENCY", "100"), ("CPUPROFILE_REALTIME", "1")];
-    stdout(puppet(&user, &variables, "nap first"));
+    stdout(puppet(&user, &variables, "nap nap nap nap first"));
     let meta = glass::read(std::fs::File::open(user.path("out")).unwrap()).unwrap().meta;
     assert_eq!(meta.mode, Some(Mode::Wall));
     assert!((9_500_000..10_500_000).contains(&meta.interval));

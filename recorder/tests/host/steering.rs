@@ -36,6 +36,13 @@ fn a_pause_in_the_middle_is_left_out_and_a_save_takes_nothing_away() {
 }
 
 #[test]
+fn a_profile_says_that_it_was_paused() {
+    let user = user_with_puppet();
+    stdout(record(&user, "--paused -- ./puppet nap"));
+    assert!(user.run(&["report", "app.glass"]).contains("was paused"));
+}
+
+#[test]
 fn a_series_adds_up_to_the_whole_run() {
     let user = user_with_puppet();
     stdout(record(

@@ -16,9 +16,9 @@ use crate::share::send::sleep;
 use crate::{app, browser};
 
 const POLL_MILLISECONDS: u32 = 400;
-/// Gathering holds up the recorder, so it gets at most a tenth of the time, and a rest in any case.
+/// Gathering holds up the recorder, so it is followed by a rest in proportion, within limits.
 const REST_PER_GATHERING: f64 = 10.0;
-const SHORTEST_REST_MILLISECONDS: f64 = 2000.0;
+const REST_MILLISECONDS: (f64, f64) = (2000.0, 20_000.0);
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -116,8 +116,8 @@ async fn watch(
             let is_due = status.phase != Phase::Recording || follows.get() && began >= rest_until;
             if is_due && let Ok(profile) = profile(&base).await {
                 let now = js_sys::Date::now();
-                rest_until =
-                    now + SHORTEST_REST_MILLISECONDS.max((now - began) * REST_PER_GATHERING);
+                let (shortest, longest) = REST_MILLISECONDS;
+                rest_until = now + ((now - began) * REST_PER_GATHERING).clamp(shortest, longest);
                 // A page that is busy opening something would drop it.
                 if !app::load::is_busy() {
                     app::refresh(profile);

@@ -16,6 +16,7 @@ use futures_util::StreamExt;
 use indicatif::HumanBytes;
 use sha2::{Digest, Sha256};
 use stackglass_analysis::glass::{self, GlassError, Summary};
+use stackglass_analysis::model::Unit;
 use stackglass_analysis::words;
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::Semaphore;
@@ -197,8 +198,14 @@ fn preview(summary: &Summary) -> (String, String) {
         .map(|(name, cost)| format!("{} {}", clip(name), words::share(*cost, summary.total)))
         .collect();
     let total = clip(&words::quantity(summary.total, &summary.metric));
-    let measured = clip(&words::metric_label(&summary.metric));
-    (title, format!("{measured}: {total}. Top functions: {}", top.join(", ")))
+    // Other quantities name what they count.
+    let total = match summary.metric.unit {
+        Unit::Nanoseconds | Unit::Bytes => {
+            format!("{}: {total}", clip(&words::metric_label(&summary.metric)))
+        }
+        _ => total,
+    };
+    (title, format!("{total}. Top functions: {}", top.join(", ")))
 }
 
 async fn turn(stage: &Semaphore) -> Result<impl Drop, Refusal> {

@@ -1,6 +1,7 @@
 //! Starts, stops and saves a recording while it runs, and delivers its profile at the end.
 
 mod live;
+mod pauses;
 mod series;
 mod signals;
 mod socket;
@@ -20,6 +21,7 @@ use stackglass_analysis::{glass, words};
 use stackglass_ring::control as verb;
 
 use self::live::{Command, Live};
+use self::pauses::Pauses;
 use self::series::Series;
 use self::socket::{Request, Socket};
 use super::{Finished, Options, Session, Target};
@@ -96,6 +98,7 @@ pub struct Control {
     args: Args,
     sink: Sink,
     live: Option<Live>,
+    pauses: Pauses,
     /// The program's request to end, which is answered once the file is there.
     closing: Option<Request>,
 }
@@ -118,7 +121,7 @@ impl Control {
             }
             (Some(path), None) => Sink::File(Output::create(path)?),
         };
-        Ok(Self { args, sink, live: None, closing: None })
+        Ok(Self { args, sink, live: None, pauses: Pauses::new(), closing: None })
     }
 
     pub fn record(&mut self, options: Options, target: Target) -> Result<Finished> {
@@ -134,23 +137,27 @@ impl Control {
         signals::listen(false)?;
         self.announce(&session)?;
         while session.turn()? {
+            self.pauses.note(session.is_paused());
             signals::take().into_iter().for_each(|paused| session.set_paused(paused));
             if let Some(request) = socket.as_ref().and_then(Socket::next) {
                 self.serve(request, &mut session);
             }
             match self.live.as_mut().and_then(|live| live.exchange(session.is_paused())) {
                 Some(Command::Pause(paused)) => session.set_paused(paused),
-                Some(Command::Snapshot(reply)) => drop(reply.send(session.snapshot())),
+                Some(Command::Snapshot(reply)) => {
+                    drop(reply.send(self.pauses.mark(session.snapshot())))
+                }
                 None => {}
             }
             if let Sink::Series(series) = &mut self.sink
                 && series.take_turn()
-                && let Err(error) = self.write(&session.cut())
+                && let Err(error) = self.write_piece(&mut session)
             {
                 warn(&error);
             }
         }
-        Ok(session.finish())
+        let Finished { profile, status } = session.finish();
+        Ok(Finished { profile: self.pauses.mark(profile), status })
     }
 
     fn announce(&mut self, session: &Session) -> Result<()> {
@@ -186,14 +193,25 @@ impl Control {
             (verb::SAVE, _) => Output::create(&request.path).and_then(|output| {
                 save(
                     &output,
-                    &if self.args.agent.is_some() { session.cut() } else { session.snapshot() },
+                    &if self.args.agent.is_some() {
+                        self.pauses.mark_and_reset(session.cut())
+                    } else {
+                        self.pauses.mark(session.snapshot())
+                    },
                 )
             }),
-            (verb::NEXT, Sink::Numbered(..)) => self.write(&session.cut()).map(announce_file),
-            (verb::FLUSH, Sink::File(output)) => save(output, &session.snapshot()),
+            (verb::NEXT, Sink::Numbered(..)) => self.write_piece(session).map(announce_file),
+            (verb::FLUSH, Sink::File(output)) => {
+                save(output, &self.pauses.mark(session.snapshot()))
+            }
             _ => Ok(()),
         };
         request.answer(error_number(&outcome));
+    }
+
+    fn write_piece(&mut self, session: &mut Session) -> Result<Option<PathBuf>> {
+        let piece = self.pauses.mark_and_reset(session.cut());
+        self.write(&piece)
     }
 
     /// Returns the file, unless there was nothing to write.
