@@ -102,6 +102,7 @@ impl<'a> Copier<'a> {
         }
         self.to.meta = meta;
         if self.cuts {
+            self.to.meta.has_gaps = true;
             // These were counted over the whole, and would be wrong beside the part's samples.
             let Meta { lost, cut_stacks, .. } = &mut self.to.meta;
             let faults = match (std::mem::take(lost) as f64, std::mem::take(cut_stacks) as f64) {

@@ -26,6 +26,7 @@ impl Pauses {
     /// The text has no figure, so that a series has it once.
     pub fn mark(&self, mut profile: Profile) -> Profile {
         if self.total * 10 > Duration::from_nanos(profile.meta.duration) {
+            profile.meta.has_gaps = true;
             let text = "Sampling was paused for part of the elapsed time.".into();
             profile.meta.warnings.push(Warning { text, remedy: String::new() });
         }
