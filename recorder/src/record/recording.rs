@@ -30,6 +30,7 @@ pub struct Thread {
     pub tid: u32,
     pub name: String,
     pub process: String,
+    began: u64,
     pub ledger: Ledger,
     pub trail: Trail,
     /// In wall mode, while the thread lives.
@@ -79,6 +80,7 @@ impl Recording {
             tid,
             name,
             process,
+            began: 0,
             ledger,
             trail: Trail::default(),
             watch: None,
@@ -105,6 +107,7 @@ impl Recording {
             }
             _ => self.add_thread(pid, tid, name, cpu),
         };
+        self.get(key).began = time;
         if self.is_wall {
             let is_paused = self.is_paused;
             let thread = self.get(key);
@@ -120,6 +123,13 @@ impl Recording {
             self.watched.push(key);
         }
         key
+    }
+
+    /// When something else began to account for this thread, if anything has since.
+    pub fn taken_over(&self, key: ThreadKey) -> Option<u64> {
+        let thread = &self.threads[key.0 as usize];
+        let latest = self.by_id.get(&(thread.pid, thread.tid))?;
+        Some(self.threads[latest.0 as usize].began).filter(|&began| began > thread.began)
     }
 
     pub fn rename_thread(&mut self, key: ThreadKey, name: String) {

@@ -138,6 +138,13 @@ impl Threads {
             Event::Maps { pid, text } => self.process(pid).set(0, text, 0),
             Event::Sample { pid, tid, time, cpu, timer, stack } => {
                 let Some(thread) = self.sampled.get_mut(&tid) else { return };
+                // A traced program can load the agent, and must not be counted twice.
+                if let Some(joined) =
+                    recording.taken_over(thread.key).filter(|&joined| joined < time)
+                {
+                    self.sampled.remove(&tid).inspect(|thread| thread.end(recording, joined, None));
+                    return;
+                }
                 let is_after_gap = std::mem::replace(&mut thread.has_gap, recording.is_paused);
                 if !recording.is_paused {
                     let period = if self.has_perf_events { recording.period } else { 0 };

@@ -32,6 +32,11 @@ pub fn report(user: &User, files: &[&str]) -> Value {
 /// with time spent while paused, fails.
 #[track_caller]
 pub fn work_in(user: &User, files: &[&str]) -> Vec<&'static str> {
+    work_among(user, files, &["first", "second", "third"])
+}
+
+#[track_caller]
+pub fn work_among(user: &User, files: &[&str], names: &[&'static str]) -> Vec<&'static str> {
     let report = report(user, files);
     let was_recorded = |name: &&str| {
         let row = report["functions"].as_array().unwrap().iter().find(|row| row["name"] == *name);
@@ -42,5 +47,5 @@ pub fn work_in(user: &User, files: &[&str]) -> Vec<&'static str> {
         );
         milliseconds > 0.0
     };
-    ["first", "second", "third"].into_iter().filter(was_recorded).collect()
+    names.iter().copied().filter(was_recorded).collect()
 }
