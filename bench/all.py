@@ -27,7 +27,7 @@ def main() -> int:
         print(f"\n== {name}", flush=True)
         path = benchmarks[name]
         command = [INTERPRETERS[path.suffix], str(path), "--bin", binary]
-        if subprocess.run(command, env=os.environ | {"STACKGLASS": binary}).returncode:
+        if subprocess.run(command, check=False, env=os.environ | {"STACKGLASS": binary}).returncode:
             failed.append(name)
     if failed:
         print(f"\nfailed: {', '.join(failed)}", file=sys.stderr)

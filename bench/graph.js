@@ -78,7 +78,7 @@ function timeWorkers() {
   };
 }
 
-/** @param {import("playwright-core").Page} page @param {string} path */
+/** @param {import("../e2e/harness.js").Page} page @param {string} path */
 async function measure(page, path) {
   await h.open(page, path);
   await h.show(page, "graph");
