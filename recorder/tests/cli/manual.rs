@@ -1,4 +1,4 @@
-//! Runs the manual: each `stackglass` or `g++` line of its `sh` blocks, a page to a folder.
+//! Runs the manual: its `sh` blocks, a page to a folder.
 //! Commands that need a server, a host or a process stand in `console` blocks.
 
 use std::fs;
@@ -24,14 +24,14 @@ fn pages() -> Vec<(PathBuf, String)> {
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
-fn commands(page: &str) -> Vec<String> {
-    let blocks = page
-        .split("```sh\n")
-        .skip(1)
-        .map(|rest| rest.split("```").next().unwrap().replace("\\\n", ""));
-    let lines =
-        blocks.flat_map(|block| Vec::from_iter(block.lines().map(|line| line.trim().to_owned())));
-    lines.filter(|line| line.starts_with("stackglass ") || line.starts_with("g++ ")).collect()
+/// A block that calls stackglass is run a line at a time, and one that prepares for it whole.
+fn commands(page: &str) -> Vec<&str> {
+    let blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let parts = |block| match str::contains(block, "stackglass ") {
+        true => Vec::from_iter(block.lines()),
+        false => vec![block],
+    };
+    blocks.flat_map(parts).collect()
 }
 
 /// The files that the pages speak of.
@@ -58,11 +58,13 @@ fn readers_folder() -> Folder {
 
 fn succeeds(folder: &Folder, line: &str) -> bool {
     let binaries = Path::new(env!("CARGO_BIN_EXE_stackglass")).parent().unwrap();
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("exec {line}")]).current_dir(folder.path()).stdin(Stdio::null());
+    let is_viewer = line.starts_with("stackglass view");
+    let line = &format!("{}{line}", if is_viewer { "exec " } else { "" });
+    let mut shell = Command::new("bash");
+    shell.args(["-eo", "pipefail", "-c", line]).current_dir(folder.path()).stdin(Stdio::null());
     shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
     shell.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY").env_remove("BROWSER");
-    if !line.starts_with("stackglass view") {
+    if !is_viewer {
         return shell.stdout(Stdio::null()).status().unwrap().success();
     }
     let (mut viewer, mut url) = (shell.stdout(Stdio::piped()).spawn().unwrap(), String::new());
@@ -78,7 +80,7 @@ fn its_commands_run() {
         let folder = readers_folder();
         for line in commands(&page) {
             ran += 1;
-            failed.extend((!succeeds(&folder, &line)).then_some(line));
+            failed.extend((!succeeds(&folder, line)).then(|| line.to_owned()));
         }
     }
     assert!(failed.is_empty() && ran > 20, "of {ran}, these failed: {failed:#?}");
