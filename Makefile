@@ -19,7 +19,9 @@ demo: build $(TARGET)/topk
 $(TARGET)/topk: examples/topk.cpp | build
 	$(CXX) -std=c++17 -O2 -g $< -o $@
 
-test: build
+# The tests build the binary themselves. Building it first would do so twice, with other features.
+test:
+	scripts/setup build
 	scripts/setup test
 	scripts/test $(abspath $(STACKGLASS))
 
