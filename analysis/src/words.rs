@@ -50,10 +50,10 @@ fn three_digits(value: f64) -> String {
 
 /// A whole number with its thousands apart: `1,204`.
 pub fn count(value: f64) -> String {
-    let digits = format!("{:.0}", value.abs());
+    let digits = (value.abs().round() as u128).to_string();
     let mut text = String::from(if value.round() < 0.0 { "-" } else { "" });
     for (index, digit) in digits.chars().enumerate() {
-        if index > 0 && (digits.len() - index) % 3 == 0 {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
             text.push(',');
         }
         text.push(digit);

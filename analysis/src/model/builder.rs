@@ -1,10 +1,9 @@
 //! Builds a profile, giving equal things one id.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::ops::{Deref, DerefMut};
 
-use hashbrown::HashTable;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::*;
 
@@ -12,13 +11,14 @@ use super::*;
 #[derive(Default)]
 pub struct ProfileBuilder {
     profile: Profile,
-    strings: HashTable<StrId>,
+    strings: Interned<StrId>,
     libraries: FxHashMap<(StrId, Vec<u8>), LibraryId>,
     files: FxHashMap<StrId, FileId>,
-    functions: HashTable<FunctionId>,
-    locations: HashTable<LocationId>,
-    stacks: HashTable<StackId>,
-    threads: HashTable<ThreadId>,
+    functions: Interned<FunctionId>,
+    locations: Interned<LocationId>,
+    /// Most stacks have one callee, which follows them in the table and is not in here.
+    stacks: Interned<StackId>,
+    threads: Interned<ThreadId>,
     call_stats: FxHashMap<(FunctionId, usize), usize>,
 }
 
@@ -32,13 +32,9 @@ impl ProfileBuilder {
 
     pub fn string(&mut self, text: &str) -> StrId {
         let strings = &mut self.profile.strings;
-        let hash = FxBuildHasher.hash_one(text);
-        if let Some(&id) = self.strings.find(hash, |&id| &strings[id] == text) {
-            return id;
-        }
-        let id = strings.push(text);
-        self.strings.insert_unique(hash, id, |&id| FxBuildHasher.hash_one(&strings[id]));
-        id
+        let new = StrId::at(strings.iter().len());
+        let id = self.strings.find_or_add(text, |id| &strings[id] == text, new);
+        if id == new { strings.push(text) } else { id }
     }
 
     /// The index of the metric called `name`, which is added if it is new.
@@ -82,7 +78,12 @@ impl ProfileBuilder {
 
     #[inline]
     pub fn stack(&mut self, caller: Option<StackId>, location: LocationId) -> StackId {
-        intern(&mut self.stacks, &mut self.profile.stacks, Stack { caller, location })
+        let (stacks, stack) = (&mut self.profile.stacks, Stack { caller, location });
+        match caller.map(|caller| StackId::at(caller.index() + 1)) {
+            Some(next) if !stacks.has(next) => stacks.push(stack),
+            Some(next) if stacks[next] == stack => next,
+            _ => intern(&mut self.stacks, stacks, stack),
+        }
     }
 
     /// Ids of 0 and empty names are unknown.
@@ -148,14 +149,10 @@ impl ProfileBuilder {
 }
 
 #[inline]
-fn intern<I: Id, T: Hash + Eq>(ids: &mut HashTable<I>, table: &mut Table<I, T>, row: T) -> I {
-    let hash = FxBuildHasher.hash_one(&row);
-    if let Some(&id) = ids.find(hash, |&id| table[id] == row) {
-        return id;
-    }
-    let id = table.push(row);
-    ids.insert_unique(hash, id, |&id| FxBuildHasher.hash_one(&table[id]));
-    id
+fn intern<I: Id, T: Hash + Eq>(ids: &mut Interned<I>, table: &mut Table<I, T>, row: T) -> I {
+    let new = I::at(table.len());
+    let id = ids.find_or_add(&row, |id| table[id] == row, new);
+    if id.index() == new.index() { table.push(row) } else { id }
 }
 
 impl Deref for ProfileBuilder {

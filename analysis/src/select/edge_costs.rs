@@ -94,7 +94,8 @@ fn joined<'e>(
     counted: bool,
 ) -> (Vec<CallCost>, Vec<f64>) {
     let mut joined: Vec<CallCost> = Vec::new();
-    let mut rows = FxHashMap::default();
+    let mut rows =
+        FxHashMap::with_capacity_and_hasher(calls.size_hint().1.unwrap_or(0), <_>::default());
     for (&Call { caller, callee, count, nested, .. }, cost) in calls {
         let row = *rows.entry((caller, callee)).or_insert_with(|| {
             joined.push(CallCost { caller, callee, cost: None, count: counted.then_some(0) });

@@ -1,10 +1,6 @@
 //! The call tree, by function.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
-
-use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
 
 use super::rewire::Rewired;
 use crate::model::*;
@@ -74,7 +70,7 @@ pub fn by_function(
     let mut node_of = stacks.caller.with(None);
     // Most nodes have one child, which then needs no hashing.
     let mut first_child = Table::<NodeId, Option<NodeId>>::default();
-    let mut later_children = HashTable::<NodeId>::new();
+    let mut later_children = Interned::<NodeId>::default();
     for (stack, caller) in stacks.caller.entries().filter(|&(stack, _)| in_use[stack]) {
         let key @ (parent, function) =
             (caller.and_then(|caller| node_of[caller]), profile.leaf(stack));
@@ -83,14 +79,7 @@ pub fn by_function(
         let node = first
             .filter(|&first| first == new || functions[first] == function)
             .unwrap_or_else(|| {
-                let key_of = |&node: &NodeId| (parents[node], functions[node]);
-                let hash = |node: &NodeId| FxBuildHasher.hash_one(key_of(node));
-                let entry = later_children.entry(
-                    FxBuildHasher.hash_one(key),
-                    |node| key_of(node) == key,
-                    hash,
-                );
-                *entry.or_insert(new).get()
+                later_children.find_or_add(key, |node| (parents[node], functions[node]) == key, new)
             });
         if node == new {
             parents.push(parent);

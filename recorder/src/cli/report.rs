@@ -59,6 +59,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => report::write(&selection, args.by, rows(args.top), &mut out)?,
     }
     out.flush()?;
+    // Freeing a large profile takes longer than printing it.
+    std::mem::forget(selection);
     Ok(ExitCode::SUCCESS)
 }
 

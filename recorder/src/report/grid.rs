@@ -11,6 +11,8 @@ pub const DIM: Style = Style::new().dimmed();
 pub struct Grid {
     headings: Vec<String>,
     rows: Vec<Row>,
+    /// Rows that were never made, since they would not be shown.
+    unmade: usize,
 }
 
 #[derive(Default)]
@@ -26,18 +28,22 @@ impl Grid {
     /// The last heading is the name's. A column with no figure in it is left out.
     pub fn new(headings: &[&str], rows: impl IntoIterator<Item = Row>) -> Self {
         let headings = headings.iter().map(|heading| plain(heading).into()).collect();
-        Self { headings, rows: rows.into_iter().collect() }
+        Self { headings, rows: rows.into_iter().collect(), unmade: 0 }
+    }
+
+    pub fn followed_by(self, unmade: usize) -> Self {
+        Self { unmade, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.rows.is_empty() && self.unmade == 0
     }
 
     pub fn write(mut self, most: usize, out: &mut dyn Write) -> io::Result<()> {
         if self.is_empty() {
             return writeln!(out, "Nothing has a cost here.");
         }
-        let more = self.rows.len().saturating_sub(most);
+        let more = self.rows.len().saturating_sub(most) + self.unmade;
         self.rows.truncate(most);
         let name = self.headings.pop().unwrap_or_default();
         let width = |(column, heading): (usize, &String)| {

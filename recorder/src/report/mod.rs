@@ -34,10 +34,10 @@ pub enum By {
 pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) -> Result<()> {
     header::write(selection, out)?;
     match by {
-        By::Function => tables::costs(selection, Grouping::Function).write(rows, out),
-        By::Library => tables::costs(selection, Grouping::Library).write(rows, out),
-        By::File => tables::costs(selection, Grouping::File).write(rows, out),
-        By::Line => tables::costs(selection, Grouping::Line).write(rows, out),
+        By::Function => tables::costs(selection, Grouping::Function, rows, out),
+        By::Library => tables::costs(selection, Grouping::Library, rows, out),
+        By::File => tables::costs(selection, Grouping::File, rows, out),
+        By::Line => tables::costs(selection, Grouping::Line, rows, out),
         By::Thread => tables::threads(selection, rows, out),
         By::Span => spans::write(selection, rows, out),
         By::Io => io::write(selection, rows, out),

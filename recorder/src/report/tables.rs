@@ -37,14 +37,21 @@ pub fn cells(selection: &Selection, cost: Option<f64>) -> [String; 2] {
     cost.map(cells).unwrap_or_default()
 }
 
-pub fn costs(selection: &Selection, grouping: Grouping) -> Grid {
+pub fn costs(
+    selection: &Selection,
+    grouping: Grouping,
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let heading = match grouping {
         Grouping::Function => "Function",
         Grouping::Library => "Library",
         Grouping::File => "File",
         Grouping::Line => "Line",
     };
-    costs_of(selection, grouping, heading, &table::rows(selection, grouping))
+    let rows = table::rows(selection, grouping);
+    let (shown, rest) = rows.split_at(most.min(rows.len()));
+    costs_of(selection, grouping, heading, shown).followed_by(rest.len()).write(most, out)
 }
 
 pub fn costs_of(

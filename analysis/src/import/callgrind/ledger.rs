@@ -1,14 +1,11 @@
 //! Collects costs as they are read. What repeats is added up, so that a file with a block for
 //! every call takes memory by the size of the program and not by the length of the run.
 
-use std::hash::BuildHasher;
-
-use hashbrown::HashTable;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::single_calls::SingleCalls;
-use crate::model::{Call, Edges, FunctionId, Jump, OwnBlock, Place, ThreadId};
+use crate::model::{Call, Edges, FunctionId, Interned, Jump, OwnBlock, Place, ThreadId};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -21,7 +18,7 @@ pub(super) struct Ledger {
     /// The self costs of the blocks that repeat a function.
     repeated: IndexMap<(FunctionId, ThreadId, Place), Vec<i64>, FxBuildHasher>,
     /// Rows of `edges.calls`.
-    calls: HashTable<u32>,
+    calls: Interned<u32>,
     row: Vec<f64>,
     /// The first metric's self costs since [`Self::take_sum`].
     sum: i64,
@@ -81,13 +78,13 @@ impl Ledger {
 
         let call = Call { caller, callee, thread, site, count, nested: false };
         let key = |call: &Call| (call.caller, call.callee, call.thread, call.site);
-        let (calls, hash) = (&mut self.edges.calls, FxBuildHasher.hash_one(key(&call)));
-        if let Some(&row) = self.calls.find(hash, |&row| key(&calls[row as usize]) == key(&call)) {
+        let (calls, is_it) = (&mut self.edges.calls, |other: &Call| key(other) == key(&call));
+        let new = calls.len() as u32;
+        let row = self.calls.find_or_add(key(&call), |row| is_it(&calls[row as usize]), new);
+        if row != new {
             calls[row as usize].count = calls[row as usize].count.saturating_add(count);
             self.edges.call_costs.add(row as usize, &self.row);
         } else {
-            let rehash = |&row: &u32| FxBuildHasher.hash_one(key(&calls[row as usize]));
-            self.calls.insert_unique(hash, calls.len() as u32, rehash);
             calls.push(call);
             self.edges.call_costs.push(&self.row);
         }
