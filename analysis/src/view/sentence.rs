@@ -127,7 +127,7 @@ impl<'s> Blame<'s> {
         Some((self.site_of(mine), called))
     }
 
-    /// The user's line or, without one, the innermost frame outside the C library.
+    /// The user's line or, without one, the innermost frame outside libc and the loader.
     pub fn site(&self, stack: StackId) -> Option<Site> {
         const NEARBY: usize = 16;
         let profile = self.selection.profile();
@@ -135,7 +135,9 @@ impl<'s> Blame<'s> {
             let function = &profile.functions[profile.leaf(frame)];
             let library = function.library.map_or("", |library| profile.library_name(library));
             matches!(function.kind, FunctionKind::Code | FunctionKind::Unnamed)
-                && !["libc.so", "libc-", "libpthread"].iter().any(|name| library.starts_with(name))
+                && !["libc.so", "libc-", "libpthread", "ld-linux"]
+                    .iter()
+                    .any(|name| library.starts_with(name))
         };
         let frames = std::iter::successors(self.selection.transformed(stack), |&frame| {
             self.selection.caller(frame)
