@@ -30,16 +30,10 @@ fn a_program_that_is_overwritten_or_deleted_keeps_its_names() {
     let rig = Rig::with_program(WORK);
     rig.compile("other", "BURNER(decoy) BURNER(second) int main(void) { second(0.2); }", "");
     // A wait for the recorder, which has the file open once it has seen a sample.
-    let opened = |count| {
-        format!(
-            "until [ $(ls -l /proc/$PPID/fd | grep -c stackglass-copy) = {count} ]; do sleep 0.01; done"
-        )
-    };
-    let profile = rig.record(&format!(
-        "-- sh -c './app; {}; cp other app; ./app; {}; rm app'",
-        opened(1),
-        opened(2)
-    ));
+    let copies = r#"find /proc/$PPID/fd -lname "*stackglass-copy*" -exec cmp -s app {} ";" -print"#;
+    let opened = format!("until {copies} 2>/dev/null | grep -q .; do sleep 0.01; done");
+    let profile =
+        rig.record(&format!("-- sh -c './app; {opened}; cp other app; ./app; {opened}; rm app'"));
     assert!(seconds_in(&profile, "main;work") > 0.15 && seconds_in(&profile, "main;second") > 0.15);
     assert_eq!(seconds_in(&profile, "decoy"), 0.0);
 }
