@@ -74,7 +74,9 @@ fn a_fault_while_reading_a_stack_is_survived() {
     let script = "
         def fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2)
         def blocks = (1..300).map { |x| [x].each { |y| y.to_s =~ /1/ }; proc { x } }
-        (fib(18); blocks) while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < 0.5
+        def now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+        finish = now + 0.5
+        (fib(18); blocks) while now < finish
     ";
     let rig = Rig::new();
     run(&mut rig.record(&["-F", "10000"], &[&ruby(), "--yjit", "-e", script]));
