@@ -93,7 +93,8 @@ def main() -> int:
     parser.add_argument("--bin", metavar="PATH", default="target/release/stackglass")
     parser.add_argument("--only", metavar="NAME,...", help="run only these cases")
     parser.add_argument("--perf", choices=["allowed", "refused"], help="run only one of the rounds")
-    parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 4))
+    # A case needs a core for the program and one for the recorder.
+    parser.add_argument("--jobs", type=int, default=min((os.cpu_count() or 1) // 2 or 1, 4))
     args = parser.parse_args()
     cases = [it for it in all_cases() if not args.only or it[0].name in args.only.split(",")]
     if not cases:
