@@ -56,11 +56,11 @@ impl Options {
         }
     }
 
-    /// Nanoseconds between samples, or 0 if time is not sampled. It is 0.3% longer than asked, so
+    /// Nanoseconds between samples, or 0 if time is not sampled. It is 1.3% longer than asked, so
     /// that it does not keep step with work that repeats at a round rate.
     pub(super) fn period(&self) -> u64 {
         match self.mode() {
-            Mode::Cpu | Mode::Wall => 1_003_009_000 / u64::from(self.frequency),
+            Mode::Cpu | Mode::Wall => 1_013_000_000 / u64::from(self.frequency),
             Mode::Exact | Mode::Object => 0,
         }
     }
