@@ -9,7 +9,6 @@ makes the exit status non-zero. For example:
 """
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -63,8 +62,6 @@ def main() -> int:
         parser.error(f"no benchmark {', '.join(unknown)}: choose from {', '.join(scripts)}")
     shared = ["--bin", str(options.bin), "--inputs", str(options.inputs)]
     shared += ["--rounds", str(options.rounds)] if options.rounds else []
-    # For nginx.
-    os.environ["PATH"] += ":/usr/sbin"
 
     areas: dict[str, list[Row]] = {}
     failed = []

@@ -4,7 +4,6 @@
 Needs nginx and wrk. Everything runs on loopback.
 """
 
-import argparse
 import base64
 import json
 import os
@@ -13,17 +12,18 @@ import re
 import shutil
 import socket
 import subprocess
-import tempfile
 import threading
 import time
 import urllib.request
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+from rows import MB, Options, Row, need, over, run, take_turns
+
 UPLOADS = 50
-ROUNDS = 3
 NGINX = """
 daemon off; worker_processes auto; pid nginx.pid; error_log stderr;
 events {{ worker_connections 1024; }}
@@ -68,8 +68,7 @@ def nginx(folder: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (folder / "nginx.conf").write_text(NGINX.format(port=port))
-    program = shutil.which("nginx") or "/usr/sbin/nginx"
-    with subprocess.Popen([program, "-p", str(folder), "-e", "stderr", "-c", "nginx.conf"]) as peer:
+    with subprocess.Popen(["nginx", "-p", str(folder), "-e", "stderr", "-c", "nginx.conf"]) as peer:
         try:
             while not (folder / "nginx.pid").exists():
                 assert peer.poll() is None, "nginx did not start"
@@ -91,30 +90,40 @@ def download(url: str) -> bytes:
 
 
 def requests_per_second(url: str) -> float:
-    report = subprocess.check_output(["wrk", "-t1", "-c16", "-d3s", url], text=True)
+    report = subprocess.check_output(["wrk", "-t1", "-c16", "-d2s", url], text=True)
     rate = re.search(r"Requests/sec:\s+([\d.]+)", report)
     assert rate and "Non-2xx" not in report and "Socket errors" not in report, report
     return float(rate[1])
 
 
-def downloads(binary: str, folder: Path) -> None:
-    profile = make_profile(binary, folder / "small.glass", 1_000_000)
-    with stackglass(binary, folder) as (host, _), nginx(folder) as peer:
+def downloads(options: Options) -> None:
+    need("nginx", "wrk")
+    folder = Path.cwd()
+    # nginx's workers run as another user if it is started as root.
+    folder.chmod(0o755)
+    profile = make_profile(options.binary, folder / "small.glass", MB)
+    with stackglass(options.binary, folder) as (host, _), nginx(folder) as peer:
         urls = [upload(host, profile), f"{peer}small.glass"]
         assert all(download(url) == profile for url in urls)
-        rounds = [[requests_per_second(url) for url in urls] for _ in range(ROUNDS)]
-    ours, theirs = (max(rates) for rates in zip(*rounds, strict=True))
-    print(
-        f"downloads of {len(profile) / 1e6:.2f} MB, 16 connections, best of {ROUNDS}: "
-        f"stackglass {ours:,.0f}/s, nginx {theirs:,.0f}/s, "
-        f"ratio {ours / theirs:.2f} (target: at least 0.50)"
-    )
+        loads = {url: partial(requests_per_second, url) for url in urls}
+        ours, theirs = take_turns(options.rounds(4), loads).values()
+    what = f"Downloads of a {len(profile) / MB:.2f} MB profile over 16 connections"
+    Row(what, "a second", ours, {"nginx": theirs}, over(ours, theirs), "≥ 0.5").emit()
 
 
-def uploads(binary: str, folder: Path) -> None:
-    profile = make_profile(binary, folder / "large.glass", 20_000_000)
+def uploads(options: Options) -> None:
+    profile = make_profile(options.binary, Path("large.glass"), 20 * MB)
+    rounds = [upload_together(options.binary, profile) for _ in range(options.rounds(3))]
+    seconds, peaks = zip(*rounds, strict=True)
+    what = f"{UPLOADS} concurrent uploads of {len(profile) / MB:.1f} MB"
+    Row(f"{what}: peak memory", "MB", peaks, target="≤ 500").emit()
+    Row(f"{what}: time", "s", seconds).emit()
+
+
+def upload_together(binary: str, profile: bytes) -> tuple[float, float]:
+    """The seconds that it takes a fresh host, and its peak in megabytes."""
     together = threading.Barrier(UPLOADS)
-    with stackglass(binary, folder) as (host, pid), ThreadPoolExecutor(UPLOADS) as clients:
+    with stackglass(binary, Path.cwd()) as (host, pid), ThreadPoolExecutor(UPLOADS) as clients:
 
         def client(_: int) -> str:
             together.wait()
@@ -125,23 +134,9 @@ def uploads(binary: str, folder: Path) -> None:
         seconds = time.monotonic() - began
         peak = re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
         assert peak and len(urls) == UPLOADS and all(download(url) == profile for url in urls)
-    megabytes = int(peak[1]) * 1024 / 1e6
-    print(
-        f"{UPLOADS} concurrent uploads of {len(profile) / 1e6:.1f} MB: {seconds:.1f} s, "
-        f"peak memory {megabytes:.0f} MB, ratio to 500 MB {megabytes / 500:.2f} (target: at most 1)"
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", default="target/release/stackglass")
-    binary = str(Path(parser.parse_args().bin).resolve())
-    with tempfile.TemporaryDirectory() as folder:
-        # nginx's workers run as another user if it is started as root.
-        Path(folder).chmod(0o755)
-        downloads(binary, Path(folder))
-        uploads(binary, Path(folder))
+    shutil.rmtree("store")
+    return seconds, int(peak[1]) * 1024 / MB
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, downloads, uploads)

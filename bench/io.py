@@ -5,11 +5,12 @@ Each time is the program's own, from just before it starts to just after it ends
 tool's start-up or report is in it.
 """
 
-import argparse
 import statistics
 import subprocess
-import tempfile
+from functools import partial
 from pathlib import Path
+
+from rows import Options, Row, need, over, run, take_turns
 
 TIMER = r"""
 #include <stdio.h>
@@ -47,55 +48,67 @@ touch -d 2020-01-01 */*; git init -q; git add .
 """
 
 INSERTS = "pragma synchronous = off; drop table if exists t; create table t(x);"
+UNTRACED = "50,000 getppid calls"
 PROGRAMS = {
-    "tar, 1,000 files": ["tar", "cf", "tree.tar", "--exclude=.git", "tree"],
-    "git status": ["git", "--no-optional-locks", "-C", "tree", "status"],
-    "sqlite3, 100 inserts": ["sqlite3", "db", INSERTS + "insert into t values (1);" * 100],
+    "tar of 1,000 files": ["tar", "cf", "tree.tar", "--exclude=.git", "tree"],
+    "`git status`": ["git", "--no-optional-locks", "-C", "tree", "status"],
+    "100 inserts in sqlite3": ["sqlite3", "db", INSERTS + "insert into t values (1);" * 100],
     "5,000 reads": ["./loop", "read", "5000"],
-    "50,000 getppid": ["./loop", "getppid", "50000"],
+    UNTRACED: ["./loop", "getppid", "50000"],
 }
 
 
-def seconds(folder: Path, command: list[str]) -> float:
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return float((folder / "seconds").read_text())
+def beside_strace(options: Options) -> None:
+    set_up()
+    for name in PROGRAMS:
+        # strace stops at each of the untraced calls, which takes it seconds.
+        ours, theirs = added(options, name, [], options.rounds(3 if name == UNTRACED else 9))
+        row(name, "strace -f", ours, theirs, "< 1")
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.3f} ({min(values):.3f} to {max(values):.3f})"
+def beside_stacks(options: Options) -> None:
+    """`strace -k` is so slow that one round tells."""
+    set_up()
+    for name in PROGRAMS:
+        if name != UNTRACED:
+            ours, theirs = added(options, name, ["-k"], options.rounds(1))
+            row(name, "strace -f -k", ours, theirs, "< 0.1")
 
 
-def compare(folder: Path, binary: Path, name: str, rounds: int) -> str:
-    timed = ["./timer", *PROGRAMS[name]]
-    strace = ["strace", "-f", "-o", "strace.txt"]
-    record = [str(binary), "record", "--io", "-o", "out.glass", "--"]
-    runs = [[seconds(folder, tool + timed) for tool in ([], record, strace)] for _ in range(rounds)]
-    alone, ours, theirs = (statistics.median(times) for times in zip(*runs, strict=True))
-    ratios = spread([(run[1] - alone) / (run[2] - alone) for run in runs])
-    row = f"{name:22}{alone * 1e3:8.1f}{ours * 1e3:9.1f}{theirs * 1e3:11.1f}  {ratios:26}"
-    if "getppid" in name:
-        return row
-    # It is so slow that one round tells.
-    with_stacks = seconds(folder, [*strace, "-k", *timed])
-    return f"{row}{(ours - alone) / (with_stacks - alone):.3f}"
+def row(name: str, peer: str, ours: list[float], theirs: list[float], target: str) -> None:
+    what = f"Time that `--io` adds to {name}"
+    Row(what, "ms", ours, {f"`{peer}`": theirs}, over(ours, theirs), target).emit()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, required=True, help="the stackglass binary")
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for program, source in (("timer", TIMER), ("loop", LOOP)):
-            build = ["gcc", "-O2", "-xc", "-", "-o", program]
-            subprocess.run(build, input=source, text=True, cwd=folder, check=True)
-        subprocess.run(["sh", "-ec", SET_UP], cwd=folder, check=True)
-        print(f"{'':22}{'milliseconds':^28}  time added by --io, over that added by")
-        print(f"{'':22}{'alone':>8}{'--io':>9}{'strace -f':>11}  {'strace -f':26}strace -f -k")
-        for program in PROGRAMS:
-            print(compare(folder, arguments.bin.resolve(), program, arguments.rounds), flush=True)
+def added(options: Options, name: str, flags: list[str], rounds: int) -> list[list[float]]:
+    """The milliseconds that we add in each round, and those that strace adds."""
+    tools = {
+        "alone": [],
+        "ours": [options.binary, "record", "--io", "--no-open", "-o", "out.glass", "--"],
+        "strace": ["strace", "-f", *flags, "-o", "strace.txt"],
+    }
+    # Warms the page cache.
+    milliseconds([], name)
+    times = take_turns(
+        rounds, {key: partial(milliseconds, own, name) for key, own in tools.items()}
+    )
+    # With a round's own time alone, one hiccup could leave nothing to divide by.
+    alone = statistics.median(times.pop("alone"))
+    return [[time - alone for time in own] for own in times.values()]
+
+
+def milliseconds(tool: list[str], name: str) -> float:
+    subprocess.run([*tool, "./timer", *PROGRAMS[name]], check=True, capture_output=True)
+    return 1e3 * float(Path("seconds").read_text())
+
+
+def set_up() -> None:
+    need("strace", "git", "sqlite3")
+    for program, source in (("timer", TIMER), ("loop", LOOP)):
+        build = ["gcc", "-O2", "-xc", "-", "-o", program]
+        subprocess.run(build, input=source, text=True, check=True)
+    subprocess.run(["sh", "-ec", SET_UP], check=True)
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, beside_strace, beside_stacks)

@@ -82,6 +82,7 @@ def compare(options: Options) -> None:
                 latest = ", ".join(f"{name} {own[-1]:.1f}" for name, own in rates.items())
                 progress(f"requests a second, round {turn + 1} of {rounds}: {latest}")
 
+    Row("Throughput of a saturated Puma, unprofiled", "a second", rates[BARE]).emit()
     kept = {name: [100 * ratio for ratio in over(own, rates[BARE])] for name, own in rates.items()}
     peers = {name: kept[name] for name in ("Stackprof", CONTROL) if name in kept}
     for mode, beside in (("cpu", peers), ("wall", {})):

@@ -1,25 +1,45 @@
 #!/usr/bin/env python3
-"""Measures what recording costs, beside `perf record --call-graph dwarf` and gperftools."""
+"""What recording costs, beside `perf record --call-graph dwarf` and gperftools."""
 
-from __future__ import annotations
-
-import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-WORKLOADS = Path(__file__).resolve().parents[1] / "recorder" / "tests" / "workloads"
+from rows import ROOT, Missing, Options, Row, in_turn, over, progress, run, skip, take_turns, works
+
+WORKLOADS = ROOT / "recorder" / "tests" / "workloads"
 PERF = ["perf", "record", "-q", "-o", "perf.data", "--no-buildid", "--no-buildid-cache"]
 PERF += ["--no-bpf-event", "--call-graph", "dwarf", "-e", "cpu-clock", "-F", "997"]
 GPERFTOOLS = ["env", "CPUPROFILE=gperf.out", "CPUPROFILE_FREQUENCY=1000"]
 GPERFTOOLS += ["LD_PRELOAD=libgcc_s.so.1 libprofiler.so.0", "TCMALLOC_STACKTRACE_METHOD=libgcc"]
+
+SLICES = 12
+BARE, CONTROL = "unprofiled", "unprofiled again"
+
+# The work of busy.c, a slice for each byte on stdin. It keeps to one core, as their speeds differ.
+SLICED = r"""
+#define main whole
+#include "busy.c"
+#undef main
+#include <sched.h>
+int main(int count, char **arguments) {
+    cpu_set_t core = {0};
+    CPU_SET(atoi(arguments[2]), &core);
+    MUST(!sched_setaffinity(0, sizeof core, &core));
+    emit("ready\n");
+    for (unsigned long i = 0, sum = 0; getchar() != EOF;) {
+        double cpu = cpu_now(), wall = wall_now();
+        for (int left = CALLS / atoi(arguments[1]); left; left--) sum += step0(3, i++ % ROUTES);
+        printf("%.6f %.6f %lu\n", cpu_now() - cpu, wall_now() - wall, sum);
+        fflush(stdout);
+    }
+}
+"""
 
 # Usage: threads COUNT busy|idle SECONDS
 THREADS = r"""
@@ -45,149 +65,216 @@ int main(int count, char **arguments) {
 """
 
 
-class Bench:
-    def __init__(self, binary: str, folder: Path, rounds: int) -> None:
-        self.binary, self.folder, self.rounds = binary, folder, rounds
-        self.record = [binary, "record", "--no-open", "-o", "profile.glass"]
-        # The sources are removed after the build, so that no profile's size includes them.
-        sources = folder / "src"
-        shutil.copytree(WORKLOADS / "src", sources)
-        (sources / "threads.c").write_text(THREADS)
-        for name in ("busy", "threads"):
-            self.run(["gcc", "-O2", "-g", "-pthread", f"src/{name}.c", "-o", name])
-        shutil.rmtree(sources)
+def slowdown(options: Options) -> None:
+    """The program's own CPU and wall time, over those of an unprofiled run in the same round."""
+    build("sliced")
+    prefixes = {BARE: [], "stackglass": [*record(options), "--"], **peers("Slowdown"), CONTROL: []}
+    count = options.rounds(16)
+    rounds = []
+    for turn in range(count):
+        rounds.append(sliced_round(prefixes, turn))
+        progress(f"round {turn + 1} of {count}")
+    for clock, label in enumerate(("CPU time", "wall time")):
+        percents = {
+            name: [100 * (times[name][clock] / times[BARE][clock] - 1) for times in rounds]
+            for name in prefixes
+            if name != BARE
+        }
+        ours = percents.pop("stackglass")
+        Row(f"Slowdown at 1,000 Hz, {label}", "%", ours, percents, target="≤ 3").emit()
 
-    def run(self, command: Sequence[str]) -> str:
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            sys.exit(f"{' '.join(command)} failed: {done.stderr}")
-        return done.stdout
 
-    def seconds(self, command: Sequence[str]) -> float:
-        start = time.monotonic()
-        quiet = subprocess.DEVNULL
-        subprocess.run(command, cwd=self.folder, stdout=quiet, stderr=quiet, check=True)
-        return time.monotonic() - start
+def sliced_round(prefixes: dict[str, list[str]], turn: int) -> dict[str, list[float]]:
+    """Everyone's CPU and wall seconds for one whole run of the workload, in a fresh process.
 
-    def start(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
-        command = [*self.record, *arguments]
-        return subprocess.Popen(command, cwd=self.folder, stderr=subprocess.DEVNULL)
-
-    def count(self, key: str) -> float:
-        return float(json.loads(self.run([self.binary, "report", "--json", "profile.glass"]))[key])
-
-    def size(self, name: str) -> int:
-        return (self.folder / name).stat().st_size
-
-    def slowdown(self) -> None:
-        """The program's own CPU and wall time, against a bare run in the same round."""
-        prefixes = {"bare": [], "stackglass": [*self.record, "--"], "perf": [*PERF, "--"]}
-        prefixes["gperftools"] = GPERFTOOLS
-        runs: dict[str, list[dict[str, float]]] = {name: [] for name in prefixes}
-        for turn in range(self.rounds):
-            names = list(prefixes)
-            for name in names[turn % len(names) :] + names[: turn % len(names)]:
-                runs[name].append(json.loads(self.run([*prefixes[name], "./busy"])))
-        bare = runs.pop("bare")
-        for name, own in runs.items():
-            pairs = list(zip(own, bare, strict=True))
-            cpu, wall = (
-                statistics.median(run[clock] / base[clock] - 1 for run, base in pairs)
-                for clock in ("cpu", "wall")
+    A machine's speed can drift by far more than the target within a second. So the runs advance
+    together, one at a time and a slice at a time, and meet the same drift.
+    """
+    cores = sorted(os.sched_getaffinity(0))
+    sliced = ["./sliced", str(SLICES), str(cores[turn % len(cores)])]
+    times = {name: [0.0, 0.0] for name in prefixes}
+    with ExitStack() as running:
+        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+        programs = {
+            name: running.enter_context(
+                subprocess.Popen([*prefix, *sliced], 0, stdin=pipe, stdout=pipe, stderr=quiet)
             )
-            print(f"slowdown   {name:10}  CPU {cpu:+.1%}, wall {wall:+.1%}  (target: 3%)")
-
-    def naming(self) -> None:
-        """From the program's exit to a named profile."""
-        marked = ["--", "sh", "-c", "./busy; ./busy; ./busy; : >ended"]
-        self.run([*self.record, *marked])
-        ours = time.time() - (self.folder / "ended").stat().st_mtime
-        self.run([*PERF, *marked])
-        theirs = self.seconds(["perf", "script", "--inline", "-i", "perf.data"])
-        print(
-            f"naming     {ours:.2f} s, perf script --inline {theirs:.2f} s:"
-            f" {ours / theirs:.3f} of it  (target: 0.2)"
-        )
-
-    def start_up(self) -> None:
-        ours, theirs = (
-            statistics.median(self.seconds([*prefix, "--", "true"]) for _ in range(self.rounds))
-            for prefix in (self.record, PERF)
-        )
-        print(
-            f"start-up   {ours * 1e3:.0f} ms, perf {theirs * 1e3:.0f} ms:"
-            f" {ours / theirs:.2f} of it  (target: 0.5)"
-        )
-
-    def file_size(self) -> None:
-        """A minute of CPU time, spread over the cores. The peers' sizes come from one run."""
-        seconds = float(json.loads(self.run([*GPERFTOOLS, "./busy"]))["cpu"])
-        self.run([*PERF, "--", "./busy"])
-        script = f"seq {round(60 / seconds)} | xargs -P{os.cpu_count()} -n1 ./busy"
-        self.run([*self.record, "--", "sh", "-c", script])
-        ours = self.size("profile.glass") / self.count("samples")
-        perf_samples = len(self.run(["perf", "script", "-G", "-F", "tid"]).splitlines())
-        print(
-            f"file       {ours:.1f} bytes a sample, perf"
-            f" {self.size('perf.data') / perf_samples:,.0f}, gperftools"
-            f" {self.size('gperf.out') / self.gperftools_samples():,.0f}  (target: 10)"
-        )
-
-    def gperftools_samples(self) -> int:
-        """Its records are a count, a depth and that many addresses, after five words."""
-        data = (self.folder / "gperf.out").read_bytes()
-        words = memoryview(data[: len(data) // 8 * 8]).cast("Q")
-        samples, at = 0, 5
-        while words[at] != 0:
-            samples, at = samples + words[at], at + 2 + words[at + 1]
-        return samples
-
-    def losses(self) -> None:
-        self.run([*self.record, "--", "./threads", "64", "busy", "3"])
-        lost, samples = self.count("lost"), self.count("samples")
-        print(f"64 busy    {lost / (lost + samples):.3%} of {samples:.0f} lost  (target: 0.1%)")
-
-    def sleepers(self) -> None:
-        def cpu_seconds(pid: int) -> float:
-            tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
-            return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
-
-        recorder = self.start(["--mode", "wall", "--", "./threads", "1000", "idle", "4"])
-        share = growth(lambda: cpu_seconds(recorder.pid), after=1.5, over=2) / 2
-        recorder.wait()
-        print(f"1000 idle  the recorder takes {share:.1%} of a core  (target: 20%)")
-
-    def memory(self) -> None:
-        def resident_bytes(pid: int) -> float:
-            status = Path(f"/proc/{pid}/status").read_text()
-            return 1024 * int(status.split("RssAnon:")[1].split()[0])
-
-        recorder = self.start(["-F", "10000", "--", "./threads", "2", "busy", "7"])
-        grown = growth(lambda: resident_bytes(recorder.pid), after=2.5, over=4)
-        recorder.wait()
-        each = grown / (self.count("samples") * 4 / 7)
-        print(f"memory     {each:.1f} bytes a sample while recording  (target: 40)")
+            for name, prefix in prefixes.items()
+        }
+        for name, program in programs.items():
+            assert program.stdout and program.stdout.readline(), f"{name} did not start"
+        for step in range(SLICES):
+            for name in in_turn(list(programs), turn * SLICES + step):
+                program = programs[name]
+                assert program.stdin and program.stdout
+                program.stdin.write(b".")
+                cpu, wall, _ = program.stdout.readline().split()
+                times[name][0] += float(cpu)
+                times[name][1] += float(wall)
+        for name, program in programs.items():
+            program.communicate()
+            assert program.returncode == 0, f"{name} failed"
+    return times
 
 
-def growth(read: Callable[[], float], after: float, over: float) -> float:
-    time.sleep(after)
-    before = read()
-    time.sleep(over)
-    return read() - before
+def naming(options: Options) -> None:
+    need_perf()
+    build("busy")
+    marked = ["--", "sh", "-c", "./busy; ./busy; ./busy; : >ended"]
+
+    def ours() -> float:
+        output([*record(options), *marked])
+        return time.time() - Path("ended").stat().st_mtime
+
+    output([*PERF, *marked])
+    script = ["perf", "script", "--inline", "-i", "perf.data"]
+    times = take_turns(options.rounds(3), {"ours": ours, "perf": lambda: seconds(script)})
+    beside = {"`perf script --inline`": times["perf"]}
+    ratios = over(times["ours"], times["perf"])
+    Row("From exit to a named profile", "s", times["ours"], beside, ratios, "≤ 0.2").emit()
 
 
-def main() -> None:
-    parts = ["slowdown", "naming", "start_up", "file_size", "losses", "sleepers", "memory"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, default=Path("target/release/stackglass"))
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(str(arguments.bin.resolve()), Path(folder), arguments.rounds)
-        for part in arguments.only:
-            getattr(bench, part)()
+def start_up(options: Options) -> None:
+    need_perf()
+    ours, perf = take_turns(
+        options.rounds(9),
+        {
+            "ours": lambda: 1e3 * seconds([*record(options), "--", "true"]),
+            "perf": lambda: 1e3 * seconds([*PERF, "--", "true"]),
+        },
+    ).values()
+    Row("`record -- true`", "ms", ours, {"perf": perf}, over(ours, perf), "≤ 0.5").emit()
+
+
+def file_size(options: Options) -> None:
+    """A minute of CPU time, spread over the cores. The peers' sizes come from one run of busy."""
+    build("busy")
+    runs = round(60 / json.loads(output(["./busy"]))["cpu"])
+    minute = ["sh", "-c", f"seq {runs} | xargs -P{os.cpu_count()} -n1 ./busy"]
+    prefixes = {"stackglass": [*record(options), "--"], **peers("Bytes a sample on disk")}
+    profiles: dict[str, tuple[str, Callable[[], float]]] = {
+        "stackglass": ("profile.glass", lambda: counted(options, "samples")),
+        "perf": ("perf.data", lambda: output(["perf", "script", "-G", "-F", "tid"]).count("\n")),
+        "gperftools": ("gperf.out", gperftools_samples),
+    }
+    sizes: dict[str, list[float]] = {name: [] for name in prefixes}
+    # Sizes hardly vary, and a round is dear.
+    for turn in range(options.rounds(1)):
+        for name in in_turn(list(prefixes), turn):
+            output(prefixes[name] + (minute if name == "stackglass" else ["./busy"]))
+            file, samples = profiles[name]
+            sizes[name].append(Path(file).stat().st_size / samples())
+    ours = sizes.pop("stackglass")
+    Row("A sample on disk, in a one-minute run", "B", ours, sizes, target="≤ 10").emit()
+
+
+def losses(options: Options) -> None:
+    build("threads")
+
+    def percent() -> float:
+        output([*record(options), "--", "./threads", "64", "busy", "3"])
+        lost = counted(options, "lost")
+        return 100 * lost / (lost + counted(options, "samples"))
+
+    percents = [percent() for _ in range(options.rounds(3))]
+    Row("Samples lost by 64 busy threads", "%", percents, target="< 0.1").emit()
+
+
+def sleepers(options: Options) -> None:
+    def cpu_seconds(pid: int) -> float:
+        tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
+        return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+    build("threads")
+    command = [*record(options), "--mode", "wall", "--", "./threads", "1000", "idle", "4"]
+    percents = [100 * growth(command, cpu_seconds, 1.5, 2) for _ in range(options.rounds(3))]
+    what = "The recorder's share of a core for 1,000 sleeping threads"
+    Row(what, "%", percents, target="< 20").emit()
+
+
+def memory(options: Options) -> None:
+    def resident_bytes(pid: int) -> float:
+        status = Path(f"/proc/{pid}/status").read_text()
+        return 1024 * int(status.split("RssAnon:")[1].split()[0])
+
+    build("threads")
+    command = [*record(options), "-F", "10000", "--", "./threads", "2", "busy", "7"]
+    each = [
+        growth(command, resident_bytes, 2.5, 4) / (counted(options, "samples") / 7)
+        for _ in range(options.rounds(3))
+    ]
+    Row("Growth of the recorder's memory for a sample", "B", each, target="≤ 40").emit()
+
+
+def record(options: Options) -> list[str]:
+    return [options.binary, "record", "--no-open", "-o", "profile.glass"]
+
+
+def peers(what: str) -> dict[str, list[str]]:
+    """What to put before a command, for each peer that works here."""
+    found = {}
+    if works(*PERF, "--", "true"):
+        found["perf"] = [*PERF, "--"]
+    else:
+        skip(f"{what}, beside perf", "perf is missing or not permitted")
+    # The loader only warns of a library that it cannot preload.
+    if works(*GPERFTOOLS, "true") and Path("gperf.out").exists():
+        found["gperftools"] = GPERFTOOLS
+    else:
+        skip(f"{what}, beside gperftools", "gperftools is not installed")
+    return found
+
+
+def need_perf() -> None:
+    if not works(*PERF, "--", "true"):
+        raise Missing("perf is missing or not permitted")
+
+
+def build(name: str) -> None:
+    """The sources are removed afterwards, so that no profile's size includes them."""
+    shutil.copytree(WORKLOADS / "src", "src")
+    Path("src/threads.c").write_text(THREADS)
+    Path("src/sliced.c").write_text(SLICED)
+    output(["gcc", "-O2", "-g", "-pthread", f"src/{name}.c", "-o", name])
+    shutil.rmtree("src")
+
+
+def output(command: Sequence[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"{' '.join(command)} failed: {done.stderr}"
+    return done.stdout
+
+
+def seconds(command: Sequence[str]) -> float:
+    start = time.monotonic()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.monotonic() - start
+
+
+def counted(options: Options, key: str) -> float:
+    return float(json.loads(output([options.binary, "report", "--json", "profile.glass"]))[key])
+
+
+def gperftools_samples() -> int:
+    """Its records are a count, a depth and that many addresses, after five words."""
+    data = Path("gperf.out").read_bytes()
+    words = memoryview(data[: len(data) // 8 * 8]).cast("Q")
+    samples, at = 0, 5
+    while words[at] != 0:
+        samples, at = samples + words[at], at + 2 + words[at + 1]
+    return samples
+
+
+def growth(command: list[str], read: Callable[[int], float], after: float, span: float) -> float:
+    """How much a reading of the recorder's process grows in a second, once it has settled."""
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as recorder:
+        time.sleep(after)
+        before, start = read(recorder.pid), time.monotonic()
+        time.sleep(span)
+        rate = (read(recorder.pid) - before) / (time.monotonic() - start)
+    assert recorder.returncode == 0, f"{' '.join(command)} failed"
+    return rate
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, slowdown, naming, start_up, file_size, losses, sleepers, memory)

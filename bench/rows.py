@@ -18,6 +18,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+# For nginx, which is not on an ordinary user's path.
+os.environ["PATH"] += ":/usr/sbin"
+
 ROOT = Path(__file__).resolve().parent.parent
 MB = 1_000_000
 T = TypeVar("T")

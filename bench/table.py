@@ -87,8 +87,8 @@ def confidence(values: Sequence[float]) -> tuple[float, float]:
 
 
 def number(value: float) -> str:
-    """Three significant digits, and no exponent."""
-    decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
+    """Three significant digits, no exponent, and counts as they are."""
+    decimals = 0 if value == round(value) else 2 - math.floor(math.log10(abs(value)))
     return f"{value:,.{min(max(decimals, 0), 3)}f}".replace("-", "−")
 
 
