@@ -2,243 +2,164 @@
 """How fast large profiles open and in how much memory, how that scales, and how soon limits refuse.
 
 Each figure is of a whole `stackglass report`, so it includes the table as well as the import.
-Times are CPU seconds, the least of a few runs. The first run makes the inputs, which takes a minute.
+Times are CPU seconds.
 """
 
-from __future__ import annotations
-
-import argparse
-import gzip
-import json
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from multiprocessing import Process
+from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-MB = 1_000_000
+import inputs
+from inputs import SHAPES, tenth
+from rows import MB, Missing, Options, Row, need, over, run, skip, take_turns
+
 REPORT = ["report", "--top", "30"]
-Lines = Callable[[int], Iterator[str]]
+Command = Sequence[str | Path]
+# The least MB/s, and the most memory for each byte of the file.
+TEXT, JSON = (250, 2), (100, 3)
+FORMATS = {
+    "large.folded": ("Folded stacks", TEXT),
+    "large.perf.txt": ("perf script", TEXT),
+    "large.strace": ("strace", TEXT),
+    "callgrind.out.large": ("Callgrind", TEXT),
+    "speedscope.json": ("speedscope", JSON),
+    "large.cpuprofile": ("cpuprofile", JSON),
+    "trace.json": ("Trace events", JSON),
+}
+PAST_LIMITS = [
+    "a 5 GiB file",
+    "1,000,000 frames",
+    "5 GiB on one line, gzipped",
+    "5 GiB of lines, gzipped",
+]
 
 
 @dataclass
-class Cost:
-    seconds: float
-    peak: int
-    status: int
+class Costs:
+    """Of each round."""
+
+    seconds: Sequence[float]
+    megabytes: Sequence[float]
 
 
-def measure(command: list[str | Path], runs: int = 3, memory_cap: int | None = None) -> Cost:
-    capped = ["prlimit", f"--as={memory_cap}"] if memory_cap else []
-    costs = []
-    for _ in range(runs):
-        child = subprocess.Popen(
-            [*capped, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        costs.append(
-            Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, child.returncode)
-        )
-    return min(costs, key=lambda cost: cost.seconds)
+def formats(options: Options) -> None:
+    for name, (label, (speed, memory)) in FORMATS.items():
+        path = made(options) / name
+        size = path.stat().st_size / MB
+        small, large = at_both_sizes(options, path)
+        label = f"{label}, {size:.0f} MB"
+        rates = [size / seconds for seconds in large.seconds]
+        Row(f"{label}: speed", "MB/s", rates, target=f"≥ {speed}").emit()
+        ratios = [peak / size for peak in large.megabytes]
+        file = {"the file": [size]}
+        Row(f"{label}: peak memory", "MB", large.megabytes, file, ratios, f"< {memory}").emit()
+        compare(f"{label}, growth", large, "a tenth", small, "≤ 12", "")
 
 
-def succeeding(command: list[str | Path], runs: int = 3) -> Cost:
-    cost = measure(command, runs)
-    if cost.status:
-        sys.exit(f"exit {cost.status}: {' '.join(map(str, command))}")
-    return cost
+def shapes(options: Options) -> None:
+    """At ten times the usual size, time and memory are to grow no faster than the input."""
+    for name in SHAPES:
+        small, large = at_both_sizes(options, made(options) / name)
+        compare(name, large, "a tenth", small, "≤ 10", "≤ 10")
 
 
-def strace_log(tenths: int) -> Iterator[str]:
-    for n in range(40_000 * tenths):
-        start = f"{4000 + n % 8} {1798197841 + n // 10_000}.{n % 10_000:04}"
-        yield f'{start}00 openat(AT_FDCWD, "/srv/data/part-{n % 5000}.bin", O_RDONLY|O_CLOEXEC) = 3 <0.000011>\n'
-        yield f'{start}30 read(3, "0123456789abcdef0123456789abcdef"..., 8192) = 8192 <0.0000{n % 20 + 10}>\n'
-        yield f"{start}60 close(3)                = 0 <0.000004>\n"
-
-
-def trace_events(tenths: int) -> Iterator[str]:
-    yield '{"traceEvents":[\n'
-    for n in range(20_000 * tenths):
-        for depth in range(4, -1, -1):
-            place = f'"pid":1,"tid":{n % 8},"ts":{10**9 + n * 100 + depth * 5}.25,"dur":{90 - depth * 15}'
-            yield f'{{{place},"ph":"X","cat":"app","name":"Module{depth}::step{n * 7 % (3 + 90 * depth)}","args":{{}}}},\n'
-    yield "{}]}\n"
-
-
-def speedscope(tenths: int) -> Iterator[str]:
-    samples = 50_000 * tenths
-    yield '{"profiles":[{"type":"sampled","unit":"milliseconds","samples":['
-    for n in range(samples):
-        stack = [n // 50 % 7, *range(100, 120), 1000 + n // 10 % 300, 2000 + n % 11]
-        yield ("," if n else "") + json.dumps(stack, separators=(",", ":"))
-    frames = [
-        {"name": f"function{n}", "file": f"module{n // 20}.py", "line": n} for n in range(2011)
+def peers(options: Options) -> None:
+    folder = made(options)
+    export: Command = [
+        "export",
+        tenth(folder / "large.perf.txt"),
+        "--format",
+        "pprof",
+        "-o",
+        "large.pb.gz",
     ]
-    yield f'],"weights":{json.dumps([1.5] * samples)}}}],"shared":{json.dumps({"frames": frames})}}}'
-
-
-def many_samples(tenths: int) -> Iterator[str]:
-    yield '{"nodes":[{"id":1,"callFrame":{"functionName":"a"}},{"id":2,"callFrame":{"functionName":"b"}}],"samples":['
-    yield ",".join(["1,2"] * (500_000 * tenths)) + '],"timeDeltas":['
-    yield ",".join(["100"] * (1_000_000 * tenths)) + "]}"
-
-
-def many_functions(tenths: int) -> Iterator[str]:
-    return (
-        f"main;module{n // 100}::run;module{n // 100}::function{n} {n % 9 + 1}\n"
-        for n in range(50_000 * tenths)
-    )
-
-
-def deep_stacks(tenths: int) -> Iterator[str]:
-    return (
-        ";".join(f"f{(n + depth) % 977}" for depth in range(1000 * tenths)) + " 1\n"
-        for n in range(200)
-    )
-
-
-def many_threads(tenths: int) -> Iterator[str]:
-    for n in range(30_000 * tenths):
-        yield f"worker {n % (100 * tenths) + 1} {n // 1000}.{n % 1000:03}000: 1000 cpu-clock:\n"
-        yield f"\t{4096 + n % 50:16x} step{n % 50} (/bin/app)\n\t{16:16x} main (/bin/app)\n\n"
-
-
-TEXT = ["callgrind.out.large", "large.folded", "large.perf.txt"]
-GENERATED: dict[str, Lines] = {
-    "large.strace": strace_log,
-    "trace.json": trace_events,
-    "speedscope.json": speedscope,
-}
-SHAPES: dict[str, Lines] = {
-    "10,000,000 samples": many_samples,
-    "500,000 functions": many_functions,
-    "10,000 frames deep": deep_stacks,
-    "1,000 threads": many_threads,
-}
-
-
-def tenth(path: Path) -> Path:
-    return path.with_name(f"tenth.{path.name}")
-
-
-def make_inputs(folder: Path, maker: Path) -> None:
-    if not (folder / "large.json").exists():
-        subprocess.run(["sh", maker, folder], check=True, stdout=subprocess.DEVNULL)
-    for name in TEXT:
-        with (folder / name).open("rb") as whole:
-            start = whole.read((folder / name).stat().st_size // 10)
-        tenth(folder / name).write_bytes(
-            start[: start.rindex(b"\n" if "folded" in name else b"\n\n") + 1]
-        )
-    profile = json.loads((folder / "large.cpuprofile").read_text())
-    for key in ("samples", "timeDeltas"):
-        del profile[key][len(profile[key]) // 10 :]
-    del profile["nodes"][max(profile["samples"]) :]
-    tenth(folder / "large.cpuprofile").write_text(json.dumps(profile, separators=(",", ":")))
-    for name, lines in (GENERATED | SHAPES).items():
-        for path, tenths in ((folder / name, 10), (tenth(folder / name), 1)):
-            with path.open("w") as out:
-                out.writelines(lines(tenths))
-    with (folder / "a 5 GiB file").open("wb") as out:
-        out.truncate(5 << 30)
-    (folder / "1,000,000 frames").write_text("f;" * 1_000_000 + "f 1\n")
-    (folder / "5 GiB on one line, gzipped").write_bytes(gzip.compress(b"x" * (1 << 24)) * 320)
-    remark = b"# " + b"x" * 1021 + b"\n"
-    (folder / "5 GiB of lines, gzipped").write_bytes(
-        gzip.compress(b"a;b 1\n") + gzip.compress(remark * (1 << 14)) * 320
-    )
-    (folder / "made").touch()
-
-
-def speed_and_scale(stackglass: str, folder: Path) -> None:
-    print(
-        f"{'input':22}{'MB':>6}{'CPU s':>8}{'MB/s':>7}{'peak/size':>11}{'time x10':>10}{'memory x10':>12}"
-    )
-    for name in [*TEXT, "large.cpuprofile", *GENERATED, *SHAPES]:
-        path = folder / name
-        size = path.stat().st_size
-        small, large = (
-            succeeding([stackglass, *REPORT, tenth(path)]),
-            succeeding([stackglass, *REPORT, path]),
-        )
-        rates = (
-            f"{size / MB / large.seconds:7.0f}{large.peak / size:11.2f}"
-            if name not in SHAPES
-            else " " * 18
-        )
-        growth = f"{large.seconds / small.seconds:10.1f}{large.peak / small.peak:12.1f}"
-        print(f"{name:22}{size / MB:6.0f}{large.seconds:8.2f}{rates}{growth}", flush=True)
-    print(
-        "targets: 250 MB/s and peak/size under 2 (JSON: 100 and 3); ten times the input in 12 times the time\n"
-    )
-
-
-def peers(stackglass: str, folder: Path) -> None:
-    pprof = folder / "large.pb.gz"
-    succeeding(
-        [stackglass, "export", tenth(folder / "large.perf.txt"), "--format", "pprof", "-o", pprof],
-        1,
-    )
+    measure([options.binary, *export])
     parse = "JSON.parse(require('fs').readFileSync(process.argv[1], 'utf8'))"
-    cases: list[tuple[str, Path, list[str | Path]]] = [
-        ("callgrind_annotate", tenth(folder / TEXT[0]), ["callgrind_annotate", "--auto=no"]),
-        ("go tool pprof -top", pprof, ["go", "tool", "pprof", "-top", "-symbolize=none"]),
-        ("Node's JSON.parse alone", folder / "large.cpuprofile", ["node", "-e", parse]),
+    cases: list[tuple[str, Path, str, list[str], str]] = [
+        (
+            "Callgrind, 10 MB",
+            tenth(folder / "callgrind.out.large"),
+            "`callgrind_annotate`",
+            ["callgrind_annotate", "--auto=no"],
+            "≤ 0.02",
+        ),
+        (
+            "pprof, from 10 MB of perf script",
+            Path("large.pb.gz"),
+            "`go tool pprof -top`",
+            ["go", "tool", "pprof", "-top", "-symbolize=none"],
+            "",
+        ),
+        (
+            "cpuprofile, 53 MB",
+            folder / "large.cpuprofile",
+            "Node's `JSON.parse` alone",
+            ["node", "-e", parse],
+            "",
+        ),
     ]
-    for name, path, command in cases:
+    for label, path, peer, command, target in cases:
         if not shutil.which(command[0]):
-            print(f"{name}: not installed")
+            skip(f"{label}, beside {peer}", f"{command[0]} is not installed")
             continue
-        ours, theirs = succeeding([stackglass, *REPORT, path]), succeeding([*command, path], 2)
-        time, memory = theirs.seconds / ours.seconds, theirs.peak / ours.peak
-        print(
-            f"{name} on {path.name}: {time:.1f} times our time, {memory:.1f} times our memory",
-            flush=True,
+        ours, theirs = in_turns(
+            options.rounds(3), [options.binary, *REPORT, path], [*command, path]
         )
-    print("target: callgrind_annotate takes 50 times our time\n")
+        compare(label, ours, peer, theirs, target, "")
 
 
-def limits(stackglass: str, folder: Path) -> None:
-    for name in (
-        "a 5 GiB file",
-        "1,000,000 frames",
-        "5 GiB on one line, gzipped",
-        "5 GiB of lines, gzipped",
+def limits(options: Options) -> None:
+    for name in PAST_LIMITS:
+        capped = ["prlimit", f"--as={1 << 30}", "--cpu=60", options.binary]
+        command: Command = [*capped, *REPORT, made(options) / name]
+        rounds = [measure(command, statuses=(1, 2)) for _ in range(options.rounds(3))]
+        seconds, megabytes = zip(*rounds, strict=True)
+        what = f"Refusing {name}, under a cap of 1 GiB"
+        Row(what, "s", seconds, note=f"refused, within {max(megabytes):.0f} MB").emit()
+
+
+def compare(label: str, ours: Costs, peer: str, theirs: Costs, time: str, memory: str) -> None:
+    for what, unit, own, other, target in (
+        ("CPU time", "s", ours.seconds, theirs.seconds, time),
+        ("peak memory", "MB", ours.megabytes, theirs.megabytes, memory),
     ):
-        cost = measure([stackglass, *REPORT, folder / name], runs=1, memory_cap=1 << 30)
-        verdict = "refused" if cost.status in (1, 2) else f"NOT refused (exit {cost.status})"
-        print(
-            f"{name}: {verdict} in {cost.seconds:.2f} s and {cost.peak / MB:.0f} MB, under a cap of 1 GiB"
-        )
+        Row(f"{label}: {what}", unit, own, {peer: other}, over(own, other), target).emit()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", default=str(ROOT / "target/release/stackglass"))
-    parser.add_argument(
-        "--inputs", type=Path, default=ROOT / "target/bench-import", help="where inputs are kept"
-    )
-    parser.add_argument(
-        "--corpus", type=Path, default=ROOT.parent / "shared/corpus", help="has make-large.sh"
-    )
-    args = parser.parse_args()
-    if not (args.inputs / "made").exists():
-        if not (args.corpus / "make-large.sh").exists():
-            print(f"skipped: {args.corpus} has no make-large.sh")
-            return
-        # In another process, since a child's peak memory starts at its parent's size.
-        maker = Process(target=make_inputs, args=(args.inputs, args.corpus / "make-large.sh"))
-        maker.start()
-        maker.join()
-    for part in (speed_and_scale, peers, limits):
-        part(args.bin, args.inputs)
+def at_both_sizes(options: Options, path: Path) -> list[Costs]:
+    report = [options.binary, *REPORT]
+    return in_turns(options.rounds(5), [*report, tenth(path)], [*report, path])
+
+
+def in_turns(rounds: int, *commands: Command) -> list[Costs]:
+    runs = take_turns(rounds, {str(command): partial(measure, command) for command in commands})
+    return [Costs(*zip(*own, strict=True)) for own in runs.values()]
+
+
+def measure(command: Command, statuses: Sequence[int] = (0,)) -> tuple[float, float]:
+    """CPU seconds and peak megabytes."""
+    # A child's peak starts at its parent's size, and GNU time is far smaller than Python.
+    timed: Command = ["time", "--quiet", "--format=%M", "--output=peak", *command]
+    child = subprocess.Popen(timed, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    assert child.returncode in statuses, f"exit {child.returncode}: {' '.join(map(str, command))}"
+    return usage.ru_utime + usage.ru_stime, int(Path("peak").read_text()) * 1024 / MB
+
+
+def made(options: Options) -> Path:
+    need("time")
+    maker = subprocess.run([sys.executable, inputs.__file__, options.inputs], check=False)
+    if maker.returncode == inputs.NO_CORPUS:
+        raise Missing("there is no corpus to make the inputs from")
+    maker.check_returncode()
+    return options.inputs
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, formats, shapes, peers, limits)
