@@ -1,20 +1,15 @@
 #!/usr/bin/env node
 // Lays out call graphs of 80 functions in the page's worker, and the same graphs with Graphviz.
-//
-//   node bench/graph.js [--bin PATH] [PROFILE…]
+// Each `--profile FILE` is measured in place of the generated graphs.
 //
 // The page's time runs from asking the worker to its answer, so it has the pruning too. Dot's is
-// its whole process, less that of an empty graph. Each is the median of seven.
-import { execFileSync } from "node:child_process";
-import { basename, resolve } from "node:path";
-import { parseArgs } from "node:util";
+// its whole process, less that of an empty graph.
+import { execFileSync, spawnSync } from "node:child_process";
+import { basename } from "node:path";
 
-const { values, positionals } = parseArgs({ options: { bin: { type: "string" } }, allowPositionals: true });
-if (values.bin) process.env.STACKGLASS = resolve(values.bin);
-const h = await import("../e2e/harness.js");
+import { emit, harness as h, profiles, rounds, run, takeTurns } from "./rows.js";
 
 const NODES = 80;
-const RUNS = 7;
 
 /** A Callgrind file of 80 functions in `levels`, with about `callers` callers each.
  * @param {string} name @param {number} levels @param {number} callers */
@@ -36,18 +31,11 @@ function generated(name, levels, callers) {
   return h.file(name, `events: Ir\n${blocks.join("")}`);
 }
 
-/** @param {number[]} times */
-const median = (times) => times.sort((one, other) => one - other)[times.length >> 1];
-
 /** @param {Buffer | string} input */
 function dot(input) {
-  let svg = "";
-  const time = median(Array.from({ length: RUNS }, () => {
-    const start = performance.now();
-    svg = execFileSync("dot", ["-Tsvg"], { input, encoding: "utf8" });
-    return performance.now() - start;
-  }));
-  return { time, svg };
+  const start = performance.now();
+  const svg = execFileSync("dot", ["-Tsvg"], { input, encoding: "utf8" });
+  return { time: performance.now() - start, svg };
 }
 
 /** How many pairs of edges cross in a picture. Runs in a page. @param {string} edges A selector. */
@@ -88,32 +76,37 @@ async function measure(page, path) {
     await h.drawn(page, "graph", () => slider.fill(String(detail)));
   }
   await page.evaluate(timeWorkers);
-  // Every other turn is of the graph in amounts, which is the one that dot gets.
-  const times = [];
-  for (let turn = 0; turn < 2 * RUNS; turn++) {
+  /** @param {string} name */
+  const choose = (name) => h.drawn(page, "graph", () => page.getByRole("button", { name, exact: true }).click());
+  // The graph in amounts is timed, since that is the one that dot gets.
+  const layOut = async () => {
+    await choose("%");
     await page.evaluate(() => performance.clearMeasures("worker"));
-    const button = page.getByRole("button", { name: turn % 2 ? "Amounts" : "%", exact: true });
-    await h.drawn(page, "graph", () => button.click());
-    const waits = await page.evaluate(() => performance.getEntriesByName("worker").map((wait) => wait.duration));
-    if (turn % 2) times.push(Math.max(...waits));
-  }
-  const ours = await page.evaluate(crossings, ".graph-edge > path");
-  const theirs = dot(await h.exported(page, "DOT"));
+    await choose("Amounts");
+    return page.evaluate(() => Math.max(...performance.getEntriesByName("worker").map((wait) => wait.duration)));
+  };
+  await layOut();
+  const source = await h.exported(page, "DOT");
+  const hasDot = !spawnSync("dot", ["-V"]).error;
+  const peer = hasDot ? [async () => dot(source).time - dot("digraph { a }").time] : [];
+  const [ours, theirs] = await takeTurns(rounds(7), layOut, ...peer);
+
+  const label = `${basename(path, ".callgrind")}, ${await nodes()} nodes and ${await page.locator(".graph-edge").count()} edges`;
+  const layout = { what: `${label}: layout`, unit: "ms", ours, target: "≤ 100" };
+  const crossed = { what: `${label}: crossings`, ours: [await page.evaluate(crossings, ".graph-edge > path")] };
+  if (!hasDot) return [layout, crossed, { what: `${label}, beside dot`, note: "skipped: Graphviz is not installed" }].forEach(emit);
   const reader = await page.context().newPage();
-  await reader.setContent(theirs.svg);
-  const [time, dotTime] = [median(times), theirs.time - dot("digraph { a }").time];
-  console.log(
-    `${basename(path)}: ${await nodes()} nodes, ${await page.locator(".graph-edge").count()} edges;`,
-    `${time.toFixed(0)} ms in wasm, dot ${dotTime.toFixed(0)} ms natively (${(dotTime / time).toFixed(1)}x);`,
-    `${ours} crossings, dot ${await reader.evaluate(crossings, ".edge path")}`,
-  );
+  await reader.setContent(dot(source).svg);
+  const dotCrossed = [await reader.evaluate(crossings, ".edge path")];
+  emit({ ...layout, peers: { "native `dot`": theirs } });
+  emit({ ...crossed, peers: { "`dot`": dotCrossed } });
 }
 
-const paths = positionals.length ? positionals.map((path) => resolve(path))
-  : [generated("wide.callgrind", 8, 1.5), generated("deep.callgrind", 20, 1.5), generated("dense.callgrind", 10, 2)];
-const site = await h.start();
-try {
+/** @param {import("./rows.js").Site} site */
+async function layout(site) {
+  const paths = profiles.length ? profiles
+    : [generated("Wide.callgrind", 8, 1.5), generated("Deep.callgrind", 20, 1.5), generated("Dense.callgrind", 10, 2)];
   for (const path of paths) await site.withPage((page) => measure(page, path));
-} finally {
-  await site.stop();
 }
+
+await run({ layout });
