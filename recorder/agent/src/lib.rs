@@ -13,6 +13,7 @@ mod environment;
 mod exec;
 mod maps;
 mod requests;
+mod retirement;
 mod ruby;
 mod sample;
 mod seccomp;

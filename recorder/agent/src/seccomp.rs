@@ -5,37 +5,14 @@
 
 use core::ffi::{c_int, c_long};
 use core::mem::transmute;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use stackglass_ring::role;
-
+use crate::retirement::retire;
 use crate::sys::{self, Next};
-use crate::{session, thread};
 
-static HAS_RETIRED: AtomicBool = AtomicBool::new(false);
 static SYSCALL: Next = Next::new(c"syscall");
-
-pub fn has_retired() -> bool {
-    HAS_RETIRED.load(Relaxed)
-}
 
 pub fn find_next() {
     SYSCALL.address();
-}
-
-fn retire() {
-    let Some(session) = session::own() else { return };
-    session::disconnect();
-    HAS_RETIRED.store(true, Relaxed);
-    let threads = session.table.slots.iter().take(session.table.header.used.load(Relaxed) as usize);
-    for slot in threads.filter(|slot| {
-        slot.process.load(Relaxed) == session.slot && slot.pid.load(Relaxed) == session.pid
-    }) {
-        if let Some(id) = slot.timer.swap(0, Relaxed).checked_sub(1) {
-            thread::delete_timer(id as c_int);
-        }
-    }
-    session.request(role::RETIRE, session.pid);
 }
 
 /// # Safety

@@ -262,6 +262,12 @@ impl Session {
     /// Asks the recorder to do what `role` says to process `pid`.
     pub fn request(&self, role: u32, pid: u32) {
         const PATIENCE: u64 = 1_000_000_000;
+        if pid == sys::pid() {
+            // Yama lets only ancestors trace, and the descendants of a process that the tracee names.
+            let recorder = self.table.header.recorder_pid.load(Relaxed);
+            // SAFETY: the call takes no pointer.
+            unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as _, recorder as _]) };
+        }
         if let Some((_, slot)) = claim(self.table, role, pid) {
             slot.state.store(state::LIVE, Release);
             self.await_answer(slot, PATIENCE);

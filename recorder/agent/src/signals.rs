@@ -8,11 +8,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use libc::{SIG_BLOCK, SIG_DFL, SIG_IGN, SIG_SETMASK, SIG_UNBLOCK, SS_DISABLE, sigset_t, stack_t};
-use stackglass_ring::SIGNAL;
+use stackglass_ring::{SIGNAL, kind};
 
 use crate::sys::{self, syscall};
 use crate::thread::{self, SIGNAL_STACK_BYTES, TIMER_MARK, Thread};
-use crate::{adopt, arch, next, sample, seccomp, session};
+use crate::{adopt, arch, next, retirement, sample, session};
 
 /// Our signal's bit in the kernel's mask, which is the first word of libc's.
 const BIT: u64 = 1 << (SIGNAL - 1);
@@ -82,7 +82,7 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
     }
     match thread::current().filter(|_| session::is_connected()) {
         Some(thread) => sample::take(thread, context, is_timer),
-        None if seccomp::has_retired() => {}
+        None if retirement::has_retired() => {}
         None if is_timer && adopt::is_active() => {
             let is_new = thread::known().is_none();
             if let Some(thread) = thread::current_or_adopt().filter(|_| is_new) {
@@ -96,7 +96,7 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
 
 /// Treats a signal that is not ours as the kernel would have.
 fn pass_on(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
-    if let Some(thread) = thread::current().filter(|thread| thread.wishes.is_blocked.get()) {
+    if let Some(thread) = thread::known().filter(|thread| thread.wishes.is_blocked.get()) {
         // The program waits for this signal, so it has to stay pending and ours have to stop.
         set_muted(thread, true);
         *first_word(&mut context.uc_sigmask) |= BIT;
@@ -127,12 +127,13 @@ fn pass_on(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
 fn set_muted(thread: &Thread, is_muted: bool) {
     const PATIENCE: u64 = 100_000_000;
     let Some((session, ring)) = thread.link() else { return };
-    if (ring.slot.muted.load(Relaxed) != 0) == is_muted {
+    if thread.is_muted() == is_muted {
         return;
     }
     if is_muted {
         thread.disarm()
     } else {
+        thread.mark(kind::MUTED, 0);
         thread.arm(session)
     }
     ring.slot.muted.store(is_muted.into(), Relaxed);
@@ -226,6 +227,7 @@ struct Libc {
     sigprocmask: SetMask,
     pthread_sigmask: SetMask,
     sigaltstack: SetStack,
+    signalfd: unsafe extern "C" fn(c_int, *const sigset_t, c_int) -> c_int,
 }
 
 fn real() -> Libc {
@@ -236,6 +238,7 @@ fn real() -> Libc {
         sigprocmask: next!(c"sigprocmask" as SetMask),
         pthread_sigmask: next!(c"pthread_sigmask" as SetMask),
         sigaltstack: next!(c"sigaltstack" as SetStack),
+        signalfd: next!(c"signalfd" as _),
     }
 }
 
@@ -245,7 +248,7 @@ pub fn find_next() {
 }
 
 fn is_ours(signal: c_int) -> bool {
-    signal == SIGNAL && IS_INSTALLED.load(Relaxed) && !seccomp::has_retired()
+    signal == SIGNAL && IS_INSTALLED.load(Relaxed) && !retirement::has_retired()
 }
 
 #[unsafe(no_mangle)]
@@ -332,7 +335,7 @@ unsafe fn change_mask(set: SetMask, how: c_int, new: *const sigset_t, old: *mut 
             Some(true) if how == SIG_UNBLOCK => false,
             _ => was_blocked,
         };
-        let is_muted = thread.link().is_some_and(|(_, ring)| ring.slot.muted.load(Relaxed) != 0);
+        let is_muted = thread.is_muted() || retirement::has_retired();
         if let Some(new) = new.as_mut().filter(|_| how != SIG_UNBLOCK && !is_muted) {
             // Inside a handler that blocks it, the program's own save and restore lets it in early,
             // which is harmless.
@@ -343,7 +346,7 @@ unsafe fn change_mask(set: SetMask, how: c_int, new: *const sigset_t, old: *mut 
         if let Some(old) = old.as_mut().filter(|_| result == 0 && was_blocked) {
             *first_word(old) |= BIT;
         }
-        if is_muted && !is_blocked && session::own().is_some() {
+        if thread.is_muted() && !is_blocked && session::own().is_some() {
             set_muted(thread, false);
         }
         result
@@ -368,6 +371,22 @@ pub unsafe extern "C" fn pthread_sigmask(
 ) -> c_int {
     // SAFETY: the caller's arguments.
     unsafe { change_mask(real().pthread_sigmask, how, new, old) }
+}
+
+/// A program that reads our signal from a descriptor, as PostgreSQL does, keeps it blocked for good.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn signalfd(descriptor: c_int, set: *const sigset_t, flags: c_int) -> c_int {
+    // SAFETY: the pointer is null or valid, as for libc's function.
+    if unsafe { set.as_ref() }.is_some_and(|&(mut set)| *first_word(&mut set) & BIT != 0) {
+        retirement::retire();
+        if retirement::has_retired()
+            && thread::known().is_some_and(|thread| thread.wishes.is_blocked.get())
+        {
+            set_mask(SIG_BLOCK, BIT);
+        }
+    }
+    // SAFETY: the caller's arguments.
+    unsafe { (real().signalfd)(descriptor, set, flags) }
 }
 
 #[unsafe(no_mangle)]

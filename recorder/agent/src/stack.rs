@@ -5,11 +5,13 @@
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 use stackglass_ring::arch::{RED_ZONE, copy};
 use stackglass_ring::{
-    AWAY_BYTES, BLOCK_BYTES, Block, Draft, HOME_BYTES, PAGE, Plain, Sample, away_offset,
-    home_offset,
+    AWAY_BYTES, BLOCK_BYTES, Block, Draft, HOME_BYTES, HugeFrame, PAGE, Plain, Sample, Slot,
+    away_offset, flag, home_offset,
 };
 
 use crate::arch;
@@ -95,7 +97,13 @@ impl Stacks {
     }
 
     /// Appends the changed blocks to `draft`, and notes in `sample` what is now mirrored.
-    pub fn copy(&self, sample: &mut Sample, signal_stack: &libc::stack_t, draft: &mut Draft) {
+    pub fn copy(
+        &self,
+        sample: &mut Sample,
+        signal_stack: &libc::stack_t,
+        slot: &Slot,
+        draft: &mut Draft,
+    ) {
         sample.top = self.top.get();
         let mut sp = sample.registers.sp();
         if !self.is_home(sp) {
@@ -115,12 +123,25 @@ impl Stacks {
         {
             let top = sample.top;
             let mirror = |address| home + home_offset(top, address);
-            sample.home = [start, send(start, top, start as *const u8, mirror, draft)];
+            let mut from = start;
+            if let Some(frame) = huge_frame(slot, start..top).filter(|_| sample.away == [0; 2]) {
+                sample.flags |= flag::HUGE_FRAME;
+                draft.push(frame.bytes());
+                let inside = frame.inside();
+                from = send(start, inside.start, start as *const u8, mirror, draft);
+                from = if from == inside.start { inside.end } else { from };
+            }
+            sample.home = [start, send(from, top, from as *const u8, mirror, draft)];
         }
     }
 
     pub fn is_home(&self, sp: u64) -> bool {
         sp < self.top.get() && self.top.get() - lowest_used(sp) <= self.size.get()
+    }
+
+    /// Whether a copy is sure to be quick.
+    pub fn is_shallow(&self, sp: u64) -> bool {
+        self.is_home(sp) && self.top.get() - sp < 32 << 10
     }
 
     fn home_mirror(&self, needed: usize) -> Option<usize> {
@@ -159,6 +180,19 @@ impl Stacks {
             (start, core::slice::from_raw_parts(buffer as *const u8, read & !(BLOCK_BYTES - 1)))
         }
     }
+}
+
+/// The frame that the recorder has named, if it is still on the `live` part of the stack.
+fn huge_frame(slot: &Slot, live: Range<u64>) -> Option<HugeFrame> {
+    let ends = slot.huge_frame.each_ref().map(|end| end.each_ref().map(|it| it.load(Relaxed)));
+    let stays = |&[address, word]: &[u64; 2]| {
+        // SAFETY: the address has just been found aligned, and inside the live stack.
+        live.contains(&address)
+            && address % 8 == 0
+            && unsafe { (address as *const u64).read_volatile() } == word
+    };
+    let frame = HugeFrame { ends: ends.map(|[address, _]| address) };
+    (ends.iter().all(stays) && !frame.inside().is_empty()).then_some(frame)
 }
 
 /// The first block to copy. The page below the stack pointer's may be a guard.

@@ -197,6 +197,10 @@ impl Thread {
         self.with_ring(|ring| ring.write(kind, time, parts)) == Some(true)
     }
 
+    pub fn is_muted(&self) -> bool {
+        self.link().is_some_and(|(_, ring)| ring.slot.muted.load(Relaxed) != 0)
+    }
+
     pub fn is_writing(&self) -> bool {
         self.is_writing.get()
     }
@@ -210,6 +214,9 @@ impl Thread {
     }
 
     pub fn mark_end(&self) {
+        if self.is_muted() {
+            self.mark(kind::MUTED, 0);
+        }
         let has_gap = self.pace.has_gap() || !session::is_recording();
         self.mark(kind::END, if has_gap { u64::MAX } else { 0 });
     }
@@ -245,7 +252,7 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
     // SAFETY: `settle` stored this thread's state under the key.
     let thread = unsafe { &*thread.cast::<Thread>() };
     // A retired agent must not even call the kernel.
-    if crate::seccomp::has_retired() {
+    if crate::retirement::has_retired() {
         return;
     }
     let _blocked = signals::Blocked::new();
@@ -268,7 +275,7 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
 
 /// Runs first on a thread from [`pthread_create`]. Returns what it is to run.
 pub extern "C" fn begin(thread: &'static Thread) -> Start {
-    if !crate::seccomp::has_retired() {
+    if !crate::retirement::has_retired() {
         let _blocked = signals::Blocked::new();
         // A signal may have had the thread adopted already.
         if known().is_none() {

@@ -26,7 +26,7 @@ pub use x86_64 as arch;
 pub const SIGNAL: i32 = libc::SIGURG;
 /// Holds the locator, which is the shared file's path, and may go on `,CPU_NANOSECONDS_ACCOUNTED`.
 pub const SESSION_VARIABLE: &CStr = c"STACKGLASS_SESSION";
-/// Changes with every change to the layout or the records.
+/// Changes when the recorder can no longer read what an earlier agent writes.
 pub const PROTOCOL: u64 = u64::from_le_bytes(*b"sglass01");
 
 pub const PAGE: usize = 4096;
@@ -115,6 +115,10 @@ pub struct Slot {
     pub timer: AtomicU32,
     /// The thread has to keep the signal blocked, so it must not be sent.
     pub muted: AtomicU32,
+    /// The position that lies at the ring's first byte. It moves only while the ring is empty.
+    pub origin: AtomicU64,
+    /// The ends of a [`HugeFrame`] that the recorder has found, each as an address and its word.
+    pub huge_frame: [[AtomicU64; 2]; 2],
 }
 
 pub mod state {

@@ -14,6 +14,8 @@ pub mod kind {
     pub const SAMPLE: u32 = 4;
     /// An epoch as a `u64`, then the executable lines of `/proc/self/maps`.
     pub const MAPS: u32 = 5;
+    /// A `ThreadMark`: up to now the thread had to keep the signal blocked.
+    pub const MUTED: u32 = 6;
 }
 
 /// A value that can be copied to and from a ring as it lies in memory.
@@ -75,6 +77,26 @@ pub mod flag {
     pub const TIMER: u64 = 1;
     /// The CPU time since the last sample was paused or lost, and belongs to no stack.
     pub const AFTER_GAP: u64 = 2;
+    /// A [`HugeFrame`](super::HugeFrame) comes before the blocks, and its inside was left out.
+    pub const HUGE_FRAME: u64 = 4;
+}
+
+/// A frame with so many locals that comparing them would be most of a sample's cost. Ruby's threads
+/// have a megabyte. It is taken to be there while the return addresses at both its ends stay.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct HugeFrame {
+    /// Where those two lie, the lower first.
+    pub ends: [u64; 2],
+}
+
+impl HugeFrame {
+    /// The blocks that no unwinder should need: saved registers lie near the ends.
+    pub fn inside(&self) -> core::ops::Range<u64> {
+        const MARGIN: u64 = 1024;
+        let [low, high] = self.ends.map(|end| end & !(BLOCK_BYTES as u64 - 1));
+        low.saturating_add(MARGIN)..high.saturating_sub(MARGIN)
+    }
 }
 
 pub const BLOCK_BYTES: usize = 128;
@@ -106,3 +128,5 @@ unsafe impl Plain for ThreadMark {}
 unsafe impl Plain for Sample {}
 // SAFETY: as above.
 unsafe impl Plain for Block {}
+// SAFETY: as above.
+unsafe impl Plain for HugeFrame {}

@@ -30,6 +30,10 @@ impl<'a> Ring<'a> {
     pub fn draft(self) -> Option<Draft<'a>> {
         let start = self.slot.head.load(Relaxed);
         let unread = start.wrapping_sub(self.slot.tail.load(Acquire)) as usize;
+        // Beginning again at the first byte keeps to the few pages that are mapped and cached.
+        if unread == 0 {
+            self.slot.origin.store(start, Relaxed);
+        }
         let room = RING_BYTES.checked_sub(unread)?.checked_sub(PREFIX)?;
         Some(Draft { ring: self, start, length: 0, room })
     }
@@ -53,7 +57,7 @@ impl<'a> Ring<'a> {
     /// Moves the oldest bytes to `out`, whose length came from [`unread`](Self::unread).
     pub fn read(&self, out: &mut [u8]) {
         let tail = self.slot.tail.load(Relaxed);
-        for (offset, done, length) in pieces(tail, out.len()) {
+        for (offset, done, length) in self.pieces(tail, out.len()) {
             // SAFETY: `pieces` stays inside the ring and inside `out`.
             unsafe { arch::copy(self.bytes.add(offset), out.as_mut_ptr().add(done), length) };
         }
@@ -61,18 +65,19 @@ impl<'a> Ring<'a> {
     }
 
     fn put(&self, position: u64, bytes: &[u8]) {
-        for (offset, done, length) in pieces(position, bytes.len()) {
+        for (offset, done, length) in self.pieces(position, bytes.len()) {
             // SAFETY: `pieces` stays inside the ring and inside `bytes`.
             unsafe { arch::copy(bytes.as_ptr().add(done), self.bytes.add(offset), length) };
         }
     }
-}
 
-/// Splits a stretch where the ring wraps: each piece's place in the ring, in the stretch, and length.
-fn pieces(position: u64, length: usize) -> impl Iterator<Item = (usize, usize, usize)> {
-    let (offset, length) = (position as usize % RING_BYTES, length.min(RING_BYTES));
-    let first = length.min(RING_BYTES - offset);
-    [(offset, 0, first), (0, first, length - first)].into_iter().filter(|piece| piece.2 > 0)
+    /// Splits a stretch where the ring wraps: each piece's place in the ring, in the stretch, and length.
+    fn pieces(&self, position: u64, length: usize) -> impl Iterator<Item = (usize, usize, usize)> {
+        let offset = position.wrapping_sub(self.slot.origin.load(Relaxed)) as usize % RING_BYTES;
+        let length = length.min(RING_BYTES);
+        let first = length.min(RING_BYTES - offset);
+        [(offset, 0, first), (0, first, length - first)].into_iter().filter(|piece| piece.2 > 0)
+    }
 }
 
 /// A record that the reader cannot see yet. Dropping it abandons it.
@@ -151,10 +156,27 @@ mod tests {
     fn records_survive_the_wrap() {
         with_ring(|ring| {
             let payload: Vec<u8> = (0..300_001).map(|at| (at % 251) as u8).collect();
+            // The reader stays a record behind, so that the ring is never empty.
+            assert!(ring.write(7, 0, &[&payload]));
             for time in 0..20 {
-                assert!(ring.write(7, time, &[&payload[..5], &payload[5..]]));
-                assert_eq!(drain(ring), [(7, time, payload.clone())]);
+                let mut bytes = vec![0; ring.unread()];
+                assert!(ring.write(7, time + 1, &[&payload[..5], &payload[5..]]));
+                ring.read(&mut bytes);
+                let record = Records(&bytes).next().unwrap();
+                assert_eq!((record.time, record.payload), (time, &payload[..]));
             }
+        });
+    }
+
+    #[test]
+    fn a_ring_that_is_read_promptly_uses_only_its_start() {
+        with_ring(|ring| {
+            for time in 0..20 {
+                assert!(ring.write(7, time, &[&[9; 100]]));
+                assert_eq!(drain(ring), [(7, time, vec![9; 100])]);
+            }
+            // SAFETY: the ring is larger.
+            assert_eq!(unsafe { *ring.bytes.add(PREFIX + 100).cast::<[u8; 100]>() }, [0; 100]);
         });
     }
 

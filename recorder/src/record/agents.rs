@@ -146,6 +146,7 @@ impl Agents {
             let origin = Origin {
                 shared: &self.shared,
                 image: number,
+                ring: thread,
                 pid: image.pid,
                 tid: slot.tid.load(Relaxed),
             };
@@ -216,7 +217,9 @@ fn read_maps(shared: &Shared, image: usize, process: &mut Process) {
 /// Where a ring's records come from.
 struct Origin<'a> {
     shared: &'a Shared,
+    /// The slots of the process and of the thread.
     image: usize,
+    ring: usize,
     pid: u32,
     tid: u32,
 }
@@ -278,6 +281,11 @@ impl Reader {
                     self.has_closed = true;
                 }
             }
+            kind::MUTED => {
+                if let Some(mark) = ThreadMark::take(&mut payload).filter(|mark| mark.cpu <= time) {
+                    recording.add_muted_time(source.thread, time, mark.cpu);
+                }
+            }
             _ => guests.record(recording, source, record),
         }
     }
@@ -314,6 +322,7 @@ impl Reader {
             &mut trail,
             refresh,
         );
+        self.mirror.advise(&trail, origin.shared.slot(origin.ring));
         recording.get(source.thread).trail = trail;
         let (is_timer, is_after_gap) =
             (sample.flags & flag::TIMER != 0, sample.flags & flag::AFTER_GAP != 0);

@@ -92,6 +92,8 @@ impl Ledger {
     ) {
         /// Past this many periods, kernel time stops waiting for a sample in the kernel.
         const MOST_DEBT: u64 = 16;
+        /// Samples in the kernel come no closer than this, whatever the rate.
+        const KERNEL_TICK: u64 = 4_000_000;
         let period = tick.period;
         if tick.is_after_gap {
             let skipped = tick.cpu.saturating_sub(self.cpu).saturating_sub(self.interval);
@@ -130,6 +132,11 @@ impl Ledger {
             self.last_in_kernel = Some(leaf);
         } else {
             self.last = Some(node);
+        }
+        if !tick.is_timer && self.debt >= MOST_DEBT * self.interval.max(KERNEL_TICK / 2) {
+            let kernel = stacks.push_label(Some(node), KERNEL, FunctionKind::Kernel);
+            let debt = std::mem::take(&mut self.debt);
+            self.run(kernel, tick.time.saturating_sub(length), debt, 0);
         }
         self.run(leaf, tick.time.saturating_sub(self.unaccounted(tick.cpu)), length, 1);
     }
@@ -197,8 +204,13 @@ impl Ledger {
         }
     }
 
+    /// The CPU time from the last sample up to this reading.
+    pub fn unsampled(&self, cpu: u64) -> u64 {
+        cpu.saturating_sub(self.cpu)
+    }
+
     fn unaccounted(&self, cpu: u64) -> u64 {
-        cpu.saturating_sub(self.cpu).saturating_add(self.debt)
+        self.unsampled(cpu).saturating_add(self.debt)
     }
 
     fn run(&mut self, node: Node, end: u64, length: u64, samples: u32) {
@@ -326,6 +338,15 @@ mod tests {
         bench.tick("parse", 4, 4, true, 0);
         bench.tick("read", 7, 7, true, 0);
         assert_eq!(bench.rows(), ["parse 1", "parse 1", "read[kernel] 4"]);
+    }
+
+    #[test]
+    fn kernel_time_that_no_sample_finds_stays_near_where_it_arose() {
+        let mut bench = Bench::new();
+        bench.tick("parse", 1, 1, false, 0);
+        bench.tick("parse", 42, 42, false, 0);
+        bench.tick("read", 44, 44, true, 0);
+        assert_eq!(bench.rows(), ["parse 1", "parse[kernel] 40", "parse 1", "read[kernel] 1"]);
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! The recorder's copy of a thread's stacks, which each sample brings up to date.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use stackglass_ring::{
-    AWAY_BYTES, BLOCK_BYTES, Block, HOME_BYTES, Plain, Sample, away_offset, home_offset,
+    AWAY_BYTES, BLOCK_BYTES, Block, HOME_BYTES, HugeFrame, Plain, Sample, Slot, away_offset, flag,
+    home_offset,
 };
 
-use super::unwind::Memory;
+use super::unwind::{Memory, Trail};
 
 #[derive(Default)]
 pub struct Mirror {
@@ -16,7 +18,16 @@ pub struct Mirror {
     home_valid: Range<u64>,
     away_valid: Range<u64>,
     unchanged_from: u64,
+    /// The inside of a huge frame, which the last sample left out.
+    left_out: Range<u64>,
+    /// A walk has needed something in there, so this thread's frames are never left out again.
+    was_misled: bool,
+    /// How many samples have been large with nothing left out.
+    large_samples: u32,
 }
+
+/// A frame of this size is worth leaving out.
+const HUGE: u64 = 32 << 10;
 
 impl Mirror {
     pub fn update(&mut self, sample: &Sample, mut blocks: &[u8]) {
@@ -26,6 +37,8 @@ impl Mirror {
         self.top = sample.top;
         self.home_valid = sample.home[0]..sample.home[1];
         self.away_valid = sample.away[0]..sample.away[1];
+        let frame = (sample.flags & flag::HUGE_FRAME != 0).then(|| HugeFrame::take(&mut blocks));
+        self.left_out = frame.flatten().map_or(0..0, |frame| frame.inside());
         while let Some(Block { address, bytes }) = Block::take(&mut blocks) {
             let (mirror, offset) = if self.away_valid.contains(&address) {
                 (&mut self.away, away_offset(address))
@@ -40,12 +53,37 @@ impl Mirror {
                 self.unchanged_from.max(address.saturating_add(BLOCK_BYTES as u64));
         }
     }
+
+    /// Tells the agent of a huge frame on the stack that was just walked, for it to leave out.
+    pub fn advise(&mut self, trail: &Trail, slot: &Slot) {
+        if self.was_misled {
+            return slot.huge_frame[0][0].store(0, Relaxed);
+        }
+        let size = self.home_valid.end.saturating_sub(self.home_valid.start);
+        if size < HUGE || !self.left_out.is_empty() || !self.away_valid.is_empty() {
+            return;
+        }
+        self.large_samples = self.large_samples.wrapping_add(1);
+        // A deep stack of small frames would be searched again and again.
+        if self.large_samples % 16 == 1
+            && let Some(frame) = trail.largest_frame().filter(|it| it.end - it.start >= HUGE)
+        {
+            for (end, sp) in slot.huge_frame.iter().zip([frame.start, frame.end]) {
+                let address = sp.wrapping_sub(8);
+                end[0].store(address, Relaxed);
+                end[1].store(self.word(address).unwrap_or(0), Relaxed);
+            }
+        }
+    }
 }
 
 impl Memory for Mirror {
     fn word(&mut self, address: u64) -> Option<u64> {
         let within = address % BLOCK_BYTES as u64;
         let (mirror, offset) = if !address.is_multiple_of(8) {
+            return None;
+        } else if self.left_out.contains(&address) {
+            self.was_misled = true;
             return None;
         } else if self.away_valid.contains(&address) {
             (&self.away, away_offset(address))

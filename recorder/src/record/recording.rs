@@ -177,6 +177,21 @@ impl Recording {
         self.ticks += 1;
     }
 
+    /// Accounts for the CPU time up to this reading, in which the thread could not be signalled.
+    pub fn add_muted_time(&mut self, key: ThreadKey, time: u64, cpu: u64) {
+        /// Less than this many periods may be the usual distance between two samples.
+        const NOTICEABLE: u64 = 8;
+        let is_sampling = self.period != 0 && !self.is_paused;
+        if is_sampling && self.get(key).ledger.unsampled(cpu) >= NOTICEABLE * self.period {
+            let node = self.stacks.push_label(None, "[SIGURG blocked]", FunctionKind::Runtime);
+            self.get(key).ledger.charge(node, time, cpu);
+            self.warn(
+                "The program kept a SIGURG of its own blocked, so some of its time has no stacks.",
+                "Attach to the running process with --pid, which needs no signal.",
+            );
+        }
+    }
+
     pub(super) fn process(&mut self, pid: u32) -> &mut Process {
         self.processes.entry(pid).or_insert_with(|| Process::new(pid))
     }

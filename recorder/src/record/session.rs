@@ -149,8 +149,9 @@ impl Session {
         const LONGEST_TURN: Duration = Duration::from_millis(10);
         let is_watching = self.recording.is_wall && !self.recording.is_paused;
         let period = Duration::from_nanos(self.recording.period);
-        interrupts::sleep(if is_watching { period.min(LONGEST_TURN) } else { LONGEST_TURN });
-        let has_ended = self.ending.poll();
+        let rest = Duration::from_nanos(self.watcher.due.saturating_sub(now())).max(period);
+        interrupts::sleep(if is_watching { rest.min(LONGEST_TURN) } else { LONGEST_TURN });
+        let (has_ended, ticks) = (self.ending.poll(), self.recording.ticks);
         self.follow_pause();
         let sightings =
             if is_watching { self.watcher.look(&mut self.recording) } else { Vec::new() };
@@ -161,6 +162,9 @@ impl Session {
         for sighting in sightings {
             let guest = self.guests.ruby.current(sighting.source, sighting.time, true);
             sighting.keep(&mut self.recording, guest);
+        }
+        if self.recording.ticks != ticks {
+            self.watcher.due = 0;
         }
         // In a short run, reading symbols beside the program would be a noticeable part of it.
         if now() - self.start.0 > 1_000_000_000 {

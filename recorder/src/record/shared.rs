@@ -112,7 +112,9 @@ impl Shared {
     /// Hands a slot whose writer is gone to the next one.
     pub fn free(&self, number: usize) {
         let slot = self.slot(number);
-        [&slot.head, &slot.tail, &slot.period].iter().for_each(|word| word.store(0, Relaxed));
+        for word in [&slot.head, &slot.tail, &slot.origin, &slot.period, &slot.huge_frame[0][0]] {
+            word.store(0, Relaxed);
+        }
         for word in [
             &slot.pid,
             &slot.tid,

@@ -72,6 +72,8 @@ pub struct Sighting {
 pub struct Watcher {
     targets: Targets,
     stack: Vec<u8>,
+    /// When the first thread is to be looked at again.
+    pub due: u64,
 }
 
 impl Watcher {
@@ -84,19 +86,25 @@ impl Watcher {
         let longest_rest = watched.len() as u64 / FEW_THREADS * recording.period;
         let time = now();
         let mut sightings = Vec::new();
+        self.due = if watched.is_empty() { time } else { u64::MAX };
         for &key in &watched {
             let thread = recording.get(key);
-            let Some(watch) = thread.watch.as_mut().filter(|watch| watch.due <= time) else {
-                continue;
-            };
-            let Some(clocks) = watch.clocks() else { continue };
-            if watch.blocked == Some(clocks) {
-                watch.due = time + ((time - watch.active) / 2).min(longest_rest);
-                thread.ledger.still_blocked(time);
-            } else {
-                (watch.blocked, watch.active) = (None, time);
-                sightings.extend(self.look_closely(recording, key, clocks));
+            let Some(watch) = &mut thread.watch else { continue };
+            match (watch.due <= time).then(|| watch.clocks()).flatten() {
+                Some(clocks) if watch.blocked != Some(clocks) => {
+                    (watch.blocked, watch.active, self.due) = (None, time, time);
+                    sightings.extend(self.look_closely(recording, key, clocks));
+                    continue;
+                }
+                Some(_) => {
+                    // On a common beat, so that the recorder can sleep in between.
+                    let rest = ((time - watch.active) / 2).min(longest_rest);
+                    watch.due = time.next_multiple_of(rest.next_power_of_two());
+                    thread.ledger.still_blocked(time);
+                }
+                None => {}
             }
+            self.due = self.due.min(watch.due);
         }
         recording.watched = watched;
         sightings

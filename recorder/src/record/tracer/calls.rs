@@ -34,15 +34,17 @@ impl Tracees {
         let process = self.processes.get_mut(&pid).filter(|it| !it.launching || is_exec(number))?;
         // A call that is still open was interrupted unseen, and this is the rest of it.
         let goes_on = thread.call.is_some() || thread.redo.is_some();
+        if is_traced && !goes_on && !process.launching {
+            process.maps.refresh(pid, tid, registers.rip, now(), &mut self.events);
+        }
+        // The agent's own calls are no part of the program.
+        let is_traced = is_traced && (is_exec(number) || !process.maps.is_in_agent(registers.rip));
         thread.in_call = is_traced || wants_exit || goes_on;
         if goes_on || !is_traced {
             return None;
         }
 
         let args = ptrace::arguments(&registers);
-        if !process.launching {
-            process.maps.refresh(pid, tid, registers.rip, now(), &mut self.events);
-        }
         let target = self.targets.of_call(pid, tid, number, &args);
         self.targets.note_call(pid, number, &args);
         let copy_stack = || match process.launching {
@@ -86,11 +88,9 @@ impl Tracees {
             Outcome::Pair(at) => target = memory::int(tid, args[at]).and_then(name_new),
         }
 
-        // Searching for the command, loading the agent and the agent's own calls are no part of the program.
+        // Searching for the command and loading the agent are no part of the program.
         let is_ours = |target: &str| target == AGENT || target.starts_with(&self.recorder_files);
-        let process = self.processes.get(&pid)?;
-        let in_agent = process.maps.is_in_agent(stack.registers.rip) && !is_exec(number);
-        if target.as_deref().is_some_and(is_ours) || in_agent || process.launching {
+        if target.as_deref().is_some_and(is_ours) || self.processes.get(&pid)?.launching {
             return None;
         }
         let duration = end.saturating_sub(start);

@@ -8,6 +8,8 @@ use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
 pub const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
+/// The code segment of 64-bit programs.
+pub const USER_CS_64: u64 = 0x33;
 
 fn pid(tid: u32) -> Pid {
     Pid::from_raw(tid as i32)
@@ -58,7 +60,6 @@ pub fn arguments(registers: &user_regs_struct) -> [u64; 6] {
 
 /// The system call that the thread is entering or leaving, unless it runs 32-bit code.
 pub fn call_number(registers: &user_regs_struct) -> Option<i64> {
-    const USER_CS_64: u64 = 0x33;
     Some(registers.orig_rax as i64).filter(|&number| number >= 0 && registers.cs == USER_CS_64)
 }
 

@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use libc::user_regs_struct;
 use serde::{Deserialize, Serialize};
 
+use super::ptrace;
 use crate::record::io::memory;
 
 /// A leaf function may keep its data this far below the stack pointer.
@@ -31,16 +32,22 @@ pub struct Layout {
 impl StackCopy {
     /// `main_top` is where the main thread's stack began.
     pub fn take(tid: u32, registers: user_regs_struct, main_top: u64) -> Self {
-        let copy = |rsp| {
-            copy(tid, rsp, live_length(tid, &user_regs_struct { rsp, ..registers }, main_top))
-        };
-        let (start, mut bytes) = copy(registers.rsp);
+        let length = |rsp| live_length(tid, &user_regs_struct { rsp, ..registers }, main_top);
+        // What seems a long stack may be an alternate one, with other memory above it.
+        let whole = length(registers.rsp);
+        let (start, mut bytes) = copy(tid, registers.rsp, whole.min(GUESS));
         let interrupted = switch_of_stacks(start, &bytes, registers.rsp).map(|(end, pointer)| {
             bytes.truncate((end - start) as usize);
-            let (offset, (address, outer)) = (bytes.len(), copy(pointer));
+            let (offset, (address, outer)) = (bytes.len(), copy(tid, pointer, length(pointer)));
             bytes.extend(outer);
             (offset, address)
         });
+        if interrupted.is_none() && whole > GUESS {
+            let known = bytes.len();
+            bytes.resize((RED_ZONE + whole) as usize, 0);
+            let read = memory::read(tid, start + known as u64, &mut bytes[known..]);
+            bytes.truncate(known + read);
+        }
         Self { registers, layout: Layout { start, interrupted }, bytes }
     }
 }
@@ -62,13 +69,15 @@ fn copy(tid: u32, pointer: u64, length: u64) -> (u64, Vec<u8>) {
 /// a signal switched to it. The kernel left both in a `ucontext_t`, which is aligned to 16 bytes.
 fn switch_of_stacks(start: u64, bytes: &[u8], pointer: u64) -> Option<(u64, u64)> {
     const STACK: usize = offset_of!(libc::ucontext_t, uc_stack);
-    const SAVED_POINTER: usize =
-        offset_of!(libc::ucontext_t, uc_mcontext) + 8 * libc::REG_RSP as usize;
+    const REGISTERS: usize = offset_of!(libc::ucontext_t, uc_mcontext);
+    const SAVED_POINTER: usize = REGISTERS + 8 * libc::REG_RSP as usize;
+    const SEGMENTS: usize = REGISTERS + 8 * libc::REG_CSGSFS as usize;
     let word = |at: usize| Some(u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
     let first = (pointer.checked_next_multiple_of(16)? - start) as usize;
     (first..bytes.len().min(GUESS as usize)).step_by(16).find_map(|context| {
         // The flags are a few bits, and `uc_link` is null.
         word(context).filter(|flags| (1..8).contains(flags) && word(context + 8) == Some(0))?;
+        word(context + SEGMENTS).filter(|segments| segments & 0xffff == ptrace::USER_CS_64)?;
         let base = word(context + STACK)?;
         let stack = base..base.checked_add(word(context + STACK + 16)?)?;
         let saved = word(context + SAVED_POINTER)?;

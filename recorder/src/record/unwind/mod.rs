@@ -4,6 +4,8 @@ mod guess;
 mod tables;
 mod x86_64;
 
+use std::ops::Range;
+
 use stackglass_analysis::model::{CUT_STACK, FunctionKind, MAX_DEPTH};
 use stackglass_ring::arch::Registers;
 
@@ -68,6 +70,14 @@ struct Position {
 /// A thread's last whole stack, from the root. A walk that meets it need go no further.
 #[derive(Default)]
 pub struct Trail(Vec<(Position, Option<Node>)>);
+
+impl Trail {
+    /// From the stack pointer of a call to that of its caller's.
+    pub fn largest_frame(&self) -> Option<Range<u64>> {
+        let frames = self.0.windows(2).map(|pair| pair[1].0.sp..pair[0].0.sp);
+        frames.filter(|frame| !frame.is_empty()).max_by_key(|frame| frame.end - frame.start)
+    }
+}
 
 pub struct Unwound {
     pub node: Node,
