@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Part;
-use super::names::wait_target;
 use crate::model::{FunctionKind, Profile, Unit};
+use crate::view::resource::wait_parts;
 use crate::words::{amount, counted};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,6 +107,6 @@ fn targets(profile: &Profile) -> BTreeSet<&str> {
     let of_calls: BTreeSet<_> = profile.io_calls.iter().filter_map(|call| call.target).collect();
     let waits =
         profile.functions.entries().filter(|(_, function)| function.kind == FunctionKind::Wait);
-    let of_waits = waits.filter_map(|(id, _)| Some(wait_target(profile.name(id))?.1));
+    let of_waits = waits.map(|(id, _)| wait_parts(profile.name(id)).1).filter(|it| !it.is_empty());
     of_calls.into_iter().map(|target| &profile.strings[target]).chain(of_waits).collect()
 }

@@ -79,9 +79,14 @@ impl<'a> Copier<'a> {
     fn copy_meta(&mut self) {
         let mut meta = self.from.meta.clone();
         if self.omitted.contains(&Part::Command) {
-            let command = std::mem::take(&mut meta.command).join(" ");
-            let program = base_name(command.split(' ').next().unwrap_or_default());
-            let arguments = command.split_once(' ').map_or("", |(_, arguments)| arguments);
+            let words = std::mem::take(&mut meta.command);
+            let command = words.join(" ");
+            // A process that has set its own title has one word, with spaces in it.
+            let (program, arguments) = match words.iter().skip(1).all(String::is_empty) {
+                true => command.split_once(' ').unwrap_or((&command, "")),
+                false => command.split_at(words[0].len()),
+            };
+            let program = base_name(program);
             if arguments.split(' ').any(|word| !word.is_empty() && meta.title.contains(word)) {
                 meta.title = program.into();
             }
@@ -125,16 +130,48 @@ impl<'a> Copier<'a> {
 
     fn copy_samples(&mut self) {
         let samples = &self.from.samples;
+        // Without one, a sample lasts for the interval whatever its costs.
+        let has_clock = self.from.metrics.iter().any(|metric| metric.unit == Unit::Nanoseconds);
         let mut costs = Vec::new();
         for (row, (&stack, &thread)) in samples.stack.iter().zip(&samples.thread).enumerate() {
-            let time = samples.time.get(row).copied();
-            if self.part(thread, time.unwrap_or(0), self.from.sample_length(row)) > 0.0
+            let (mut time, length) = (samples.time.get(row).copied(), self.from.sample_length(row));
+            let part = self.part(thread, time.unwrap_or(0), length);
+            if part > 0.0
                 && let Some(stack) = self.stack(stack)
             {
-                let thread = self.thread(thread);
                 costs.clear();
                 costs.extend(samples.costs.row(row));
+                if let Some(start) = time.as_mut().filter(|_| part < 1.0 && has_clock) {
+                    self.trim(thread, start, length, &mut costs);
+                }
+                let thread = self.thread(thread);
                 self.to.sample(stack, thread, time, &costs);
+            }
+        }
+    }
+
+    /// Cuts the unselected ends off a sample. One wait can outlast the selection many times over,
+    /// and a saved file has no query that would discount it.
+    fn trim(&self, thread: ThreadId, start: &mut u64, length: u64, costs: &mut [f64]) {
+        let unselected = |start_of: &dyn Fn(u64) -> u64| {
+            let (mut outside, mut inside) = (0, length);
+            while inside - outside > 1 {
+                match outside.midpoint(inside) {
+                    tried if self.part(thread, start_of(tried), tried) == 0.0 => outside = tried,
+                    tried => inside = tried,
+                }
+            }
+            outside
+        };
+        let (head, tail) = (unselected(&|_| *start), unselected(&|tail| *start + length - tail));
+        let (kept, length) = ((length - head - tail) as f64, length as f64);
+        *start += head;
+        for (cost, metric) in costs.iter_mut().zip(&self.from.metrics) {
+            match metric.unit {
+                Unit::Nanoseconds => *cost = *cost * kept / length,
+                Unit::Samples => *cost = (*cost * (kept / length)).round(),
+                _ if kept < length / 2.0 => *cost = 0.0,
+                _ => {}
             }
         }
     }

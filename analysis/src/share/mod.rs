@@ -35,8 +35,8 @@ pub enum ShareError {
     #[error("nothing is selected, so there is nothing to send: widen the selection")]
     Empty,
     #[error(
-        "this file records calls, not stacks, so only threads can be cut from it: send the rest \
-         too, and the link will open on the selection"
+        "this file records calls, not stacks, so only threads can be cut from it: leave out the \
+         other filters, or upload all of it and the link will open on the selection"
     )]
     NeedsStacks,
 }
@@ -62,7 +62,7 @@ pub fn without(
         } else if selection.total() == 0.0 {
             return Err(ShareError::Empty);
         }
-        // The range and the spans still say how much of a sample at their edge counts.
+        // The range and the spans stay, so that a link opens on them.
         query.spans.iter_mut().for_each(|spans| spans.pick = SpanPick::All);
         query = Query { threads: vec![], hide_idle_threads: false, transforms: vec![], ..query };
     }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Part;
 use crate::model::{FunctionKind, base_name};
 use crate::query::FunctionKey;
+use crate::view::resource::wait_parts;
 
 /// Without their folders, paths are put in one of these two, so that "my code" means the same.
 pub const PROJECT: &str = "/project";
@@ -60,8 +61,10 @@ impl Names {
     }
 
     pub fn function(&mut self, name: &str, kind: FunctionKind) -> String {
-        if let Some((call, target)) = wait_target(name).filter(|_| kind == FunctionKind::Wait) {
-            let new = self.target(target).map_or(call.into(), |target| format!("{call} {target}"));
+        let (call, target) = wait_parts(name);
+        if kind == FunctionKind::Wait && !target.is_empty() {
+            let target = self.target(target).map(|target| format!(" {target}"));
+            let new = format!("[{call}]{}", target.unwrap_or_default());
             self.functions.new.insert(name.into(), new.clone());
             return new;
         }
@@ -110,11 +113,6 @@ impl Names {
             *file = self.paths.new.get(file).map_or(base_name(file), String::as_str).into();
         }
     }
-}
-
-/// Splits `[read] /etc/hosts` into the call and its target.
-pub fn wait_target(name: &str) -> Option<(&str, &str)> {
-    name.find("] ").map(|end| (&name[..=end], &name[end + 2..]))
 }
 
 /// Where the folders of the paths in `text` lie, each with its last slash. A path begins a word with

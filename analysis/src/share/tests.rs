@@ -167,6 +167,35 @@ fn all_but_the_selection_is_absent() {
 }
 
 #[test]
+fn a_selection_has_its_own_figures_without_its_query() {
+    let range = |start, end| Some(TimeRange { start: start * MILLISECOND, end: end * MILLISECOND });
+    let spans = Some(SpanFilter { name: "GET /cart".into(), pick: SpanPick::All });
+    for query in [
+        Query { range: range(2, 24), ..Query::default() },
+        Query { range: range(22, 23), ..Query::default() },
+        Query { spans, ..Query::default() },
+    ] {
+        let sender = Selection::new(Arc::new(shop()), &query).unwrap();
+        let Shared { profile, query } = without(&sender, &[Part::Unselected], &mut []).unwrap();
+        for query in [query, Query::default()] {
+            let reader = Selection::new(Arc::new(profile.clone()), &query).unwrap();
+            assert_eq!(figures(&reader), figures(&sender), "{query:?}");
+        }
+    }
+}
+
+#[test]
+fn a_title_that_quotes_the_command_becomes_the_program_s_name() {
+    for command in [&["/home/ann lee/shop", "hunter2"][..], &["shop hunter2", ""]] {
+        let mut profile = shop();
+        profile.meta.command = command.iter().map(|&word| word.into()).collect();
+        profile.meta.title = "shop hunter2".into();
+        let sender = Selection::new(Arc::new(profile), &Query::default()).unwrap();
+        assert_eq!(without(&sender, &[Part::Command], &mut []).unwrap().profile.meta.title, "shop");
+    }
+}
+
+#[test]
 fn a_profile_of_calls_loses_paths_and_threads_but_cannot_be_transformed() {
     let mut calls = ProfileBuilder::new("test");
     calls.metric("Ir", Unit::Count);
