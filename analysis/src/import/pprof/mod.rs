@@ -10,7 +10,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::binaries::{Address, Binaries};
-use super::frames::{self, NO_STACK, StackPath};
+use super::frames::{self, StackPath};
 use super::{Input, OpenError, OpenOptions, elf, text};
 use crate::model::*;
 

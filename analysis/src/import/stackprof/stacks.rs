@@ -43,22 +43,27 @@ pub(super) fn add(
     let mut dealers = FxHashMap::default();
     let mut now = 0u64;
     for run in runs(&dump.raw) {
-        let Some((&leaf, callers)) = run.frames.split_last() else { continue };
+        let leaf = run.frames.last().copied();
+        let callers = &run.frames[..run.frames.len().saturating_sub(1)];
         let lines = line_runs.next().map_or(&[][..], |run| run.frames);
         let stated_line = |depth: usize| lines.get(depth).map(|&line| line as u32);
         let mut caller = None;
         for (depth, &frame) in callers.iter().enumerate() {
             let line = stated_line(depth)
                 .unwrap_or_else(|| frames.calling_line(frame, run.frames[depth + 1]));
-            caller = Some(push(builder, caller, frame, frames.location(frame, line))?);
+            let location = locate(builder, &frames, Some(frame), line)?;
+            caller = Some(builder.stack(caller, location));
         }
-        let dealer = dealers.entry(leaf).or_insert_with(|| Dealer::new(dump.frames.get(&leaf)));
+        let dealer = dealers
+            .entry(leaf)
+            .or_insert_with(|| Dealer::new(leaf.and_then(|leaf| dump.frames.get(&leaf))));
         let mut left = run.count;
         while left > 0 {
             let wanted = if timed { 1 } else { left };
             let (line, count) = stated_line(callers.len())
                 .map_or_else(|| dealer.deal(wanted), |line| (line, wanted));
-            let stack = push(builder, caller, leaf, frames.location(leaf, line))?;
+            let location = locate(builder, &frames, leaf, line)?;
+            let stack = builder.stack(caller, location);
             let length = deltas.next().map_or(0, |&delta| delta.saturating_mul(1000).max(0) as u64);
             builder.sample(
                 stack,
@@ -86,15 +91,16 @@ pub(super) fn add(
     Ok(())
 }
 
-fn push(
+/// A run with no frames has no `frame` for a leaf.
+fn locate(
     builder: &mut ProfileBuilder,
-    caller: Option<StackId>,
-    frame: u64,
-    location: Option<Location>,
-) -> Result<StackId, OpenError> {
+    frames: &Frames,
+    frame: Option<u64>,
+    line: u32,
+) -> Result<LocationId, OpenError> {
+    let Some(frame) = frame else { return Ok(without_frames(builder)) };
     let unknown = || OpenError::new(format!("`raw` has the frame {frame}, and `frames` does not"));
-    let location = builder.location(location.ok_or_else(unknown)?);
-    Ok(builder.stack(caller, location))
+    Ok(builder.location(frames.location(frame, line).ok_or_else(unknown)?))
 }
 
 /// Deals out a frame's self samples by line, spreading each line's evenly over the run.

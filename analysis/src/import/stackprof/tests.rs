@@ -65,6 +65,15 @@ fn lines_come_from_the_stacks_or_else_from_the_frames() {
 }
 
 #[test]
+fn a_run_with_no_frames_keeps_its_samples_and_shifts_no_lines() {
+    let raw =
+        r#""raw":[0,1,2,1099511627776,7,2,1,1099511627776,1],"raw_lines":[0,1,2,8,0,2,1,9,1]"#;
+    let profile = open(format!("{{{FRAMES},{raw}}}"));
+    assert_eq!(lines(&profile), [vec![0], vec![0, 8], vec![9]]);
+    assert_eq!(table(profile), TABLE);
+}
+
+#[test]
 fn timestamps_give_each_sample_a_row() {
     let profile = open(format!(r#"{{{FRAMES},{RAW},"raw_timestamp_deltas":[1000,2000,500]}}"#));
     assert_eq!(profile.samples.time, [0, 1_000_000, 3_000_000, 3_500_000]);
