@@ -176,6 +176,8 @@ fn without(name: &str, open: char, close: char) -> String {
     let (mut kept, mut depth) = (String::new(), 0);
     for c in name.chars() {
         let follows_name = || {
+            // No operator's name is longer, and looking further back would take quadratic time.
+            let kept = &kept[kept.floor_char_boundary(kept.len().saturating_sub(16))..];
             let symbols = kept.trim_end_matches(|c: char| c.is_ascii_punctuation() || c == ' ');
             match symbols.ends_with("operator") {
                 // `operator<<` and `operator()` are names, and `operator-<T>` has generics.
@@ -226,5 +228,10 @@ mod tests {
         let operators =
             ["ns::operator-<ns::A<int> >(int)", "B::operator()(int) const", "operator<< <C>(C&)"];
         assert_eq!(operators.map(bare_name), ["ns::operator-", "B::operator()", "operator<< "]);
+    }
+
+    #[test]
+    fn a_long_run_of_brackets_takes_linear_time() {
+        assert_eq!(short_name(&"(".repeat(500_000), 3), "((…");
     }
 }
