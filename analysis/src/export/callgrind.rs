@@ -9,6 +9,7 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
+use super::paths;
 use crate::import::callgrind::{UNCOUNTED_CALLS, stated_unit};
 use crate::listing::Walk;
 use crate::model::*;
@@ -30,12 +31,15 @@ type Blocks = BTreeMap<Level, Block>;
 
 pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
     let profile = selection.profile();
+    let fits =
+        |metric| paths::all_positive(selection.stack_costs(metric).iter().copied(), "Callgrind");
+    fits(None)?;
     // The query's metric comes first, since readers open on that.
     let mut metrics = vec![selection.metric_index()];
     if metrics[0].is_some() && !selection.is_estimate() {
-        metrics.extend(
-            (0..profile.metrics.len()).map(Some).filter(|&other| other != selection.metric_index()),
-        );
+        let all = (0..profile.metrics.len()).map(Some);
+        metrics
+            .extend(all.filter(|&other| other != selection.metric_index() && fits(other).is_ok()));
     }
     let blocks = match &profile.edges {
         Some(_) if selection.is_estimate() => from_estimate(selection),

@@ -10,7 +10,7 @@ use crate::words;
 pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
     let profile = selection.profile();
     let mut paths = Paths::by_function(selection);
-    paths.all_positive("folded stacks")?;
+    paths::all_positive(paths.costs.iter().map(|path| path.cost), "folded stacks")?;
     // At the top of a file, a line with one frame can pass for a program's output.
     paths.costs.sort_by_key(|path| paths.nodes[path.node].1.is_none());
     // The format has no escapes, and Rust's `[u8; 4]` holds the separator.

@@ -91,17 +91,6 @@ impl Paths {
         }
     }
 
-    /// Fails for a format that has no negative costs, if there are any.
-    pub fn all_positive(&self, format: &str) -> io::Result<()> {
-        if self.costs.iter().all(|path| path.cost >= 0.0) {
-            return Ok(());
-        }
-        let message = format!(
-            "{format} cannot hold this metric's negative costs: choose another metric, or pprof"
-        );
-        Err(io::Error::new(io::ErrorKind::InvalidInput, message))
-    }
-
     fn add_smaller_calls(&mut self, selection: &Selection) {
         let tree = selection.tree();
         let mut rest = selection.functions().map(|function| function.own);
@@ -122,4 +111,15 @@ pub(super) fn name(profile: &Profile, function: Option<FunctionId>) -> &str {
         "" => "[unknown]",
         name => name,
     }
+}
+
+/// Fails for a format that has no negative costs, if there are any.
+pub(super) fn all_positive(mut costs: impl Iterator<Item = f64>, format: &str) -> io::Result<()> {
+    if costs.all(|cost| cost >= 0.0) {
+        return Ok(());
+    }
+    let message = format!(
+        "{format} cannot hold this metric's negative costs: choose another metric, or pprof"
+    );
+    Err(io::Error::new(io::ErrorKind::InvalidInput, message))
 }

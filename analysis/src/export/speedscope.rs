@@ -17,7 +17,7 @@ const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
     let profile = selection.profile();
     let paths = Paths::by_location(selection);
-    paths.all_positive("speedscope")?;
+    paths::all_positive(paths.costs.iter().map(|path| path.cost), "speedscope")?;
     let unit = match selection.metric().unit {
         Unit::Nanoseconds => "nanoseconds",
         Unit::Bytes => "bytes",

@@ -114,7 +114,7 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
                         selection.keeps_thread(block.thread).then_some(cost)
                     })
                     .sum(),
-                None => selection.stack_costs(metric).iter().sum(),
+                None => selection.stack_costs(metric).iter().map(|cost| cost.abs()).sum(),
             };
             Column { metric: profile.metrics[metric].clone(), whole }
         });

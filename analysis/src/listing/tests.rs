@@ -61,6 +61,14 @@ fn a_recursive_line_counts_each_sample_once() {
 }
 
 #[test]
+fn negative_costs_do_not_shrink_what_a_column_s_shares_are_of() {
+    let mut profile = Profile::clone(sampled(&["f:1 1", "g:2 1"], "").profile());
+    profile.metrics.push(Metric { name: "heap".into(), unit: Unit::Bytes });
+    profile.samples.costs.columns.push(vec![50.0, -40.0]);
+    assert_eq!(list(&select(profile), "f", &Options::default()).columns[1].whole, 90.0);
+}
+
+#[test]
 fn cold_stretches_fold_and_open() {
     let selection = sampled(&["f:20 1"], &"x();\n".repeat(60));
     let folds = |options| -> Vec<_> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use stackglass_analysis::export::Format;
+use stackglass_analysis::export::{self, Format};
 use stackglass_analysis::model::*;
 use stackglass_analysis::query::{FunctionKey, Query, Transform};
 
@@ -122,4 +122,16 @@ proptest! {
             prop_assert_eq!(stacks(&through(format, &profile)), stacks(&profile), "{:?}", format);
         }
     }
+}
+
+#[test]
+fn a_format_without_negative_costs_refuses_them_or_leaves_their_metric_out() {
+    let mut profile = open("main;grow 50\nmain;shrink 40\n");
+    profile.metrics.push(Metric { name: "heap".into(), unit: Unit::Bytes });
+    profile.samples.costs.columns.push(vec![50.0, -40.0]);
+    for format in [Format::Folded, Format::Speedscope, Format::Callgrind] {
+        let error = export::write(format, &select(&profile, Some("heap")), Vec::new()).unwrap_err();
+        assert!(error.to_string().contains("negative costs"), "{error}");
+    }
+    assert_eq!(open(exported(Format::Callgrind, &select(&profile, None))).metrics.len(), 1);
 }
