@@ -9,11 +9,19 @@ use std::panic;
 use std::path::Path;
 use std::sync::Arc;
 
-use flate2::read::MultiGzDecoder;
+use flate2::read::{DeflateDecoder, DeflateEncoder, MultiGzDecoder};
+use flate2::{Compression, Crc};
 use stackglass_analysis::export::{self, Format};
+use stackglass_analysis::glass;
 use stackglass_analysis::import::{self, OpenOptions};
+use stackglass_analysis::listing::{self, Listing};
+use stackglass_analysis::model::Profile;
 use stackglass_analysis::query::{Query, Transform};
 use stackglass_analysis::select::{self, Selection};
+use stackglass_analysis::share::{self, Part};
+use stackglass_analysis::view::diff::Comparison;
+use stackglass_analysis::view::table::{self, Grouping};
+use stackglass_analysis::view::{calls, overview, spans};
 
 use crate::samples::{ALL, CALLGRIND, PERF};
 use crate::{exported, open};
@@ -68,6 +76,36 @@ impl Dice {
             }
         }
     }
+
+    /// Damages what one section of a `.glass` file holds, and seals it again. Any other damage
+    /// stops at the checksum.
+    fn damage_a_section(&mut self, file: &mut Vec<u8>) {
+        let (mut sections, mut start) = (Vec::new(), glass::MAGIC.len() + 4);
+        while start < file.len() {
+            let packed = u64::from_le_bytes(*file[start + 4..].first_chunk().unwrap()) as usize;
+            let mut plain = Vec::new();
+            DeflateDecoder::new(&file[start + 20..][..packed]).read_to_end(&mut plain).unwrap();
+            sections.extend((plain.len() > 1).then_some((start..start + 24 + packed, plain)));
+            start += 24 + packed;
+        }
+        let (place, mut plain) = sections.swap_remove(self.below(sections.len()));
+        // Most numbers take one byte, so another in its place leaves the rest readable.
+        let at = self.below(plain.len());
+        match self.below(6) {
+            0 => self.damage(&mut plain),
+            1 => drop(plain.splice(at..=at, *b"\xff\xff\xff\xff\x0f")),
+            2 => drop(plain.splice(at..=at, *b"\xfe\xff\xff\xff\xff\xff\xff\xff\xff\x01")),
+            3 => plain[at] = self.below(256) as u8,
+            _ => plain[at] = self.below(4) as u8,
+        }
+        let mut packed = Vec::new();
+        DeflateEncoder::new(&plain[..], Compression::fast()).read_to_end(&mut packed).unwrap();
+        let sizes = [packed.len(), plain.len()].map(|size| (size as u64).to_le_bytes());
+        let section = [&file[place.start..][..4], sizes.as_flattened(), &packed].concat();
+        let mut checksum = Crc::new();
+        checksum.update(&section);
+        file.splice(place, section.into_iter().chain(checksum.sum().to_le_bytes()));
+    }
 }
 
 struct Seed {
@@ -84,7 +122,7 @@ fn seed(name: String, bytes: Vec<u8>, binaries: &Arc<Vec<Vec<u8>>>) -> Seed {
     } else {
         bytes
     };
-    if bytes.len() > 3 * LONGEST {
+    if bytes.len() > 3 * LONGEST && !bytes.starts_with(glass::MAGIC) {
         bytes.drain(LONGEST - 2000..bytes.len() - 2000);
     }
     Seed { name, bytes, binaries: binaries.clone() }
@@ -94,7 +132,9 @@ fn seeds() -> Vec<Seed> {
     let texts = ALL.into_iter().chain([CALLGRIND]).map(Vec::from);
     let written = [(Format::Pprof, PERF), (Format::Glass, PERF), (Format::Glass, CALLGRIND)];
     let written = written.map(|(format, text)| exported(format, &crate::select(&open(text), None)));
-    let own = texts.chain(written).enumerate();
+    let golden: [&[u8]; 2] =
+        [include_bytes!("../golden/v1-stacks.glass"), include_bytes!("../golden/v1-edges.glass")];
+    let own = texts.chain(written).chain(golden.map(Vec::from)).enumerate();
     let mut seeds: Vec<_> =
         own.map(|(at, bytes)| seed(format!("sample {at}"), bytes, &Arc::default())).collect();
     let list = |folder: &Path| {
@@ -137,8 +177,33 @@ fn exercise(bytes: &[u8], binary: Option<&Vec<u8>>, format: Format) -> bool {
         assert!(selection.calls().len() <= profile.functions.len().pow(2));
         // A format may refuse negative costs.
         export::write(format, &selection, io::sink()).ok();
+        look_at(&selection);
     }
+    Profile::merge(vec![Profile::clone(&profile); 2]).unwrap();
     true
+}
+
+/// No view may panic, and no function may cost more than the whole.
+fn look_at(selection: &Selection) {
+    let most = selection.whole() * (1.0 + 1e-9);
+    for row in table::rows(selection, Grouping::Function) {
+        assert!(row.own <= most && row.total <= Some(most), "{row:?} is more than {most}");
+    }
+    table::rows(selection, Grouping::Line);
+    overview::overview(selection);
+    for group in spans::groups(selection) {
+        spans::slow_against_typical(selection, &group.name);
+    }
+    if let Some(function) = listing::first_function(selection) {
+        let mut options = listing::Options::default();
+        options.assembly = true;
+        let comparison = Comparison::new(selection, selection, false).unwrap();
+        Listing::compared(&comparison, function, &options).to_string();
+        calls::of(selection, function);
+    }
+    if let Ok(shared) = share::without(selection, &[Part::Paths, Part::Unselected], &mut []) {
+        shared.profile.validate().unwrap();
+    }
 }
 
 #[test]
@@ -152,7 +217,10 @@ fn damaged_files_are_refused_or_open_whole() {
         for round in first..first + rounds {
             let (mut dice, mut bytes) =
                 (Dice(round << 20 ^ seed.bytes.len() as u64), seed.bytes.clone());
-            (0..=dice.below(4)).for_each(|_| dice.damage(&mut bytes));
+            match bytes.starts_with(glass::MAGIC) {
+                true => (0..=dice.below(2)).for_each(|_| dice.damage_a_section(&mut bytes)),
+                false => (0..=dice.below(4)).for_each(|_| dice.damage(&mut bytes)),
+            }
             let mut binary = seed.binaries.get(dice.below(seed.binaries.len())).cloned();
             if let Some(binary) = binary.as_mut().filter(|_| round % 2 == 0) {
                 for _ in 0..20 {
@@ -160,8 +228,7 @@ fn damaged_files_are_refused_or_open_whole() {
                     binary[at] = dice.below(256) as u8;
                 }
             }
-            let format = [Format::Folded, Format::Pprof, Format::Speedscope, Format::Callgrind]
-                [dice.below(4)];
+            let format = Format::ALL[dice.below(Format::ALL.len())];
             match panic::catch_unwind(|| exercise(&bytes, binary.as_ref(), format)) {
                 Ok(is_open) => opened += u64::from(is_open),
                 Err(_) => {
