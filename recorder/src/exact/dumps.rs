@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rustc_hash::FxHashSet;
 use stackglass_analysis::import::{self, OpenOptions};
 use stackglass_analysis::model::{Edges, Profile, ProfileBuilder, Unit, Warning};
 use stackglass_analysis::words::plain;
@@ -69,11 +70,11 @@ impl Dumps {
         }
         let mut profile = if parts.is_empty() { nothing() } else { Profile::merge(parts)? };
         // The dump at a process's end is named `PID-THREAD`, and earlier ones `PID.PART-THREAD`.
-        let ended: Vec<_> = files
+        let ended: FxHashSet<_> = files
             .iter()
             .filter_map(|(_, name)| name.rsplit('.').next()?.split('-').next())
             .collect();
-        let unfinished = processes.iter().filter(|pid| !ended.contains(&pid.as_str())).count();
+        let unfinished = processes.iter().filter(|pid| !ended.contains(pid.as_str())).count();
         if unfinished > 0 {
             profile.meta.warnings.push(Warning {
                 text: format!("{unfinished} of {} processes were killed or still running, so some counts are missing.", processes.len()),

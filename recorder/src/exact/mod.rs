@@ -56,6 +56,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, u8)> {
     let status = wait(&mut child, &mut dumps)?;
     let mut profile = dumps.add_up(child.id(), status == 128 + Signal::SIGKILL as u8)?;
     describe(&mut profile, command);
+    name_by_library(&mut profile);
     let programs = profile.libraries.ids().map(|library| profile.library_path(library));
     let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();
     for library in profile.libraries.ids() {
@@ -124,4 +125,16 @@ fn describe(profile: &mut Profile, command: &[OsString]) {
     meta.project = env::current_dir().unwrap_or_default().to_string_lossy().into();
     // We left Callgrind to separate the levels of a recursion, whether or not there was one.
     profile.edges.iter_mut().for_each(|edges| edges.marks_recursion = true);
+}
+
+/// Callgrind calls code with no symbol `0x00001234`. The other modes call it `libfoo.so+0x1234`.
+fn name_by_library(profile: &mut Profile) {
+    for id in profile.functions.ids() {
+        let digits = profile.name(id).strip_prefix("0x");
+        let address = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        if let Some((library, address)) = profile.functions[id].library.zip(address) {
+            let name = format!("{}+{address:#x}", profile.library_name(library));
+            profile.functions[id].name = profile.strings.push(&name);
+        }
+    }
 }

@@ -20,10 +20,11 @@ fn counts_equal_callgrind_annotate_and_the_file_is_whole() {
     folder.run("valgrind", &["--tool=callgrind", "--callgrind-out-file=plain", "./program"]);
     succeed(&mut record(&folder, &["--cache-sim", "--branch-sim", "--", "./program"]));
     let report = folder.report(&["exact.glass"]);
-    let annotated = |inclusive, function| folder.annotated("plain", inclusive, function);
-    assert_eq!(report.figure("spin", "self"), annotated("no", "spin"));
-    assert_eq!(report.figure("even", "self"), annotated("no", "even") + annotated("no", "even'2"));
-    assert_eq!(report.figure("even", "total"), annotated("yes", "even"));
+    for name in ["main", "even", "odd", "spin"] {
+        let figures = ["self", "calls"].map(|figure| report.figure(name, figure));
+        assert_eq!(figures, folder.annotated_levels("plain", name), "{name}");
+    }
+    assert_eq!(report.figure("even", "total"), folder.annotated("plain", "yes", "even"));
     assert_eq!(["even", "odd", "spin"].map(|name| report.figure(name, "calls")), [6.0, 5.0, 11.0]);
 
     fs::remove_file(folder.path("program")).unwrap();
@@ -33,6 +34,17 @@ fn counts_equal_callgrind_annotate_and_the_file_is_whole() {
     for expected in ["sink += turn;", "Bcm", "Dw", "149 of 160 times", " ret"] {
         assert!(listing.contains(expected), "{expected} is not in {listing}");
     }
+}
+
+#[test]
+fn stripped_code_is_named_by_its_library_and_address() {
+    let folder = Folder::with_program(&[]);
+    let symbols = folder.run("nm", &["program"]);
+    let spin = symbols.lines().find_map(|line| line.strip_suffix(" t spin")).unwrap();
+    folder.run("strip", &["program"]);
+    succeed(&mut record(&folder, &["--", "./program"]));
+    let name = format!("program+0x{}", spin.trim_start_matches('0'));
+    assert_eq!(folder.report(&["exact.glass"]).figure(&name, "calls"), 11.0);
 }
 
 #[test]

@@ -52,6 +52,28 @@ impl Folder {
         let row = table.lines().find(|row| format!("{row} ").contains(&name)).expect(&table);
         row.split_whitespace().next().unwrap().replace(',', "").parse().unwrap()
     }
+
+    /// The self cost and the calls that `callgrind_annotate` gives all the levels of a function.
+    fn annotated_levels(&self, file: &str, function: &str) -> [f64; 2] {
+        let mut annotate = Command::new("callgrind_annotate");
+        annotate.args(["--threshold=100", "--auto=no", "--tree=caller"]).arg(self.path(file));
+        // Beside the source it spells a callee's path in two ways, and takes them for two functions.
+        let table = succeed(annotate.current_dir("/usr"));
+        let number = |text: &str| text.trim().replace(',', "").parse::<f64>().unwrap();
+        let names = [" ", "'2 "].map(|level| format!("program.c:{function}{level}"));
+        let [mut own, mut calls] = [0.0; 2];
+        // A paragraph has a row for each caller, with `(3x)` in it, and then the function's own.
+        for paragraph in table.split("\n\n") {
+            let Some((callers, row)) = paragraph.rsplit_once('\n') else { continue };
+            if names.iter().any(|name| row.contains(name)) {
+                own += number(row.split('(').next().unwrap());
+                let counts =
+                    callers.lines().filter_map(|row| row.split_once("x) ")?.0.rsplit_once('('));
+                calls += counts.map(|(_, count)| number(count)).sum::<f64>();
+            }
+        }
+        [own, calls]
+    }
 }
 
 fn succeed(command: &mut Command) -> String {
