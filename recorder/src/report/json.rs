@@ -172,8 +172,26 @@ pub fn write(
 }
 
 pub fn print(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;
     writeln!(out)
+}
+
+/// Also escapes the control characters that JSON allows as they are, since terminals obey them.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        let mut written = 0;
+        for (at, c) in text.char_indices().filter(|(_, c)| c.is_control()) {
+            write!(out, "{}\\u{:04x}", &text[written..at], u32::from(c))?;
+            written = at + c.len_utf8();
+        }
+        out.write_all(&text.as_bytes()[written..])
+    }
 }
 
 pub fn unit_name(unit: Unit) -> &'static str {

@@ -119,3 +119,11 @@ fn every_command_has_an_example_a_manual_page_and_completions() {
         assert!(completions.contains(command));
     }
 }
+
+#[test]
+fn json_keeps_a_name_s_control_characters_and_escapes_them() {
+    let name = "a\u{7f}\u{9b}2Jé";
+    let folder = Folder::with(&[("p", &format!("main;{name} 5\n"))]);
+    assert!(!folder.text("report p --json").trim_end().contains(char::is_control));
+    assert_eq!(folder.json("report p")["functions"][0]["name"], name);
+}
