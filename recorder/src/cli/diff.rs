@@ -86,7 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 pub(super) fn percent(text: &str) -> Result<f64> {
-    let percent: f64 = text.trim_end_matches('%').parse()?;
-    ensure!((0.0..f64::INFINITY).contains(&percent), "give a percentage of 0 or more");
-    Ok(percent)
+    let percent = text.trim_end_matches('%').parse().ok();
+    let percent = percent.filter(|percent| (0.0..f64::INFINITY).contains(percent));
+    percent.context("give a percentage of 0 or more, such as 5")
 }

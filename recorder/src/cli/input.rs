@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use stackglass_analysis::import::{self, OpenOptions, WantedBinary};
 use stackglass_analysis::model::Profile;
@@ -72,12 +72,16 @@ impl ReadingArgs {
         for path in &self.binary {
             ensure!(
                 read_binary(path).is_some(),
-                "--binary {} is not a readable ELF file",
+                "--binary {} is not a readable ELF file; give the executable or library itself",
                 path.display()
             );
         }
         for path in &self.source_dir {
-            ensure!(path.is_dir(), "--source-dir {} is not a folder", path.display());
+            ensure!(
+                path.is_dir(),
+                "--source-dir {} is not a folder; give the top folder of the sources",
+                path.display()
+            );
         }
         let open = |path: &PathBuf| self.open(path).with_context(|| path.display().to_string());
         let mut profile = Profile::merge(files.iter().map(open).collect::<Result<_>>()?)?;
@@ -98,7 +102,9 @@ impl ReadingArgs {
             Some("-") => Box::new(io::stdin()),
             Some(url) if client::is_url(url) => Box::new(client::fetch(url)?),
             _ => {
-                let file = File::open(path)?;
+                ensure!(!path.is_dir(), "it is a folder; name the profiles in it");
+                let file = File::open(path)
+                    .map_err(|error| anyhow!("{error}; check its path and permissions"))?;
                 let size = file.metadata()?.len();
                 options.admit(size)?;
                 Box::new(progress(size).wrap_read(file))
@@ -122,8 +128,12 @@ impl ReadingArgs {
             let name = Some(profile.library_name(library).as_ref());
             let given = self.binary.iter().find(|path| path.file_name() == name);
             if let Some(path) = given.filter(|_| profile.libraries[library].code.is_empty()) {
-                import::elf::attach_code(profile, library, &fs::read(path)?)
-                    .with_context(|| format!("--binary {}", path.display()))?;
+                import::elf::attach_code(profile, library, &fs::read(path)?).map_err(|error| {
+                    anyhow!(
+                        "--binary {}: {error}; give the very file that was profiled",
+                        path.display()
+                    )
+                })?;
             }
         }
         Ok(())

@@ -35,6 +35,8 @@ pub fn completions(args: Completions) -> Result<ExitCode> {
 pub fn man(Man { folder }: Man) -> Result<ExitCode> {
     std::fs::create_dir_all(&folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
-        .with_context(|| format!("cannot write the pages into {}", folder.display()))?;
+        .with_context(|| {
+            format!("cannot fill {}; choose a folder that you may write to", folder.display())
+        })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -17,6 +17,7 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use stackglass_analysis::QueryError;
 use stackglass_analysis::words::plain;
 
 /// Record any Linux program, explore the profile in a browser, share it by URL
@@ -62,8 +63,19 @@ pub fn run() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         // A message can quote a profile, and its lines are ours.
-        let message = format!("stackglass: {error:#}");
+        let advice = error.downcast_ref().map_or("", advice);
+        let message = format!("stackglass: {error:#}{advice}");
         message.lines().for_each(|line| anstream::eprintln!("{}", plain(line)));
         ExitCode::FAILURE
     })
+}
+
+/// The library states the fact. What to do about it depends on the front end.
+fn advice(error: &QueryError) -> &'static str {
+    match error {
+        QueryError::NoThread(_) => "; `stackglass report --by thread` lists those that it has",
+        QueryError::NoSpan(_) => "; `stackglass report --by span` lists those that it has",
+        QueryError::NoTimes => "; leave out --range and --span",
+        _ => "",
+    }
 }

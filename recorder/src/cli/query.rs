@@ -51,11 +51,6 @@ pub struct QueryArgs {
 }
 
 impl QueryArgs {
-    pub fn select(&self, profile: Profile) -> Result<Selection> {
-        let profile = Arc::new(profile);
-        Ok(Selection::new(profile.clone(), &self.query(&[profile])?)?)
-    }
-
     /// The query, with each name looked up in the first of `profiles` that has it.
     pub fn query(&self, profiles: &[Arc<Profile>]) -> Result<Query> {
         let mut query = Query { metric: self.metric.clone(), ..Query::default() };
@@ -122,13 +117,15 @@ pub fn find_function(selection: &Selection, name: &str) -> Result<FunctionId> {
         };
         functions.iter().take(CANDIDATES).map(line).collect()
     };
-    match (&found[..], &functions_like(selection, name)[..]) {
-        ([one], _) => Ok(*one),
-        ([], []) => {
-            bail!("no function `{name}` has a cost here; `stackglass report` lists those that do")
-        }
-        ([], like) => bail!("no function `{name}` has a cost here. Did you mean:{}", list(like)),
-        (all, _) => bail!(
+    match &found[..] {
+        [one] => Ok(*one),
+        [] => match &functions_like(selection, name)[..] {
+            [] => bail!(
+                "no function `{name}` has a cost here; `stackglass report` lists those that do"
+            ),
+            like => bail!("no function `{name}` has a cost here. Did you mean:{}", list(like)),
+        },
+        all => bail!(
             "`{name}` could be any of {} functions. Give a full name, or NAME@PLACE with a library or file from:{}",
             all.len(),
             list(all)

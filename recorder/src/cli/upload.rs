@@ -1,7 +1,9 @@
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use stackglass_analysis::select::Selection;
 
 use super::input::InputArgs;
 use super::query::QueryArgs;
@@ -46,7 +48,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let missing = "name the host with --to URL or STACKGLASS_HOST. Without one, `stackglass export \
                    --format html` writes a file that you can send";
     let destination = (!args.dry_run).then(|| args.to.context(missing)).transpose()?;
-    let selection = args.query.select(args.input.load()?)?;
+    let profile = Arc::new(args.input.load()?);
+    let selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
     let parcel = args.options.pack(&selection, args.only_selection)?;
     match destination {
         None => parcel.describe(true)?,

@@ -56,7 +56,9 @@ fn read(bytes: &[u8], binaries: &[PathBuf]) -> Result<Profile> {
         reader.record(&file, record.event, parsed);
     }
     ensure!(!reader.rows.is_empty(), "perf.data: it has no samples; record for longer");
-    reader.finish(&file)
+    let profile = reader.finish(&file)?;
+    profile.validate().context("perf.data is damaged; record it again")?;
+    Ok(profile)
 }
 
 #[derive(Default)]

@@ -94,6 +94,9 @@ pub fn costs_of(
 }
 
 pub fn threads(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
+    if selection.is_estimate() {
+        return writeln!(out, "Leave out the filters on functions to see this file's threads.");
+    }
     let (profile, threads) = (selection.profile(), threads::rows(selection));
     let occurs =
         State::ALL.map(|state| threads.iter().any(|row| row.states[state as usize] != 0.0));

@@ -22,6 +22,37 @@ fn an_unclear_name_lists_the_candidates() {
 }
 
 #[test]
+fn an_error_says_what_to_do_next() {
+    let calls = "events: Ir\nfn=f\n1 5\n";
+    let folder = Folder::with(&[("p", STACKS), ("calls", calls)]);
+    for (args, advice) in [
+        ("report gone", "check its path"),
+        ("report .", "name the profiles in it"),
+        ("report p --thread 9", "--by thread"),
+        ("diff p p --span x", "--by span"),
+        ("report p --range 1s..", "leave out --range"),
+        ("report p --binary p", "give the executable"),
+        ("diff p p --fail-above x", "such as 5"),
+        ("export calls --focus f --format glass -o out", "leave out the other filters"),
+    ] {
+        let error = folder.error(args);
+        assert!(error.contains(advice), "{args}: {error}");
+    }
+    assert!(folder.text("report calls --focus f --by thread").contains("Leave out the filters"));
+}
+
+#[test]
+fn perf_data_with_an_impossible_time_is_refused() {
+    // As from a pipe: one event whose samples have only a time, and two of those.
+    let event = [64 | 72 << 48, 1 | 64 << 32, 0, 1000, 4, 0, 0, 0, 0];
+    let words = [&[16][..], &event, &[9 | 16 << 48, 1, 9 | 16 << 48, u64::MAX]].concat();
+    let bytes = b"PERFILE2".iter().copied().chain(words.into_iter().flat_map(u64::to_le_bytes));
+    let folder = Folder::with(&[]);
+    std::fs::write(folder.path().join("perf.data"), Vec::from_iter(bytes)).unwrap();
+    assert!(folder.error("export perf.data --format glass -o out").contains("a century"));
+}
+
+#[test]
 fn a_failed_export_leaves_the_earlier_file() {
     let folder = Folder::with(&[("p", STACKS), ("out", "earlier")]);
     folder.error("export p --format folded --focus nothing -o out");

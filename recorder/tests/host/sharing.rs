@@ -60,6 +60,8 @@ fn the_url_carries_the_query() {
     user.write("app.folded", FOLDED);
     let url = user.run(&["upload", "app.folded", "--to", &host.url, "--focus", "render"]);
     assert!(url.split_once('#').unwrap().1.contains("render"), "{url}");
+    let passed_on = user.run(&["upload", &url, "--to", &host.url]);
+    assert_eq!(passed_on.split_once('#').unwrap().1, url.split_once('#').unwrap().1);
 }
 
 #[test]
