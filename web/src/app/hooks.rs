@@ -154,6 +154,15 @@ pub fn use_keys<F>(handle: F)
 where
     F: Fn(&str) -> bool + 'static,
 {
+    use_keydown(move |event| is_shortcut(event) && handle(&event.key()));
+}
+
+/// Offers `handle` every key, wherever the focus is. It says whether it took it.
+#[hook]
+pub fn use_keydown<F>(handle: F)
+where
+    F: Fn(&KeyboardEvent) -> bool + 'static,
+{
     let latest = use_mut_ref(|| None);
     *latest.borrow_mut() = Some(Rc::new(handle));
     use_effect_with((), move |()| {
@@ -163,12 +172,8 @@ where
             "keydown",
             options,
             move |event| {
-                let Some(event) = event.dyn_ref::<KeyboardEvent>().filter(|e| is_shortcut(e))
-                else {
-                    return;
-                };
                 let handle = latest.borrow().clone();
-                if handle.is_some_and(|handle| handle(&event.key())) {
+                if handle.zip(event.dyn_ref()).is_some_and(|(handle, key)| handle(key)) {
                     event.prevent_default();
                 }
             },

@@ -20,7 +20,8 @@ use yew::Callback;
 
 pub(crate) use hooks::use_state_of_page;
 pub use hooks::{
-    Answer, Explorer, use_answer, use_answer_if, use_drawn, use_explorer, use_keys, use_size,
+    Answer, Explorer, use_answer, use_answer_if, use_drawn, use_explorer, use_keydown, use_keys,
+    use_size,
 };
 pub use load::refresh;
 pub(crate) use place::OWN_PROFILE;

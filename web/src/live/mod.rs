@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use gloo::utils::window;
 use serde::Deserialize;
@@ -10,12 +11,12 @@ use stackglass_analysis::words;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::{RequestInit, Response};
+use yew::platform::time::sleep;
 use yew::prelude::*;
 
-use crate::share::send::sleep;
 use crate::{app, browser};
 
-const POLL_MILLISECONDS: u32 = 400;
+const POLL: Duration = Duration::from_millis(400);
 /// Gathering holds up the recorder, so it is followed by a rest in proportion, within limits.
 const REST_PER_GATHERING: f64 = 10.0;
 const REST_MILLISECONDS: (f64, f64) = (2000.0, 20_000.0);
@@ -128,7 +129,7 @@ async fn watch(
         if shown.is_some_and(|shown| shown.phase == Phase::Ended) {
             return;
         }
-        sleep(POLL_MILLISECONDS).await;
+        sleep(POLL).await;
     }
 }
 

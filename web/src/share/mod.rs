@@ -2,7 +2,7 @@
 
 mod form;
 mod parcel;
-pub(crate) mod send;
+mod send;
 mod sent;
 
 use yew::prelude::*;

@@ -1,21 +1,22 @@
 //! Uploads to the page's own server: a host, or a viewer that passes them on to one.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use gloo::events::EventListener;
-use gloo::timers::callback::Timeout;
 use js_sys::{Promise, Uint8Array};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, ProgressEvent, XmlHttpRequest};
 use yew::Callback;
+use yew::platform::time::sleep;
 
 use crate::browser;
 
 pub const PROFILES: &str = "api/profiles";
-/// Milliseconds between attempts.
-const PAUSES: [u32; 2] = [500, 2000];
+/// Between attempts.
+const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
 #[wasm_bindgen(js_namespace = crypto)]
 extern "C" {
@@ -74,13 +75,6 @@ pub async fn delete(receipt: &Receipt) -> Result<(), String> {
     let request =
         Request::new("DELETE", &format!("{PROFILES}/{}", receipt.id), &receipt.delete_token)?;
     request.send(None).await.map(drop).map_err(|(_, reason)| reason)
-}
-
-pub async fn sleep(milliseconds: u32) {
-    let timer = Promise::new(&mut |resolve, _| {
-        Timeout::new(milliseconds, move || drop(resolve.call0(&JsValue::NULL))).forget();
-    });
-    let _ = JsFuture::from(timer).await;
 }
 
 /// Not `fetch`, which tells nothing of an upload's progress.

@@ -1,14 +1,12 @@
 //! The search field. Searching dims and steps; it never changes a figure.
 
-use gloo::events::{EventListener, EventListenerOptions};
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::picture::search::{Matches, Report};
 use stackglass_analysis::query::FunctionKey;
-use wasm_bindgen::JsCast;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use crate::app::{self, Place, use_answer_if, use_explorer, use_keys};
+use crate::app::{self, Place, use_answer_if, use_explorer, use_keydown, use_keys};
 use crate::protocol::Question;
 use crate::ui::Icon;
 use crate::worker::Session;
@@ -50,22 +48,9 @@ pub(super) fn SearchField() -> Html {
     };
     let by_slash = focus.clone();
     use_keys(move |key| (key == "/").then(&by_slash).is_some());
-    use_effect_with((), move |()| {
-        let options = EventListenerOptions::enable_prevent_default();
-        let listener = EventListener::new_with_options(
-            &gloo::utils::window(),
-            "keydown",
-            options,
-            move |event| {
-                let is_find =
-                    |key: &KeyboardEvent| (key.ctrl_key() || key.meta_key()) && key.key() == "f";
-                if event.dyn_ref().is_some_and(is_find) {
-                    event.prevent_default();
-                    focus();
-                }
-            },
-        );
-        move || drop(listener)
+    use_keydown(move |event| {
+        let is_find = (event.ctrl_key() || event.meta_key()) && event.key() == "f";
+        is_find.then(&focus).is_some()
     });
     let oninput = |event: InputEvent| {
         app::adjust(|place| {
