@@ -49,9 +49,11 @@ touch -d 2020-01-01 */*; git init -q; git add .
 
 INSERTS = "pragma synchronous = off; drop table if exists t; create table t(x);"
 UNTRACED = "50,000 getppid calls"
+GIT = ["git", "--no-optional-locks", "-C", "tree"]
 PROGRAMS = {
     "tar of 1,000 files": ["tar", "cf", "tree.tar", "--exclude=.git", "tree"],
-    "`git status`": ["git", "--no-optional-locks", "-C", "tree", "status"],
+    "`git status`": [*GIT, "status"],
+    "`git status` on one thread": [*GIT, "-c", "core.preloadIndex=false", "status"],
     "100 inserts in sqlite3": ["sqlite3", "db", INSERTS + "insert into t values (1);" * 100],
     "5,000 reads": ["./loop", "read", "5000"],
     UNTRACED: ["./loop", "getppid", "50000"],

@@ -26,8 +26,22 @@ SLICED = r"""
 #define main whole
 #include "busy.c"
 #undef main
+#include <fcntl.h>
+#include <linux/perf_event.h>
 #include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+static void nothing(int signal) {}
+/* The least that any profiler pays for sampling by signal. */
+static void start_empty_handler(void) {
+    struct perf_event_attr clock = {PERF_TYPE_SOFTWARE, sizeof clock, PERF_COUNT_SW_TASK_CLOCK,
+                                    .sample_period = 1013000, .exclude_kernel = 1};
+    int event = syscall(SYS_perf_event_open, &clock, 0, -1, -1, 0);
+    signal(SIGIO, nothing);
+    MUST(event >= 0 && !fcntl(event, F_SETOWN, getpid()) && !fcntl(event, F_SETFL, O_ASYNC));
+}
 int main(int count, char **arguments) {
+    if (getenv("EMPTY_HANDLER")) start_empty_handler();
     cpu_set_t core = {0};
     CPU_SET(atoi(arguments[2]), &core);
     MUST(!sched_setaffinity(0, sizeof core, &core));
@@ -69,6 +83,8 @@ def slowdown(options: Options) -> None:
     """The program's own CPU and wall time, over those of an unprofiled run in the same round."""
     build("sliced")
     prefixes = {BARE: [], "stackglass": [*record(options), "--"], **peers("Slowdown"), CONTROL: []}
+    if "perf" in prefixes:
+        prefixes["an empty handler"] = ["env", "EMPTY_HANDLER=1"]
     count = options.rounds(16)
     rounds = []
     for turn in range(count):

@@ -50,7 +50,7 @@ pub use api::{FunctionReport, Profile, Report};
 #[doc(inline)]
 pub use {
     export::Format,
-    import::OpenError,
+    import::{OpenError, Position},
     query::{FunctionKey, MyCode, Query, SpanFilter, SpanPick, TimeRange, Transform},
     select::QueryError,
 };

@@ -142,10 +142,10 @@ pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
     }
     // A trait's name says less than the type that has it.
     if !fits(&short)
-        && let Some(((own, _), (_, method))) = short
-            .strip_prefix('<')
-            .and_then(|inner| inner.split_once(" as ").zip(inner.rsplit_once(">::")))
+        && let Some((owner, method)) =
+            short.strip_prefix('<').and_then(|inner| inner.rsplit_once(">::"))
     {
+        let own = owner.split_once(" as ").map_or(owner, |(own, _)| own);
         short = format!("{own}::{method}");
     }
     let mut rest = &short[..];
@@ -225,6 +225,7 @@ mod tests {
         );
         assert_eq!(short_name("(garbage collector)", 10), "(garbage …");
         assert_eq!(short_name("<app::Index as app::Job>::run", 12), "Index::run");
+        assert_eq!(short_name("<app::Index>::run", 12), "Index::run");
         let operators =
             ["ns::operator-<ns::A<int> >(int)", "B::operator()(int) const", "operator<< <C>(C&)"];
         assert_eq!(operators.map(bare_name), ["ns::operator-", "B::operator()", "operator<< "]);

@@ -1,5 +1,6 @@
 //! The `stackglass` binary.
 
+mod allocator;
 mod cli;
 mod exact;
 mod files;

@@ -72,7 +72,8 @@ pub(super) fn find(input: &mut Input) -> Result<&'static Format, OpenError> {
 }
 
 fn search(window: &[u8], last: bool) -> Finding {
-    let mut start = 0;
+    // Lines inside JSON that has been tried are not tried again, which would take quadratic time.
+    let (mut start, mut json_from) = (0, 0);
     // Marks look a little way ahead, so the end of a window is left for the next one.
     let searched = if last { window.len() } else { window.len() / 2 };
     while start < searched {
@@ -81,10 +82,15 @@ fn search(window: &[u8], last: bool) -> Finding {
         let line = &text[..length.unwrap_or(text.len())];
         if !line.trim_ascii_start().is_empty() {
             let by_line = |format: &&Format| matches!(format.mark, Mark::Line(fits) if fits(text));
-            match json::first_key(text, by_key) {
-                json::Search::Found(format) => return Finding::Data(format, start),
-                json::Search::RanOut if !last => return Finding::Undecided,
-                _ => {}
+            match (start >= json_from).then(|| json::first_key(text, by_key)) {
+                Some(json::Search::Found(format)) => return Finding::Data(format, start),
+                Some(json::Search::RanOut) if !last => return Finding::Undecided,
+                Some(json::Search::RanOut) => json_from = window.len(),
+                Some(json::Search::Absent { lines }) => {
+                    let ends = memchr::memchr_iter(b'\n', text).take(lines);
+                    json_from = start + ends.last().unwrap_or(0);
+                }
+                None => {}
             }
             if let Some(format) = FORMATS.iter().find(by_line) {
                 return Finding::Data(format, start);
@@ -131,11 +137,16 @@ fn known_stranger(head: &[u8]) -> Option<OpenError> {
                 .remedy("Run `stackglass view perf.data`, or open the output of `perf script`.")
         }
         _ if LEGACY_PPROF.iter().any(|start| head.starts_with(start.as_bytes())) => {
- OpenError::new("this is one of pprof's old text formats").remedy("Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.")
-}
-_ if head.starts_with(b"% time     seconds") => OpenError::new("this is strace's summary, which has no single calls").remedy("Record a log: `strace -f -ttt -T -y -o FILE COMMAND`."),
-_ if has_only_returns(head) => OpenError::new("its lines end in a lone CR").remedy("Convert them with `tr '\\r' '\\n'`."),
-[b'P', b'K', 3, 4, ..] => packed("zip", "unzip"),
+            OpenError::new("this is one of pprof's old text formats")
+                .remedy("Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.")
+        }
+        _ if head.starts_with(b"% time     seconds") => {
+            OpenError::new("this is strace's summary, which has no single calls")
+                .remedy("Record a log: `strace -f -ttt -T -y -o FILE COMMAND`.")
+        }
+        _ if has_only_returns(head) => OpenError::new("its lines end in a lone CR")
+            .remedy("Convert them with `tr '\\r' '\\n'`."),
+        [b'P', b'K', 3, 4, ..] => packed("zip", "unzip"),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => packed("zstd", "unzstd"),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => packed("xz", "unxz"),
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => packed("bzip2", "bunzip2"),

@@ -2,10 +2,9 @@
 //!
 //! The format has no threads, times or source positions, and does not say what it counts.
 
-use rustc_hash::FxHashMap;
-
+use super::byte_map::ByteMap;
 use super::error::quote;
-use super::frames::{self, NO_STACK};
+use super::frames;
 use super::text::{self, Skipped};
 use super::{Input, OpenError, OpenOptions};
 use crate::model::*;
@@ -49,7 +48,7 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
                 doubtful.push((line.number, stack.to_vec(), count));
             }
             Some((stack, count)) => {
-                all_have_two_counts &= split(stack).is_some();
+                all_have_two_counts = all_have_two_counts && split(stack).is_some();
                 let stack = reader.stack(stack).map_err(|error| error.on_line(line.number))?;
                 rows.push((stack, count));
                 last_is_open = !line.ended;
@@ -65,7 +64,7 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     }
     let is_flat = reader.builder.stacks.iter().all(|stack| stack.caller.is_none());
     for (number, name, count) in doubtful {
-        if is_flat || reader.frames.contains_key(&name[..]) {
+        if is_flat || reader.frames.get(&name).is_some() {
             rows.push((reader.stack(&name)?, count));
         } else {
             reader.builder.warn(
@@ -98,7 +97,7 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
 #[derive(Default)]
 struct Reader {
     builder: ProfileBuilder,
-    frames: FxHashMap<Box<[u8]>, LocationId>,
+    frames: ByteMap<LocationId>,
     /// The last stack's text, and where in it each frame ends. Files are mostly sorted, so a line
     /// repeats much of the one before.
     last_text: Vec<u8>,
@@ -137,12 +136,9 @@ impl Reader {
     }
 
     fn frame(&mut self, name: &[u8]) -> LocationId {
-        if let Some(&frame) = self.frames.get(name) {
-            return frame;
-        }
-        let frame = frames::named(&mut self.builder, &String::from_utf8_lossy(name));
-        self.frames.insert(name.into(), frame);
-        frame
+        self.frames.get(name).unwrap_or_else(|| {
+            self.frames.insert(name, frames::named(&mut self.builder, &text::lossy(name)))
+        })
     }
 }
 
@@ -156,7 +152,8 @@ fn shared_length(a: &[u8], b: &[u8]) -> usize {
 /// Names hold spaces and digits, so only the last word is the count.
 fn split(line: &[u8]) -> Option<(&[u8], f64)> {
     let (stack, count) = text::last_word(line);
-    let count: f64 = str::from_utf8(count).ok()?.parse().ok()?;
+    let whole = text::decimal(count).map(|count| count as f64);
+    let count = whole.or_else(|| str::from_utf8(count).ok()?.parse().ok())?;
     (!stack.is_empty() && (0.0..1e30).contains(&count)).then_some((stack.trim_ascii(), count))
 }
 

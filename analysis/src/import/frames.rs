@@ -3,9 +3,6 @@
 use super::OpenError;
 use crate::model::*;
 
-/// Stands in where a sample has a cost and no frames.
-pub(super) const NO_STACK: &str = "[no stack]";
-
 /// What a frame's name alone tells.
 pub(super) fn kind_of(name: &str) -> FunctionKind {
     match name {

@@ -141,7 +141,10 @@ pub(super) fn syntax_error(text: &[u8]) -> Option<OpenError> {
 
 pub(super) enum Search<T> {
     Found(T),
-    Absent,
+    /// It is not in this many whole lines, which were read as part of the object.
+    Absent {
+        lines: usize,
+    },
     /// The text ends before the object does.
     RanOut,
 }
@@ -154,7 +157,7 @@ pub(super) fn first_key<T>(text: &[u8], pick: fn(&str) -> Option<T>) -> Search<T
         text => ("", text),
     };
     if !text.starts_with(b"{") {
-        return Search::Absent;
+        return Search::Absent { lines: 0 };
     }
     let mut found = None;
     let keys = Keys { prefix, pick, found: &mut found };
@@ -162,7 +165,8 @@ pub(super) fn first_key<T>(text: &[u8], pick: fn(&str) -> Option<T>) -> Search<T
     match (found, result) {
         (Some(found), _) => Search::Found(found),
         (None, Err(error)) if error.is_eof() => Search::RanOut,
-        (None, _) => Search::Absent,
+        (None, Err(error)) => Search::Absent { lines: error.line().saturating_sub(1) },
+        (None, Ok(())) => Search::Absent { lines: 0 },
     }
 }
 

@@ -45,7 +45,7 @@ impl<'de> Visitor<'de> for TextVisitor {
     }
 
     fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Text<'de>, E> {
-        Ok(Text(String::from_utf8_lossy(bytes)))
+        Ok(Text(super::text::lossy(bytes)))
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text<'de>, E> {

@@ -1,6 +1,7 @@
 //! Opens a profile of any supported format, which is found by content.
 
 mod binaries;
+mod byte_map;
 pub(crate) mod callgrind;
 mod detect;
 pub mod elf;

@@ -79,7 +79,7 @@ impl Event {
         let name = match (&self.name[..], self.has_periods) {
             (b"", true) => "period".into(),
             (b"", false) => SAMPLES.into(),
-            (name, _) => String::from_utf8_lossy(name),
+            (name, _) => super::text::lossy(name),
         };
         let unit = match name.split([':', '/']).next() {
             _ if !self.has_periods => Unit::Samples,

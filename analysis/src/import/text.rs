@@ -1,10 +1,24 @@
 //! Numbers and words in a line of bytes.
 
+use std::borrow::Cow;
+
 /// Splits off the first word. The rest keeps the space in front of it.
 #[inline]
 pub(super) fn word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = text.trim_ascii_start();
-    text.split_at(text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len()))
+    text.split_at(word_length(text))
+}
+
+/// How many bytes stand before the first space.
+#[inline]
+pub(super) fn word_length(text: &[u8]) -> usize {
+    text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len())
+}
+
+/// The standard library's lossy conversion is slow on valid text.
+#[inline]
+pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// Splits off the last word. The rest keeps the space behind it.
@@ -24,7 +38,14 @@ pub(super) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
 /// Digits and nothing else.
 #[inline]
 pub(super) fn decimal(digits: &[u8]) -> Option<u64> {
-    in_radix(digits, 10)
+    // So few digits cannot overflow, and checking that at each is most of the work.
+    if !(1..20).contains(&digits.len()) {
+        return in_radix(digits, 10);
+    }
+    digits.iter().try_fold(0, |number, digit| {
+        let value = digit.wrapping_sub(b'0');
+        (value < 10).then(|| number * 10 + u64::from(value))
+    })
 }
 
 /// Hexadecimal digits and nothing else.
@@ -45,7 +66,9 @@ fn in_radix(digits: &[u8], radix: u32) -> Option<u64> {
 #[inline]
 pub(super) fn seconds(text: &[u8]) -> Option<u64> {
     let (whole, fraction) = split_once(text, b'.').unwrap_or((text, b"0"));
-    let scale = 10u64.pow(9usize.checked_sub(fraction.len())? as u32);
+    const SCALES: [u64; 10] =
+        [1_000_000_000, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    let scale = SCALES.get(fraction.len())?;
     let nanoseconds = decimal(whole)?.checked_mul(1_000_000_000)?;
     nanoseconds.checked_add(decimal(fraction)? * scale).filter(|&sum| sum < 1 << 62)
 }

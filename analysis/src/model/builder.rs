@@ -14,8 +14,8 @@ pub struct ProfileBuilder {
     strings: Interned<StrId>,
     libraries: FxHashMap<(StrId, Vec<u8>), LibraryId>,
     files: FxHashMap<StrId, FileId>,
-    functions: Interned<FunctionId>,
-    locations: Interned<LocationId>,
+    functions: ByOwner<FunctionId>,
+    locations: ByOwner<LocationId>,
     /// Most stacks have one callee, which follows them in the table and is not in here.
     stacks: Interned<StackId>,
     threads: Interned<ThreadId>,
@@ -61,11 +61,11 @@ impl ProfileBuilder {
     }
 
     pub fn function(&mut self, function: Function) -> FunctionId {
-        intern(&mut self.functions, &mut self.profile.functions, function)
+        intern_under(function.name, &mut self.functions, &mut self.profile.functions, function)
     }
 
     pub fn location(&mut self, location: Location) -> LocationId {
-        intern(&mut self.locations, &mut self.profile.locations, location)
+        intern_under(location.function, &mut self.locations, &mut self.profile.locations, location)
     }
 
     /// A frame of which only the name is known.
@@ -152,6 +152,17 @@ impl ProfileBuilder {
 fn intern<I: Id, T: Hash + Eq>(ids: &mut Interned<I>, table: &mut Table<I, T>, row: T) -> I {
     let new = I::at(table.len());
     let id = ids.find_or_add(&row, |id| table[id] == row, new);
+    if id.index() == new.index() { table.push(row) } else { id }
+}
+
+fn intern_under<I: Id, T: Hash + Eq>(
+    owner: impl Id,
+    ids: &mut ByOwner<I>,
+    table: &mut Table<I, T>,
+    row: T,
+) -> I {
+    let new = I::at(table.len());
+    let id = ids.find_or_add(owner.index(), &row, |id| table[id] == row, new);
     if id.index() == new.index() { table.push(row) } else { id }
 }
 

@@ -45,6 +45,7 @@ impl Profile {
             marks_recursion: true,
             ..Edges::default()
         });
+        let mut ends = Vec::new();
         for part in &parts {
             let offset = match (sum.meta.started, part.meta.started) {
                 (Some(earliest), Some(started)) => started - earliest,
@@ -54,7 +55,11 @@ impl Profile {
             ids.add_measurements(part, &mut sum);
             if let (Some(sum), Some(part)) = (&mut edges, &part.edges) {
                 ids.add_edges(part, sum);
+                ends.push([sum.own.len(), sum.calls.len(), sum.stated.len()]);
             }
+        }
+        if let Some(edges) = &mut edges {
+            merged_totals::state_mixed_totals(edges, &ends, sum.functions.len());
         }
         // Separate runs, or a series that has lost some of its files.
         let covered = parts.iter().map(|part| part.end() as f64).sum::<f64>();

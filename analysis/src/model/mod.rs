@@ -9,6 +9,7 @@ mod edges;
 mod events;
 mod interned;
 mod merge;
+mod merged_totals;
 mod meta;
 mod places;
 mod samples;
@@ -23,10 +24,11 @@ pub use code::*;
 pub(crate) use edges::cycles;
 pub use edges::{Call, Edges, Jump, OwnBlock};
 pub use events::{IoCall, Span};
-pub(crate) use interned::Interned;
+pub(crate) use interned::{ByOwner, Interned, spread};
 pub use merge::MergeError;
 pub use meta::{Meta, Metric, Mode, SAMPLES, Unit, Warning};
 pub use places::PlaceCosts;
+pub(crate) use samples::SampleLengths;
 pub use samples::{Costs, Samples, Stack, Thread};
 pub use table::*;
 pub use validate::Invalid;
@@ -93,19 +95,21 @@ impl Profile {
 
     /// How long a row of `samples` lasted: its cost in the first metric that is a time, or else
     /// the sampling interval.
-    #[inline]
     pub fn sample_length(&self, row: usize) -> u64 {
-        let length = match self.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds) {
-            Some(clock) => self.samples.costs.columns[clock][row] as u64,
-            None => self.meta.interval,
-        };
-        length.min(validate::MAX_TIME)
+        self.sample_lengths().of(row)
+    }
+
+    /// [`sample_length`](Self::sample_length), for a loop over many rows.
+    pub(crate) fn sample_lengths(&self) -> SampleLengths<'_> {
+        let clock = self.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds);
+        let column = clock.and_then(|clock| self.samples.costs.columns.get(clock));
+        SampleLengths { clock: column.map_or(&[], |column| column), interval: self.meta.interval }
     }
 
     /// When the last thing that it timed ended, or its stated duration if that is longer.
     pub fn end(&self) -> u64 {
-        let samples = self.samples.time.iter().enumerate();
-        let samples = samples.map(|(row, time)| time + self.sample_length(row));
+        let (samples, lengths) = (self.samples.time.iter().enumerate(), self.sample_lengths());
+        let samples = samples.map(|(row, time)| time + lengths.of(row));
         let spans = self.spans.iter().map(|span| span.start + span.duration);
         let calls = self.io_calls.iter().map(|call| call.start + call.duration);
         samples.chain(spans).chain(calls).fold(self.meta.duration, u64::max)

@@ -80,3 +80,19 @@ pub struct Samples {
     pub time: Vec<u64>,
     pub costs: Costs,
 }
+
+#[derive(Clone, Copy)]
+pub(crate) struct SampleLengths<'p> {
+    /// Empty if no metric is a time.
+    pub(super) clock: &'p [f64],
+    pub(super) interval: u64,
+}
+
+impl SampleLengths<'_> {
+    #[inline(always)]
+    pub fn of(&self, row: usize) -> u64 {
+        // The signed conversion is a single instruction.
+        let measured = self.clock.get(row).map(|&length| (length as i64).max(0) as u64);
+        measured.unwrap_or(self.interval).min(super::validate::MAX_TIME)
+    }
+}

@@ -32,7 +32,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(StrId LibraryId FileId FunctionId LocationId StackId ThreadId NodeId);
+ids!(StrId LibraryId FileId FunctionId LocationId StackId ThreadId NodeId RowId);
 
 /// A `Vec` that only its own kind of id can index. It dereferences to a slice for the rest.
 #[derive(Clone, Debug, PartialEq)]

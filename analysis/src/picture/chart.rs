@@ -236,7 +236,7 @@ impl Tiler {
         let is_sliver = to - from < SLIVER * pixel;
         if let Some(last) = slivers.filter(|_| is_sliver).map(|index| &mut tiles[index])
             && (last.paint, last.look) == (paint, look)
-            && from - last.to < pixel / 2.0
+            && from - last.to < pixel
         {
             last.to = last.to.max(to);
             return None;

@@ -1,10 +1,10 @@
 //! The table of functions, libraries, files or lines, of one profile or of two.
 
+use std::hash::Hash;
 use std::ops::Range;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::chart::Emphasis;
@@ -47,6 +47,23 @@ struct Row {
     before: Option<TableRow>,
 }
 
+/// Moves each of `old` into the free row with its key, where only those two have that key.
+fn pair<K: Hash + Eq>(rows: &mut [Row], old: &mut Vec<Row>, key: impl Fn(&Row) -> K) {
+    let mut namesakes = FxHashMap::<K, [Vec<usize>; 2]>::default();
+    for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.before.is_none()) {
+        namesakes.entry(key(row)).or_default()[0].push(index);
+    }
+    for (index, row) in old.iter().enumerate() {
+        namesakes.entry(key(row)).or_default()[1].push(index);
+    }
+    for [after, before] in namesakes.into_values() {
+        if let ([after], [before]) = (&after[..], &before[..]) {
+            rows[*after].before = old[*before].before.take();
+        }
+    }
+    old.retain(|row| row.before.is_some());
+}
+
 impl FunctionTable {
     pub fn new(scene: Rc<Scene>, Layout { grouping, order, reversed }: Layout) -> Self {
         let mut rows: Vec<Row> = (table::rows(&scene.after, grouping).into_iter())
@@ -55,25 +72,17 @@ impl FunctionTable {
         let has_calls = rows.iter().any(|row| row.after.is_some_and(|row| row.calls.is_some()));
         let mut table = Self { scene: scene.clone(), grouping, rows: Vec::new(), has_calls };
         if let Some(before) = scene.before() {
-            let identity = |row: &Row| match grouping {
-                Grouping::Function => (Some(table.function(row)), String::new()),
+            let mut unpaired: Vec<Row> = (table::rows(before, grouping).into_iter())
+                .map(|old| Row { after: None, before: Some(old) })
+                .collect();
+            if grouping == Grouping::Function {
+                pair(&mut rows, &mut unpaired, |row| table.function(row));
+            } else {
+                pair(&mut rows, &mut unpaired, |row| table.name(row).to_string());
                 // Two builds are seldom in one folder.
-                _ => (None, base_name(&table.name(row)).into()),
-            };
-            let mut paired = IndexMap::<_, Vec<Row>, FxBuildHasher>::default();
-            rows.iter().for_each(|row| paired.entry(identity(row)).or_default().push(*row));
-            for old in table::rows(before, grouping) {
-                let alone = Row { after: None, before: Some(old) };
-                let namesakes = paired.entry(identity(&alone)).or_default();
-                let is_free = |row: &&mut Row| row.before.is_none();
-                let only = namesakes.len() == 1;
-                let same = |row: &&mut Row| only || table.name(row) == table.name(&alone);
-                match namesakes.iter_mut().filter(is_free).find(same) {
-                    Some(row) => row.before = Some(old),
-                    None => namesakes.push(alone),
-                }
+                pair(&mut rows, &mut unpaired, |row| base_name(&table.name(row)).to_string());
             }
-            rows = paired.into_values().flatten().collect();
+            rows.extend(unpaired);
         }
         let by_size = |rows: &mut [Row], column| {
             rows.sort_by(|one, other| {

@@ -51,6 +51,7 @@ pub fn query<Text: AsRef<str>>(
 fn range(text: &str) -> Option<TimeRange> {
     let (start, end) = text.split_once('-')?;
     Some(TimeRange { start: start.parse().ok()?, end: end.parse().ok()? })
+        .filter(|range| range.start < range.end)
 }
 
 fn json(value: &impl Serialize) -> String {

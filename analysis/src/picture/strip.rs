@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::scene::{Paint, Scene};
-use crate::model::{FunctionId, NodeId, Profile, Table};
+use crate::model::{FunctionId, NodeId, Profile, StackId, Table};
 use crate::select::{Category, Selection};
 
 /// Heights are fractions of the strip's, one for each of its equal stretches of time.
@@ -26,36 +26,45 @@ impl Strip {
         let (selection, bins) = (&scene.after, bins.max(1));
         let (profile, tree) = (selection.profile(), selection.tree());
         let extent = extent(profile);
-        let width = extent as f64 / bins as f64;
+        let (bins_per_nanosecond, lengths) =
+            (bins as f64 / extent as f64, profile.sample_lengths());
         let add = |sums: &mut Vec<f32>, start: u64, length: u64| {
-            sums.resize(bins, 0.0);
-            // A sample of unknown length still counts for something.
-            let (from, to) =
-                (start as f64 / width, start.saturating_add(length.max(1)) as f64 / width);
-            for (bin, sum) in sums.iter_mut().enumerate().take(to as usize + 1).skip(from as usize)
-            {
-                *sum += (to.min(bin as f64 + 1.0) - from.max(bin as f64)) as f32;
+            if sums.is_empty() {
+                sums.resize(bins, 0.0);
             }
+            // A sample of unknown length still counts for something.
+            let [from, length] =
+                [start, length.max(1)].map(|time| time as i64 as f64 * bins_per_nanosecond);
+            cover(sums, from, length);
         };
 
         let mut cores = vec![0.0; bins];
+        let runs = profile
+            .stacks
+            .ids()
+            .map(|id| selection.category(profile.leaf(id)) != Category::Waiting);
+        let runs: Table<StackId, bool> = runs.collect();
         for (row, (&stack, &time)) in
             profile.samples.stack.iter().zip(&profile.samples.time).enumerate()
         {
-            if selection.category(profile.leaf(stack)) != Category::Waiting {
-                add(&mut cores, time, profile.sample_length(row));
+            if runs[stack] {
+                add(&mut cores, time, lengths.of(row));
             }
         }
         let inside = selected.map(|function| under(selection, function));
         let (mut layers, mut shade) = (vec![Vec::new(); Paint::COUNT], Vec::new());
-        let paints =
-            profile.functions.ids().map(|id| scene.paint(id)).collect::<Table<FunctionId, _>>();
+        let paints: Table<FunctionId, _> =
+            profile.functions.ids().map(|id| scene.paint(id)).collect();
+        let paints = tree.nodes.map(|node| paints[node.function]);
         let (first, last) =
             selection.query().range.map_or((0, u64::MAX), |range| (range.start, range.end));
-        for row in selection.rows().filter(|row| row.cost != 0.0) {
+        for row in selection.rows() {
+            if row.cost == 0.0 {
+                continue;
+            }
             let start = row.time.max(first);
             let length = row.time.saturating_add(row.length).min(last).saturating_sub(start);
-            add(&mut layers[usize::from(paints[tree.nodes[row.node].function].0)], start, length);
+            add(&mut layers[usize::from(paints[row.node].0)], start, length);
             if inside.as_ref().is_some_and(|inside| inside[row.node]) {
                 add(&mut shade, start, length);
             }
@@ -78,14 +87,24 @@ impl Strip {
     }
 }
 
+/// Adds to each bin how much of it a stretch covers. Both numbers count in bins.
+#[inline]
+fn cover(sums: &mut [f32], from: f64, length: f64) {
+    let mut bin = from as u32;
+    let (mut room, mut left) = (f64::from(bin) + 1.0 - from, length);
+    while let Some(sum) = sums.get_mut(bin as usize) {
+        if left <= room {
+            return *sum += left as f32;
+        }
+        *sum += room as f32;
+        (bin, room, left) = (bin + 1, 1.0, left - room);
+    }
+}
+
 /// When the last sample ended, or the recording did.
 fn extent(profile: &Profile) -> u64 {
-    let ends = profile
-        .samples
-        .time
-        .iter()
-        .enumerate()
-        .map(|(row, time)| time.saturating_add(profile.sample_length(row)));
+    let (times, lengths) = (profile.samples.time.iter().enumerate(), profile.sample_lengths());
+    let ends = times.map(|(row, time)| time.saturating_add(lengths.of(row)));
     ends.fold(profile.meta.duration.max(1), u64::max)
 }
 

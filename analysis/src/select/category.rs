@@ -43,7 +43,7 @@ const SYSTEM_FOLDERS: &[&str] = &[
     "/rust/deps/",
 ];
 /// How runtimes name the sources that are built into them.
-const BUILT_IN: &[&str] = &["[", "<", "node:", "internal/", "native ", "php:", "???"];
+const BUILT_IN: &[&str] = &["[", "<", "./<", "node:", "internal/", "native ", "php:", "???"];
 const DEPENDENCIES: &[&str] = &[
     "/node_modules/",
     "/vendor/",

@@ -3,8 +3,6 @@
 //! As in KCachegrind, a function's total is the cost of the calls to it, and only a function that
 //! nothing calls gets its self cost plus its own calls.
 
-use rustc_hash::FxHashMap;
-
 use super::Filter;
 use super::graph::{CallCost, Cycle, FunctionCost, Graph};
 use crate::model::*;
@@ -19,13 +17,32 @@ struct Tally {
     stated: Option<f64>,
 }
 
+#[derive(Default)]
+struct Tallies {
+    rows: Vec<((FunctionId, ThreadId), Tally)>,
+    ids: ByOwner<RowId>,
+}
+
+impl Tallies {
+    #[inline]
+    fn of(&mut self, key: (FunctionId, ThreadId)) -> &mut Tally {
+        let new = RowId::at(self.rows.len());
+        let row =
+            self.ids.find_or_add(key.0.index(), key, |row| self.rows[row.index()].0 == key, new);
+        if row == new {
+            self.rows.push((key, Tally::default()));
+        }
+        &mut self.rows[row.index()].1
+    }
+}
+
 pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -> Graph {
     let kept_calls = || {
         let calls = edges.calls.iter().zip(edges.call_costs.columns[metric].iter().copied());
         calls.filter(|(call, _)| filter.threads[call.thread])
     };
     let mut functions = profile.functions.with(FunctionCost::default());
-    let (mut calls, weights) = joined(kept_calls(), edges.counts_calls);
+    let (mut calls, weights) = joined(kept_calls(), edges.counts_calls, functions.len());
     let groups = cycles(functions.len(), calls.iter().map(|call| (call.caller, call.callee)));
     let mut group_of = functions.with(None);
     for (group, members) in (0u32..).zip(groups.iter().filter(|_| !edges.marks_recursion)) {
@@ -35,12 +52,12 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
         caller == callee || group_of[caller].is_some() && group_of[caller] == group_of[callee]
     };
 
-    let mut tallies = FxHashMap::<(FunctionId, ThreadId), Tally>::default();
+    let mut tallies = Tallies::default();
     for (block, cost) in edges.own.iter().zip(&edges.own_costs.columns[metric]) {
-        tallies.entry((block.function, block.thread)).or_default().own += cost;
+        tallies.of((block.function, block.thread)).own += cost;
     }
     for (&key, cost) in edges.stated.iter().zip(&edges.stated_costs.columns[metric]) {
-        *tallies.entry(key).or_default().stated.get_or_insert(0.0) += cost;
+        *tallies.of(key).stated.get_or_insert(0.0) += cost;
     }
     for (call, cost) in kept_calls() {
         let callee = &mut functions[call.callee];
@@ -49,16 +66,17 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
         }
         callee.recursive |= call.nested || is_inner(call.caller, call.callee);
         if !call.nested && !is_inner(call.caller, call.callee) {
-            *tallies.entry((call.callee, call.thread)).or_default().incoming.get_or_insert(0.0) +=
-                cost;
-            tallies.entry((call.caller, call.thread)).or_default().outgoing += cost;
+            *tallies.of((call.callee, call.thread)).incoming.get_or_insert(0.0) += cost;
+            tallies.of((call.caller, call.thread)).outgoing += cost;
         }
     }
 
     let groups = groups.into_iter().filter(|_| !edges.marks_recursion);
     let mut cycles: Vec<_> =
         groups.map(|members| Cycle { members, own: 0.0, total: 0.0 }).collect();
-    for (&(id, _), tally) in tallies.iter().filter(|((_, thread), _)| filter.threads[*thread]) {
+    for &((id, _), ref tally) in
+        tallies.rows.iter().filter(|((_, thread), _)| filter.threads[*thread])
+    {
         let (function, from_below) = (&mut functions[id], tally.own + tally.outgoing);
         if let Some(group) = group_of[id] {
             cycles[group as usize].own += tally.own;
@@ -92,16 +110,20 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
 fn joined<'e>(
     calls: impl Iterator<Item = (&'e Call, f64)>,
     counted: bool,
+    functions: usize,
 ) -> (Vec<CallCost>, Vec<f64>) {
     let mut joined: Vec<CallCost> = Vec::new();
-    let mut rows =
-        FxHashMap::with_capacity_and_hasher(calls.size_hint().1.unwrap_or(0), <_>::default());
-    for (&Call { caller, callee, count, nested, .. }, cost) in calls {
-        let row = *rows.entry((caller, callee)).or_insert_with(|| {
+    // With each caller's calls together, a callee's latest row is the only one that can match.
+    let mut calls: Vec<_> = calls.map(|(call, cost)| (call.caller, call, cost)).collect();
+    calls.sort_by_key(|&(caller, ..)| caller);
+    let mut latest = vec![usize::MAX; functions];
+    for (caller, &Call { callee, count, nested, .. }, cost) in calls {
+        let row = &mut latest[callee.index()];
+        if joined.get(*row).is_none_or(|known| known.caller != caller) {
+            *row = joined.len();
             joined.push(CallCost { caller, callee, cost: None, count: counted.then_some(0) });
-            joined.len() - 1
-        });
-        let call = &mut joined[row];
+        }
+        let call = &mut joined[*row];
         call.count = call.count.map(|sum| sum.saturating_add(count));
         if !nested {
             *call.cost.get_or_insert(0.0) += cost;

@@ -1,12 +1,17 @@
 //! The query's threads, time range and spans.
 
+use std::ops::Range;
+
 use super::QueryError;
-use super::metric::{Measurement, Source};
+use super::metric::{Measurement, Reader, Source};
 use crate::model::*;
 use crate::query::{Query, SpanFilter, SpanPick, TimeRange};
 
 /// A thread is idle if it ran for less than this share of its time.
 const IDLE_SHARE: f64 = 0.001;
+/// A runtime's helpers run more, though for less than this share of their time and of the busiest
+/// thread's running. Workers that all contend for a lock are close to the busiest.
+const HELPER_SHARE: f64 = 0.02;
 
 pub struct Filter {
     pub threads: Table<ThreadId, bool>,
@@ -51,9 +56,9 @@ impl Filter {
     /// span is never idle, and where nothing worked the waiting is the story, so none is.
     pub fn idle_threads(profile: &Profile) -> Table<ThreadId, bool> {
         let (mut running, mut all) = (profile.threads.with(0), profile.threads.with(0u64));
-        let samples = &profile.samples;
+        let (samples, lengths) = (&profile.samples, profile.sample_lengths());
         for (row, (&stack, &thread)) in samples.stack.iter().zip(&samples.thread).enumerate() {
-            let length = profile.sample_length(row);
+            let length = lengths.of(row);
             all[thread] = all[thread].saturating_add(length);
             if !matches!(
                 profile.functions[profile.leaf(stack)].kind,
@@ -62,50 +67,69 @@ impl Filter {
                 running[thread] = length.saturating_add(running[thread]);
             }
         }
+        let busiest = running.iter().copied().max().unwrap_or(0);
+        let limit =
+            |all: u64| (all as f64 * IDLE_SHARE).max(all.min(busiest) as f64 * HELPER_SHARE);
         let mut idle: Table<ThreadId, bool> =
-            all.ids().map(|id| (running[id] as f64) < all[id] as f64 * IDLE_SHARE).collect();
+            all.ids().map(|id| (running[id] as f64) < limit(all[id])).collect();
         profile.spans.iter().for_each(|span| idle[span.thread] = false);
         if all.ids().all(|id| idle[id] || all[id] == 0) { idle.with(false) } else { idle }
     }
 
     /// The rows that are kept, each with the part of its cost that is.
-    pub(super) fn measurements(
-        &self,
-        profile: &Profile,
-        source: Source,
-    ) -> impl Iterator<Item = Measurement> {
-        let unit = source.unit(profile);
-        (0..source.rows(profile)).filter_map(move |index| {
-            let mut row = source.measurement(profile, index)?;
-            let part = self.part(row.thread, row.time, row.length);
-            if part == 0.0 {
-                return None;
-            }
-            match unit {
-                _ if part == 1.0 => {}
-                Unit::Nanoseconds => row.cost *= part,
-                Unit::Samples => row.cost = (row.cost * part).round(),
-                // An event cannot be split: it goes where most of it lies.
-                _ if part < 0.5 => return None,
-                _ => {}
-            }
-            Some(row)
-        })
+    pub(super) fn measurements<'a>(&'a self, profile: &'a Profile, source: Source) -> Kept<'a> {
+        let (reader, unit) = (source.reader(profile), source.unit(profile));
+        Kept { filter: self, reader, unit, rows: 0..source.rows(profile) }
     }
 
     /// How much of a stretch of `thread`'s time is kept, from 0 to 1.
-    #[inline]
+    #[inline(always)]
     pub fn part(&self, thread: ThreadId, start: u64, length: u64) -> f64 {
         let Some(windows) = self.windows.as_ref().filter(|_| self.threads[thread]) else {
             return f64::from(self.threads[thread]);
         };
-        let (windows, length) = (&windows[thread], length.max(1));
-        let end = start + length;
-        let later = &windows[windows.partition_point(|window| window.end <= start)..];
-        let overlapping = later.iter().take_while(|window| window.start < end);
-        let inside: u64 =
-            overlapping.map(|w| w.end.min(end).saturating_sub(w.start.max(start))).sum();
-        inside as f64 / length as f64
+        let end = start + length.max(1);
+        match windows[thread][..] {
+            [only] if only.start <= start && end <= only.end => 1.0,
+            [only] if only.end <= start || end <= only.start => 0.0,
+            _ => overlap(&windows[thread], start, end),
+        }
+    }
+}
+
+fn overlap(windows: &[TimeRange], start: u64, end: u64) -> f64 {
+    let later = &windows[windows.partition_point(|window| window.end <= start)..];
+    let overlapping = later.iter().take_while(|window| window.start < end);
+    let inside: u64 = overlapping.map(|w| w.end.min(end).saturating_sub(w.start.max(start))).sum();
+    inside as f64 / (end - start) as f64
+}
+
+pub(super) struct Kept<'a> {
+    filter: &'a Filter,
+    reader: Reader<'a>,
+    unit: Unit,
+    rows: Range<usize>,
+}
+
+impl Iterator for Kept<'_> {
+    type Item = Measurement;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Measurement> {
+        loop {
+            let Some(mut row) = self.reader.measurement(self.rows.next()?) else { continue };
+            let part = self.filter.part(row.thread, row.time, row.length);
+            match self.unit {
+                _ if part == 1.0 => {}
+                _ if part == 0.0 => continue,
+                Unit::Nanoseconds => row.cost *= part,
+                Unit::Samples => row.cost = (row.cost * part).round(),
+                // An event cannot be split: it goes where most of it lies.
+                _ if part < 0.5 => continue,
+                _ => {}
+            }
+            return Some(row);
+        }
     }
 }
 

@@ -77,33 +77,46 @@ impl Source {
         }
     }
 
-    #[inline]
-    pub fn measurement(self, profile: &Profile, index: usize) -> Option<Measurement> {
-        let samples = &profile.samples;
-        let cost = match self {
-            Self::Column(column) => samples.costs.columns[column][index],
-            // A file may hold several events, each with samples of its own.
-            Self::SamplesOf { column, .. } if samples.costs.columns[column][index] == 0.0 => 0.0,
-            Self::SamplesOf { counts, .. } => samples.costs.columns[counts][index],
-            Self::IoCalls => 1.0,
-            Self::IoBytes => profile.io_calls[index].bytes as f64,
-            Self::IoTime => profile.io_calls[index].duration as f64,
+    pub fn reader(self, profile: &Profile) -> Reader<'_> {
+        let column = |metric: usize| &profile.samples.costs.columns[metric][..];
+        let (costs, counted) = match self {
+            Self::Column(metric) => (column(metric), None),
+            Self::SamplesOf { column: metric, counts } => (column(counts), Some(column(metric))),
+            _ => (&[][..], None),
         };
-        if self.is_io() {
-            let IoCall { thread, stack, start, duration, .. } = profile.io_calls[index];
-            return Some(Measurement {
-                index,
-                thread,
-                time: start,
-                length: duration,
-                stack: stack?,
-                cost,
-            });
+        Reader { source: self, profile, costs, counted, lengths: profile.sample_lengths() }
+    }
+}
+
+/// A source with its columns looked up.
+pub struct Reader<'p> {
+    source: Source,
+    profile: &'p Profile,
+    costs: &'p [f64],
+    /// A file may hold several events, each with samples of its own: only rows with this one count.
+    counted: Option<&'p [f64]>,
+    lengths: SampleLengths<'p>,
+}
+
+impl Reader<'_> {
+    /// Always inlined, so that what a loop does not use is not read.
+    #[inline(always)]
+    pub fn measurement(&self, index: usize) -> Option<Measurement> {
+        if self.source.is_io() {
+            let IoCall { thread, stack, start: time, duration: length, bytes, .. } =
+                self.profile.io_calls[index];
+            let cost = match self.source {
+                Source::IoBytes => bytes as f64,
+                Source::IoTime => length as f64,
+                _ => 1.0,
+            };
+            return Some(Measurement { index, thread, time, length, stack: stack?, cost });
         }
-        let (time, length) = match samples.time.get(index) {
-            Some(&time) => (time, profile.sample_length(index)),
-            None => (0, 0),
-        };
+        let samples = &self.profile.samples;
+        let is_other = self.counted.is_some_and(|counted| counted[index] == 0.0);
+        let cost = if is_other { 0.0 } else { self.costs[index] };
+        let (time, length) =
+            samples.time.get(index).map_or((0, 0), |&time| (time, self.lengths.of(index)));
         let (thread, stack) = (samples.thread[index], samples.stack[index]);
         Some(Measurement { index, thread, time, length, stack, cost })
     }

@@ -81,6 +81,28 @@ pub struct Row {
     pub cost: f64,
 }
 
+/// Not a chain of adapters, since those are not inlined, and every view runs through this.
+struct Rows<'a> {
+    shape: Option<&'a Shape>,
+    kept: filter::Kept<'a>,
+}
+
+impl Iterator for Rows<'_> {
+    type Item = Row;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Row> {
+        let shape = self.shape?;
+        loop {
+            let metric::Measurement { index, thread, time, length, stack, cost } =
+                self.kept.next()?;
+            if let Some(node) = shape.stacks.leaf[stack].and_then(|leaf| shape.node_of[leaf]) {
+                return Some(Row { index, thread, time, length, stack, node, cost });
+            }
+        }
+    }
+}
+
 impl Selection {
     pub fn new(profile: Arc<Profile>, query: &Query) -> Result<Self, QueryError> {
         Self::build(profile, query, None)
@@ -253,13 +275,7 @@ impl Selection {
 
     /// In the profile's order. An edge profile has none.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
-        self.shape().into_iter().flat_map(|shape| {
-            self.filter.measurements(&self.profile, self.source).filter_map(|kept| {
-                let metric::Measurement { index, thread, time, length, stack, cost } = kept;
-                let node = shape.node_of[shape.stacks.leaf[stack]?]?;
-                Some(Row { index, thread, time, length, stack, node, cost })
-            })
-        })
+        Rows { shape: self.shape(), kept: self.filter.measurements(&self.profile, self.source) }
     }
 
     /// The self cost of each stack after the query, in one of the profile's metrics or, for

@@ -67,28 +67,22 @@ pub fn by_function(
     }
     let mut parents = Table::<NodeId, Option<NodeId>>::default();
     let mut functions = Table::<NodeId, FunctionId>::default();
-    let mut node_of = stacks.caller.with(None);
-    // Most nodes have one child, which then needs no hashing.
-    let mut first_child = Table::<NodeId, Option<NodeId>>::default();
-    let mut later_children = Interned::<NodeId>::default();
+    let mut node_of = stacks.caller.with(None::<NodeId>);
+    let mut children = ByOwner::<NodeId>::default();
     for (stack, caller) in stacks.caller.entries().filter(|&(stack, _)| in_use[stack]) {
         let key @ (parent, function) =
             (caller.and_then(|caller| node_of[caller]), profile.leaf(stack));
-        let new = NodeId::at(parents.len());
-        let first = parent.map(|parent| *first_child[parent].get_or_insert(new));
-        let node = first
-            .filter(|&first| first == new || functions[first] == function)
-            .unwrap_or_else(|| {
-                later_children.find_or_add(key, |node| (parents[node], functions[node]) == key, new)
-            });
+        let (owner, new) =
+            (parent.map_or(0, |parent| parent.index() + 1), NodeId::at(parents.len()));
+        let node =
+            children.find_or_add(owner, key, |node| (parents[node], functions[node]) == key, new);
         if node == new {
             parents.push(parent);
             functions.push(function);
-            first_child.push(None);
         }
         node_of[stack] = Some(node);
     }
-    drop((first_child, later_children));
+    drop(children);
     let (nodes, renumbered) = arrange(&parents, &functions, profile.functions.len());
     node_of.iter_mut().flatten().for_each(|node| *node = renumbered[*node]);
     (nodes, node_of)

@@ -274,11 +274,23 @@ impl<'s> Writer<'s> {
             .text(start)
             .site(self.profile, site)
             .text(format!(": {}", self.part(cost)));
-        Some(match heaviest(calls) {
+        let text = match heaviest(calls) {
             Some((called, part)) if part > cost / 4.0 => {
                 text.text(", including its calls to ").function(self.profile, called).text(".")
             }
             _ => text.text("."),
+        };
+        let here = self.with_state(|state| !state.is_waiting());
+        let here =
+            here.filter(|&(stack, ..)| self.blame.mine(stack).is_some_and(|it| it.0 == site));
+        let callers =
+            here.filter_map(|(stack, _, cost)| Some((self.blame.called_back(stack)?, cost)));
+        Some(match heaviest(callers) {
+            Some(((outer, called), part)) if part > cost * 0.75 && outer.line != 0 => {
+                let text = text.text(" It runs under ").function(self.profile, called);
+                text.text(", from ").site(self.profile, outer).text(".")
+            }
+            _ => text,
         })
     }
 

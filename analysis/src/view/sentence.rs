@@ -127,6 +127,13 @@ impl<'s> Blame<'s> {
         Some((self.site_of(mine), called))
     }
 
+    /// If a library called the stack's user code back: the user's line that called it, and what.
+    pub fn called_back(&self, stack: StackId) -> Option<(Site, FunctionId)> {
+        let (mine, _) = self.nearest[self.selection.transformed(stack)?]?;
+        let (outer, called) = self.nearest[self.selection.caller(mine)?]?;
+        Some((self.site_of(outer), called?))
+    }
+
     /// The user's line or, without one, the innermost frame outside libc and the loader.
     pub fn site(&self, stack: StackId) -> Option<Site> {
         const NEARBY: usize = 16;

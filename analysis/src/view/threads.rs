@@ -80,9 +80,18 @@ pub fn idle_count(profile: &Profile) -> usize {
     Filter::idle_threads(profile).iter().filter(|&&idle| idle).count()
 }
 
-/// The query that a profile opens with for people: without idle threads where they outnumber
-/// the others, since their waiting would drown the work.
+/// The query that a profile opens with for people: without idle threads where they are many or have
+/// much of the time, since their waiting would drown the work.
 pub fn opening_query(profile: &Profile) -> Query {
-    let idle = idle_count(profile);
-    Query { hide_idle_threads: idle > 2 && idle * 2 >= profile.threads.len(), ..Query::default() }
+    let (idle, lengths) = (Filter::idle_threads(profile), profile.sample_lengths());
+    let count = idle.iter().filter(|&&idle| idle).count();
+    let has_much_time = || {
+        let mut times = [0.0; 2];
+        for (row, &thread) in profile.samples.thread.iter().enumerate() {
+            times[usize::from(idle[thread])] += lengths.of(row) as f64;
+        }
+        times[1] >= times[0] / 2.0
+    };
+    let hide_idle_threads = count > 2 && (count * 2 >= idle.len() || has_much_time());
+    Query { hide_idle_threads, ..Query::default() }
 }

@@ -67,12 +67,14 @@ fn cut_stacks(selection: &Selection) -> Found {
     let cut = Some(selection.profile().meta.cut_stacks as f64).filter(|&cut| cut > 0.0)?;
     let all = all_samples(selection.profile()).unwrap_or(0.0).max(cut);
     let text = format!(
-        "Stacks that stop short of their thread's start: {} of {} ({}). Their outer callers miss that cost.",
+        "Stacks that stop short of their thread's start: {} of {} ({}).",
         count(cut),
         count(all),
         share(cut, all)
     );
-    Some((text, "Code needs unwind tables (`-fasynchronous-unwind-tables`) or frame pointers."))
+    let remedy = "Their outer callers miss that cost. Code needs unwind tables \
+        (`-fasynchronous-unwind-tables`) or frame pointers.";
+    Some((text, if cut > all * NOTABLE_SHARE { remedy } else { "" }))
 }
 
 fn unnamed(selection: &Selection) -> Found {
@@ -83,7 +85,10 @@ fn unnamed(selection: &Selection) -> Found {
     (cost > selection.whole() * NOTABLE_SHARE).then(|| {
         let text =
             format!("{} of the cost is in code that has no names.", share(cost, selection.whole()));
-        (text, "Install its debug symbols, or build it with `-g` and do not strip it.")
+        // The recorder says what to do for each library.
+        let is_advised = profile.meta.format == "stackglass" && !profile.meta.warnings.is_empty();
+        let remedy = "Install its debug symbols, or build it with `-g` and do not strip it.";
+        (text, if is_advised { "" } else { remedy })
     })
 }
 

@@ -94,6 +94,11 @@ fn the_deepest_stack_opens_and_a_deeper_one_does_not() {
 }
 
 #[test]
+fn endlessly_nested_json_is_read_once() {
+    assert!(refusal("{\"a\":\n".repeat(200_000)).contains("not a known profile format"));
+}
+
+#[test]
 fn what_is_no_profile_gets_its_own_advice() {
     assert!(refusal("").contains("empty"));
     assert!(refusal(r#"{"meta":NaN,"threads":[]}"#).starts_with("line 1, column 9: the JSON"));

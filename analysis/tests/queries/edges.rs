@@ -53,6 +53,13 @@ fn a_cycle_has_an_exact_total_and_its_members_a_lower_bound() {
 }
 
 #[test]
+fn a_root_of_one_file_that_another_calls_keeps_both_totals() {
+    let parts = vec![graph("f 10, g 90, f>g 90"), graph("main 1, f 5, main>f 5")];
+    let sum = Profile::merge(parts).unwrap();
+    assert_eq!(functions(&transformed(&sum, &[])), "f 15/105, g 90/90, main 1/6");
+}
+
+#[test]
 fn marked_recursion_gives_exact_totals() {
     let profile =
         graph("main 1, even 20, odd 30, main>even 50, even>odd 48, odd>>even 800, even>>odd 700");

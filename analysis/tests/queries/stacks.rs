@@ -69,6 +69,13 @@ fn idle_threads_are_left_out_only_beside_busy_ones() {
 }
 
 #[test]
+fn a_runtimes_helpers_are_idle_and_contending_workers_are_not() {
+    let seldom: String = (2..5).map(|id| format!("{id}>w 1\n{id}>w;[futex] 199\n")).collect();
+    assert_eq!(threads::idle_count(&timed(&format!("main 200\n{seldom}")).finish()), 3);
+    assert_eq!(threads::idle_count(&timed(&seldom).finish()), 0);
+}
+
+#[test]
 fn the_deepest_allowed_stack_needs_no_recursion() {
     let frames = vec!["f;g"; MAX_DEPTH / 2].join(";");
     let profile = timed(&format!("{frames} 1")).finish();

@@ -111,7 +111,7 @@ fn hottest(function: &FunctionKey, hot: &HotLine) -> Html {
     let name = stackglass_analysis::model::base_name(&hot.file).to_string();
     html! {
         <section>
-            <h3>{ "Hottest line" }</h3>
+            <h3>{ "Hottest line, with its calls" }</h3>
             <button class="entry" data-explain={hot.cell.explanation.clone()}
                 onclick={move |_| source::show_line(function.clone(), file.clone(), line)}>
                 <span class="name clipped">{ format!("{name}:{line}") }</span>

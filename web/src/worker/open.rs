@@ -13,7 +13,7 @@ use crate::protocol::Reply;
 
 pub(crate) const LARGEST_INPUT: u64 = 1 << 30;
 /// Each read is a round trip to the browser's process, so slices are large.
-const SLICE: usize = 4 << 20;
+const SLICE: u64 = 16 << 20;
 
 pub(super) fn open(
     profiles: &[File],
@@ -59,10 +59,11 @@ impl Opener<'_> {
         options.limit = LARGEST_INPUT;
         let binaries = self.binaries.to_vec();
         options.binaries = Box::new(move |wanted| binary(&binaries, wanted));
-        let slices = Slices { file, at: 0, before: self.read };
+        let slices =
+            Slices { file, at: 0, before: self.read, unread: Uint8Array::new_with_length(0) };
         let opened = options
             .admit(file.size() as u64)
-            .and_then(|()| import::open(BufReader::with_capacity(SLICE, slices), &mut options));
+            .and_then(|()| import::open(BufReader::new(slices), &mut options));
         self.read += file.size() as u64;
         self.missing.extend(options.missing.iter().map(|wanted| base_name(&wanted.path).into()));
         opened.map_err(|error| match file.name() {
@@ -91,16 +92,22 @@ struct Slices<'a> {
     file: &'a File,
     at: u64,
     before: u64,
+    /// What is left of the slice that ends at `at`.
+    unread: Uint8Array,
 }
 
 impl Read for Slices<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        super::reply(&Reply::Read(self.before + self.at), None);
-        let (start, end) = (self.at as f64, (self.at + buffer.len() as u64) as f64);
-        let bytes = contents(&self.file.slice_with_f64_and_f64(start, end).map_err(unreadable)?)?;
-        let length = bytes.length() as usize;
-        bytes.copy_to(&mut buffer[..length]);
-        self.at += length as u64;
-        Ok(length)
+        if self.unread.length() == 0 {
+            super::reply(&Reply::Read(self.before + self.at), None);
+            let (start, end) = (self.at as f64, (self.at + SLICE) as f64);
+            self.unread =
+                contents(&self.file.slice_with_f64_and_f64(start, end).map_err(unreadable)?)?;
+            self.at += u64::from(self.unread.length());
+        }
+        let length = self.unread.length().min(buffer.len() as u32);
+        self.unread.subarray(0, length).copy_to(&mut buffer[..length as usize]);
+        self.unread = self.unread.subarray(length, self.unread.length());
+        Ok(length as usize)
     }
 }

@@ -3,46 +3,45 @@
 //! Callgrind writes `f'2` for the activations of `f` inside another, and `f'g` for those that `g`
 //! called. Cachegrind repeats a function under each file that was inlined into it.
 
-use std::borrow::Cow;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fields::Fault;
 use super::header::Writer;
+use crate::import::text::{decimal, lossy};
 use crate::model::*;
 
 /// One of the three tables of name compression, in which `(7) name` declares and `(7)` refers.
-pub(super) struct Aliases<T>(FxHashMap<u64, T>);
+pub(super) struct Aliases<T> {
+    /// Writers count from 1, so most ids can be indices.
+    small: Vec<Option<T>>,
+    large: FxHashMap<u64, Option<T>>,
+}
 
 impl<T: Copy> Aliases<T> {
     pub fn new() -> Self {
-        Self(FxHashMap::default())
+        Self { small: Vec::new(), large: FxHashMap::default() }
     }
 
     pub fn read(&mut self, text: &[u8], named: impl FnOnce(&str) -> T) -> Result<T, Fault> {
         let text = text.trim_ascii();
         let Some((id, name)) = split_alias(text) else { return Ok(named(&lossy(text))) };
+        let known = if id < 1 << 20 {
+            self.small.resize(self.small.len().max(id as usize + 1), None);
+            &mut self.small[id as usize]
+        } else {
+            self.large.entry(id).or_default()
+        };
         if !name.is_empty() {
-            let value = named(&lossy(name));
-            self.0.insert(id, value);
-            return Ok(value);
+            *known = Some(named(&lossy(name)));
         }
-        self.0
-            .get(&id)
-            .copied()
-            .ok_or_else(|| format!("no earlier line says what ({id}) stands for"))
+        known.ok_or_else(|| format!("no earlier line says what ({id}) stands for"))
     }
-}
-
-/// The standard library's lossy conversion is slow on valid text.
-fn lossy(name: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed)
 }
 
 fn split_alias(text: &[u8]) -> Option<(u64, &[u8])> {
     let text = text.strip_prefix(b"(")?;
     let (digits, rest) = text.split_at(text.iter().position(|byte| !byte.is_ascii_digit())?);
-    let id = str::from_utf8(digits).ok()?.parse().ok()?;
+    let id = decimal(digits)?;
     Some((id, rest.strip_prefix(b")")?.trim_ascii_start()))
 }
 
@@ -50,10 +49,12 @@ fn split_alias(text: &[u8]) -> Option<(u64, &[u8])> {
 #[derive(Default)]
 pub(super) struct WrittenFunctions {
     pub rows: Table<FunctionId, Written>,
-    ids: FxHashMap<Function, FunctionId>,
+    ids: ByOwner<FunctionId>,
 }
 
 pub(super) struct Written {
+    /// As it was first named. Its first block may move it to another file.
+    declared: Function,
     pub function: Function,
     /// How many blocks of costs it has. With none, only its callers say where it is.
     pub blocks: u64,
@@ -61,7 +62,14 @@ pub(super) struct Written {
 
 impl WrittenFunctions {
     pub fn id(&mut self, function: Function) -> FunctionId {
-        *self.ids.entry(function).or_insert_with(|| self.rows.push(Written { function, blocks: 0 }))
+        let new = FunctionId::at(self.rows.len());
+        let is_it = |id| self.rows[id].declared == function;
+        let id = self.ids.find_or_add(function.name.index(), function, is_it, new);
+        if id == new {
+            self.rows.push(Written { declared: function, function, blocks: 0 })
+        } else {
+            id
+        }
     }
 
     /// Adds the profile's functions, and gives `edges` their ids. Returns the id of each row.

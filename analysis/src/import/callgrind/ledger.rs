@@ -68,7 +68,15 @@ impl Ledger {
         }
     }
 
-    pub fn call(&mut self, callee: FunctionId, site: Place, count: u64, costs: &[i64]) {
+    /// Only a call that `may_repeat` is added to an earlier row.
+    pub fn call(
+        &mut self,
+        callee: FunctionId,
+        site: Place,
+        count: u64,
+        costs: &[i64],
+        may_repeat: bool,
+    ) {
         let Some(Block { function: caller, thread, .. }) = self.block else { return };
         self.row.clear();
         self.row.extend(costs.iter().map(|&cost| cost as f64));
@@ -80,7 +88,10 @@ impl Ledger {
         let key = |call: &Call| (call.caller, call.callee, call.thread, call.site);
         let (calls, is_it) = (&mut self.edges.calls, |other: &Call| key(other) == key(&call));
         let new = calls.len() as u32;
-        let row = self.calls.find_or_add(key(&call), |row| is_it(&calls[row as usize]), new);
+        let row = match may_repeat {
+            true => self.calls.find_or_add(key(&call), |row| is_it(&calls[row as usize]), new),
+            false => new,
+        };
         if row != new {
             calls[row as usize].count = calls[row as usize].count.saturating_add(count);
             self.edges.call_costs.add(row as usize, &self.row);

@@ -130,7 +130,10 @@ impl Parser {
             return Ok(());
         };
         match *transfer {
-            Transfer::Call { callee, count } => self.ledger.call(callee, place, count, costs),
+            Transfer::Call { callee, count } => {
+                let may_repeat = self.header.writer != Writer::Callgrind;
+                self.ledger.call(callee, place, count, costs, may_repeat);
+            }
             Transfer::Jump { to, taken, executed } => {
                 self.ledger.jump(place, to, taken, executed);
                 if !costs.is_empty() {

@@ -111,6 +111,10 @@ impl<'a> Frame<'a> {
         })
     }
 
+    pub fn is_at_kernel_address(&self) -> bool {
+        self.address >> 48 == 0xffff
+    }
+
     /// The frame on a sample's own line. A data address (`perf record -d`) may stand before it.
     pub fn on_header(rest: &'a [u8]) -> Option<Self> {
         let after = word(rest).1;

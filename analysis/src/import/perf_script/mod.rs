@@ -6,9 +6,9 @@
 mod line;
 
 use line::{Frame, Header};
-use rustc_hash::FxHashMap;
 
-use super::frames::{self, NO_STACK, StackPath};
+use super::byte_map::ByteMap;
+use super::frames::{self, StackPath};
 use super::text::{self, Skipped};
 use super::{Input, OpenError, OpenOptions, PerfEvents, elf};
 use crate::model::*;
@@ -69,7 +69,10 @@ struct Reader {
     builder: ProfileBuilder,
     events: PerfEvents,
     skipped: Skipped,
-    known_lines: FxHashMap<Box<[u8]>, (LocationId, u64)>,
+    known_lines: ByteMap<(LocationId, u64)>,
+    /// By symbol and object, for the lines that differ from a known one only in their addresses.
+    known_symbols: ByteMap<LocationId>,
+    key: Vec<u8>,
     paths: Table<ThreadId, StackPath>,
     /// What the file's first sample showed of its fields.
     layout: Option<Layout>,
@@ -146,7 +149,7 @@ impl Reader {
             }
             return;
         }
-        let comm = String::from_utf8_lossy(header.comm);
+        let comm = text::lossy(header.comm);
         if self.builder.meta.title.is_empty() && !comm.starts_with("perf") {
             self.builder.meta.title = comm.to_string();
         }
@@ -187,7 +190,7 @@ impl Reader {
         text: &'a [u8],
         parse: fn(&'a [u8]) -> Option<Frame<'a>>,
     ) -> Option<(LocationId, u64)> {
-        if let Some(&known) = self.known_lines.get(text) {
+        if let Some(known) = self.known_lines.get(text) {
             return Some(known);
         }
         let frame = parse(text)?;
@@ -195,9 +198,22 @@ impl Reader {
         if self.known_lines.len() == MOST_CACHED_LINES {
             self.known_lines.clear();
         }
-        let known = (location(&mut self.builder, &frame), frame.address);
-        self.known_lines.insert(text.into(), known);
-        Some(known)
+        let known = (self.location(&frame), frame.address);
+        Some(self.known_lines.insert(text, known))
+    }
+
+    fn location(&mut self, frame: &Frame) -> LocationId {
+        if matches!(frame.symbol, b"" | b"[unknown]") {
+            return location(&mut self.builder, frame);
+        }
+        self.key.clear();
+        for part in [frame.symbol, b"\n", frame.object, &[frame.is_at_kernel_address().into()]] {
+            self.key.extend_from_slice(part);
+        }
+        let known = self.known_symbols.get(&self.key);
+        known.unwrap_or_else(|| {
+            self.known_symbols.insert(&self.key, location(&mut self.builder, frame))
+        })
     }
 
     /// An inlined frame names no object. It is in that of the frame which has its address.
@@ -229,7 +245,7 @@ impl Reader {
             return position.ends_with(b"?");
         };
         if number > 0 {
-            let file = self.builder.file(&String::from_utf8_lossy(&position[..colon]));
+            let file = self.builder.file(&text::lossy(&position[..colon]));
             let place = Place { file: Some(file), line: number as u32, address: 0 };
             let location =
                 Location { place, inlined: position != line, ..self.builder.locations[*frame] };
@@ -272,9 +288,9 @@ impl Reader {
 }
 
 fn location(builder: &mut ProfileBuilder, frame: &Frame) -> LocationId {
-    let object = String::from_utf8_lossy(frame.object);
+    let object = text::lossy(frame.object);
     let is_vmlinux = object.starts_with("[kernel.") || base_name(&object).starts_with("vmlinux");
-    let in_kernel = is_vmlinux || frame.address >> 48 == 0xffff && object != "[unknown]";
+    let in_kernel = is_vmlinux || frame.is_at_kernel_address() && object != "[unknown]";
     let library = match frame.object {
         b"" | b"[unknown]" | INLINED => None,
         _ => Some(builder.library(if is_vmlinux { KERNEL } else { &object }, &[])),
@@ -285,8 +301,8 @@ fn location(builder: &mut ProfileBuilder, frame: &Frame) -> LocationId {
         }
         (b"" | b"[unknown]", _) if in_kernel => (KERNEL.into(), FunctionKind::Kernel),
         (b"" | b"[unknown]", _) => ("[unknown]".into(), FunctionKind::Unnamed),
-        (symbol, _) if in_kernel => (String::from_utf8_lossy(symbol), FunctionKind::Kernel),
-        (symbol, _) => (String::from_utf8_lossy(symbol), FunctionKind::Code),
+        (symbol, _) if in_kernel => (text::lossy(symbol), FunctionKind::Kernel),
+        (symbol, _) => (text::lossy(symbol), FunctionKind::Code),
     };
     let function =
         Function { library, kind, ..Function::named(builder.string(&elf::demangle(&name))) };

@@ -1,6 +1,6 @@
 //! One line of a log: `PID TIME name(arguments) = result <duration>`.
 
-use crate::import::text::{decimal, hex, seconds, split_once, word};
+use crate::import::text::{decimal, hex, seconds, split_once, word, word_length};
 
 pub(super) struct Line<'a> {
     pub pid: Option<u32>,
@@ -37,7 +37,7 @@ impl<'a> Line<'a> {
             rest = match rest.first()? {
                 b'0'..=b'9' => {
                     let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-                    let (field, after) = word(rest);
+                    let (field, after) = rest.split_at(digits + word_length(&rest[digits..]));
                     match rest.get(digits)? {
                         // `-Y` adds the command's name.
                         b'<' if pid.is_none() => {

@@ -8,10 +8,10 @@ mod targets;
 mod tasks;
 
 use line::{Body, Line, Outcome, Stamp};
-use rustc_hash::FxHashMap;
 use targets::Role;
 use tasks::{Tasks, Unfinished};
 
+use super::byte_map::ByteMap;
 use super::frames::StackPath;
 use super::text::{self, Skipped};
 use super::{Input, OpenError, OpenOptions, elf};
@@ -77,7 +77,7 @@ struct Reader {
     tasks: Tasks,
     clock: Clock,
     skipped: Skipped,
-    kinds: FxHashMap<Box<[u8]>, Kind>,
+    kinds: ByteMap<Kind>,
     /// The task whose line strace's message or the program's output broke in two.
     broken: Option<ThreadId>,
     /// The log has ids, so children are traced too.
@@ -86,7 +86,7 @@ struct Reader {
     /// The call that `-k` frames belong to, and those frames, innermost first.
     last_call: Option<Kind>,
     callers: Vec<LocationId>,
-    known_callers: FxHashMap<Box<[u8]>, LocationId>,
+    known_callers: ByteMap<LocationId>,
     path: StackPath,
 }
 
@@ -235,26 +235,24 @@ impl Reader {
 
     #[inline]
     fn kind(&mut self, name: &[u8]) -> Kind {
-        if let Some(&kind) = self.kinds.get(name) {
+        if let Some(kind) = self.kinds.get(name) {
             return kind;
         }
         let text = String::from_utf8_lossy(name);
         let frame = self.builder.frame(&text, FunctionKind::Kernel);
         let alone = self.builder.stack(None, frame);
         let kind = Kind { name: self.builder.string(&text), frame, alone, role: Role::of(&text) };
-        self.kinds.insert(name.into(), kind);
-        kind
+        self.kinds.insert(name, kind)
     }
 
     fn caller(&mut self, text: &[u8]) -> Result<(), OpenError> {
         if self.callers.len() + 1 == MAX_DEPTH {
             return Err(OpenError::too_deep());
         }
-        let known = self.known_callers.get(text).copied();
+        let known = self.known_callers.get(text);
         self.callers.push(known.unwrap_or_else(|| {
             let frame = caller_frame(&mut self.builder, &String::from_utf8_lossy(text));
-            self.known_callers.insert(text.into(), frame);
-            frame
+            self.known_callers.insert(text, frame)
         }));
         Ok(())
     }

@@ -258,7 +258,7 @@ fn quoted(text: &[u8]) -> Option<&[u8]> {
 /// Undoes the escapes of C. strace writes every byte past ASCII as one.
 fn unescape(mut text: &[u8]) -> std::borrow::Cow<'_, str> {
     if memchr::memchr(b'\\', text).is_none() {
-        return String::from_utf8_lossy(text);
+        return crate::import::text::lossy(text);
     }
     let mut bytes = Vec::new();
     while let [first, rest @ ..] = text {

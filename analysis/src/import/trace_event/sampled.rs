@@ -131,7 +131,7 @@ impl<'a> Sampled<'a> {
                 let stack = match rows.get(&*frame.text()).and_then(|&row| stacks[row as usize]) {
                     Some(stack) => stack,
                     None if is_cut || matches!(frame, Scalar::Null) => {
-                        let frame = frames::named(builder, frames::NO_STACK);
+                        let frame = frames::named(builder, NO_STACK);
                         builder.stack(None, frame)
                     }
                     None => {

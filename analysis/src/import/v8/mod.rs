@@ -6,7 +6,10 @@
 mod nested;
 mod tree;
 
-use serde::Deserialize;
+use std::fmt;
+
+use serde::de::{Error, IgnoredAny, MapAccess, Unexpected, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use tree::Tree;
 pub(super) use tree::{Node, Nodes};
@@ -32,11 +35,39 @@ struct File<'a> {
     nodes: Nodes<'a>,
     /// Older files and heap profiles nest their nodes.
     head: Option<&'a RawValue>,
-    /// A heap profile's are objects, and its nodes hold their sum.
-    samples: Option<&'a RawValue>,
+    samples: Vec<Sample>,
     time_deltas: Vec<f64>,
     /// Older files have these in place of deltas.
     timestamps: Vec<f64>,
+}
+
+/// A node's id. A heap profile has objects here, which are passed over: its nodes hold their sum.
+struct Sample(i32);
+
+impl<'de> Deserialize<'de> for Sample {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_any(Sample(0))
+    }
+}
+
+impl<'de> Visitor<'de> for Sample {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("the id of a node")
+    }
+
+    fn visit_u64<E: Error>(self, id: u64) -> Result<Self, E> {
+        id.try_into().map(Self).map_err(|_| E::invalid_value(Unexpected::Unsigned(id), &self))
+    }
+
+    fn visit_i64<E: Error>(self, id: i64) -> Result<Self, E> {
+        id.try_into().map(Self).map_err(|_| E::invalid_value(Unexpected::Signed(id), &self))
+    }
+
+    fn visit_map<Map: MapAccess<'de>>(self, map: Map) -> Result<Self, Map::Error> {
+        IgnoredAny.visit_map(map).map(|_| self)
+    }
 }
 
 pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
@@ -56,7 +87,7 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
         Tree::new(&mut builder, &nodes)?.add_totals(&mut builder, thread, |node| node.self_size);
         return Ok(builder.finish());
     }
-    let samples: Vec<i32> = json::inner(file.samples, "samples")?;
+    let samples: Vec<i32> = file.samples.into_iter().map(|Sample(id)| id).collect();
     let mut time_deltas = file.time_deltas;
     if let Some(&first) = file.timestamps.first() {
         let delta = |last: &mut f64, &time: &f64| Some(time - std::mem::replace(last, time));

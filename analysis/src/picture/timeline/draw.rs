@@ -53,9 +53,14 @@ impl Timeline {
 
     fn draw_events(&self, tiler: &mut Tiler, row: u32, events: &[Event]) {
         let (first, last) = (self.time(tiler.window.from), self.time(tiler.window.to));
-        let later = &events[events.partition_point(|event| event.end < first)..];
-        for event in later.iter().take_while(|event| event.start <= last) {
-            let span = (self.position(event.start), self.position(event.end));
+        let pixel = (tiler.window.pixel * (self.end - self.start) as f64) as u64;
+        let mut later = &events[events.partition_point(|event| event.end < first)..];
+        while let Some(event) = later.split_off_first().filter(|event| event.start <= last) {
+            // Those that end within this one's pixel add nothing to the picture.
+            let hidden = later.partition_point(|next| next.end < event.start.saturating_add(pixel));
+            let end = later[..hidden].last().map_or(event.end, |last| last.end.max(event.end));
+            later = &later[hidden..];
+            let span = (self.position(event.start), self.position(end));
             let paint = if event.is_span { Paint::SAME } else { Category::Kernel.into() };
             if let Some(tile) = tiler.add(row, span, paint, Look::Plain) {
                 tiler.label(tile, &self.event_name(event), duration(event.end - event.start));

@@ -171,7 +171,7 @@ impl Timeline {
         } else {
             let call = &profile.io_calls[event.index];
             let outcome = match call.bytes {
-                _ if call.result < 0 => {
+                _ if call.failed() => {
                     format!(" and failed with error {}", call.result.unsigned_abs())
                 }
                 0 => String::new(),

@@ -96,7 +96,14 @@ pub fn look_up(
             for (depth, frame) in found.frames.into_iter().flatten().rev().enumerate() {
                 if depth > 0 {
                     let Some(name) = &frame.function else { continue };
-                    let name = name.strip_prefix("_GI_").map_or_else(|| demangled(name), Cow::from);
+                    let name = match name.strip_prefix("_GI_") {
+                        Some(public) => public.into(),
+                        // wholesym has taken the first of two underscores.
+                        None if name.starts_with('_') && !name.contains([':', '(', '<']) => {
+                            format!("_{name}").into()
+                        }
+                        None => demangled(name),
+                    };
                     frames.push(Named::bare(underscored.get(&*name).unwrap_or(&&*name)));
                 }
                 if let Some(named) = frames.last_mut() {

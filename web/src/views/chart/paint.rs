@@ -27,7 +27,11 @@ impl Painter {
         let family = css_value("--sans");
         pen.set_font(&format!("12px {family}"));
         let measure = |code| pen.measure_text(&char::from(code as u8).to_string());
-        let widths = std::array::from_fn(|code| measure(code).map_or(7.0, |size| size.width()));
+        // Measuring a control character would have the browser search every font for it.
+        let widths = std::array::from_fn(|code| match code {
+            0x20..0x7f => measure(code).map_or(7.0, |size| size.width()),
+            _ => 7.0,
+        });
         Self { colours: Colours::of_theme(), family, widths }
     }
 

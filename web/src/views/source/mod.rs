@@ -198,10 +198,12 @@ fn panes(sheet: &Rc<Sheet>, within: &Within, search: &str) -> Html {
         within.line.clone().or(row.and_then(|row| sheet.source.position(&sheet.source.rows[row])));
     let pane = |table: &Rc<Table>, label: &'static str, cursor: Option<usize>| {
         let (sheet, clicked) = (sheet.clone(), table.clone());
+        // Dropped source adds rows, and a second pane narrows the first.
+        let layout = (sheet.whole_file, sheet.notes.len(), sheet.assembly.is_some());
         let aim =
-            format!("{} {} {line:?} {:?}", sheet.function.name, sheet.whole_file, within.address);
+            format!("{} {label} {layout:?} {line:?} {:?}", sheet.function.name, within.address);
         html! {
-            <Pane table={table.clone()} {label} {cursor} {aim} line={line.clone()} search={search.to_lowercase()}
+            <Pane key={label} table={table.clone()} {label} {cursor} {aim} line={line.clone()} search={search.to_lowercase()}
                 choose={move |row| choose(&sheet, &clicked, row)} />
         }
     };
