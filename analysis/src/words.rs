@@ -174,7 +174,7 @@ fn without_parameters(name: &str) -> String {
 /// Drops the bracketed parts that follow a name. Others are names: `(program)`, `<T as Job>::run`.
 fn without(name: &str, open: char, close: char) -> String {
     let (mut kept, mut depth) = (String::new(), 0);
-    for c in name.chars() {
+    for (at, c) in name.char_indices() {
         let follows_name = || {
             // No operator's name is longer, and looking further back would take quadratic time.
             let kept = &kept[kept.floor_char_boundary(kept.len().saturating_sub(16))..];
@@ -187,7 +187,7 @@ fn without(name: &str, open: char, close: char) -> String {
         };
         if c == open && (depth > 0 || follows_name()) {
             depth += 1;
-        } else if c == close && depth > 0 {
+        } else if c == close && depth > 0 && !(c == '>' && name[..at].ends_with(" -")) {
             depth -= 1;
         } else if depth == 0 {
             kept.push(c);
@@ -226,6 +226,7 @@ mod tests {
         assert_eq!(short_name("(garbage collector)", 10), "(garbage …");
         assert_eq!(short_name("<app::Index as app::Job>::run", 12), "Index::run");
         assert_eq!(short_name("<app::Index>::run", 12), "Index::run");
+        assert_eq!(bare_name("fold<fn(u8) -> Order<u8>>"), "fold");
         let operators =
             ["ns::operator-<ns::A<int> >(int)", "B::operator()(int) const", "operator<< <C>(C&)"];
         assert_eq!(operators.map(bare_name), ["ns::operator-", "B::operator()", "operator<< "]);

@@ -43,9 +43,10 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
     };
     let mut functions = profile.functions.with(FunctionCost::default());
     let (mut calls, weights) = joined(kept_calls(), edges.counts_calls, functions.len());
-    let groups = cycles(functions.len(), calls.iter().map(|call| (call.caller, call.callee)));
+    let links = calls.iter().map(|call| (call.caller, call.callee));
+    let groups = if edges.marks_recursion { Vec::new() } else { cycles(functions.len(), links) };
     let mut group_of = functions.with(None);
-    for (group, members) in (0u32..).zip(groups.iter().filter(|_| !edges.marks_recursion)) {
+    for (group, members) in (0u32..).zip(&groups) {
         members.iter().for_each(|&member| group_of[member] = Some(group));
     }
     let is_inner = |caller: FunctionId, callee: FunctionId| {
@@ -71,9 +72,8 @@ pub fn graph(profile: &Profile, edges: &Edges, metric: usize, filter: &Filter) -
         }
     }
 
-    let groups = groups.into_iter().filter(|_| !edges.marks_recursion);
     let mut cycles: Vec<_> =
-        groups.map(|members| Cycle { members, own: 0.0, total: 0.0 }).collect();
+        groups.into_iter().map(|members| Cycle { members, own: 0.0, total: 0.0 }).collect();
     for &((id, _), ref tally) in
         tallies.rows.iter().filter(|((_, thread), _)| filter.threads[*thread])
     {

@@ -99,6 +99,8 @@ struct Slices<'a> {
 impl Read for Slices<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.unread.length() == 0 {
+            // The collector would let several slices pile up.
+            let _ = self.unread.buffer().transfer_with_length(0);
             super::reply(&Reply::Read(self.before + self.at), None);
             let (start, end) = (self.at as f64, (self.at + SLICE) as f64);
             self.unread =

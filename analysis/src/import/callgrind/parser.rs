@@ -82,6 +82,9 @@ impl Parser {
 
     /// Reads the self costs that `text` starts with, for as long as they are written plainly.
     /// Returns how many bytes and lines that was.
+    ///
+    /// Browsers optimise a function only between two calls of it, so this stays out of the file's loop.
+    #[inline(never)]
     pub fn read_plain_lines(&mut self, text: &[u8]) -> (usize, u64) {
         let (mut bytes, mut lines, mut position) = (0, 0, self.at.base);
         if !self.ledger.is_open() || self.at.next.is_some() || self.columns.relative {

@@ -101,6 +101,8 @@ struct Sample {
 }
 
 impl Reader {
+    /// A call of its own lets a browser optimise it mid-file.
+    #[inline(never)]
     fn line(&mut self, line: &[u8], number: u64) -> Result<(), OpenError> {
         if line.starts_with(b"\t") && self.frame(line)? {
             return Ok(());

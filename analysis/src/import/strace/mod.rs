@@ -91,7 +91,8 @@ struct Reader {
 }
 
 impl Reader {
-    /// Returns whether the line made sense.
+    /// Returns whether the line made sense. A call of its own lets a browser optimise it mid-file.
+    #[inline(never)]
     fn line(&mut self, text: &[u8]) -> Result<bool, OpenError> {
         if let Some(frame) = text.strip_prefix(b" > ") {
             self.caller(frame)?;
