@@ -184,13 +184,25 @@ fn from_edges(selection: &Selection, edges: &Edges, metrics: &[usize]) -> Blocks
         *count = count.saturating_add(call.count);
         add(costs, metrics.iter().map(|&metric| edges.call_costs.columns[metric][row]));
     }
-    // With levels marked, a total is stated only for a recursive root. Its levels are joined
-    // here, so only a call can carry that total.
+    // With levels marked, a total is stated only for a root: a recursive one, whose levels are
+    // joined here, or one that a merged file calls. A call carries what its callers lack.
+    let mut uncalled = BTreeMap::<_, Vec<f64>>::new();
     let stated = edges.stated.iter().enumerate().filter(|_| edges.marks_recursion);
-    for (row, &(function, _)) in stated.filter(|(_, (_, thread))| selection.keeps_thread(*thread)) {
+    for (row, &key) in stated.filter(|(_, (_, thread))| selection.keeps_thread(*thread)) {
+        let costs = metrics.iter().map(|&metric| edges.stated_costs.columns[metric][row]);
+        add(uncalled.entry(key).or_default(), costs);
+    }
+    for (row, call) in edges.calls.iter().enumerate().filter(|(_, call)| !call.nested) {
+        if let Some(costs) = uncalled.get_mut(&(call.callee, call.thread)) {
+            add(costs, metrics.iter().map(|&metric| -edges.call_costs.columns[metric][row]));
+        }
+    }
+    for ((function, _), rest) in
+        uncalled.into_iter().filter(|(_, rest)| rest.iter().any(|&cost| cost > 0.0))
+    {
         let calls = &mut blocks.entry(root(selection.profile())).or_default().calls;
         let (_, costs) = calls.entry((Place::default(), (function, false))).or_default();
-        add(costs, metrics.iter().map(|&metric| edges.stated_costs.columns[metric][row]));
+        add(costs, rest.into_iter().map(|cost| cost.max(0.0)));
     }
     for jump in edges.jumps.iter().filter(|jump| selection.keeps_thread(jump.thread)) {
         blocks.entry((jump.function, false)).or_default().jumps.push(*jump);

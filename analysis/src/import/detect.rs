@@ -72,8 +72,8 @@ pub(super) fn find(input: &mut Input) -> Result<&'static Format, OpenError> {
 }
 
 fn search(window: &[u8], last: bool) -> Finding {
-    // Lines inside JSON that has been tried are not tried again, which would take quadratic time.
-    let (mut start, mut json_from) = (0, 0);
+    // A profile may lie inside other JSON, but trying every level would take quadratic time.
+    let (mut start, mut json_read) = (0, 0);
     // Marks look a little way ahead, so the end of a window is left for the next one.
     let searched = if last { window.len() } else { window.len() / 2 };
     while start < searched {
@@ -82,15 +82,12 @@ fn search(window: &[u8], last: bool) -> Finding {
         let line = &text[..length.unwrap_or(text.len())];
         if !line.trim_ascii_start().is_empty() {
             let by_line = |format: &&Format| matches!(format.mark, Mark::Line(fits) if fits(text));
-            match (start >= json_from).then(|| json::first_key(text, by_key)) {
-                Some(json::Search::Found(format)) => return Finding::Data(format, start),
-                Some(json::Search::RanOut) if !last => return Finding::Undecided,
-                Some(json::Search::RanOut) => json_from = window.len(),
-                Some(json::Search::Absent { lines }) => {
-                    let ends = memchr::memchr_iter(b'\n', text).take(lines);
-                    json_from = start + ends.last().unwrap_or(0);
+            if json_read <= 8 * window.len() {
+                match json::first_key(text, by_key) {
+                    json::Search::Found(format) => return Finding::Data(format, start),
+                    json::Search::RanOut if !last => return Finding::Undecided,
+                    _ => json_read += json::value_length(text),
                 }
-                None => {}
             }
             if let Some(format) = FORMATS.iter().find(by_line) {
                 return Finding::Data(format, start);

@@ -139,12 +139,18 @@ pub(super) fn syntax_error(text: &[u8]) -> Option<OpenError> {
     Some(OpenError::new(format!("the JSON is malformed: {}", cause(&error))).at(position))
 }
 
+/// How many bytes it takes to read the object or array that `text` starts with, or to fail to.
+pub(super) fn value_length(text: &[u8]) -> usize {
+    let mut rest = text;
+    if matches!(text.trim_ascii_start(), [b'{' | b'[', ..]) {
+        let _ = IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(&mut rest));
+    }
+    text.len() - rest.len()
+}
+
 pub(super) enum Search<T> {
     Found(T),
-    /// It is not in this many whole lines, which were read as part of the object.
-    Absent {
-        lines: usize,
-    },
+    Absent,
     /// The text ends before the object does.
     RanOut,
 }
@@ -157,7 +163,7 @@ pub(super) fn first_key<T>(text: &[u8], pick: fn(&str) -> Option<T>) -> Search<T
         text => ("", text),
     };
     if !text.starts_with(b"{") {
-        return Search::Absent { lines: 0 };
+        return Search::Absent;
     }
     let mut found = None;
     let keys = Keys { prefix, pick, found: &mut found };
@@ -165,8 +171,7 @@ pub(super) fn first_key<T>(text: &[u8], pick: fn(&str) -> Option<T>) -> Search<T
     match (found, result) {
         (Some(found), _) => Search::Found(found),
         (None, Err(error)) if error.is_eof() => Search::RanOut,
-        (None, Err(error)) => Search::Absent { lines: error.line().saturating_sub(1) },
-        (None, Ok(())) => Search::Absent { lines: 0 },
+        (None, _) => Search::Absent,
     }
 }
 

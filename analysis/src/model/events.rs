@@ -29,3 +29,9 @@ pub struct IoCall {
     /// What the kernel returned: a negative error number on failure.
     pub result: i64,
 }
+
+impl IoCall {
+    pub fn failed(&self) -> bool {
+        (-4095..0).contains(&self.result)
+    }
+}

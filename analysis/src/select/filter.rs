@@ -92,16 +92,27 @@ impl Filter {
         match windows[thread][..] {
             [only] if only.start <= start && end <= only.end => 1.0,
             [only] if only.end <= start || end <= only.start => 0.0,
-            _ => overlap(&windows[thread], start, end),
+            _ => {
+                self.pieces(thread, start, end).map(|it| it.end - it.start).sum::<u64>() as f64
+                    / (end - start) as f64
+            }
         }
     }
-}
 
-fn overlap(windows: &[TimeRange], start: u64, end: u64) -> f64 {
-    let later = &windows[windows.partition_point(|window| window.end <= start)..];
-    let overlapping = later.iter().take_while(|window| window.start < end);
-    let inside: u64 = overlapping.map(|w| w.end.min(end).saturating_sub(w.start.max(start))).sum();
-    inside as f64 / (end - start) as f64
+    /// Where a stretch of `thread`'s time meets the range or the spans, if the query has any.
+    pub fn pieces(
+        &self,
+        thread: ThreadId,
+        start: u64,
+        end: u64,
+    ) -> impl Iterator<Item = TimeRange> {
+        let windows = self.windows.as_ref().map_or(&[][..], |windows| &windows[thread]);
+        let later = &windows[windows.partition_point(|window| window.end <= start)..];
+        let overlapping = later.iter().take_while(move |window| window.start < end);
+        let pieces = overlapping
+            .map(move |it| TimeRange { start: it.start.max(start), end: it.end.min(end) });
+        pieces.filter(|piece| piece.start < piece.end)
+    }
 }
 
 pub(super) struct Kept<'a> {

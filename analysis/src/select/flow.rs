@@ -92,7 +92,12 @@ impl Flow {
             }
         }
         flow.order.reverse();
-        flow.callers.iter_mut().for_each(|callers| scale_to(callers, 1.0));
+        for (callers, cost) in flow.callers.iter_mut().zip(graph.functions.iter()) {
+            // A function may also have run as a root, on another thread or in a merged file.
+            let called = callers.iter().map(|&(_, weight)| weight).sum::<f64>() / cost.total;
+            let is_partly_root = !cost.recursive && called > 0.0 && called < 0.99;
+            scale_to(callers, if is_partly_root { called } else { 1.0 });
+        }
         flow
     }
 

@@ -134,44 +134,32 @@ impl<'a> Copier<'a> {
         let has_clock = self.from.metrics.iter().any(|metric| metric.unit == Unit::Nanoseconds);
         let mut costs = Vec::new();
         for (row, (&stack, &thread)) in samples.stack.iter().zip(&samples.thread).enumerate() {
-            let (mut time, length) = (samples.time.get(row).copied(), self.from.sample_length(row));
+            let (time, length) = (samples.time.get(row).copied(), self.from.sample_length(row));
             let part = self.part(thread, time.unwrap_or(0), length);
-            if part > 0.0
-                && let Some(stack) = self.stack(stack)
-            {
+            let Some(stack) = (part > 0.0).then(|| self.stack(stack)).flatten() else { continue };
+            let copied_thread = self.thread(thread);
+            let Some(start) = time.filter(|_| part < 1.0 && has_clock) else {
                 costs.clear();
                 costs.extend(samples.costs.row(row));
-                if let Some(start) = time.as_mut().filter(|_| part < 1.0 && has_clock) {
-                    self.trim(thread, start, length, &mut costs);
-                }
-                let thread = self.thread(thread);
-                self.to.sample(stack, thread, time, &costs);
-            }
-        }
-    }
-
-    /// Cuts the unselected ends off a sample. One wait can outlast the selection many times over,
-    /// and a saved file has no query that would discount it.
-    fn trim(&self, thread: ThreadId, start: &mut u64, length: u64, costs: &mut [f64]) {
-        let unselected = |start_of: &dyn Fn(u64) -> u64| {
-            let (mut outside, mut inside) = (0, length);
-            while inside - outside > 1 {
-                match outside.midpoint(inside) {
-                    tried if self.part(thread, start_of(tried), tried) == 0.0 => outside = tried,
-                    tried => inside = tried,
-                }
-            }
-            outside
-        };
-        let (head, tail) = (unselected(&|_| *start), unselected(&|tail| *start + length - tail));
-        let (kept, length) = ((length - head - tail) as f64, length as f64);
-        *start += head;
-        for (cost, metric) in costs.iter_mut().zip(&self.from.metrics) {
-            match metric.unit {
-                Unit::Nanoseconds => *cost = *cost * kept / length,
-                Unit::Samples => *cost = (*cost * (kept / length)).round(),
-                _ if kept < length / 2.0 => *cost = 0.0,
-                _ => {}
+                self.to.sample(stack, copied_thread, time, &costs);
+                continue;
+            };
+            // One wait can outlast the selection many times over, and a saved file has no query
+            // that would discount it.
+            let mut before = 0.0;
+            for piece in self.selection.filter().pieces(thread, start, start + length) {
+                let share = (piece.end - piece.start) as f64 / length as f64;
+                let cut = |(cost, metric): (f64, &Metric)| match metric.unit {
+                    Unit::Nanoseconds => cost * (piece.end - piece.start) as f64 / length as f64,
+                    Unit::Samples => (cost * (before + share)).round() - (cost * before).round(),
+                    // An event cannot be split.
+                    _ if part >= 0.5 && before == 0.0 => cost,
+                    _ => 0.0,
+                };
+                costs.clear();
+                costs.extend(samples.costs.row(row).zip(&self.from.metrics).map(cut));
+                self.to.sample(stack, copied_thread, Some(piece.start), &costs);
+                before += share;
             }
         }
     }

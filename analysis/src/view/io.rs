@@ -73,12 +73,6 @@ impl IoKey {
     }
 }
 
-impl IoCall {
-    pub fn failed(&self) -> bool {
-        (-4095..0).contains(&self.result)
-    }
-}
-
 /// The calls that a selection keeps, as one grouping sorts them.
 pub struct IoCalls<'s> {
     selection: &'s Selection,

@@ -85,8 +85,10 @@ fn unnamed(selection: &Selection) -> Found {
     (cost > selection.whole() * NOTABLE_SHARE).then(|| {
         let text =
             format!("{} of the cost is in code that has no names.", share(cost, selection.whole()));
-        // The recorder says what to do for each library.
-        let is_advised = profile.meta.format == "stackglass" && !profile.meta.warnings.is_empty();
+        // The recorder may have said what to do, for each library.
+        let advises =
+            |text: &str| text.ends_with("shown by address.") || text.ends_with("has no names.");
+        let is_advised = profile.meta.warnings.iter().any(|warning| advises(&warning.text));
         let remedy = "Install its debug symbols, or build it with `-g` and do not strip it.";
         (text, if is_advised { "" } else { remedy })
     })

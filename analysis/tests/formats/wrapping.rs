@@ -95,7 +95,19 @@ fn the_deepest_stack_opens_and_a_deeper_one_does_not() {
 
 #[test]
 fn endlessly_nested_json_is_read_once() {
-    assert!(refusal("{\"a\":\n".repeat(200_000)).contains("not a known profile format"));
+    let opened = "{\"a\":\n".repeat(30_000);
+    for text in [format!("{opened}1{}", "}".repeat(30_000)), opened] {
+        assert!(refusal(text).contains("not a known profile format"));
+    }
+}
+
+#[test]
+fn a_profile_may_lie_inside_other_json() {
+    let profile =
+        r#"{"nodes":[{"id":1,"callFrame":{"functionName":"f"},"hitCount":2}],"samples":null}"#;
+    for end in ["", "}"] {
+        assert_eq!(stacks(&open(format!("{{\"result\":\n{profile}\n{end}"))), ["f 2"]);
+    }
 }
 
 #[test]

@@ -1,3 +1,5 @@
+use stackglass_analysis::export::{self, Format};
+use stackglass_analysis::import;
 use stackglass_analysis::query::FunctionKey;
 
 use super::*;
@@ -57,6 +59,13 @@ fn a_root_of_one_file_that_another_calls_keeps_both_totals() {
     let parts = vec![graph("f 10, g 90, f>g 90"), graph("main 1, f 5, main>f 5")];
     let sum = Profile::merge(parts).unwrap();
     assert_eq!(functions(&transformed(&sum, &[])), "f 15/105, g 90/90, main 1/6");
+    let under_main = transformed(&sum, &[Transform::Focus(FunctionKey::named("main"))]);
+    assert_eq!(under_main.total().round(), 6.0);
+
+    let mut exported = Vec::new();
+    export::write(Format::Callgrind, &transformed(&sum, &[]), &mut exported).unwrap();
+    let again = import::open(&exported[..], &mut Default::default()).unwrap();
+    assert!(functions(&transformed(&again, &[])).contains("f 15/105, g 90/90, main 1/6"));
 }
 
 #[test]

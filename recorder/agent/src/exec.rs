@@ -102,6 +102,7 @@ unsafe fn replace_image(
     exec: impl FnOnce(Strings) -> c_int,
 ) -> c_int {
     let accounted = session::own().map_or(0, |_| sys::cpu_time());
+    let exec = |strings| crate::signals::as_wished(|| exec(strings));
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, accounted) {
@@ -229,6 +230,7 @@ unsafe fn spawn(
     strings: Strings,
     run: impl FnOnce(*mut pid_t, Strings) -> c_int,
 ) -> c_int {
+    let run = |pid, strings| crate::signals::as_wished(|| run(pid, strings));
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, 0) {

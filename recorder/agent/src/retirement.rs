@@ -13,8 +13,9 @@ pub fn has_retired() -> bool {
     HAS_RETIRED.load(Relaxed)
 }
 
-pub fn retire() {
-    let Some(session) = session::own() else { return };
+/// Says whether the agent is now retired.
+pub fn retire() -> bool {
+    let Some(session) = session::own() else { return has_retired() };
     session::disconnect();
     HAS_RETIRED.store(true, Relaxed);
     let threads = session.table.slots.iter().take(session.table.header.used.load(Relaxed) as usize);
@@ -26,4 +27,5 @@ pub fn retire() {
         }
     }
     session.request(role::RETIRE, session.pid);
+    true
 }

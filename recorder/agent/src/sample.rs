@@ -59,7 +59,7 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, is_timer: bool) {
 
     let time = sys::clock(libc::CLOCK_MONOTONIC);
     let epoch = maps::open_epoch(session);
-    let is_ruby = crate::ruby::on_sample(thread, time);
+    crate::ruby::on_sample(thread, time);
     let flags =
         if is_timer { flag::TIMER } else { 0 } | if pace.has_gap() { flag::AFTER_GAP } else { 0 };
     let (skipped, home, away) = (pace.skipped.take(), [0; 2], [0; 2]);
@@ -76,8 +76,7 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, is_timer: bool) {
         thread.mark(kind::NAME, 0);
     }
     // The first sample pays for memory that later ones reuse.
-    let may_be_slow = is_ruby || !thread.stacks.is_shallow(registers.sp());
-    if taken > 0 && may_be_slow && sys::clock(libc::CLOCK_MONOTONIC) - time > SLOW_SAMPLE {
+    if taken > 0 && sys::clock(libc::CLOCK_MONOTONIC) - time > SLOW_SAMPLE {
         let now = sys::cpu_time();
         pace.rest_until.set(now + (now - cpu) * REST);
     }

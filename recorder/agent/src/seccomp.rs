@@ -5,11 +5,18 @@
 
 use core::ffi::{c_int, c_long};
 use core::mem::transmute;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::retirement::retire;
 use crate::sys::{self, Next};
 
+static HAS_NAMED_A_TRACER: AtomicBool = AtomicBool::new(false);
 static SYSCALL: Next = Next::new(c"syscall");
+
+/// A process can name only one, and the program's choice comes before ours.
+pub fn has_named_a_tracer() -> bool {
+    HAS_NAMED_A_TRACER.load(Relaxed)
+}
 
 pub fn find_next() {
     SYSCALL.address();
@@ -30,6 +37,9 @@ unsafe fn call(number: c_long, arguments: [usize; 6]) -> c_long {
         }
         _ => false,
     };
+    if number == libc::SYS_prctl && first as c_int == libc::PR_SET_PTRACER {
+        HAS_NAMED_A_TRACER.store(second != 0, Relaxed);
+    }
     if installs {
         retire();
     }

@@ -7,8 +7,8 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use stackglass_ring::image::File;
 use stackglass_ring::{
-    Header, PAGE, PROTOCOL, RING_BYTES, Ring, Slot, Table, ring_offset, role, state, wait_while,
-    wake,
+    Header, PAGE, PROTOCOL, RING_BYTES, Ring, Slot, Table, ring_offset, role, settings, state,
+    wait_while, wake,
 };
 
 use crate::sys::{self, Text, syscall};
@@ -107,7 +107,9 @@ pub fn disconnect() {
 
 fn open(locator: &CStr, accounted: u64) -> bool {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
-    let Some(table) = map_table(locator).filter(|_| shares_ids_with_recorder()) else {
+    let suits = |table: &&Table| table.header.settings.load(Relaxed) & settings::ORIGINS != 0;
+    let Some(table) = map_table(locator).filter(|table| suits(table) && shares_ids_with_recorder())
+    else {
         return false;
     };
     if !IS_PREPARED.swap(true, Relaxed) {
@@ -262,7 +264,7 @@ impl Session {
     /// Asks the recorder to do what `role` says to process `pid`.
     pub fn request(&self, role: u32, pid: u32) {
         const PATIENCE: u64 = 1_000_000_000;
-        if pid == sys::pid() {
+        if pid == sys::pid() && !seccomp::has_named_a_tracer() {
             // Yama lets only ancestors trace, and the descendants of a process that the tracee names.
             let recorder = self.table.header.recorder_pid.load(Relaxed);
             // SAFETY: the call takes no pointer.

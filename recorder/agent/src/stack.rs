@@ -139,11 +139,6 @@ impl Stacks {
         sp < self.top.get() && self.top.get() - lowest_used(sp) <= self.size.get()
     }
 
-    /// Whether a copy is sure to be quick.
-    pub fn is_shallow(&self, sp: u64) -> bool {
-        self.is_home(sp) && self.top.get() - sp < 32 << 10
-    }
-
     fn home_mirror(&self, needed: usize) -> Option<usize> {
         let (address, length) = self.home.get();
         if needed <= length {

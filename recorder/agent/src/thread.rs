@@ -214,9 +214,6 @@ impl Thread {
     }
 
     pub fn mark_end(&self) {
-        if self.is_muted() {
-            self.mark(kind::MUTED, 0);
-        }
         let has_gap = self.pace.has_gap() || !session::is_recording();
         self.mark(kind::END, if has_gap { u64::MAX } else { 0 });
     }
@@ -311,7 +308,7 @@ pub unsafe extern "C" fn pthread_create(
     // SAFETY: the arguments are the caller's, or our routine and its state.
     unsafe {
         let Some(thread) = session::header().and_then(|_| Thread::create()) else {
-            return create(id, attributes, routine, argument);
+            return signals::as_wished(|| create(id, attributes, routine, argument));
         };
         thread.start.set(Start { routine: routine as usize, argument: argument as usize });
         thread.stacks.expect(attributes);

@@ -39,6 +39,8 @@ pub mod settings {
     pub const REQUESTS: u32 = 2;
     /// The recorder opens a perf event for each thread that asks.
     pub const PERF_EVENTS: u32 = 4;
+    /// The recorder heeds [`Slot::origin`](crate::Slot::origin). The first release did not.
+    pub const ORIGINS: u32 = 8;
     /// Ruby's allocations are sampled, and time is not.
     pub const OBJECTS: u32 = 64;
 }

@@ -14,8 +14,6 @@ pub mod kind {
     pub const SAMPLE: u32 = 4;
     /// An epoch as a `u64`, then the executable lines of `/proc/self/maps`.
     pub const MAPS: u32 = 5;
-    /// A `ThreadMark`: up to now the thread had to keep the signal blocked.
-    pub const MUTED: u32 = 6;
 }
 
 /// A value that can be copied to and from a ring as it lies in memory.

@@ -64,8 +64,14 @@ impl Agents {
     }
 
     /// Has `trace` take on the processes whose agents ask for that.
-    pub fn answer_requests(&mut self, mut trace: impl FnMut(u32)) {
-        for (number, slot) in self.shared.published() {
+    pub fn answer_requests(
+        &mut self,
+        recording: &mut Recording,
+        guests: &mut Guests,
+        mut trace: impl FnMut(u32, &mut Recording),
+    ) {
+        let shared = self.shared.clone();
+        for (number, slot) in shared.published() {
             let (role, pid) = (slot.role.load(Relaxed), slot.pid.load(Relaxed));
             if role != role::TRACE && role != role::RETIRE {
                 continue;
@@ -73,13 +79,23 @@ impl Agents {
             if slot.state.load(Acquire) == state::ENDED {
                 self.arming.free(number);
             } else if slot.answered.load(Relaxed) == 0 {
-                for image in
-                    self.images.values_mut().filter(|it| it.pid == pid && role == role::RETIRE)
-                {
-                    image.threads.keys().for_each(|&thread| self.arming.silence(thread));
+                if role == role::RETIRE {
+                    self.retire(pid, recording, guests);
                 }
-                trace(pid);
+                trace(pid, recording);
                 arming::answer(slot);
+            }
+        }
+    }
+
+    /// Ends a process's threads here, since the tracer accounts for them from now on. Their slots
+    /// stay taken: a handler may still be writing.
+    fn retire(&mut self, pid: u32, recording: &mut Recording, guests: &mut Guests) {
+        self.drain(recording, guests);
+        for image in self.images.values_mut().filter(|image| image.pid == pid) {
+            for (&thread, reader) in &mut image.threads {
+                self.arming.silence(thread);
+                reader.close(now(), recording);
             }
         }
     }
@@ -155,6 +171,9 @@ impl Agents {
                 if record.kind == kind::SAMPLE {
                     self.arming.settle(thread, recording.period);
                 }
+            }
+            if let Some(source) = reader.source.filter(|_| slot.muted.load(Relaxed) != 0) {
+                recording.add_muted_time(source);
             }
             if slot.lost.load(Relaxed) != 0 {
                 recording.lost += u64::from(slot.lost.swap(0, Relaxed));
@@ -279,11 +298,6 @@ impl Reader {
                         routine,
                     );
                     self.has_closed = true;
-                }
-            }
-            kind::MUTED => {
-                if let Some(mark) = ThreadMark::take(&mut payload).filter(|mark| mark.cpu <= time) {
-                    recording.add_muted_time(source.thread, time, mark.cpu);
                 }
             }
             _ => guests.record(recording, source, record),

@@ -90,10 +90,9 @@ impl Ledger {
         (node, is_in_kernel): (Node, bool),
         delay: impl FnOnce() -> Option<u64>,
     ) {
-        /// Past this many periods, kernel time stops waiting for a sample in the kernel.
-        const MOST_DEBT: u64 = 16;
-        /// Samples in the kernel come no closer than this, whatever the rate.
-        const KERNEL_TICK: u64 = 4_000_000;
+        // Past this, kernel time stops waiting for a sample in the kernel. Those come no closer
+        // than the kernel's tick, whatever the rate.
+        let most_debt = 16 * self.interval.max(2_000_000);
         let period = tick.period;
         if tick.is_after_gap {
             let skipped = tick.cpu.saturating_sub(self.cpu).saturating_sub(self.interval);
@@ -111,7 +110,7 @@ impl Ledger {
             // Each whole period without a perf signal ended in the kernel.
             let missed = passed.saturating_sub(period / 4) / period * period;
             (self.cpu, self.debt) = (self.cpu + missed, self.debt + missed);
-            let is_due = is_in_kernel || self.debt >= MOST_DEBT * self.interval;
+            let is_due = is_in_kernel || self.debt >= most_debt;
             if is_due { std::mem::take(&mut self.debt) } else { 0 }
         } else {
             let covered = period.saturating_mul(u64::from(tick.skipped) + 1);
@@ -133,7 +132,7 @@ impl Ledger {
         } else {
             self.last = Some(node);
         }
-        if !tick.is_timer && self.debt >= MOST_DEBT * self.interval.max(KERNEL_TICK / 2) {
+        if !tick.is_timer && self.debt >= most_debt {
             let kernel = stacks.push_label(Some(node), KERNEL, FunctionKind::Kernel);
             let debt = std::mem::take(&mut self.debt);
             self.run(kernel, tick.time.saturating_sub(length), debt, 0);

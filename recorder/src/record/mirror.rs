@@ -24,10 +24,14 @@ pub struct Mirror {
     was_misled: bool,
     /// How many samples have been large with nothing left out.
     large_samples: u32,
+    /// The huge frame of the latest such samples, and since which of them it has been there.
+    candidate: Option<(Range<u64>, u32)>,
 }
 
 /// A frame of this size is worth leaving out.
 const HUGE: u64 = 32 << 10;
+/// Once it has lasted for this many samples. One that comes and goes leaves stale words behind.
+const SETTLED: u32 = 64;
 
 impl Mirror {
     pub fn update(&mut self, sample: &Sample, mut blocks: &[u8]) {
@@ -65,8 +69,14 @@ impl Mirror {
         }
         self.large_samples = self.large_samples.wrapping_add(1);
         // A deep stack of small frames would be searched again and again.
-        if self.large_samples % 16 == 1
-            && let Some(frame) = trail.largest_frame().filter(|it| it.end - it.start >= HUGE)
+        if self.large_samples % 4 != 1 {
+            return;
+        }
+        let frame = trail.largest_frame().filter(|it| it.end - it.start >= HUGE);
+        let known = self.candidate.take().filter(|(known, _)| Some(known) == frame.as_ref());
+        self.candidate = known.or(frame.map(|frame| (frame, self.large_samples)));
+        if let Some((frame, since)) = self.candidate.clone()
+            && self.large_samples.wrapping_sub(since) >= SETTLED
         {
             for (end, sp) in slot.huge_frame.iter().zip([frame.start, frame.end]) {
                 let address = sp.wrapping_sub(8);

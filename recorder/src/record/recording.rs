@@ -177,14 +177,16 @@ impl Recording {
         self.ticks += 1;
     }
 
-    /// Accounts for the CPU time up to this reading, in which the thread could not be signalled.
-    pub fn add_muted_time(&mut self, key: ThreadKey, time: u64, cpu: u64) {
+    /// Accounts for the CPU time of a thread that cannot be signalled at present.
+    pub fn add_muted_time(&mut self, Source { pid, tid, thread: key }: Source) {
         /// Less than this many periods may be the usual distance between two samples.
         const NOTICEABLE: u64 = 8;
-        let is_sampling = self.period != 0 && !self.is_paused;
-        if is_sampling && self.get(key).ledger.unsampled(cpu) >= NOTICEABLE * self.period {
+        let Some(cpu) = Watch::new(pid, tid).clocks().map(|clocks| clocks.cpu) else { return };
+        if self.period == 0 || self.is_paused {
+            self.get(key).ledger.skip_to(cpu);
+        } else if self.get(key).ledger.unsampled(cpu) >= NOTICEABLE * self.period {
             let node = self.stacks.push_label(None, "[SIGURG blocked]", FunctionKind::Runtime);
-            self.get(key).ledger.charge(node, time, cpu);
+            self.get(key).ledger.charge(node, now(), cpu);
             self.warn(
                 "The program kept a SIGURG of its own blocked, so some of its time has no stacks.",
                 "Attach to the running process with --pid, which needs no signal.",

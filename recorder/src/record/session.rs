@@ -151,7 +151,8 @@ impl Session {
         let period = Duration::from_nanos(self.recording.period);
         let rest = Duration::from_nanos(self.watcher.due.saturating_sub(now())).max(period);
         interrupts::sleep(if is_watching { rest.min(LONGEST_TURN) } else { LONGEST_TURN });
-        let (has_ended, ticks) = (self.ending.poll(), self.recording.ticks);
+        let activity = |recording: &Recording| (recording.ticks, recording.threads.len());
+        let (has_ended, before) = (self.ending.poll(), activity(&self.recording));
         self.follow_pause();
         let sightings =
             if is_watching { self.watcher.look(&mut self.recording) } else { Vec::new() };
@@ -163,7 +164,7 @@ impl Session {
             let guest = self.guests.ruby.current(sighting.source, sighting.time, true);
             sighting.keep(&mut self.recording, guest);
         }
-        if self.recording.ticks != ticks {
+        if activity(&self.recording) != before {
             self.watcher.due = 0;
         }
         // In a short run, reading symbols beside the program would be a noticeable part of it.
@@ -183,7 +184,8 @@ impl Session {
     fn drain(&mut self) {
         self.drained = now();
         self.agents.drain(&mut self.recording, &mut self.guests);
-        self.agents.answer_requests(|pid| self.traced.take_on(pid, &mut self.recording));
+        let trace = |pid, recording: &mut Recording| self.traced.take_on(pid, recording);
+        self.agents.answer_requests(&mut self.recording, &mut self.guests, trace);
         self.traced.drain(&mut self.recording, &mut self.guests);
     }
 

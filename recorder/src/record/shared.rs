@@ -45,7 +45,7 @@ impl Shared {
 
         let header = shared.header();
         header.period.store(period, Relaxed);
-        header.settings.store(settings, Relaxed);
+        header.settings.store(settings | stackglass_ring::settings::ORIGINS, Relaxed);
         header.capacity.store(capacity as u32, Relaxed);
         header.recorder_pid.store(std::process::id(), Relaxed);
         header.agent_descriptor.store(shared.agent.as_raw_fd() as u32, Relaxed);

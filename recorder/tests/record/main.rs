@@ -4,4 +4,5 @@ mod endings;
 mod names;
 mod refusals;
 mod rig;
+mod signals;
 mod truth;

@@ -37,7 +37,7 @@ pub(super) fn recognises(head: &[u8]) -> bool {
     // A program may print `fib(30) = 832040`.
     let is_likely = first.pid.is_some()
         || first.stamp.is_some()
-        || Role::of(&String::from_utf8_lossy(name)) != Role::Other
+        || Role::of(&text::lossy(name)) != Role::Other
         || COMMON.split(' ').any(|common| name.starts_with(common.as_bytes()));
     // The program's output may have broken the first line.
     is_likely && text::lines(head).filter(|line| !line.is_empty()).take(20).any(is_call)
@@ -239,7 +239,7 @@ impl Reader {
         if let Some(kind) = self.kinds.get(name) {
             return kind;
         }
-        let text = String::from_utf8_lossy(name);
+        let text = text::lossy(name);
         let frame = self.builder.frame(&text, FunctionKind::Kernel);
         let alone = self.builder.stack(None, frame);
         let kind = Kind { name: self.builder.string(&text), frame, alone, role: Role::of(&text) };
@@ -252,7 +252,7 @@ impl Reader {
         }
         let known = self.known_callers.get(text);
         self.callers.push(known.unwrap_or_else(|| {
-            let frame = caller_frame(&mut self.builder, &String::from_utf8_lossy(text));
+            let frame = caller_frame(&mut self.builder, &text::lossy(text));
             self.known_callers.insert(text, frame)
         }));
         Ok(())

@@ -35,7 +35,7 @@ struct File<'a> {
     nodes: Nodes<'a>,
     /// Older files and heap profiles nest their nodes.
     head: Option<&'a RawValue>,
-    samples: Vec<Sample>,
+    samples: Option<Vec<Sample>>,
     time_deltas: Vec<f64>,
     /// Older files have these in place of deltas.
     timestamps: Vec<f64>,
@@ -87,7 +87,8 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
         Tree::new(&mut builder, &nodes)?.add_totals(&mut builder, thread, |node| node.self_size);
         return Ok(builder.finish());
     }
-    let samples: Vec<i32> = file.samples.into_iter().map(|Sample(id)| id).collect();
+    let samples: Vec<i32> =
+        file.samples.unwrap_or_default().into_iter().map(|Sample(id)| id).collect();
     let mut time_deltas = file.time_deltas;
     if let Some(&first) = file.timestamps.first() {
         let delta = |last: &mut f64, &time: &f64| Some(time - std::mem::replace(last, time));

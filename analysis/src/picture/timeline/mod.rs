@@ -39,6 +39,8 @@ struct Lane {
     depth: u32,
     /// A row for each level of nesting, and then one of I/O calls.
     events: Vec<Vec<Event>>,
+    /// How many spans found no row.
+    hidden_spans: usize,
 }
 
 /// One row of samples.
@@ -103,6 +105,10 @@ impl Timeline {
                 [0.0, _] => format!("{waiting} waiting"),
                 _ => format!("{running} running, {waiting} waiting"),
             };
+            if lane.hidden_spans > 0 {
+                lane.note +=
+                    &format!(", {} not drawn", words::counted(lane.hidden_spans as f64, "span"));
+            }
         }
         let mut lanes: Vec<Lane> = lanes
             .iter_mut()
@@ -222,7 +228,7 @@ fn add_events(scene: &Scene, lanes: &mut Table<ThreadId, Lane>, first: u64, last
         match rows.iter().position(|row| row.last().is_none_or(|last| last.end <= span.start)) {
             Some(free) => rows[free].push(span_event),
             None if rows.len() < SPAN_ROWS => rows.push(vec![span_event]),
-            None => {}
+            None => lanes[span.thread].hidden_spans += 1,
         }
     }
     for (index, call) in profile.io_calls.iter().enumerate() {

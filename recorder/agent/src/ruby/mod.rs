@@ -35,12 +35,12 @@ pub fn on_start() {
     }
 }
 
-/// In the signal handler, just before the native sample with the same time. Says whether the
-/// thread is Ruby's.
+/// In the signal handler, just before the native sample with the same time.
 #[inline]
-pub fn on_sample(thread: &Thread, time: u64) -> bool {
-    let api = api::get().filter(|api| is_attached(api));
-    api.map(|api| stack::write(api, thread, SAMPLE, time, 0)).is_some()
+pub fn on_sample(thread: &Thread, time: u64) {
+    if let Some(api) = api::get().filter(|api| is_attached(api)) {
+        stack::write(api, thread, SAMPLE, time, 0);
+    }
 }
 
 pub fn after_fork() {

@@ -13,13 +13,13 @@ BURNER(under_two)
         return spent;                                    \
     }
 
-HUGE(one, 1 << 20, under_one(0.05))
-HUGE(inner, 700 << 10, under_two(0.03))
+HUGE(one, 1 << 20, under_one(0.12))
+HUGE(inner, 700 << 10, under_two(0.08))
 HUGE(outer, 500 << 10, inner())
 
 int main(void) {
     double first = 0, second = 0;
-    for (int turn = 0; turn < 12; turn++) first += one(), second += outer();
+    for (int turn = 0; turn < 6; turn++) first += one(), second += outer();
     truth("one", first);
     truth("two", second);
     return 0;

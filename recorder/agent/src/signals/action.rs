@@ -1,0 +1,158 @@
+//! Lets the program set and see its own action for our signal, while ours stays installed.
+
+use core::ffi::{c_int, c_void};
+use core::mem::{transmute, zeroed};
+use core::ptr::{self, null, null_mut};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use libc::{SIG_DFL, SIG_IGN, SIG_SETMASK};
+use stackglass_ring::SIGNAL;
+
+use super::mask::{BIT, first_word, set_mask};
+use super::stack::holds_frames;
+use super::{SetHandler, on_signal, real};
+use crate::sys::syscall;
+use crate::{arch, retirement, session, thread};
+
+/// The handler leaves these open, for the Ruby sampler to recover from a fault.
+const FAULTS: u64 = 1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1);
+const SA_RESTORER: u64 = 0x0400_0000;
+
+type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// What the program asked to be done with our signal.
+struct Action {
+    handler: AtomicUsize,
+    flags: AtomicU64,
+    mask: AtomicU64,
+}
+
+static THEIRS: Action = Action {
+    handler: AtomicUsize::new(SIG_DFL),
+    flags: AtomicU64::new(0),
+    mask: AtomicU64::new(0),
+};
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+pub fn install() {
+    let [handler, flags, _, mask] = set_handler(true);
+    THEIRS.handler.store(handler as usize, Relaxed);
+    THEIRS.flags.store(flags, Relaxed);
+    THEIRS.mask.store(mask, Relaxed);
+    IS_INSTALLED.store(true, Relaxed);
+}
+
+/// Returns the kernel's earlier action: handler, flags, restorer and mask.
+fn set_handler(restarts: bool) -> [u64; 4] {
+    let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | if restarts { libc::SA_RESTART } else { 0 };
+    let (handler, restorer) = (on_signal as *const (), arch::return_from_signal as *const ());
+    let (new, mut old) =
+        ([handler as u64, flags as u64 | SA_RESTORER, restorer as u64, !FAULTS], [0; 4]);
+    let arguments = [SIGNAL as usize, new.as_ptr() as usize, old.as_mut_ptr() as usize, 8];
+    // SAFETY: both arrays are laid out as the kernel's `sigaction`.
+    unsafe { syscall(libc::SYS_rt_sigaction, arguments) };
+    old
+}
+
+/// Does what the program asked to be done with the signal.
+pub fn run_theirs(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    let (handler, flags) = (THEIRS.handler.load(Relaxed), THEIRS.flags.load(Relaxed) as c_int);
+    if handler == SIG_DFL || handler == SIG_IGN {
+        return;
+    }
+    if flags & libc::SA_RESETHAND != 0 {
+        THEIRS.handler.store(SIG_DFL, Relaxed);
+    }
+    set_mask(SIG_SETMASK, *first_word(&mut context.uc_sigmask) | THEIRS.mask.load(Relaxed) | BIT);
+    // SAFETY: the program gave this handler. One that takes only the number ignores the rest.
+    unsafe { transmute::<usize, Handler>(handler)(SIGNAL, info, ptr::from_mut(context).cast()) };
+}
+
+fn is_our_handler(handler: usize) -> bool {
+    handler == on_signal as *const () as usize
+}
+
+fn show_theirs(old: &mut libc::sigaction) {
+    old.sa_sigaction = THEIRS.handler.load(Relaxed);
+    old.sa_flags = THEIRS.flags.load(Relaxed) as c_int;
+    // SAFETY: zeros are the empty set.
+    old.sa_mask = unsafe { zeroed() };
+    *first_word(&mut old.sa_mask) = THEIRS.mask.load(Relaxed);
+}
+
+fn is_ours(signal: c_int) -> bool {
+    signal == SIGNAL && IS_INSTALLED.load(Relaxed) && !retirement::has_retired()
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sigaction(
+    signal: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
+    // SAFETY: the pointers are null or valid, as for libc's function.
+    let (mut new, mut old) = unsafe { (new.as_ref().copied(), old.as_mut()) };
+    if !is_ours(signal) {
+        // A second frame could overflow a small alternate stack, so that handler is not sampled.
+        if let Some(new) = new.as_mut().filter(|new| new.sa_flags & libc::SA_ONSTACK != 0)
+            && let Some(thread) = thread::known()
+            && !thread.wishes.stack.get().is_some_and(|(_, size)| holds_frames(size, 4))
+        {
+            *first_word(&mut new.sa_mask) |= BIT;
+        }
+        let new = new.as_ref().map_or(null(), ptr::from_ref);
+        // SAFETY: as above.
+        let result = unsafe {
+            (real().sigaction)(signal, new, old.as_deref_mut().map_or(null_mut(), ptr::from_mut))
+        };
+        // A retired agent leaves its handler until the program sets another.
+        old.into_iter()
+            .filter(|old| result == 0 && is_our_handler(old.sa_sigaction))
+            .for_each(show_theirs);
+        return result;
+    }
+    old.into_iter().for_each(show_theirs);
+    // A child of `vfork` resets its handlers, and must not change its parent's.
+    let is_borrowing = session::current().is_some() && session::own().is_none();
+    if let Some(mut new) = new.filter(|_| !is_borrowing) {
+        THEIRS.flags.store(new.sa_flags as u64, Relaxed);
+        THEIRS.mask.store(*first_word(&mut new.sa_mask), Relaxed);
+        THEIRS.handler.store(new.sa_sigaction, Relaxed);
+        set_handler(new.sa_flags & libc::SA_RESTART != 0 || new.sa_sigaction <= SIG_IGN);
+    }
+    0
+}
+
+/// # Safety
+/// `handler` is what libc's `signal` takes.
+unsafe fn replace_handler(set: SetHandler, signal: c_int, handler: usize, flags: c_int) -> usize {
+    // SAFETY: zeros are a valid action; the rest is as the caller promised.
+    unsafe {
+        if !is_ours(signal) {
+            let old = set(signal, handler);
+            return if is_our_handler(old) { THEIRS.handler.load(Relaxed) } else { old };
+        }
+        let mut old: libc::sigaction = zeroed();
+        sigaction(
+            signal,
+            &libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..old },
+            &mut old,
+        );
+        old.sa_sigaction
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
+    // SAFETY: the caller's arguments.
+    unsafe { replace_handler(real().signal, signal, handler, libc::SA_RESTART) }
+}
+
+/// What `signal` means in a program that is compiled as strict ISO C.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
+    let flags = libc::SA_RESETHAND | libc::SA_NODEFER;
+    // SAFETY: the caller's arguments.
+    unsafe { replace_handler(real().sysv_signal, signal, handler, flags) }
+}

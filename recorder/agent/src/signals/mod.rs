@@ -1,0 +1,90 @@
+//! Keeps our signal handled, unblocked and on a roomy stack, while the program sees what it set.
+
+mod action;
+mod mask;
+mod stack;
+
+use core::cell::Cell;
+use core::ffi::{c_int, c_void};
+
+pub use action::install;
+use libc::{sigset_t, stack_t};
+pub use mask::{Blocked, as_wished};
+pub use stack::{offer_stack, withdraw_stack};
+
+use crate::thread::{self, TIMER_MARK, Thread};
+use crate::{adopt, next, retirement, sample, session};
+
+const POLL_IN: c_int = 1;
+
+/// What the program believes of one thread.
+#[derive(Default)]
+pub struct Wishes {
+    mask: mask::Wish,
+    /// The base and size of its alternate stack.
+    stack: Cell<Option<(usize, usize)>>,
+}
+
+impl Wishes {
+    pub fn inherit(&self) {
+        thread::known().into_iter().for_each(|creator| self.mask.set(&creator.wishes.mask));
+    }
+}
+
+extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: with SA_SIGINFO the kernel passes both, valid until this returns.
+    let (info, context) = unsafe { (&mut *info, &mut *context.cast::<libc::ucontext_t>()) };
+    // SAFETY: a timer's signal has a value.
+    let is_timer = info.si_code == libc::SI_TIMER
+        && unsafe { info.si_value().sival_ptr } as usize == TIMER_MARK;
+    if !is_timer && info.si_code != POLL_IN {
+        if !mask::keep_pending(info, context) {
+            action::run_theirs(info, context);
+        }
+        return;
+    }
+    match thread::current().filter(|_| session::is_connected()) {
+        Some(thread) => sample::take(thread, context, is_timer),
+        None if retirement::has_retired() => {}
+        None if is_timer && adopt::is_active() => {
+            let is_new = thread::known().is_none();
+            if let Some(thread) = thread::current_or_adopt().filter(|_| is_new) {
+                // Returning from a handler restores the alternate stack that it found.
+                context.uc_stack = stack::in_effect(thread);
+            }
+        }
+        None => thread::known().into_iter().for_each(Thread::disarm),
+    }
+}
+
+type SetAction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+type SetHandler = unsafe extern "C" fn(c_int, usize) -> usize;
+type SetMask = unsafe extern "C" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
+type SetStack = unsafe extern "C" fn(*const stack_t, *mut stack_t) -> c_int;
+
+struct Libc {
+    sigaction: SetAction,
+    signal: SetHandler,
+    sysv_signal: SetHandler,
+    sigprocmask: SetMask,
+    pthread_sigmask: SetMask,
+    sigaltstack: SetStack,
+    signalfd: unsafe extern "C" fn(c_int, *const sigset_t, c_int) -> c_int,
+}
+
+fn real() -> Libc {
+    Libc {
+        sigaction: next!(c"sigaction" as SetAction),
+        signal: next!(c"signal" as SetHandler),
+        sysv_signal: next!(c"__sysv_signal" as SetHandler),
+        sigprocmask: next!(c"sigprocmask" as SetMask),
+        pthread_sigmask: next!(c"pthread_sigmask" as SetMask),
+        sigaltstack: next!(c"sigaltstack" as SetStack),
+        signalfd: next!(c"signalfd" as _),
+    }
+}
+
+/// Looks these functions up now, since programs call them from handlers.
+pub fn find_next() {
+    real();
+}
