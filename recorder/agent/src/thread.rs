@@ -272,7 +272,9 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
 
 /// Runs first on a thread from [`pthread_create`]. Returns what it is to run.
 pub extern "C" fn begin(thread: &'static Thread) -> Start {
-    if !crate::retirement::has_retired() {
+    if crate::retirement::has_retired() {
+        signals::block_if_wished(thread);
+    } else {
         let _blocked = signals::Blocked::new();
         // A signal may have had the thread adopted already.
         if known().is_none() {

@@ -121,7 +121,7 @@ impl Drop for Blocked {
 
 /// Runs `start` with the mask that the program believes in, for a new thread or image to inherit.
 pub fn as_wished<T>(start: impl FnOnce() -> T) -> T {
-    let was_unblocked = block_if_wished();
+    let was_unblocked = thread::known().is_some_and(block_if_wished);
     let result = start();
     if was_unblocked {
         set_mask(SIG_UNBLOCK, BIT);
@@ -130,9 +130,10 @@ pub fn as_wished<T>(start: impl FnOnce() -> T) -> T {
 }
 
 /// Says whether that changed the mask.
-fn block_if_wished() -> bool {
-    let wish = thread::known().map(|thread| &thread.wishes.mask).filter(|it| it.0.get().is_some());
-    wish.is_some_and(|wish| wish.holds_under(set_mask(SIG_BLOCK, 0)))
+pub fn block_if_wished(thread: &Thread) -> bool {
+    let wish = &thread.wishes.mask;
+    wish.0.get().is_some()
+        && wish.holds_under(set_mask(SIG_BLOCK, 0))
         && set_mask(SIG_BLOCK, BIT) & BIT == 0
 }
 
@@ -194,7 +195,7 @@ pub unsafe extern "C" fn signalfd(descriptor: c_int, set: *const sigset_t, flags
     // SAFETY: the pointer is null or valid, as for libc's function.
     let named = unsafe { set.as_ref() }.map_or(0, |&(mut set)| *first_word(&mut set));
     if named & BIT != 0 && named.count_ones() <= 16 && retirement::retire() {
-        block_if_wished();
+        thread::known().map(block_if_wished);
     }
     // SAFETY: the caller's arguments.
     unsafe { (real().signalfd)(descriptor, set, flags) }
