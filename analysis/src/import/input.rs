@@ -25,6 +25,8 @@ pub(crate) struct Input<'a> {
     /// Bytes taken from the source so far.
     taken: u64,
     limit: u64,
+    /// See [`OpenOptions::size`](super::OpenOptions::size).
+    pub(super) expected: usize,
     exhausted: bool,
     lines: u64,
     cut: bool,
@@ -68,6 +70,7 @@ impl<'a> Input<'a> {
             end: 0,
             taken: 0,
             limit,
+            expected: 0,
             exhausted: false,
             lines: 0,
             cut: false,
@@ -119,6 +122,7 @@ impl<'a> Input<'a> {
 
     /// All the unread bytes.
     pub fn rest(&mut self) -> Result<Vec<u8>, OpenError> {
+        self.buffer.reserve_exact(self.expected.saturating_sub(self.taken as usize) + CHUNK);
         while self.refill()? {}
         let mut bytes = std::mem::take(&mut self.buffer);
         bytes.truncate(self.end);

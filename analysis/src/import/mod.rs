@@ -83,6 +83,7 @@ static FORMATS: &[Format] = &[
 /// ```
 pub fn open(bytes: impl BufRead, options: &mut OpenOptions) -> Result<Profile, OpenError> {
     let mut input = Input::unwrap(bytes, options.limit)?;
+    input.expected = options.size;
     let format = detect::find(&mut input)?;
     match (format.import)(&mut input, options).and_then(checked) {
         Ok(mut profile) => {

@@ -9,6 +9,8 @@ pub struct OpenOptions<'a> {
     pub as_written: bool,
     /// The most bytes to read, counted after decompression. 4 GiB by default.
     pub limit: u64,
+    /// The file's size, or 0. It spares a format that is held whole the copies of a growing buffer.
+    pub size: usize,
     /// Supplies the bytes of an ELF file, for a profile that has addresses and no names.
     pub binaries: Box<BinarySource<'a>>,
     /// Filled by `open`: what `binaries` was asked for and did not have.
@@ -29,7 +31,13 @@ pub struct WantedBinary {
 
 impl Default for OpenOptions<'_> {
     fn default() -> Self {
-        Self { as_written: false, limit: 4 << 30, binaries: Box::new(|_| None), missing: vec![] }
+        Self {
+            as_written: false,
+            limit: 4 << 30,
+            size: 0,
+            binaries: Box::new(|_| None),
+            missing: vec![],
+        }
     }
 }
 

@@ -56,7 +56,7 @@ impl Opener<'_> {
 
     fn one(&mut self, file: &File) -> Result<Profile, String> {
         let mut options = OpenOptions::default();
-        options.limit = LARGEST_INPUT;
+        (options.limit, options.size) = (LARGEST_INPUT, file.size() as usize);
         let binaries = self.binaries.to_vec();
         options.binaries = Box::new(move |wanted| binary(&binaries, wanted));
         let slices =
