@@ -61,6 +61,7 @@ type SetAction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::
 type SetHandler = unsafe extern "C" fn(c_int, usize) -> usize;
 type SetMask = unsafe extern "C" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
 type SetStack = unsafe extern "C" fn(*const stack_t, *mut stack_t) -> c_int;
+type OpenDescriptor = unsafe extern "C" fn(c_int, *const sigset_t, c_int) -> c_int;
 
 struct Libc {
     sigaction: SetAction,
@@ -69,7 +70,7 @@ struct Libc {
     sigprocmask: SetMask,
     pthread_sigmask: SetMask,
     sigaltstack: SetStack,
-    signalfd: unsafe extern "C" fn(c_int, *const sigset_t, c_int) -> c_int,
+    signalfd: OpenDescriptor,
 }
 
 fn real() -> Libc {
@@ -80,7 +81,7 @@ fn real() -> Libc {
         sigprocmask: next!(c"sigprocmask" as SetMask),
         pthread_sigmask: next!(c"pthread_sigmask" as SetMask),
         sigaltstack: next!(c"sigaltstack" as SetStack),
-        signalfd: next!(c"signalfd" as _),
+        signalfd: next!(c"signalfd" as OpenDescriptor),
     }
 }
 
