@@ -1,12 +1,13 @@
 // What the JavaScript benchmarks share. The options and the rows are those of rows.py.
 import { spawnSync } from "node:child_process";
 import { basename, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
 /** @typedef {{what: string, unit?: string, ours?: number[], peers?: Record<string, number[]>,
  *   ratios?: number[], target?: string, met?: boolean, note?: string}} Row */
 
-const ROOT = resolve(import.meta.dirname, "..");
+const ROOT = resolve(fileURLToPath(import.meta.url), "../..");
 const NO_CORPUS = 3;
 
 const { values, positionals } = parseArgs({

@@ -10,11 +10,12 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { basename, delimiter, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
 import { chromium } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
 
-export const ROOT = resolve(import.meta.dirname, "..");
+export const ROOT = resolve(fileURLToPath(import.meta.url), "../..");
 export const BINARY = process.env.STACKGLASS ?? join(ROOT, "target/release/stackglass");
 export const FOLDER = mkdtempSync(join(tmpdir(), "stackglass-e2e-"));
 process.on("exit", () => rmSync(FOLDER, { recursive: true, force: true }));

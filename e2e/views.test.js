@@ -33,7 +33,7 @@ test("a recording of the example is drawn and listed as it is reported", () => s
   h.assertAmount(await page.locator(".sentences p b").first().innerText(), report.total);
 
   await h.show(page, "functions");
-  const bySelf = report.functions.toSorted((one, other) => other.self - one.self || other.total - one.total);
+  const bySelf = [...report.functions].sort((one, other) => other.self - one.self || other.total - one.total);
   for (const [index, [, self, total]] of (await rows(page)).slice(0, 5).entries()) {
     h.assertAmount(self, bySelf[index].self);
     h.assertAmount(total, bySelf[index].total);
