@@ -2,13 +2,14 @@
 
 use core::cell::Cell;
 use core::ffi::c_int;
+use core::mem::MaybeUninit;
 use core::ptr::{self, null};
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t};
 use stackglass_ring::SIGNAL;
 
-use super::{SetMask, real};
+use super::{SetMask, Source, real, source_of};
 use crate::sys::{self, syscall};
 use crate::thread::{self, Thread};
 use crate::{retirement, session};
@@ -47,7 +48,7 @@ impl Wish {
 }
 
 /// Leaves a signal of the program's pending if the program has it blocked, and says whether.
-pub fn keep_pending(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) -> bool {
+pub fn keep_pending(info: &libc::siginfo_t, context: &mut libc::ucontext_t) -> bool {
     let real = first_word(&mut context.uc_sigmask);
     // If it really was blocked, a call such as `sigsuspend` has let it in.
     let is_blocked = |thread: &&Thread| *real & BIT == 0 && thread.wishes.mask.holds_under(*real);
@@ -55,8 +56,23 @@ pub fn keep_pending(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) 
     // Ours have to stop meanwhile.
     set_muted(thread, true);
     *real |= BIT;
+    // One of ours may have come during this handler, and the kernel keeps only one pending.
+    let other = take_pending().filter(|other| source_of(other) == Source::Program);
+    other.iter().chain([info]).for_each(send_again);
+    true
+}
+
+fn take_pending() -> Option<libc::siginfo_t> {
+    let (set, no_wait, mut info) = (BIT, [0u64; 2], MaybeUninit::uninit());
+    let arguments =
+        [&raw const set as usize, info.as_mut_ptr() as usize, no_wait.as_ptr() as usize, 8];
+    // SAFETY: `no_wait` is laid out as a `timespec`, and the kernel fills `info` when it succeeds.
+    unsafe { (syscall(libc::SYS_rt_sigtimedwait, arguments) > 0).then(|| info.assume_init()) }
+}
+
+fn send_again(info: &libc::siginfo_t) {
     let (pid, tid, signal) = (sys::pid() as usize, sys::tid() as usize, SIGNAL as usize);
-    let address = ptr::from_mut(info) as usize;
+    let address = ptr::from_ref(info) as usize;
     // SAFETY: `info` is what the kernel gave. Only the first thread may name another sender.
     unsafe {
         if info.si_code == libc::SI_TKILL {
@@ -65,7 +81,6 @@ pub fn keep_pending(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) 
             syscall(libc::SYS_kill, [pid, signal]);
         }
     }
-    true
 }
 
 fn set_muted(thread: &Thread, is_muted: bool) {

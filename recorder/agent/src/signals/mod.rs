@@ -31,13 +31,30 @@ impl Wishes {
     }
 }
 
+#[derive(PartialEq)]
+enum Source {
+    PerfEvent,
+    Timer,
+    Program,
+}
+
+fn source_of(info: &libc::siginfo_t) -> Source {
+    match info.si_code {
+        POLL_IN => Source::PerfEvent,
+        // SAFETY: a timer's signal has a value.
+        libc::SI_TIMER if unsafe { info.si_value().sival_ptr } as usize == TIMER_MARK => {
+            Source::Timer
+        }
+        _ => Source::Program,
+    }
+}
+
 extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: with SA_SIGINFO the kernel passes both, valid until this returns.
     let (info, context) = unsafe { (&mut *info, &mut *context.cast::<libc::ucontext_t>()) };
-    // SAFETY: a timer's signal has a value.
-    let is_timer = info.si_code == libc::SI_TIMER
-        && unsafe { info.si_value().sival_ptr } as usize == TIMER_MARK;
-    if !is_timer && info.si_code != POLL_IN {
+    let source = source_of(info);
+    let is_timer = source == Source::Timer;
+    if source == Source::Program {
         if !mask::keep_pending(info, context) {
             action::run_theirs(info, context);
         }

@@ -43,7 +43,10 @@ fn parse_name(text: &str) -> Named {
         ["JS:", "LazyCompile:", "Function:"].iter().find_map(|tag| text.strip_prefix(tag));
     let parsed = function.and_then(|function| {
         let (name, place) = function.trim_start_matches(['*', '~', '^', '+']).split_once(' ')?;
-        let (file, line) = place.rsplit_once(':')?.0.rsplit_once(':')?;
+        // Node.js 18 writes no column.
+        let last = place.rsplit_once(':')?;
+        let (file, line) =
+            last.0.rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()).unwrap_or(last);
         let file = Some(file.trim_start_matches("file://").into());
         let name = if name.is_empty() { format!("(anonymous):{line}").into() } else { name.into() };
         // The line is the function's first, which says nothing of where the time went.
@@ -62,5 +65,11 @@ mod tests {
         let names = read(&map[..], &[0x12, 0x16, 0x18, 0x20]);
         let names: Vec<_> = names.iter().map(|frames| frames.first().map(|it| &*it.name)).collect();
         assert_eq!(names, [Some("fib"), Some("old"), None, Some("Builtin:Call")]);
+    }
+
+    #[test]
+    fn a_function_may_have_no_column() {
+        let named = parse_name("LazyCompile:*fib node:app:3");
+        assert_eq!((&*named.name, named.home.as_deref()), ("fib", Some("node:app")));
     }
 }
