@@ -14,7 +14,9 @@ from rows import ROOT, Missing, Options, Row, in_turn, over, progress, run, skip
 
 WORKLOADS = ROOT / "recorder" / "tests" / "workloads"
 PERF = ["perf", "record", "-q", "-o", "perf.data", "--no-buildid", "--no-buildid-cache"]
-PERF += ["--no-bpf-event", "--call-graph", "dwarf", "-e", "cpu-clock", "-F", "997"]
+PERF += ["--no-bpf-event", "--call-graph", "dwarf", "-F", "997"]
+# An ordinary user may not sample the kernel.
+PERF += ["-e", "cpu-clock:u" if os.geteuid() else "cpu-clock"]
 GPERFTOOLS = ["env", "CPUPROFILE=gperf.out", "CPUPROFILE_FREQUENCY=1000"]
 GPERFTOOLS += ["LD_PRELOAD=libgcc_s.so.1 libprofiler.so.0", "TCMALLOC_STACKTRACE_METHOD=libgcc"]
 

@@ -59,10 +59,13 @@ def read_shares(binary: str, *arguments: str) -> dict[str, dict[str, float]]:
     """Each method's self and total, in percent of Work#run outside garbage collection."""
     command = [binary, "report", "--json", "--focus", "Work#run", *arguments]
     report = json.loads(subprocess.check_output(command))
-    return {
-        row["name"]: {key: 100 * row[key] / report["total"] for key in ("self", "total")}
-        for row in report["functions"]
-    }
+    # Several files can have a `<main>`.
+    found: dict[str, dict[str, float]] = {}
+    for row in report["functions"]:
+        sums = found.setdefault(row["name"], {"self": 0.0, "total": 0.0})
+        for key in sums:
+            sums[key] += 100 * row[key] / report["total"]
+    return found
 
 
 if __name__ == "__main__":

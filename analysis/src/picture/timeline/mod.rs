@@ -76,7 +76,11 @@ impl Timeline {
     pub fn new(scene: Rc<Scene>) -> Self {
         let selection = &scene.after;
         let (profile, tree) = (selection.profile(), selection.tree());
-        let mut lanes = profile.threads.map(|_| Lane::default());
+        // Growing by doubling would leave as much again behind, which a page never gives back.
+        let mut counts = profile.threads.with(0);
+        selection.rows().for_each(|row| counts[row.thread] += usize::from(row.cost != 0.0));
+        let mut lanes =
+            counts.map(|&count| Lane { stretches: Vec::with_capacity(count), ..Lane::default() });
         for row in selection.rows().filter(|row| row.cost != 0.0) {
             let (lane, node) = (&mut lanes[row.thread], tree.nodes[row.node]);
             let end = row.time.saturating_add(row.length);
