@@ -16,7 +16,7 @@ WORKLOADS = ROOT / "recorder" / "tests" / "workloads"
 PERF = ["perf", "record", "-q", "-o", "perf.data", "--no-buildid", "--no-buildid-cache"]
 PERF += ["--no-bpf-event", "--call-graph", "dwarf", "-F", "997"]
 # An ordinary user may not sample the kernel.
-PERF += ["-e", "cpu-clock:u" if os.geteuid() else "cpu-clock"]
+PERF += ["--user-callchains", "-e", "cpu-clock:u"] if os.geteuid() else ["-e", "cpu-clock"]
 GPERFTOOLS = ["env", "CPUPROFILE=gperf.out", "CPUPROFILE_FREQUENCY=1000"]
 GPERFTOOLS += ["LD_PRELOAD=libgcc_s.so.1 libprofiler.so.0", "TCMALLOC_STACKTRACE_METHOD=libgcc"]
 
