@@ -6,7 +6,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PACKAGE := stackglass-$(VERSION)-$(shell uname -m)-linux
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(CURDIR)/.tools/bin
 
-.PHONY: build demo test lint bench dist
+.PHONY: build demo test test-full lint bench dist
 
 build:
 	scripts/setup build
@@ -19,11 +19,12 @@ demo: build $(TARGET)/topk
 $(TARGET)/topk: examples/topk.cpp | build
 	$(CXX) -std=c++17 -O2 -g $< -o $@
 
-# The tests build the binary themselves. Building it first would do so twice, with other features.
-test:
-	scripts/setup build
+test: build
 	scripts/setup test
 	scripts/test $(abspath $(STACKGLASS))
+
+test-full: test
+	scripts/test-full $(abspath $(STACKGLASS))
 
 lint:
 	scripts/setup lint

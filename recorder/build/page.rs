@@ -19,7 +19,7 @@ type File = (String, Vec<u8>);
 
 pub fn embed(build: &Build) -> Result<()> {
     println!("cargo::rerun-if-env-changed=STACKGLASS_NO_PAGE");
-    let wanted = env::var_os("STACKGLASS_NO_PAGE").is_none()
+    let wanted = env::var_os("STACKGLASS_NO_PAGE").is_none_or(|value| value.is_empty())
         && !build.is_lint()
         && env::var("PROFILE")? == "release";
     let mut files = Vec::new();

@@ -8,8 +8,11 @@ mod host;
 mod perf_data;
 mod record;
 mod report;
+#[expect(dead_code)]
+mod rights;
 mod sources;
 
 fn main() -> std::process::ExitCode {
+    host::client::choose_cryptography();
     record::tracer::serve_if_asked().unwrap_or_else(cli::run)
 }

@@ -96,13 +96,18 @@ pub struct Server {
     client: Client,
 }
 
+pub fn client() -> reqwest::blocking::ClientBuilder {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().no_proxy()
+}
+
 impl Server {
     pub fn start(command: &mut Command) -> Self {
         let mut process = Running(command.stdout(Stdio::piped()).spawn().unwrap());
         let mut url = String::new();
         BufReader::new(process.0.stdout.take().unwrap()).read_line(&mut url).unwrap();
         assert!(url.starts_with("http://"), "{command:?} printed no URL");
-        let client = Client::builder().no_proxy().no_gzip().timeout(Duration::from_secs(120));
+        let client = client().no_gzip().timeout(Duration::from_secs(120));
         let client = client.pool_max_idle_per_host(0).build().unwrap();
         Self { process, url: url.trim().into(), client }
     }

@@ -83,7 +83,7 @@ fn a_live_recording_is_driven_over_http() {
     let mut recorder = Running(user.command(&words).stderr(Stdio::piped()).spawn().unwrap());
     let mut said = BufReader::new(recorder.0.stderr.take().unwrap()).lines().map(Result::unwrap);
     let url = said.find_map(|line| Some(line[line.find("http://")?..].to_owned())).unwrap();
-    let client = reqwest::blocking::Client::builder().no_proxy().timeout(None).build().unwrap();
+    let client = crate::rig::client().timeout(None).build().unwrap();
     let get = |path: &str| client.get(format!("{url}live/{path}")).send().unwrap();
     let post = |path: &str| client.post(format!("{url}live/{path}")).send().unwrap();
     let phase = || field(&get("status").json::<Value>().unwrap(), "phase");
