@@ -59,6 +59,7 @@ impl Destination {
 }
 
 /// Has every TLS client in this process use ring. Call it before the first one is made.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
 pub fn choose_cryptography() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -96,6 +96,7 @@ pub struct Server {
     client: Client,
 }
 
+#[expect(deprecated, reason = "the product uses ring too")]
 pub fn client() -> reqwest::blocking::ClientBuilder {
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().no_proxy()
