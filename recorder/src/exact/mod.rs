@@ -56,6 +56,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, u8)> {
     let status = wait(&mut child, &mut dumps)?;
     let mut profile = dumps.add_up(child.id(), status == 128 + Signal::SIGKILL as u8)?;
     describe(&mut profile, command);
+    stackglass_analysis::share::mask_credentials(&mut profile);
     name_by_library(&mut profile);
     let programs = profile.libraries.ids().map(|library| profile.library_path(library));
     let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();

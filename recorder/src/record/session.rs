@@ -262,6 +262,7 @@ impl Session {
         self.guests.add_to(&mut naming);
         self.add_warnings(&mut naming);
         let mut profile = naming.finish();
+        stackglass_analysis::share::mask_credentials(&mut profile);
         let with_sources = self
             .recording
             .code
