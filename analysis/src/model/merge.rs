@@ -31,7 +31,6 @@ impl Profile {
             duration: 0,
             lost: 0,
             cut_stacks: 0,
-            withheld: parts.iter().flat_map(|part| part.meta.withheld.iter().copied()).collect(),
             ..first.meta.clone()
         };
         if parts.iter().any(|part| part.metrics.len() > metrics.len()) {
@@ -239,6 +238,12 @@ impl Renumbering {
 
 fn add_file(path: &str, file: &SourceFile, sum: &mut ProfileBuilder) -> FileId {
     let id = sum.file(path);
-    sum.files[id].merge(file);
+    let merged = &mut sum.files[id];
+    merged.changed |= file.changed;
+    match (&merged.text, &file.text) {
+        (None, text) => merged.text.clone_from(text),
+        (Some(kept), Some(other)) => merged.changed |= kept != other,
+        (Some(_), None) => {}
+    }
     id
 }

@@ -2,26 +2,32 @@
 
 mod contents;
 mod copy;
-mod credentials;
-mod excerpt;
-mod folders;
-mod mask;
 mod names;
-mod source_code;
 #[cfg(test)]
 mod tests;
-mod tokens;
 
-pub use crate::model::Part;
+use serde::{Deserialize, Serialize};
+
 use crate::model::Profile;
 use crate::query::{FunctionKey, Query, SpanPick, Transform};
 use crate::select::Selection;
-pub use contents::{Contents, Holding, contents, contents_of_export};
+pub use contents::{Contents, Holding, contents};
 use copy::Copier;
-pub use credentials::{mask_command, mask_span_name, mask_unmistakable};
-pub use folders::{title_without_folders, without_folders};
-pub use mask::{has_credentials, has_masked_names, mask_credentials, mask_title};
-pub use source_code::is_source_code;
+
+/// Something that can be left out of a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Part {
+    /// Source text and machine code.
+    Source,
+    /// The folders in every path. File names stay.
+    Paths,
+    Command,
+    /// The files and peers of I/O calls and waits.
+    IoTargets,
+    /// All that the query does not show.
+    Unselected,
+}
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -41,16 +47,13 @@ pub struct Shared {
     pub query: Query,
 }
 
-/// Copies the profile without `omitted`, without what was withheld from it before, and with its
-/// credentials masked. Only what the copy refers to is carried over, so nothing lingers in its
-/// tables. `keys` are rewritten to name the same functions in the copy.
+/// Copies the profile without `omitted`. Only what the copy refers to is carried over, so nothing
+/// lingers in its tables. `keys` are rewritten to name the same functions in the copy.
 pub fn without(
     selection: &Selection,
     omitted: &[Part],
     keys: &mut [FunctionKey],
 ) -> Result<Shared, ShareError> {
-    let withheld = selection.profile().meta.withheld.iter();
-    let omitted = &Vec::from_iter(omitted.iter().chain(withheld).copied())[..];
     let mut query = selection.query().clone();
     let cuts = omitted.contains(&Part::Unselected) && is_narrowed(&query);
     if cuts {
@@ -66,10 +69,7 @@ pub fn without(
     let mut copier = Copier::new(selection, omitted, cuts);
     copier.copy_all();
     let names = &mut copier.names;
-    query.threads.iter_mut().for_each(|thread| *thread = names.thread(thread));
-    if let Some(spans) = &mut query.spans {
-        spans.name = names.span(&spans.name);
-    }
+    query.threads.iter_mut().for_each(|thread| *thread = names.text(thread));
     for transform in &mut query.transforms {
         match transform {
             Transform::Focus(key)
@@ -83,11 +83,7 @@ pub fn without(
         }
     }
     keys.iter_mut().for_each(|key| names.key(key));
-    let mut profile = copier.finish();
-    if omitted.contains(&Part::UnsampledSource) {
-        excerpt::keep_sampled_functions(&mut profile);
-    }
-    Ok(Shared { profile, query })
+    Ok(Shared { profile: copier.finish(), query })
 }
 
 /// Whether [`Part::Unselected`] would leave anything out.

@@ -3,7 +3,6 @@
 mod edges;
 mod events;
 mod glass;
-mod idle;
 mod properties;
 mod stacks;
 

@@ -109,15 +109,9 @@ fn has_slot(session: &Session, tid: u32) -> bool {
 
 /// Such a thread could not be adopted, and might receive the signal from `sigwait`.
 fn blocks_our_signal(tid: u32) -> bool {
-    /// The place of the mask among the fields that follow the thread's name.
-    const BLOCKED_FIELD: usize = 30;
-    let path = sys::Text::<64>::formatted(format_args!("/proc/self/task/{tid}/stat"));
-    let mut line = [0; 1024];
-    let length = path
-        .and_then(|path| File::open(path.as_c_str()))
-        .map_or(0, |file| file.read_at(0, &mut line));
-    let fields = line[..length].rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    let mask = fields.split(|&byte| byte == b' ').nth(BLOCKED_FIELD).and_then(environment::number);
+    const BLOCKED_FIELD: usize = 32;
+    let path = format_args!("/proc/self/task/{tid}/stat");
+    let mask = sys::with_stat_field(path, BLOCKED_FIELD, environment::number);
     mask.is_none_or(|mask| mask >> (stackglass_ring::SIGNAL - 1) & 1 == 1)
 }
 

@@ -45,7 +45,7 @@ enum Plan {
 /// `strings` is an environment.
 unsafe fn plan(image: impl FnOnce() -> Image, strings: Strings, accounted: u64) -> Plan {
     session::join_from_environment();
-    let Some(session) = session::current().filter(|_| session::is_connected()) else {
+    let Some(session) = session::own_or_borrowed().filter(|_| session::is_connected()) else {
         return Plan::Leave;
     };
     // SAFETY: as the caller promised.
@@ -102,6 +102,8 @@ unsafe fn replace_image(
     exec: impl FnOnce(Strings) -> c_int,
 ) -> c_int {
     let accounted = session::own().map_or(0, |_| sys::cpu_time());
+    // The kernel starts a setuid program without its privileges if it is traced just then.
+    let _hold = crate::beat::Hold::new();
     let exec = |strings| crate::signals::as_wished(|| exec(strings));
     // SAFETY: as the caller promised.
     unsafe {

@@ -8,6 +8,7 @@
 #![allow(clippy::missing_safety_doc, reason = "exported functions have the contract of libc's")]
 
 mod adopt;
+mod beat;
 mod calls;
 mod environment;
 mod exec;

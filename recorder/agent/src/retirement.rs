@@ -16,6 +16,7 @@ pub fn has_retired() -> bool {
 /// Says whether the agent is now retired.
 pub fn retire() -> bool {
     let Some(session) = session::own() else { return has_retired() };
+    core::mem::forget(crate::beat::Hold::new());
     session::disconnect();
     HAS_RETIRED.store(true, Relaxed);
     let threads = session.table.slots.iter().take(session.table.header.used.load(Relaxed) as usize);

@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use stackglass_ring::arch::Registers;
 use stackglass_ring::{Plain, Ring, Sample, flag, kind};
 
+use crate::signals::Source;
 use crate::thread::Thread;
 use crate::{maps, sys};
 
@@ -40,9 +41,9 @@ impl Pace {
     }
 }
 
-pub fn take(thread: &Thread, context: &libc::ucontext_t, is_timer: bool) {
+pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     let Some((session, ring)) = thread.link() else { return };
-    let pace = &thread.pace;
+    let (pace, is_timer) = (&thread.pace, source == Source::Timer);
     if session.table.header.paused.load(Relaxed) != 0 {
         return pace.has_gap.set(true);
     }
@@ -54,14 +55,20 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, is_timer: bool) {
         return;
     }
     if cpu < pace.rest_until.get() || thread.is_writing() {
-        return pace.skipped.set(pace.skipped.get().saturating_add(u32::from(!is_timer)));
+        return pace
+            .skipped
+            .set(pace.skipped.get().saturating_add(u32::from(source == Source::PerfEvent)));
     }
 
     let time = sys::clock(libc::CLOCK_MONOTONIC);
     let epoch = maps::open_epoch(session);
     crate::ruby::on_sample(thread, time);
-    let flags =
-        if is_timer { flag::TIMER } else { 0 } | if pace.has_gap() { flag::AFTER_GAP } else { 0 };
+    let origin = match source {
+        Source::Timer => flag::TIMER,
+        Source::Beat => flag::BEAT,
+        Source::PerfEvent | Source::Program => 0,
+    };
+    let flags = origin | if pace.has_gap() { flag::AFTER_GAP } else { 0 };
     let (skipped, home, away) = (pace.skipped.take(), [0; 2], [0; 2]);
     let sample = Sample { registers, cpu, period, top: 0, home, away, epoch, skipped, flags };
     let is_sent = thread.with_ring(|ring| send(thread, ring, sample, time, context)).flatten();

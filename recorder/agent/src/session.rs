@@ -12,7 +12,7 @@ use stackglass_ring::{
 };
 
 use crate::sys::{self, Text, syscall};
-use crate::{adopt, environment, exec, maps, seccomp, signals, thread};
+use crate::{adopt, beat, environment, exec, maps, seccomp, signals, thread};
 
 /// It has a page of its own, which reads as zeros in a child: one made by a raw `clone` runs none of
 /// our code, and has none of our rings.
@@ -67,6 +67,8 @@ extern "C" fn on_load() {
 }
 
 extern "C" fn on_exit() {
+    // LeakSanitizer traces the process as it exits, and a thread can have only one tracer.
+    core::mem::forget(beat::Hold::new());
     before_leaving();
     crate::standalone::before_exit();
 }
@@ -79,6 +81,7 @@ pub fn join_from_environment() {
         exec::find_next();
         signals::find_next();
         seccomp::find_next();
+        beat::find_next();
         crate::calls::find_next();
         if !crate::standalone::is_second_copy()
             && let Some((locator, accounted)) = environment::take_invitation()
@@ -107,9 +110,7 @@ pub fn disconnect() {
 
 fn open(locator: &CStr, accounted: u64) -> bool {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
-    let suits = |table: &&Table| table.header.settings.load(Relaxed) & settings::ORIGINS != 0;
-    let Some(table) = map_table(locator).filter(|table| suits(table) && shares_ids_with_recorder())
-    else {
+    let Some(table) = map_table(locator).filter(|_| shares_ids_with_recorder()) else {
         return false;
     };
     if !IS_PREPARED.swap(true, Relaxed) {
@@ -168,12 +169,27 @@ fn publish(table: &'static Table) -> Option<&'static Session> {
         session.write(Session { is_open, table, pid, locator, ring, slot, maps });
     }
     SESSION.store(session, Release);
+    if table.header.settings.load(Relaxed) & (settings::BEAT | settings::WALL) != 0 {
+        allow_tracing(&table.header);
+    }
     current()
 }
 
+/// Yama lets only ancestors trace a process or read its stacks, and the descendants of a process
+/// that it names.
+fn allow_tracing(header: &Header) {
+    if !seccomp::has_named_a_tracer() {
+        let recorder = header.recorder_pid.load(Relaxed);
+        // SAFETY: the call takes no pointer.
+        unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as _, recorder as _]) };
+    }
+}
+
 extern "C" fn before_fork() {
-    if let Some(header) = header() {
-        header.forking.fetch_add(1, Relaxed);
+    match own() {
+        Some(session) => _ = session.table.header.forking.fetch_add(1, Relaxed),
+        // A process that a raw `clone` made may be in another pid namespace, and so may its children.
+        None => INHERITED.0.store(null_mut(), Relaxed),
     }
 }
 
@@ -181,10 +197,8 @@ extern "C" fn in_child() {
     SESSION.store(null_mut(), Release);
     // SAFETY: a table is never unmapped.
     let Some(table) = (unsafe { INHERITED.0.load(Relaxed).as_ref() }) else { return };
-    // SAFETY: no arguments.
-    let parent = unsafe { syscall(libc::SYS_getppid, []) };
     // Without a parent it is in a new namespace, where its ids mean nothing to the recorder.
-    if parent == 0 {
+    if sys::parent_pid() == 0 {
         INHERITED.0.store(null_mut(), Relaxed);
     } else if table.header.ended.load(Relaxed) == 0
         && let Some(session) = publish(table)
@@ -199,6 +213,12 @@ extern "C" fn in_child() {
 /// The session, unless this is a child of `vfork`, which only borrows its parent's memory.
 pub fn own() -> Option<&'static Session> {
     current().filter(|session| session.pid == sys::pid())
+}
+
+/// The session, unless this is a child of `vfork` in a new pid namespace, whose ids mean other
+/// processes to the recorder.
+pub fn own_or_borrowed() -> Option<&'static Session> {
+    current().filter(|session| session.pid == sys::pid() || session.pid == sys::parent_pid())
 }
 
 /// Tells the recorder what it could not find out once this image is gone.
@@ -264,11 +284,8 @@ impl Session {
     /// Asks the recorder to do what `role` says to process `pid`.
     pub fn request(&self, role: u32, pid: u32) {
         const PATIENCE: u64 = 1_000_000_000;
-        if pid == sys::pid() && !seccomp::has_named_a_tracer() {
-            // Yama lets only ancestors trace, and the descendants of a process that the tracee names.
-            let recorder = self.table.header.recorder_pid.load(Relaxed);
-            // SAFETY: the call takes no pointer.
-            unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as _, recorder as _]) };
+        if pid == sys::pid() {
+            allow_tracing(&self.table.header);
         }
         if let Some((_, slot)) = claim(self.table, role, pid) {
             slot.state.store(state::LIVE, Release);
@@ -277,11 +294,15 @@ impl Session {
         }
     }
 
+    /// `patience` counts from the first request that the recorder has not looked at, so one that is
+    /// stopped or dead holds the program up only once.
     pub fn await_answer(&self, slot: &Slot, patience: u64) {
-        let header = &self.table.header;
+        let (header, now) = (&self.table.header, sys::clock(libc::CLOCK_MONOTONIC));
+        let since = header.unanswered_since.compare_exchange(0, now, Relaxed, Relaxed);
         header.bell.fetch_add(1, Release);
         wake(&header.bell);
-        wait_while(&slot.answered, 0, patience);
+        let waited = now.saturating_sub(since.err().unwrap_or(now));
+        wait_while(&slot.answered, 0, patience.saturating_sub(waited));
         if slot.answered.load(Acquire) == 0 {
             self.check_recorder();
         }

@@ -2,9 +2,11 @@
 
 use core::ffi::{CStr, c_void};
 use core::fmt;
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 
 pub use stackglass_ring::arch::syscall;
+use stackglass_ring::image::File;
+use stackglass_ring::wait_while;
 
 /// The function that one of ours stands in front of.
 #[macro_export]
@@ -67,6 +69,28 @@ pub fn cpu_time() -> u64 {
 pub fn pid() -> u32 {
     // SAFETY: no arguments.
     unsafe { syscall(libc::SYS_getpid, []) as u32 }
+}
+
+/// 0 if the parent is outside this process's pid namespace.
+pub fn parent_pid() -> u32 {
+    // SAFETY: no arguments.
+    unsafe { syscall(libc::SYS_getppid, []) as u32 }
+}
+
+/// A field of a `stat` file in `/proc`, numbered as in proc_pid_stat(5), from 3 on.
+pub fn with_stat_field<T>(
+    path: fmt::Arguments,
+    number: usize,
+    read: impl FnOnce(&[u8]) -> Option<T>,
+) -> Option<T> {
+    let mut line = [0; 1024];
+    let length = File::open(Text::<64>::formatted(path)?.as_c_str())?.read_at(0, &mut line);
+    let after_name = line[..length].rsplit(|&byte| byte == b')').next()?;
+    read(after_name.split(|&byte| byte == b' ').nth(number - 2)?)
+}
+
+pub fn sleep(nanoseconds: u64) {
+    wait_while(&AtomicU32::new(0), 0, nanoseconds);
 }
 
 pub fn tid() -> u32 {

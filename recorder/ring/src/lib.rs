@@ -26,8 +26,10 @@ pub use x86_64 as arch;
 pub const SIGNAL: i32 = libc::SIGURG;
 /// Holds the locator, which is the shared file's path, and may go on `,CPU_NANOSECONDS_ACCOUNTED`.
 pub const SESSION_VARIABLE: &CStr = c"STACKGLASS_SESSION";
-/// Changes when the recorder can no longer read what an earlier agent writes.
-pub const PROTOCOL: u64 = u64::from_le_bytes(*b"sglass01");
+/// The value that the signal carries when the tracer sends it, on its beat.
+pub const BEAT_MARK: usize = 0x7367_6265_6174;
+/// Changes when the recorder and an earlier agent no longer understand each other.
+pub const PROTOCOL: u64 = u64::from_le_bytes(*b"sglass02");
 
 pub const PAGE: usize = 4096;
 pub const MAX_SLOTS: usize = 8192;
@@ -39,8 +41,8 @@ pub mod settings {
     pub const REQUESTS: u32 = 2;
     /// The recorder opens a perf event for each thread that asks.
     pub const PERF_EVENTS: u32 = 4;
-    /// The recorder heeds [`Slot::origin`](crate::Slot::origin). The first release did not.
-    pub const ORIGINS: u32 = 8;
+    /// There are no perf events, so the tracer stops running threads and has them take a sample.
+    pub const BEAT: u32 = 8;
     /// Ruby's allocations are sampled, and time is not.
     pub const OBJECTS: u32 = 64;
 }
@@ -66,6 +68,8 @@ pub struct Header {
     pub agent_inode: AtomicU64,
     /// The inode of the only dynamic loader that is known to suit the agent.
     pub loader_inode: AtomicU64,
+    /// When the oldest request that the recorder has not looked at was made, or 0.
+    pub unanswered_since: AtomicU64,
     pub agent_descriptor: AtomicU32,
     pub recorder_pid: AtomicU32,
     /// The process that started the recorder for itself, or 0.
@@ -87,6 +91,9 @@ pub struct Header {
     pub unplaced: AtomicU32,
     /// Programs that were left alone because they gain privileges.
     pub privileged: AtomicU32,
+    /// Under [`settings::BEAT`], whether the tracer has been let in by any thread, and refused by any.
+    pub beat_was_allowed: AtomicU32,
+    pub beat_was_refused: AtomicU32,
 }
 
 #[repr(C, align(128))]
@@ -121,6 +128,13 @@ pub struct Slot {
     pub origin: AtomicU64,
     /// The ends of a [`HugeFrame`] that the recorder has found, each as an address and its word.
     pub huge_frame: [[AtomicU64; 2]; 2],
+    /// The system does not let the tracer attach to this thread.
+    pub beat_was_refused: AtomicU32,
+    /// For a process, how many of its threads are doing what a tracer would disturb. The tracer
+    /// raises `visits` and then reads this; the agent does the reverse.
+    pub beat_holds: AtomicU32,
+    /// For a process, how many of its threads the tracer is attached to for a sample.
+    pub visits: AtomicU32,
 }
 
 pub mod state {

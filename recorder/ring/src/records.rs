@@ -71,12 +71,14 @@ pub struct Sample {
 }
 
 pub mod flag {
-    /// The CPU timer sent the signal, rather than a perf event.
+    /// The CPU timer sent the signal. With neither this nor [`BEAT`], a perf event did.
     pub const TIMER: u64 = 1;
     /// The CPU time since the last sample was paused or lost, and belongs to no stack.
     pub const AFTER_GAP: u64 = 2;
     /// A [`HugeFrame`](super::HugeFrame) comes before the blocks, and its inside was left out.
     pub const HUGE_FRAME: u64 = 4;
+    /// The tracer sent the signal.
+    pub const BEAT: u64 = 8;
 }
 
 /// A frame with so many locals that comparing them would be most of a sample's cost. Ruby's threads

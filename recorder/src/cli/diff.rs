@@ -43,7 +43,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let load = |path: &PathBuf| args.reading.load(std::slice::from_ref(path)).map(Arc::new);
+    let load = |path: &PathBuf| {
+        args.reading.load(std::slice::from_ref(path)).map(|(profile, _)| Arc::new(profile))
+    };
     let profiles = [load(&args.before)?, load(&args.after)?];
     let query = args.query.query(&profiles)?;
     let select = |query: &Query| -> Result<_> {

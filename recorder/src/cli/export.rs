@@ -19,7 +19,6 @@ use super::input::InputArgs;
 use super::query::{QueryArgs, find_function};
 use crate::files::Output;
 use crate::host;
-use crate::host::disclosure::{self, Detail, Omissions};
 
 const HTML: &str = "html";
 
@@ -37,7 +36,7 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
-    omissions: Omissions,
+    omissions: host::upload::Omissions,
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
@@ -88,22 +87,21 @@ fn formats() -> PossibleValuesParser {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (output, format) = (Output::create(&args.output)?, Format::from_name(&args.format));
+    output.spare(args.input.files.iter().chain(&args.input.reading.binary), "one of the inputs")?;
     let is_graph = matches!(format, Some(Format::Dot | Format::Svg | Format::Pdf));
     ensure!(
         is_graph || args.graph == GraphArgs::default(),
         "the call graph's flags need --format dot, svg or pdf"
     );
     let holds_source = matches!(format, None | Some(Format::Glass));
-    let profile = Arc::new(args.input.load()?);
+    let profile = if holds_source { args.input.load_to_send()? } else { args.input.load()? };
+    let profile = Arc::new(profile);
     let mut selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
     let mut omitted = args.omissions.parts();
     if holds_source && share::is_narrowed(selection.query()) {
         omitted.push(Part::Unselected);
     }
-    // The other formats have no source, and most profiles need not be copied for them.
-    omitted.retain(|&part| holds_source || part != Part::UnsampledSource);
-    if !omitted.is_empty() || !profile.meta.withheld.is_empty() || share::has_credentials(&profile)
-    {
+    if !omitted.is_empty() {
         let Shared { profile, query } = share::without(&selection, &omitted, &mut [])?;
         selection = Selection::new(Arc::new(profile), &query)?;
     }
@@ -116,8 +114,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (Some(format), _) => export::write(format, &selection, out),
         (None, _) => host::html::write(selection.profile(), out).map_err(io::Error::other),
     })?;
-    let contents = share::contents_of_export(&selection, format.unwrap_or(Format::Glass));
-    let name = args.output.to_string_lossy();
-    disclosure::describe(if name == "-" { "The export" } else { &name }, &contents, Detail::Brief)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -49,16 +49,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let agent = args.control.agent;
     let output = args.output.as_deref().or(agent.is_none().then_some(Path::new(DEFAULT_OUTPUT)));
     let mut control = Control::new(args.control, output)?;
-    let Finished { profile, status } = if is_exact {
-        let (profile, status) = exact::record(&args.command, &args.exact)?;
-        Finished { profile, status }
-    } else {
-        let running = agent.map(Target::Agent).or(args.options.pid.map(Target::Pid));
-        control.record(args.options, running.unwrap_or(Target::Command(args.command)))?
+    let running = agent.map(Target::Agent).or(args.options.pid.map(Target::Pid));
+    let target = running.unwrap_or(Target::Command(args.command));
+    control.spare_inputs(&target)?;
+    let Finished { profile, exit } = match target {
+        Target::Command(command) if is_exact => {
+            let (profile, exit) = exact::record(&command, &args.exact)?;
+            Finished { profile, exit }
+        }
+        target => control.record(args.options, target)?,
     };
     // A failure of ours must not hide the command's own.
     let delivered = control.deliver(profile).inspect_err(control::warn).is_ok();
-    Ok(if delivered { status } else { status.max(1) }.into())
+    exit.repeat_interrupt();
+    Ok(if delivered { exit.status } else { exit.status.max(1) }.into())
 }
 
 fn suits_exact_mode(options: &Options) -> bool {

@@ -63,7 +63,8 @@ fn place(path: &Path, bytes: &[u8]) -> Result<()> {
     }
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     // The inner message would advise a flag that this command lacks.
-    let written = Output::create(path).and_then(|output| output.commit(|out| out.write_all(bytes)));
+    let written =
+        Output::create(path).and_then(|output| output.public().commit(|out| out.write_all(bytes)));
     written.map_err(|error| anyhow::anyhow!("{}", error.root_cause()))
 }
 

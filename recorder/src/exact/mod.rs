@@ -4,19 +4,15 @@ mod dumps;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Child, Command};
-use std::time::Duration;
-use std::{env, fs, thread};
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
 use stackglass_analysis::import::elf;
 use stackglass_analysis::model::{Mode, Profile, Warning, base_name};
 
+use crate::record::{Exit, RunningCommand};
 use crate::sources::{self, Allowed};
 use dumps::Dumps;
 
@@ -44,19 +40,22 @@ impl Args {
 }
 
 /// Returns the profile, with sources and code, and the program's exit status.
-pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, u8)> {
+pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
     let mut dumps = Dumps::new()?;
-    let mut child = match valgrind(command, args, dumps.folder()).spawn() {
-        Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-            "exact mode needs Valgrind: install it with `sudo apt install valgrind` or \
+    let mut child =
+        match RunningCommand::start(&mut valgrind(command, args, dumps.folder()), Command::spawn) {
+            Err(error) if error.kind() == ErrorKind::NotFound => bail!(
+                "exact mode needs Valgrind: install it with `sudo apt install valgrind` or \
              `sudo dnf install valgrind`, or leave out `--mode exact` to take samples"
-        ),
-        started => started.context("cannot start valgrind")?,
-    };
-    let status = wait(&mut child, &mut dumps)?;
-    let mut profile = dumps.add_up(child.id(), status == 128 + Signal::SIGKILL as u8)?;
+            ),
+            started => started.context("cannot start valgrind")?,
+        };
+    anstream::eprintln!(
+        "stackglass: counting every instruction, so the program runs 10 to 100 times slower"
+    );
+    let exit = child.wait(|| dumps.set_aside());
+    let mut profile = dumps.add_up(child.pid, exit.status == 128 + libc::SIGKILL as u8)?;
     describe(&mut profile, command);
-    stackglass_analysis::share::mask_credentials(&mut profile);
     name_by_library(&mut profile);
     let programs = profile.libraries.ids().map(|library| profile.library_path(library));
     let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();
@@ -72,7 +71,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, u8)> {
         }
     }
     sources::attach(&mut profile, &Allowed::Anywhere, built);
-    Ok((profile, status))
+    Ok((profile, exit))
 }
 
 fn valgrind(command: &[OsString], args: &Args, folder: &Path) -> Command {
@@ -91,31 +90,6 @@ fn valgrind(command: &[OsString], args: &Args, folder: &Path) -> Command {
         .arg("--")
         .args(command);
     valgrind
-}
-
-/// Passes on the signals that are sent to us. Those from the terminal reach the program anyway.
-fn wait(child: &mut Child, dumps: &mut Dumps) -> Result<u8> {
-    let passed_on =
-        SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP]);
-    passed_on.thread_block()?;
-    let signals = SignalFd::with_flags(&passed_on, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-    anstream::eprintln!(
-        "stackglass: counting every instruction, so the program runs 10 to 100 times slower"
-    );
-    loop {
-        let ended = child.try_wait()?;
-        while let Some(signal) = signals.read_signal()? {
-            if ended.is_none() && signal.ssi_code != libc::SI_KERNEL {
-                kill(Pid::from_raw(child.id() as i32), Signal::try_from(signal.ssi_signo as i32)?)?;
-            }
-        }
-        if let Some(status) = ended {
-            passed_on.thread_unblock()?;
-            return Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8);
-        }
-        dumps.set_aside();
-        thread::sleep(Duration::from_millis(10));
-    }
 }
 
 fn describe(profile: &mut Profile, command: &[OsString]) {

@@ -6,14 +6,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use stackglass_analysis::model::FunctionKind;
-use stackglass_ring::{Plain, Record, Records, Sample, ThreadMark, flag, kind, role, state};
+use stackglass_ring::{
+    Plain, Record, Records, Sample, ThreadMark, flag, kind, role, settings, state,
+};
 
 use super::arming::{self, Arming};
 use super::ledger::{PROCESS_START, Tick};
 use super::mirror::Mirror;
 use super::recording::{Recording, Source};
+use super::rows::Origin;
 use super::shared::Shared;
 use super::space::Process;
+use super::traced::Traced;
 use super::{Guests, is_running, now};
 
 pub struct Agents {
@@ -63,12 +67,12 @@ impl Agents {
         self.images.values().map(move |image| (image.pid, image.threads.keys().map(tid).collect()))
     }
 
-    /// Has `trace` take on the processes whose agents ask for that.
+    /// Has the tracer take on the processes whose agents ask for that.
     pub fn answer_requests(
         &mut self,
         recording: &mut Recording,
         guests: &mut Guests,
-        mut trace: impl FnMut(u32, &mut Recording),
+        traced: &mut Traced,
     ) {
         let shared = self.shared.clone();
         for (number, slot) in shared.published() {
@@ -82,7 +86,7 @@ impl Agents {
                 if role == role::RETIRE {
                     self.retire(pid, recording, guests);
                 }
-                trace(pid, recording);
+                traced.take_on(pid, &shared, recording);
                 arming::answer(slot);
             }
         }
@@ -159,7 +163,7 @@ impl Agents {
             let slot = self.shared.slot(thread);
             let is_over = image.is_over || slot.state.load(Acquire) == state::ENDED;
             self.shared.read(thread, &mut self.bytes);
-            let origin = Origin {
+            let owner = RingOwner {
                 shared: &self.shared,
                 image: number,
                 ring: thread,
@@ -167,13 +171,17 @@ impl Agents {
                 tid: slot.tid.load(Relaxed),
             };
             for record in Records(&self.bytes) {
-                reader.take(&origin, &record, recording, guests);
+                reader.take(&owner, &record, recording, guests);
                 if record.kind == kind::SAMPLE {
                     self.arming.settle(thread, recording.period);
                 }
             }
             if let Some(source) = reader.source.filter(|_| slot.muted.load(Relaxed) != 0) {
                 recording.add_muted_time(source);
+            }
+            if let Some(source) = reader.source.filter(|_| slot.beat_was_refused.load(Relaxed) != 0)
+            {
+                recording.get(source.thread).lacks_beat = true;
             }
             if slot.lost.load(Relaxed) != 0 {
                 recording.lost += u64::from(slot.lost.swap(0, Relaxed));
@@ -234,7 +242,7 @@ fn read_maps(shared: &Shared, image: usize, process: &mut Process) {
 }
 
 /// Where a ring's records come from.
-struct Origin<'a> {
+struct RingOwner<'a> {
     shared: &'a Shared,
     /// The slots of the process and of the thread.
     image: usize,
@@ -246,12 +254,12 @@ struct Origin<'a> {
 impl Reader {
     fn take(
         &mut self,
-        origin: &Origin,
+        owner: &RingOwner,
         record: &Record,
         recording: &mut Recording,
         guests: &mut Guests,
     ) {
-        let (mut payload, pid, tid) = (record.payload, origin.pid, origin.tid);
+        let (mut payload, pid, tid) = (record.payload, owner.pid, owner.tid);
         // Later than now, it can only have been scribbled on.
         let time = record.time.min(now());
         if record.kind == kind::START
@@ -277,7 +285,7 @@ impl Reader {
                     Sample::take(&mut payload).filter(|it| it.cpu.max(it.period) <= time)
                 {
                     self.has_closed = false;
-                    self.sample(origin, (source, time), &sample, payload, recording, guests);
+                    self.sample(owner, (source, time), &sample, payload, recording, guests);
                 }
             }
             kind::NAME | kind::END => {
@@ -306,25 +314,25 @@ impl Reader {
 
     fn sample(
         &mut self,
-        origin: &Origin,
+        owner: &RingOwner,
         (source, time): (Source, u64),
         sample: &Sample,
         blocks: &[u8],
         recording: &mut Recording,
         guests: &mut Guests,
     ) {
-        let (epoch, slot) = (sample.epoch, origin.shared.slot(origin.image));
+        let (epoch, slot) = (sample.epoch, owner.shared.slot(owner.image));
         self.mirror.update(sample, blocks);
         let mut trail = std::mem::take(&mut recording.get(source.thread).trail);
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             trail = Default::default();
-            read_maps(origin.shared, origin.image, recording.process(source.pid));
+            read_maps(owner.shared, owner.image, recording.process(source.pid));
         }
         let refresh = |process: &mut Process| {
-            read_maps(origin.shared, origin.image, process);
+            read_maps(owner.shared, owner.image, process);
             if process.is_older_than(epoch, time) {
                 process.refresh(epoch, source.tid, || slot.epoch.load(Acquire) == epoch);
-                read_maps(origin.shared, origin.image, process);
+                read_maps(owner.shared, owner.image, process);
             }
         };
         let (registers, memory) = (&sample.registers, &mut self.mirror);
@@ -336,17 +344,23 @@ impl Reader {
             &mut trail,
             refresh,
         );
-        self.mirror.advise(&trail, origin.shared.slot(origin.ring));
+        self.mirror.advise(&trail, owner.shared.slot(owner.ring));
         recording.get(source.thread).trail = trail;
-        let (is_timer, is_after_gap) =
-            (sample.flags & flag::TIMER != 0, sample.flags & flag::AFTER_GAP != 0);
+        let has = |flag| sample.flags & flag != 0;
+        let uses_beat = owner.shared.header().settings.load(Relaxed) & settings::BEAT != 0;
+        let origin = match (uses_beat, has(flag::BEAT)) {
+            (false, _) => Origin::Final,
+            (true, false) => Origin::Tick,
+            (true, true) => Origin::Beat,
+        };
         let tick = Tick {
             time,
             cpu: sample.cpu,
             period: sample.period,
             skipped: sample.skipped,
-            is_timer,
-            is_after_gap,
+            is_timer: has(flag::TIMER | flag::BEAT),
+            origin,
+            is_after_gap: has(flag::AFTER_GAP),
         };
         recording.add_sample(source.thread, &tick, stack, guests.ruby.current(source, time, false));
     }

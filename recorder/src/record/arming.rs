@@ -13,8 +13,8 @@ use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 use rustc_hash::FxHashMap;
 use stackglass_ring::{SIGNAL, Slot, role, settings, wait_while, wake};
 
-use super::interrupts;
 use super::shared::Shared;
+use super::signals;
 
 pub struct Arming {
     shared: Arc<Shared>,
@@ -97,6 +97,7 @@ fn answer_until_ended(shared: &Shared, events: &Mutex<Events>, period: Option<u6
         if header.ended.load(Relaxed) != 0 {
             return;
         }
+        header.unanswered_since.store(0, Relaxed);
         // Holding the lock keeps the slots from being freed.
         let mut events = lock(events);
         for (number, slot) in
@@ -105,11 +106,11 @@ fn answer_until_ended(shared: &Shared, events: &Mutex<Events>, period: Option<u6
             match slot.role.load(Relaxed) {
                 role::THREAD => {
                     events.remove(&number);
-                    let event = period.and_then(|period| arm(slot, period));
+                    let event = period.and_then(|period| arm(shared, slot, period));
                     events.extend(event.map(|event| (number, event)));
                     answer(slot);
                 }
-                role::TRACE | role::RETIRE => interrupts::wake_loop(),
+                role::TRACE | role::RETIRE => signals::wake_loop(),
                 _ => {}
             }
         }
@@ -123,15 +124,15 @@ pub fn answer(slot: &Slot) {
     wake(&slot.answered);
 }
 
-fn arm(slot: &Slot, period: u64) -> Option<OwnedFd> {
-    let tid = slot.tid.load(Relaxed) as i32;
+fn arm(shared: &Shared, slot: &Slot, period: u64) -> Option<OwnedFd> {
+    let tid = slot.tid.load(Relaxed);
     slot.period.store(0, Relaxed);
-    if tid <= 0 || slot.muted.load(Relaxed) != 0 {
+    if slot.muted.load(Relaxed) != 0 || !shared.is_recorded(slot.pid.load(Relaxed), tid) {
         return None;
     }
     // Random and short at first, so that a thread that lives for less than a period is sampled.
     let first = rand::random_range(period / 4..=period);
-    start_clock(tid, first, SIGNAL, || slot.period.store(first, Relaxed))
+    start_clock(tid as i32, first, SIGNAL, || slot.period.store(first, Relaxed))
 }
 
 /// Has a thread sent `signal` after every `period` in user code. Calls `ready` just before that.

@@ -8,10 +8,9 @@ use stackglass_analysis::model::FunctionKind;
 
 use super::agents::Agents;
 use super::now;
+use super::procfs::{self, SchedStat, Stat};
 use super::recording::{Recording, ThreadKey};
-use super::stat::Stat;
 use super::traced::Traced;
-use super::wall::Watch;
 
 const NOT_SAMPLED: &str = "[thread that cannot be sampled]";
 
@@ -59,14 +58,13 @@ impl Census {
                 let mut was_tried = self.strays.get(&suspect).copied();
                 // It takes two rounds, since an agent may have joined a moment ago.
                 if was_tried == Some(false) && !may_yet_join(suspect) {
-                    traced.take_on(suspect, recording);
+                    traced.take_on(suspect, &agents.shared, recording);
                     was_tried = Some(true);
                 }
                 strays.insert(suspect, was_tried == Some(true));
             }
             if stat.threads > tids.len() && self.stacks.contains_key(&pid) {
-                let others =
-                    numbers_in(&format!("/proc/{pid}/task")).filter(|tid| !tids.contains(tid));
+                let others = procfs::threads(pid).into_iter().filter(|tid| !tids.contains(tid));
                 threads.extend(
                     others.filter_map(|tid| Some((tid, self.account(pid, tid, recording)?))),
                 );
@@ -84,7 +82,7 @@ impl Census {
     ) -> Option<(Option<ThreadKey>, u64)> {
         /// Less may be a thread that is starting or ending.
         const NOTICEABLE: u64 = 20_000_000;
-        let cpu = Watch::new(pid, tid).clocks()?.cpu;
+        let cpu = SchedStat::of(pid, tid)?.cpu;
         let (key, accounted) =
             self.threads.get(&tid).copied().filter(|_| !recording.is_paused).unwrap_or((None, cpu));
         if cpu.saturating_sub(accounted) < NOTICEABLE || recording.period == 0 {
@@ -108,11 +106,6 @@ fn children(pid: u32, tid: u32) -> Vec<u32> {
     list.split_ascii_whitespace().flat_map(str::parse).collect()
 }
 
-fn numbers_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
 fn has_lost_agent(pid: u32) -> bool {
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
     !maps.is_empty() && memchr::memmem::find(&maps, b"/memfd:stackglass-rings").is_none()
@@ -123,7 +116,7 @@ fn may_yet_join(pid: u32) -> bool {
     let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
     let name = stackglass_ring::SESSION_VARIABLE.to_bytes();
     let is_invited = environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(name));
-    let has_run = Watch::new(pid, pid).clocks().is_some_and(|clocks| clocks.cpu > 5_000_000);
+    let has_run = SchedStat::of(pid, pid).is_some_and(|clocks| clocks.cpu > 5_000_000);
     let is_for_us =
         memchr::memmem::find(&environment, format!("=/proc/{}/fd/", std::process::id()).as_bytes())
             .is_some();

@@ -1,16 +1,14 @@
 //! Decides when a recording is over, and with what exit status.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use stackglass_analysis::model::Warning;
 
-use super::interrupts::{self, Interrupt};
+use super::command::{Exit, RunningCommand};
 use super::is_running;
+use super::signals::{self, ENDING, SignalSet};
 
-/// How long a command has to end after it was asked to.
+/// A command that takes longer than this to end when asked may be killed next, and the recorder too.
 const GRACE: Duration = Duration::from_secs(3);
 /// Children that outlive the command are recorded while they are busy, at most for this long.
 const LINGER: Duration = Duration::from_secs(5);
@@ -19,12 +17,13 @@ const QUIET: Duration = Duration::from_millis(300);
 pub struct Ending {
     /// The process that was started or named.
     pub pid: u32,
-    child: Option<Child>,
-    status: Option<u8>,
-    /// When `--duration` is up.
-    deadline: Option<Instant>,
-    /// When to stop waiting for the command after a signal, and that signal.
-    patience: Option<(Instant, Signal)>,
+    command: Option<RunningCommand>,
+    /// The signals that are the command's.
+    passed_on: SignalSet,
+    duration: Option<Duration>,
+    began: Instant,
+    /// When to write the profile so far, if the command is still running then.
+    early_save: Option<Instant>,
     last_interrupt: Option<Instant>,
     ended: Option<Instant>,
     /// The number of samples, and when it last grew.
@@ -33,14 +32,20 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub fn new(pid: u32, child: Option<Child>, duration: Option<Duration>) -> Self {
+    pub fn new(
+        pid: u32,
+        command: Option<RunningCommand>,
+        passed_on: SignalSet,
+        duration: Option<Duration>,
+    ) -> Self {
         let now = Instant::now();
         Self {
             pid,
-            child,
-            status: None,
-            deadline: duration.and_then(|duration| now.checked_add(duration)),
-            patience: None,
+            command,
+            passed_on,
+            duration,
+            began: now,
+            early_save: None,
             last_interrupt: None,
             ended: None,
             activity: (0, now),
@@ -54,40 +59,47 @@ impl Ending {
 
     /// Whether the process has exited. Ask before reading the rings, so that they hold all it wrote.
     pub fn poll(&mut self) -> bool {
-        if let Some(interrupt) = interrupts::take() {
-            self.on_interrupt(interrupt);
+        let received = match self.command.as_mut().filter(|_| self.ended.is_none()) {
+            Some(command) => command.pass_signals_on(self.passed_on),
+            None => signals::take(ENDING),
+        };
+        if received.meets(ENDING) {
+            self.on_interrupt(received);
         }
-        if self.ended.is_none() {
-            let status = self.child.as_mut().and_then(|child| child.try_wait().ok()?);
-            self.status =
-                status.map(|it| it.code().unwrap_or(128 + it.signal().unwrap_or(0)) as u8);
-            if status.is_some() || self.child.is_none() && !is_running(self.pid) {
-                self.ended = Some(Instant::now());
-                self.activity.1 = Instant::now();
-            }
+        let has_ended = match &mut self.command {
+            Some(command) => command.poll().is_some(),
+            None => !is_running(self.pid),
+        };
+        if has_ended && self.ended.is_none() {
+            self.ended = Some(Instant::now());
+            self.activity.1 = Instant::now();
         }
         self.ended.is_some()
     }
 
-    fn on_interrupt(&mut self, Interrupt { signal, is_from_terminal }: Interrupt) {
+    fn on_interrupt(&mut self, received: SignalSet) {
         let now = Instant::now();
         let is_repeated = self
             .last_interrupt
             .replace(now)
             .is_some_and(|last| now - last < Duration::from_secs(1));
-        if self.child.is_none() || self.ended.is_some() {
+        if self.command.is_none() || self.ended.is_some() {
             self.stop();
-        } else if is_from_terminal && signal != Signal::SIGHUP {
-            // A shell or a debugger takes Ctrl-C and goes on, so one alone does not end the recording.
-            self.patience = is_repeated.then_some((now, signal));
-        } else {
-            self.signal(signal);
-            self.patience.get_or_insert((now + GRACE, signal));
+        } else if is_repeated {
+            self.early_save = Some(now);
+        } else if !received.has(libc::SIGINT) {
+            // A shell or a debugger takes Ctrl-C and goes on, so one alone means nothing.
+            self.early_save.get_or_insert(now + GRACE);
         }
     }
 
-    fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.pid as i32), signal).ok();
+    /// True once, when the command has been asked to end and is slow to.
+    pub fn wants_early_save(&mut self) -> bool {
+        self.ended.is_none() && self.early_save.take_if(|due| Instant::now() >= *due).is_some()
+    }
+
+    fn is_time_up(&self) -> bool {
+        self.duration.is_some_and(|duration| self.began.elapsed() >= duration)
     }
 
     /// `ticks` counts the samples so far. `has_survivors` tells whether other recorded processes run.
@@ -96,28 +108,37 @@ impl Ending {
         if ticks != self.activity.0 {
             self.activity = (ticks, now);
         }
-        let is_past = |limit: Option<Instant>| limit.is_some_and(|limit| now >= limit);
         let lingers = |ended| {
             let was_interrupted = self.last_interrupt.is_some_and(|last| ended - last < GRACE);
             let is_busy = now - self.activity.1 < QUIET && now - ended < LINGER;
-            !was_interrupted && (self.deadline.is_some() || is_busy) && has_survivors()
+            !was_interrupted && (self.duration.is_some() || is_busy) && has_survivors()
         };
-        self.is_stopped
-            || is_past(self.deadline)
-            || is_past(self.patience.map(|it| it.0))
-            || self.ended.is_some_and(|ended| !lingers(ended))
+        self.is_stopped || self.is_time_up() || self.ended.is_some_and(|ended| !lingers(ended))
     }
 
-    /// The status to exit with. A command that is still running when its time is up is terminated.
-    pub fn conclude(&mut self) -> u8 {
+    /// A command that is still running when its time is up is terminated, which the warning says.
+    pub fn conclude(&mut self) -> (Exit, Option<Warning>) {
+        let duration = self.duration.filter(|_| self.is_time_up());
+        let Some(command) = &mut self.command else { return Default::default() };
+        let (None, Some(duration)) = (command.poll(), duration) else {
+            return (command.poll().unwrap_or_default(), None);
+        };
+        command.signal(libc::SIGTERM);
         let start = Instant::now();
-        if self.child.is_some() && !self.poll() && self.deadline.is_some_and(|it| start >= it) {
-            self.signal(Signal::SIGTERM);
-            while !self.poll() && start.elapsed() < GRACE {
-                interrupts::sleep(GRACE / 30);
-            }
-            return 0;
+        while command.poll().is_none() && start.elapsed() < GRACE {
+            signals::sleep(GRACE / 30);
         }
-        self.status.or(self.patience.map(|(_, signal)| 128 + signal as u8)).unwrap_or(0)
+        let outcome = match command.poll() {
+            Some(_) => "it was ended with SIGTERM before it had finished".into(),
+            None => format!("it was sent SIGTERM. It is still running, as process {}", self.pid),
+        };
+        let duration = humantime::format_duration(duration);
+        let warning = Warning {
+            text: format!(
+                "The command was still running after --duration {duration}, so {outcome}."
+            ),
+            remedy: "To let a program run on, start it yourself and record it with --pid.".into(),
+        };
+        (Exit::default(), Some(warning))
     }
 }

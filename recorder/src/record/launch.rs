@@ -48,7 +48,7 @@ pub fn prepare(words: &[OsString], shared: &Shared) -> Result<(Command, Way)> {
 }
 
 /// The file that `execvp` would run.
-fn find(name: &OsStr) -> Result<PathBuf> {
+pub fn find(name: &OsStr) -> Result<PathBuf> {
     let is_executable = |path: &Path| c_string(path).is_ok_and(|path| image::is_executable(&path));
     let (given, shown) = (Path::new(name), name.display());
     if name.as_bytes().contains(&b'/') {

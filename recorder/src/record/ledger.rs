@@ -5,7 +5,7 @@
 
 use stackglass_analysis::model::{FunctionKind, KERNEL, WAITING_FOR_A_CORE};
 
-use super::rows::Rows;
+use super::rows::{Origin, Row, Rows};
 use super::stacks::{Node, Stacks};
 
 /// The CPU time of a thread that ended before its first sample.
@@ -26,6 +26,7 @@ pub struct Tick {
     pub skipped: u32,
     /// It came from the source that sees kernel time too.
     pub is_timer: bool,
+    pub origin: Origin,
     /// The time since the last sample was paused or lost.
     pub is_after_gap: bool,
 }
@@ -47,6 +48,8 @@ pub struct Ledger {
     debt: u64,
     period: u64,
     last: Option<Node>,
+    /// That of the latest sample.
+    origin: Origin,
     last_in_kernel: Option<Node>,
     wall: Option<Wall>,
 }
@@ -94,6 +97,7 @@ impl Ledger {
         // than the kernel's tick, whatever the rate.
         let most_debt = 16 * self.interval.max(2_000_000);
         let period = tick.period;
+        self.origin = tick.origin;
         if tick.is_after_gap {
             let skipped = tick.cpu.saturating_sub(self.cpu).saturating_sub(self.interval);
             self.cpu += skipped;
@@ -135,16 +139,21 @@ impl Ledger {
         if !tick.is_timer && self.debt >= most_debt {
             let kernel = stacks.push_label(Some(node), KERNEL, FunctionKind::Kernel);
             let debt = std::mem::take(&mut self.debt);
-            self.run(kernel, tick.time.saturating_sub(length), debt, 0);
+            self.run(kernel, tick.time.saturating_sub(length), debt, None);
         }
-        self.run(leaf, tick.time.saturating_sub(self.unaccounted(tick.cpu)), length, 1);
+        self.run(
+            leaf,
+            tick.time.saturating_sub(self.unaccounted(tick.cpu)),
+            length,
+            Some(tick.origin),
+        );
     }
 
     /// Gives the CPU time up to this reading, which ended at `time`, to `node`.
     pub fn charge(&mut self, node: Node, time: u64, cpu: u64) {
         let length = cpu.saturating_sub(self.cpu);
         self.cpu += length;
-        self.run(node, time, length, 0);
+        self.run(node, time, length, None);
     }
 
     /// The thread is blocked in `wait`, and has run since it was last seen so.
@@ -186,13 +195,20 @@ impl Ledger {
         let kernel = self
             .last_in_kernel
             .unwrap_or_else(|| stacks.push_label(Some(node), KERNEL, FunctionKind::Kernel));
-        self.run(kernel, time.saturating_sub(self.unaccounted(cpu)), debt, 0);
+        self.run(kernel, time.saturating_sub(self.unaccounted(cpu)), debt, None);
         // In a thread that lives in the kernel, the last user sample may be long ago.
-        self.charge(
-            if cpu > self.cpu + 2 * self.interval && self.period != 0 { kernel } else { node },
-            time,
-            cpu,
-        );
+        let is_in_kernel = cpu > self.cpu + 2 * self.interval && self.period != 0;
+        let length = cpu.saturating_sub(self.cpu);
+        self.cpu += length;
+        let (node, origin) =
+            if is_in_kernel { (kernel, Origin::Final) } else { (node, self.origin) };
+        self.add_running(Row {
+            node,
+            start: time.saturating_sub(length),
+            length,
+            samples: 0,
+            origin,
+        });
     }
 
     /// Drops the rows, and every stack: their tree is gone.
@@ -212,15 +228,18 @@ impl Ledger {
         self.unsampled(cpu).saturating_add(self.debt)
     }
 
-    fn run(&mut self, node: Node, end: u64, length: u64, samples: u32) {
-        let start = match &mut self.wall {
-            Some(wall) => {
-                wall.cursor += length;
-                wall.cursor - length
-            }
-            None => end.saturating_sub(length),
-        };
-        self.rows.push(node, start, length, samples, false);
+    /// `sample` is the origin of the sample that the time comes with, if it has one.
+    fn run(&mut self, node: Node, end: u64, length: u64, sample: Option<Origin>) {
+        let (samples, origin) = (sample.is_some().into(), sample.unwrap_or_default());
+        self.add_running(Row { node, start: end.saturating_sub(length), length, samples, origin });
+    }
+
+    fn add_running(&mut self, mut row: Row) {
+        if let Some(wall) = &mut self.wall {
+            row.start = wall.cursor;
+            wall.cursor += row.length;
+        }
+        self.rows.push(row, false);
     }
 
     /// Puts the time off the CPU before `time` into rows. The thread is now at `node`, or in `now`.
@@ -264,7 +283,8 @@ impl Ledger {
                 if length > 0 {
                     // As many as a sampler with a fixed beat would have taken.
                     let samples = (wall.cursor + length) / interval - wall.cursor / interval;
-                    self.rows.push(leaf(), wall.cursor, length, samples as u32, true);
+                    let (start, samples, origin) = (wall.cursor, samples as u32, Origin::Final);
+                    self.rows.push(Row { node: leaf(), start, length, samples, origin }, true);
                     wall.cursor += length;
                 }
             };
@@ -310,6 +330,7 @@ mod tests {
                 period: MS,
                 skipped: 0,
                 is_timer,
+                origin: Origin::Final,
                 is_after_gap: false,
             };
             let at = (self.node(name), name == "read");
@@ -321,7 +342,7 @@ mod tests {
                 (caller, Frame::Label(label)) => (caller, self.0.label_text(label).0),
                 _ => unreachable!(),
             };
-            let row = |row: crate::record::rows::Row| {
+            let row = |row: Row| {
                 let (caller, leaf) = name(row.node);
                 format!("{}{leaf} {}", caller.map_or("", |it| name(it).1), row.length / 1000)
             };

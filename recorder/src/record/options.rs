@@ -15,6 +15,11 @@ pub struct Options {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=20_000))]
     pub frequency: u32,
 
+    /// Where perf events are refused, sample only on the kernel's tick and never stop a thread. It
+    /// costs less, but misjudges work that keeps step with the tick
+    #[arg(long)]
+    pub tick_only: bool,
+
     /// Also record every file and network system call, with its target, size, duration and stack
     #[arg(long)]
     pub io: bool,

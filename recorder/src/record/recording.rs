@@ -7,6 +7,7 @@ use stackglass_ring::arch::Registers;
 use super::code::Code;
 use super::ledger::{Ledger, Tick};
 use super::now;
+use super::procfs::{SchedStat, thread_name};
 use super::space::Process;
 use super::stacks::{Frame, Node, Stacks};
 use super::tracer::Snapshot;
@@ -35,6 +36,8 @@ pub struct Thread {
     pub trail: Trail,
     /// In wall mode, while the thread lives.
     pub watch: Option<Watch>,
+    /// The system does not let the tracer choose the moments of its samples.
+    pub lacks_beat: bool,
 }
 
 #[derive(Default)]
@@ -66,14 +69,14 @@ impl Recording {
         self.by_id
             .get(&(pid, tid))
             .copied()
-            .unwrap_or_else(|| self.add_thread(pid, tid, read_name(pid, tid), 0))
+            .unwrap_or_else(|| self.add_thread(pid, tid, thread_name(pid, tid), 0))
     }
 
     fn add_thread(&mut self, pid: u32, tid: u32, name: String, cpu: u64) -> ThreadKey {
         let first =
             self.by_id.get(&(pid, pid)).map(|key| self.threads[key.0 as usize].process.clone());
         let process =
-            if pid == tid { name.clone() } else { first.unwrap_or_else(|| read_name(pid, pid)) };
+            if pid == tid { name.clone() } else { first.unwrap_or_else(|| thread_name(pid, pid)) };
         let (key, ledger) = (ThreadKey(self.threads.len() as u32), Ledger::new(self.period, cpu));
         self.threads.push(Thread {
             pid,
@@ -84,6 +87,7 @@ impl Recording {
             ledger,
             trail: Trail::default(),
             watch: None,
+            lacks_beat: false,
         });
         self.by_id.insert((pid, tid), key);
         key
@@ -181,7 +185,7 @@ impl Recording {
     pub fn add_muted_time(&mut self, Source { pid, tid, thread: key }: Source) {
         /// Less than this many periods may be the usual distance between two samples.
         const NOTICEABLE: u64 = 8;
-        let Some(cpu) = Watch::new(pid, tid).clocks().map(|clocks| clocks.cpu) else { return };
+        let Some(cpu) = SchedStat::of(pid, tid).map(|clocks| clocks.cpu) else { return };
         if self.period == 0 || self.is_paused {
             self.get(key).ledger.skip_to(cpu);
         } else if self.get(key).ledger.unsampled(cpu) >= NOTICEABLE * self.period {
@@ -289,9 +293,4 @@ impl Recording {
             thread.watch.iter_mut().for_each(Watch::wake);
         }
     }
-}
-
-pub fn read_name(pid: u32, tid: u32) -> String {
-    let name = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
-    String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
 }

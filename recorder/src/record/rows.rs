@@ -11,6 +11,20 @@ pub struct Row {
     pub start: u64,
     pub length: u64,
     pub samples: u32,
+    pub origin: Origin,
+}
+
+/// What chose the moment of a row's sample, where there are no perf events. Each of the two has its
+/// fault, so [`sample_choice`](super::sample_choice) later keeps one's stacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    /// There is nothing to choose.
+    #[default]
+    Final,
+    /// The thread's CPU timer, which fires on the kernel's tick.
+    Tick,
+    /// The tracer's beat.
+    Beat,
 }
 
 /// Rows that never overlap.
@@ -23,14 +37,25 @@ pub struct Rows {
     /// Nanoseconds that rounding has left over.
     remainder: u64,
     pub count: usize,
+    /// Some rows are not yet [`Origin::Final`].
+    pub has_choice: bool,
 }
 
 impl Rows {
     /// Adds a row, or lengthens the last if `may_join` and it has the same stack. Takes nanoseconds.
-    pub fn push(&mut self, node: Node, start: u64, length: u64, samples: u32, may_join: bool) {
-        let length = length.saturating_add(self.remainder);
+    pub fn push(&mut self, row: Row, may_join: bool) {
+        let length = row.length.saturating_add(self.remainder);
         self.remainder = length % 1000;
-        let (start, length) = (start / 1000, length / 1000);
+        self.push_microseconds(
+            Row { start: row.start / 1000, length: length / 1000, ..row },
+            may_join,
+        );
+    }
+
+    /// Takes a row as [`iter`](Self::iter) gives them.
+    pub fn push_microseconds(&mut self, row: Row, may_join: bool) {
+        let Row { node, start, length, samples, origin } = row;
+        self.has_choice |= origin != Origin::Final;
         let end = self.last.map_or(0, |last| last.start + last.length);
         // Gaps of a few microseconds only come from reading two clocks.
         let start = if start < end + 20 { end } else { start };
@@ -41,7 +66,7 @@ impl Rows {
                 last.samples = last.samples.saturating_add(samples);
             }
             last => {
-                if let Some(done) = last.replace(Row { node, start, length, samples }) {
+                if let Some(done) = last.replace(Row { start, ..row }) {
                     let row = Row { start: done.start - self.packed_end, ..done };
                     postcard::to_io(&row, &mut self.packed).ok();
                     self.packed_end = end;

@@ -12,14 +12,16 @@ use stackglass_ring::{Header, settings};
 
 use super::agents::Agents;
 use super::census::Census;
+use super::command::{Exit, RunningCommand};
 use super::ending::Ending;
 use super::launch::{self, Way};
 use super::naming::{Names, Naming};
 use super::recording::Recording;
 use super::shared::Shared;
+use super::signals::SignalSet;
 use super::traced::Traced;
 use super::wall::Watcher;
-use super::{Guests, Options, interrupts, is_running, now};
+use super::{Guests, Options, is_running, now, sampling_warnings, signals};
 use crate::sources::{self, Allowed};
 
 pub enum Target {
@@ -32,8 +34,7 @@ pub enum Target {
 
 pub struct Finished {
     pub profile: Profile,
-    /// The command's, as a shell reports it.
-    pub status: u8,
+    pub exit: Exit,
 }
 
 pub struct Session {
@@ -55,26 +56,35 @@ pub struct Session {
 }
 
 impl Session {
-    /// Starts sampling, or waits to if `is_paused`.
-    pub fn start(options: Options, target: Target, is_paused: bool) -> Result<Self> {
+    /// Starts sampling, or waits to if `is_paused`. SIGUSR1 and SIGUSR2 go to a command, unless the
+    /// caller `steers` with them.
+    pub fn start(options: Options, target: Target, is_paused: bool, steers: bool) -> Result<Self> {
         let (period, is_wall) = (options.period(), options.mode() == Mode::Wall);
         let shared = Shared::create(period, if is_wall { settings::WALL } else { 0 })?;
         shared.header().paused.store(is_paused.into(), Relaxed);
         let agents = Agents::new(shared, period)?;
         let guests = Guests::new(&options, agents.shared.header());
-        let mut traced = Traced::new(&options, agents.arming.refusal.is_none());
+        let has_perf_events = agents.arming.refusal.is_none();
+        let uses_beat = !has_perf_events && !options.tick_only && !matches!(target, Target::Pid(_));
+        if uses_beat {
+            agents.shared.header().settings.fetch_or(settings::BEAT, Relaxed);
+        }
+        let beat_locator = uses_beat.then(|| agents.shared.locator());
+        let mut traced = Traced::new(&options, has_perf_events, beat_locator)?;
         let start = (now() / 1000 * 1000, SystemTime::now());
         let (pid, child, command) = match target {
             Target::Command(words) => {
                 let (mut command, way) = launch::prepare(&words, &agents.shared)?;
-                let child = traced.spawn(&mut command, way == Way::Tracer)?;
+                let spawn = |command: &mut _| traced.spawn(command, way == Way::Tracer);
+                let child = RunningCommand::start(&mut command, spawn)?;
                 (
-                    child.id(),
+                    child.pid,
                     Some(child),
                     words.iter().map(|it| it.to_string_lossy().into()).collect(),
                 )
             }
             Target::Pid(pid) | Target::Agent(pid) => {
+                signals::listen(false)?;
                 ensure!(
                     is_running(pid),
                     "no process has the id {pid}. Find the one you mean with `ps` or `pgrep`"
@@ -87,13 +97,13 @@ impl Session {
                 (pid, None, command_of(pid))
             }
         };
-        interrupts::listen()?;
+        let passed_on = SignalSet(if steers { !signals::STEERING.0 } else { signals::ANY.0 });
         // Each thread takes a descriptor or two. The command keeps the limit that it was given.
         let most = getrlimit(Resource::RLIMIT_NOFILE)?.1;
         setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
         let mut session = Self {
             locator: agents.shared.locator(),
-            ending: Ending::new(pid, child, options.duration),
+            ending: Ending::new(pid, child, passed_on, options.duration),
             recording: Recording::new(period, is_wall),
             watcher: Watcher::default(),
             census: Census::default(),
@@ -144,13 +154,18 @@ impl Session {
         self.ending.stop();
     }
 
+    /// True once, when the command has been asked to end and is slow to. The recorder may be killed next.
+    pub fn wants_early_save(&mut self) -> bool {
+        self.ending.wants_early_save()
+    }
+
     /// Waits a moment and gathers what has happened. Returns false once the recording is over.
     pub fn turn(&mut self) -> Result<bool> {
         const LONGEST_TURN: Duration = Duration::from_millis(10);
         let is_watching = self.recording.is_wall && !self.recording.is_paused;
         let period = Duration::from_nanos(self.recording.period);
         let rest = Duration::from_nanos(self.watcher.due.saturating_sub(now())).max(period);
-        interrupts::sleep(if is_watching { rest.min(LONGEST_TURN) } else { LONGEST_TURN });
+        signals::sleep(if is_watching { rest.min(LONGEST_TURN) } else { LONGEST_TURN });
         let activity = |recording: &Recording| (recording.ticks, recording.threads.len());
         let (has_ended, before) = (self.ending.poll(), activity(&self.recording));
         self.follow_pause();
@@ -184,8 +199,7 @@ impl Session {
     fn drain(&mut self) {
         self.drained = now();
         self.agents.drain(&mut self.recording, &mut self.guests);
-        let trace = |pid, recording: &mut Recording| self.traced.take_on(pid, recording);
-        self.agents.answer_requests(&mut self.recording, &mut self.guests, trace);
+        self.agents.answer_requests(&mut self.recording, &mut self.guests, &mut self.traced);
         self.traced.drain(&mut self.recording, &mut self.guests);
     }
 
@@ -222,14 +236,23 @@ impl Session {
         self.agents.finish(&mut self.recording, &mut self.guests);
         self.traced.finish(&mut self.recording, &mut self.guests);
         let end = now();
-        let status = self.ending.conclude();
+        let (mut exit, warning) = self.ending.conclude();
+        self.recording.warnings.extend(warning);
+        if self.traced.has_ended_program() {
+            exit.status = exit.status.max(1);
+        }
         let profile = self.build(end);
-        interrupts::release();
-        Finished { profile, status }
+        signals::release();
+        Finished { profile, exit }
     }
 
     fn build(&mut self, end: u64) -> Profile {
         self.agents.read_tables(&mut self.recording, &mut self.guests);
+        self.traced.warn_of_lost_calls(&mut self.recording);
+        let header = self.header();
+        let lacks_beat = self.traced.is_gone()
+            || header.beat_was_refused.load(Relaxed) > header.beat_was_allowed.load(Relaxed);
+        let has_unknown_stacks = self.recording.choose_samples(lacks_beat);
         self.names.update(&self.recording.code);
         let mut naming = Naming::new(&self.recording, &self.names, &self.guests.ruby, self.start.0);
         let folder = std::env::current_dir().unwrap_or_default();
@@ -260,9 +283,16 @@ impl Session {
             naming.add_samples(if self.recording.is_wall { "wall" } else { "cpu" });
         }
         self.guests.add_to(&mut naming);
-        self.add_warnings(&mut naming);
+        if let Some(refusal) = &self.agents.arming.refusal {
+            sampling_warnings::without_perf_events(
+                &mut naming.builder,
+                &self.options,
+                refusal,
+                has_unknown_stacks,
+            );
+        }
+        sampling_warnings::unrecorded(&mut naming.builder, self.header());
         let mut profile = naming.finish();
-        stackglass_analysis::share::mask_credentials(&mut profile);
         let with_sources = self
             .recording
             .code
@@ -277,51 +307,6 @@ impl Session {
         );
         profile
     }
-
-    fn add_warnings(&self, naming: &mut Naming) {
-        let (header, builder) = (self.header(), &mut naming.builder);
-        if let Some(refusal) = &self.agents.arming.refusal
-            && let Some(rate) =
-                rate_on_cpu(builder).filter(|&rate| rate < 0.85 * f64::from(self.options.frequency))
-        {
-            builder.warn(
-                format!(
-                    "The system refuses perf events ({}), so sampling reached {rate:.0} Hz of the {} asked \
-                     for, and work that repeats in step with the kernel's tick can be misjudged.",
-                    refusal.kind(),
-                    self.options.frequency
-                ),
-                "Run `sudo sysctl kernel.perf_event_paranoid=2`; in a container, add `--cap-add PERFMON`.",
-            );
-        }
-        if let count @ 1.. = header.unplaced.load(Relaxed) {
-            builder.warn(
-                format!("Some threads ({count}) were not recorded: there was no room for their rings."),
-                format!("At most {} can be recorded at once. Raise `ulimit -v` and `ulimit -f` if they are set.", header.capacity.load(Relaxed)),
-            );
-        }
-        if header.privileged.load(Relaxed) > 0 {
-            builder.warn(
-                "Programs that gain privileges (setuid, setgid or file capabilities) ran unrecorded, with their children.",
-                "Run stackglass with sudo, on the program itself.",
-            );
-        }
-    }
-}
-
-/// Samples for each second on the CPU.
-fn rate_on_cpu(profile: &Profile) -> Option<f64> {
-    use stackglass_analysis::model::FunctionKind::{Runnable, Wait};
-    let [lengths, counts, ..] = &profile.samples.costs.columns[..] else { return None };
-    let (mut nanoseconds, mut samples) = (0.0, 0.0);
-    for (row, &stack) in
-        profile.samples.stack.iter().enumerate().filter(|&(row, _)| counts[row] > 0.0)
-    {
-        if !matches!(profile.functions[profile.leaf(stack)].kind, Wait | Runnable) {
-            (nanoseconds, samples) = (nanoseconds + lengths[row], samples + counts[row]);
-        }
-    }
-    (samples > 0.0).then(|| samples / nanoseconds * 1e9)
 }
 
 fn command_of(pid: u32) -> Vec<String> {

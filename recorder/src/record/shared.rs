@@ -5,16 +5,16 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use anyhow::{Context, Result};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 use stackglass_ring::image::{self, Image};
-use stackglass_ring::{
-    Header, MAX_SLOTS, PROTOCOL, RING_BYTES, Ring, Slot, Table, ring_offset, state,
-};
+use stackglass_ring::{MAX_SLOTS, PROTOCOL, RING_BYTES, Ring, ring_offset, state};
+
+use super::slot_table::{self, SlotTable};
 
 /// The agent, as a shared library.
 pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
@@ -22,7 +22,7 @@ pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
 pub struct Shared {
     file: File,
     agent: File,
-    table: MmapRaw,
+    table: SlotTable,
     rings: Vec<OnceLock<Option<MmapRaw>>>,
 }
 
@@ -32,20 +32,18 @@ impl Shared {
         let limit = getrlimit(Resource::RLIMIT_FSIZE)?.0 as usize;
         let capacity = (limit.saturating_sub(ring_offset(0)) / RING_BYTES).min(MAX_SLOTS);
         let (file, mut agent) =
-            (memory_file("stackglass-rings")?, memory_file("stackglass-agent")?);
+            (memory_file(slot_table::FILE_NAME)?, memory_file("stackglass-agent")?);
         if capacity > 0 {
             file.set_len(ring_offset(capacity) as u64)?;
             agent.write_all(AGENT)?;
         }
-        let mut options = MmapOptions::new();
-        options.len(size_of::<Table>());
-        let table = if capacity > 0 { options.map_raw(&file)? } else { options.map_anon()?.into() };
+        let table = SlotTable::map(&file, std::process::id())?;
         let rings = (0..capacity).map(|_| OnceLock::new()).collect();
         let shared = Self { file, agent, table, rings };
 
         let header = shared.header();
         header.period.store(period, Relaxed);
-        header.settings.store(settings | stackglass_ring::settings::ORIGINS, Relaxed);
+        header.settings.store(settings, Relaxed);
         header.capacity.store(capacity as u32, Relaxed);
         header.recorder_pid.store(std::process::id(), Relaxed);
         header.agent_descriptor.store(shared.agent.as_raw_fd() as u32, Relaxed);
@@ -57,27 +55,6 @@ impl Shared {
         }
         header.protocol.store(PROTOCOL, Release);
         Ok(shared)
-    }
-
-    fn table(&self) -> &Table {
-        // SAFETY: the mapping is a table long, and a table is made of atomic integers.
-        unsafe { &*self.table.as_ptr().cast() }
-    }
-
-    pub fn header(&self) -> &Header {
-        &self.table().header
-    }
-
-    pub fn slot(&self, number: usize) -> &Slot {
-        &self.table().slots[number]
-    }
-
-    /// The slots that a writer has finished setting up, with their numbers.
-    pub fn published(&self) -> impl Iterator<Item = (usize, &Slot)> {
-        let used = (self.header().used.load(Acquire) as usize).min(self.rings.len());
-        let is_published =
-            |slot: &Slot| matches!(slot.state.load(Acquire), state::LIVE | state::ENDED);
-        self.table().slots[..used].iter().enumerate().filter(move |(_, slot)| is_published(slot))
     }
 
     /// Moves what the ring of slot `number` holds to `out`.
@@ -94,7 +71,8 @@ impl Shared {
                 .map_raw(&self.file)
                 .ok()
         };
-        if let Some(bytes) = self.rings[number].get_or_init(map) {
+        if let Some(bytes) = self.rings.get(number).and_then(|ring| ring.get_or_init(map).as_ref())
+        {
             // SAFETY: that is the slot's ring, and it lives as long as `self`.
             let ring = unsafe { Ring::new(slot, bytes.as_mut_ptr()) };
             out.resize(ring.unread(), 0);
@@ -123,6 +101,9 @@ impl Shared {
             &slot.lost,
             &slot.timer,
             &slot.muted,
+            &slot.beat_was_refused,
+            &slot.beat_holds,
+            &slot.visits,
         ] {
             word.store(0, Relaxed);
         }
@@ -135,6 +116,14 @@ impl Shared {
 
     pub fn agent_path(&self) -> String {
         path_of(&self.agent)
+    }
+}
+
+impl std::ops::Deref for Shared {
+    type Target = SlotTable;
+
+    fn deref(&self) -> &SlotTable {
+        &self.table
     }
 }
 

@@ -1,21 +1,36 @@
 //! Feeds what the tracer sees to the same unwinder and ledgers as the agents' samples.
 
+use std::fs::File;
 use std::process::{Child, Command};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::FunctionKind;
+use stackglass_analysis::words::counted;
 
 use super::ledger::{PROCESS_START, Tick};
+use super::procfs::{Stat, thread_file};
+use super::rows::Origin;
+use super::slot_table::SlotTable;
 use super::space::Process;
-use super::tracer::{Event, Settings, Tracer, refusal};
+use super::tracer::{Event, Settings, Tracer, WATCHES_FOR, refusal};
 use super::{Guests, Options, Recording, ThreadKey, now};
+
+/// A tracer that keeps dying, as by a seccomp filter, is replaced this often.
+const MOST_REPLACEMENTS: u32 = 3;
 
 pub struct Traced {
     settings: Settings,
     /// Started when it is first needed.
     tracer: Option<Tracer>,
     threads: Threads,
+    /// The command was started with the seccomp filter, so it ends with the tracer.
+    is_filtered: bool,
+    /// When the tracer was found dead, and its processes, each with its `stat` file as proof of identity.
+    orphans: Option<(Instant, Vec<(u32, File)>)>,
+    deaths: u32,
+    checked: Instant,
 }
 
 #[derive(Default)]
@@ -24,6 +39,7 @@ struct Threads {
     /// The threads that the tracer samples, by id.
     sampled: FxHashMap<u32, Sampled>,
     has_perf_events: bool,
+    lost_calls: u64,
 }
 
 struct Sampled {
@@ -33,17 +49,44 @@ struct Sampled {
 }
 
 impl Traced {
-    pub fn new(options: &Options, has_perf_events: bool) -> Self {
-        let settings = Settings { io: options.io, interval: options.period() };
-        Self { settings, tracer: None, threads: Threads { has_perf_events, ..Threads::default() } }
+    /// With `beat_locator`, the tracer chooses when the agents in that shared memory take samples.
+    pub fn new(
+        options: &Options,
+        has_perf_events: bool,
+        beat_locator: Option<String>,
+    ) -> Result<Self> {
+        let mut traced = Self {
+            settings: Settings { io: options.io, interval: options.period(), beat_locator },
+            tracer: None,
+            threads: Threads { has_perf_events, ..Threads::default() },
+            is_filtered: false,
+            orphans: None,
+            deaths: 0,
+            checked: Instant::now(),
+        };
+        if traced.settings.beat_locator.is_some() {
+            traced.tracer()?;
+        }
+        Ok(traced)
     }
 
     fn tracer(&mut self) -> Result<&mut Tracer> {
-        let tracer = self.tracer.take().map_or_else(|| Tracer::start(self.settings), Ok)?;
+        let tracer = self.tracer.take().map_or_else(|| Tracer::start(&self.settings), Ok)?;
         Ok(self.tracer.insert(tracer))
     }
 
+    /// Whether the tracer's death has ended the program.
+    pub fn has_ended_program(&self) -> bool {
+        self.is_filtered && self.deaths > 0
+    }
+
+    /// Whether the tracer has died, and there is no other.
+    pub fn is_gone(&self) -> bool {
+        self.deaths > 0 && self.tracer.is_none() && !self.is_filtered
+    }
+
     pub fn spawn(&mut self, command: &mut Command, has_no_agent: bool) -> Result<Child> {
+        self.is_filtered = self.settings.io;
         let is_traced = has_no_agent || self.settings.io;
         if is_traced {
             self.tracer()?.prepare(command);
@@ -63,9 +106,13 @@ impl Traced {
         self.tracer()?.attach(pid, true)
     }
 
-    /// Samples a descendant that has no agent.
-    pub fn take_on(&mut self, pid: u32, recording: &mut Recording) {
-        if let Err(error) = self.attach(pid)
+    /// Samples a process of the recorded program that has no agent.
+    pub fn take_on(&mut self, pid: u32, table: &SlotTable, recording: &mut Recording) {
+        let attached = match table.is_recorded(pid, pid) {
+            true => self.attach(pid),
+            false => Err(anyhow!("it could not be shown to be part of the recorded program")),
+        };
+        if let Err(error) = attached
             && super::is_running(pid)
         {
             let error = format!("{error:#}");
@@ -83,11 +130,68 @@ impl Traced {
             .values()
             .map(|thread| thread.pid)
             .chain(self.threads.processes.keys().copied())
+            .chain(self.orphans.iter().flat_map(|(_, orphans)| orphans).map(|&(pid, _)| pid))
     }
 
     pub fn drain(&mut self, recording: &mut Recording, guests: &mut Guests) {
+        const CHECK_EVERY: Duration = Duration::from_millis(100);
         if let Some(tracer) = &mut self.tracer {
-            tracer.drain(|event| self.threads.take(event, recording, guests));
+            if self.checked.elapsed() >= CHECK_EVERY {
+                self.checked = Instant::now();
+                tracer.keep_running();
+            }
+            if !tracer.drain(|event| self.threads.take(event, recording, guests)) {
+                self.on_death(recording);
+            }
+        }
+        // The watchdog goes first, since it would not see a traced process as stopped.
+        if let Some((_, orphans)) = self.orphans.take_if(|(died, _)| died.elapsed() > WATCHES_FOR) {
+            let _ = self.tracer();
+            for (pid, _) in orphans.iter().filter(|(_, stat)| Stat::read(stat).is_some()) {
+                let _ = self.attach(*pid);
+            }
+        }
+    }
+
+    fn on_death(&mut self, recording: &mut Recording) {
+        let pids: FxHashSet<u32> = self.pids().collect();
+        self.threads.end_all(recording);
+        self.tracer = None;
+        self.deaths += 1;
+        if self.is_filtered {
+            recording.warn(
+                "The tracer (glass-tracer) was killed, so the program was killed too: under --io, its \
+                 file and network calls would all have failed.",
+                "Find what killed the tracer, such as a lack of memory. With --pid, a program outlives it.",
+            );
+        } else if self.deaths <= MOST_REPLACEMENTS {
+            let with_proof = |pid| Some((pid, thread_file(pid, pid, "stat")?));
+            self.orphans =
+                Some((Instant::now(), pids.into_iter().filter_map(with_proof).collect()));
+            recording.warn(
+                "The tracer (glass-tracer) was killed. What it samples was not recorded until another \
+                 took over, a quarter of a second later.",
+                "",
+            );
+        } else {
+            recording.warn(
+                "The tracer (glass-tracer) was killed again and again, and was given up.",
+                "",
+            );
+        }
+    }
+
+    /// Warns of the calls that have been dropped since this was last called.
+    pub fn warn_of_lost_calls(&mut self, recording: &mut Recording) {
+        if let lost @ 1.. = std::mem::take(&mut self.threads.lost_calls) {
+            recording.warn(
+                format!(
+                    "The I/O counts are too low: {} were not recorded, because the recorder was stopped \
+                     or far behind.",
+                    counted(lost as f64, "call")
+                ),
+                "",
+            );
         }
     }
 
@@ -95,9 +199,7 @@ impl Traced {
         if let Some(tracer) = &mut self.tracer {
             tracer.finish(|event| self.threads.take(event, recording, guests));
         }
-        for (_, thread) in self.threads.sampled.drain() {
-            thread.end(recording, now(), None);
-        }
+        self.threads.end_all(recording);
     }
 }
 
@@ -109,6 +211,13 @@ impl Sampled {
 }
 
 impl Threads {
+    fn end_all(&mut self, recording: &mut Recording) {
+        for (_, thread) in self.sampled.drain() {
+            thread.end(recording, now(), None);
+        }
+        self.processes.clear();
+    }
+
     fn take(&mut self, event: Event, recording: &mut Recording, guests: &mut Guests) {
         match event {
             Event::Thread { pid, tid, name, time, sampled, cpu } => {
@@ -148,8 +257,15 @@ impl Threads {
                 let is_after_gap = std::mem::replace(&mut thread.has_gap, recording.is_paused);
                 if !recording.is_paused {
                     let period = if self.has_perf_events { recording.period } else { 0 };
-                    let tick =
-                        Tick { time, cpu, period, skipped: 0, is_timer: timer, is_after_gap };
+                    let tick = Tick {
+                        time,
+                        cpu,
+                        period,
+                        skipped: 0,
+                        is_timer: timer,
+                        origin: Origin::Final,
+                        is_after_gap,
+                    };
                     let key = thread.key;
                     let stack = recording.unwind_traced(self.process(pid), &stack);
                     recording.add_sample(key, &tick, stack, None);
@@ -165,6 +281,11 @@ impl Threads {
                 recording.ticks += 1;
             }
             Event::Warning { text, remedy } => recording.warn(text, remedy),
+            Event::Lost { samples, calls } => {
+                recording.lost += samples;
+                self.lost_calls += calls;
+                self.sampled.values_mut().for_each(|thread| thread.has_gap |= samples > 0);
+            }
         }
     }
 

@@ -10,25 +10,15 @@ use super::io::target::Targets;
 use super::io::{memory, syscalls};
 use super::ledger::Wait;
 use super::now;
-use super::recording::{Recording, Source, ThreadKey, read_name};
+use super::procfs::{SchedStat, Stat, thread_file, thread_name};
+use super::recording::{Recording, Source, ThreadKey};
 use super::stacks::Frame;
-use super::stat::Stat;
 use super::unwind::{Copied, Memory, State};
-
-/// The scheduler's account of a thread.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Clocks {
-    pub cpu: u64,
-    /// Nanoseconds spent ready to run, without a core.
-    pub delay: u64,
-    /// How often it has been given a core.
-    slices: u64,
-}
 
 pub struct Watch {
     schedstat: Option<File>,
     /// As they were when the thread was last found blocked, unless it has run since.
-    blocked: Option<Clocks>,
+    blocked: Option<SchedStat>,
     /// When it last ran, and when to look again.
     active: u64,
     due: u64,
@@ -37,16 +27,12 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(pid: u32, tid: u32) -> Self {
-        let schedstat = File::open(format!("/proc/{pid}/task/{tid}/schedstat")).ok();
+        let schedstat = thread_file(pid, tid, "schedstat");
         Self { schedstat, blocked: None, active: 0, due: 0, waits: 0 }
     }
 
-    pub fn clocks(&self) -> Option<Clocks> {
-        let mut line = [0; 64];
-        let length = self.schedstat.as_ref()?.read_at(&mut line, 0).ok()?;
-        let mut numbers = str::from_utf8(&line[..length]).ok()?.split_ascii_whitespace();
-        let mut next = || numbers.next()?.parse().ok();
-        Some(Clocks { cpu: next()?, delay: next()?, slices: next()? })
+    pub fn clocks(&self) -> Option<SchedStat> {
+        SchedStat::read(self.schedstat.as_ref()?)
     }
 
     pub fn last_cpu(&self) -> Option<u64> {
@@ -63,7 +49,7 @@ impl Watch {
 pub struct Sighting {
     pub source: Source,
     pub time: u64,
-    clocks: Clocks,
+    clocks: SchedStat,
     stack: super::Node,
     name: String,
 }
@@ -114,7 +100,7 @@ impl Watcher {
         &mut self,
         recording: &mut Recording,
         key: ThreadKey,
-        clocks: Clocks,
+        clocks: SchedStat,
     ) -> Option<Sighting> {
         let source =
             Source { pid: recording.get(key).pid, tid: recording.get(key).tid, thread: key };
@@ -153,7 +139,7 @@ impl Watcher {
         let watch = thread.watch.as_mut().filter(|watch| watch.clocks() == Some(clocks))?;
         (watch.blocked, watch.waits) = (Some(clocks), watch.waits.wrapping_add(1));
         if watch.waits.is_power_of_two() {
-            thread.name = Some(read_name(pid, tid)).filter(|name| !name.is_empty())?;
+            thread.name = Some(thread_name(pid, tid)).filter(|name| !name.is_empty())?;
         }
         Some(Sighting { source, time, clocks, stack, name })
     }

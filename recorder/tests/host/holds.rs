@@ -136,10 +136,7 @@ fn too_large_is_refused_whether_or_not_it_is_announced() {
     let host = user.serve(&["--max-size", "64K"]);
     assert_refused(host.post(vec![0; 1 << 20]), 413, "64.00 KiB");
     let mut chunked = TcpStream::connect(host.address()).unwrap();
-    let name = host.address();
-    let head = format!(
-        "POST /api/profiles HTTP/1.1\r\nHost: {name}\r\nTransfer-Encoding: chunked\r\n\r\n"
-    );
+    let head = "POST /api/profiles HTTP/1.1\r\nHost: host\r\nTransfer-Encoding: chunked\r\n\r\n";
     write!(chunked, "{head}fffff\r\n{}", "x".repeat(70_000)).unwrap();
     assert!(answer(chunked).starts_with("HTTP/1.1 413"));
     host.upload(bulky(60_000));
@@ -199,7 +196,7 @@ fn compression_bombs_are_refused_in_bounded_memory() {
 
     let mut padded = profile("bomb");
     let (path, text) = (padded.strings.push("a.c"), Some(" ".repeat(140 << 20)));
-    padded.files.push(SourceFile { text, ..SourceFile::without_text(path) });
+    padded.files.push(SourceFile { path, text, changed: false });
     for bomb in [gzip, encode(&padded)] {
         let status = host.post(bomb).send().unwrap().status();
         assert!(status == 413 || status == 422, "{status}");

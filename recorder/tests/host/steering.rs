@@ -59,19 +59,20 @@ fn a_series_adds_up_to_the_whole_run() {
 #[test]
 fn a_series_keeps_its_newest_files_and_touches_no_others() {
     let user = user_with_puppet();
-    for earlier in ["app.000007.glass", "app.7.glass", "app.glass", "other.000001.glass"] {
-        user.write(earlier, "earlier");
+    let others = ["app.000007.glass", "app.202501.glass", "app.20250101.glass", "app.glass"];
+    for other in others {
+        user.write(other, "earlier");
     }
-    let script = "await-gone app.000007.glass first";
-    stdout(record(&user, &format!("--save-every 100ms --keep 2 -- ./puppet {script}")));
+    let script = "await-file app.000008.glass await-gone app.000008.glass first";
+    let run = record(&user, &format!("--save-every 100ms --keep 3 -- ./puppet {script}"));
+    assert!(String::from_utf8_lossy(&run.stderr).contains("deleted app.000008.glass"));
     let mut files = names(&user.path(""));
     files.retain(|name| name.ends_with(".glass"));
     files.sort();
-    assert_eq!(files[2..], ["app.7.glass", "app.glass", "other.000001.glass"]);
-    assert!(files[0].as_str() > "app.000008.glass");
-    assert!(report(&user, &[&files[0], &files[1]])["total"].as_f64().unwrap() > 0.0);
+    let series: Vec<String> = files.drain(1..4).collect();
+    assert_eq!(files, others);
+    assert!(report(&user, &[&series[0], &series[1]])["total"].as_f64().unwrap() > 0.0);
 }
-
 #[test]
 fn a_live_recording_is_driven_over_http() {
     let user = user_with_puppet();

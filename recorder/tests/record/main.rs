@@ -2,6 +2,7 @@
 
 mod endings;
 mod names;
+mod outputs;
 mod refusals;
 mod rig;
 mod signals;

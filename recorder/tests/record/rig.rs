@@ -26,7 +26,8 @@ impl Rig {
     }
 
     pub fn compile(&self, name: &str, source: &str, flags: &str) {
-        let headers = "#include \"truth.h\"\n#include <pthread.h>\n#include <signal.h>\n";
+        let headers =
+            "#include \"truth.h\"\n#include <fcntl.h>\n#include <pthread.h>\n#include <signal.h>\n";
         fs::write(self.path(&format!("{name}.c")), format!("{headers}{source}\n")).unwrap();
         self.shell(&format!("gcc -O2 -g -pthread -I\"$SRC\" {name}.c -o {name} {flags}"));
     }
@@ -79,7 +80,11 @@ impl Rig {
     }
 
     pub fn profile(&self) -> Profile {
-        glass::read(fs::File::open(self.path("profile.glass")).unwrap()).unwrap()
+        self.read("profile.glass")
+    }
+
+    pub fn read(&self, name: &str) -> Profile {
+        glass::read(fs::File::open(self.path(name)).unwrap()).unwrap()
     }
 }
 

@@ -19,13 +19,13 @@ fn the_total_agrees_with_the_cpu_clock_with_and_without_perf_events() {
     let rig = Rig::with_program(r#"int main(void) { burn(0.4); printf("%f", cpu_now()); }"#);
     rig.shell("gcc \"$SRC/refuse_perf.c\" -o refuse_perf");
     for prefix in ["", "./refuse_perf"] {
-        let clock: f64 = rig.shell(&format!("{prefix} $RECORD -F 5000 -- ./app")).parse().unwrap();
+        let clock: f64 = rig.shell(&format!("{prefix} $RECORD -F 10000 -- ./app")).parse().unwrap();
         let total = seconds_where(&rig.profile(), |_| true);
         assert!((total / clock - 1.0).abs() < 0.05, "{total} against {clock}");
     }
     let said = warnings(&rig.profile());
     assert!(
-        said.contains("Hz of the 5000 asked for") && said.contains("perf_event_paranoid"),
+        said.contains("Hz of the 10000 asked for") && said.contains("refuses perf events"),
         "{said}"
     );
 }

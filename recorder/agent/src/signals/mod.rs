@@ -31,20 +31,21 @@ impl Wishes {
     }
 }
 
-#[derive(PartialEq)]
-enum Source {
+/// What sent the signal.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
     PerfEvent,
     Timer,
+    Beat,
     Program,
 }
 
 fn source_of(info: &libc::siginfo_t) -> Source {
-    match info.si_code {
-        POLL_IN => Source::PerfEvent,
-        // SAFETY: a timer's signal has a value.
-        libc::SI_TIMER if unsafe { info.si_value().sival_ptr } as usize == TIMER_MARK => {
-            Source::Timer
-        }
+    // SAFETY: the value is plain bytes, which mean something for a timer's or a queued signal.
+    match (info.si_code, unsafe { info.si_value().sival_ptr } as usize) {
+        (POLL_IN, _) => Source::PerfEvent,
+        (libc::SI_TIMER, TIMER_MARK) => Source::Timer,
+        (libc::SI_QUEUE, stackglass_ring::BEAT_MARK) => Source::Beat,
         _ => Source::Program,
     }
 }
@@ -53,7 +54,6 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
     // SAFETY: with SA_SIGINFO the kernel passes both, valid until this returns.
     let (info, context) = unsafe { (&mut *info, &mut *context.cast::<libc::ucontext_t>()) };
     let source = source_of(info);
-    let is_timer = source == Source::Timer;
     if source == Source::Program {
         if !mask::keep_pending(info, context) {
             action::run_theirs(info, context);
@@ -61,9 +61,9 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
         return;
     }
     match thread::current().filter(|_| session::is_connected()) {
-        Some(thread) => sample::take(thread, context, is_timer),
+        Some(thread) => sample::take(thread, context, source),
         None if retirement::has_retired() => {}
-        None if is_timer && adopt::is_active() => {
+        None if source == Source::Timer && adopt::is_active() => {
             let is_new = thread::known().is_none();
             if let Some(thread) = thread::current_or_adopt().filter(|_| is_new) {
                 // Returning from a handler restores the alternate stack that it found.

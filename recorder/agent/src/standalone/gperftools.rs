@@ -7,8 +7,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use stackglass_ring::control;
 
 use super::{
-    complain, is_second_copy, join, open, own_recorder, request, stackglass_close,
-    stackglass_start, stackglass_stop, variable,
+    complain, is_second_copy, open, own_recorder, request, stackglass_close, stackglass_start,
+    stackglass_stop, variable,
 };
 use crate::sys::{self, Text};
 use crate::{environment, next, session};
@@ -46,7 +46,7 @@ pub fn on_load() {
 fn begin(path: &[u8], is_numbered: bool) {
     let (mut locator, mut ending) = (Text::<64>::new(), Text::<16>::new());
     if let Some(inherited) = variable(ANCESTOR.to_bytes()) {
-        if locator.push(inherited).is_some() && join(locator.as_c_str()) {
+        if locator.push(inherited).is_some() && session::connect(locator.as_c_str()) {
             return;
         }
         let _ = write!(ending, "_{}", sys::pid());

@@ -11,7 +11,7 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use stackglass_ring::{Header, control, settings};
+use stackglass_ring::{Header, control};
 
 use crate::environment::{self, Strings};
 use crate::session;
@@ -105,24 +105,11 @@ fn open(flags: &[*const c_char]) -> c_int {
 fn launch_and_join(flags: &[*const c_char]) -> Result<(), c_int> {
     // An earlier recorder may have ended by itself.
     session::disconnect();
-    if !join(launch::recorder(flags)?.as_c_str()) {
+    if !session::connect(launch::recorder(flags)?.as_c_str()) {
         complain(b"cannot join the recorder. Run `stackglass sdk DIR` again if it was upgraded.");
         return Err(libc::EPROTO);
     }
     Ok(())
-}
-
-fn join(locator: &CStr) -> bool {
-    let Some(header) = session::connect(locator).then(session::header).flatten() else {
-        return false;
-    };
-    if header.settings.load(Relaxed) & settings::WALL != 0 {
-        // Yama lets only ancestors read the stacks of waiting threads, unless it is told otherwise.
-        let recorder = header.recorder_pid.load(Relaxed) as usize;
-        // SAFETY: the arguments are numbers.
-        unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, recorder]) };
-    }
-    true
 }
 
 fn complain(text: &[u8]) {

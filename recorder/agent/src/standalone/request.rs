@@ -6,11 +6,16 @@ use core::sync::atomic::Ordering::Relaxed;
 use stackglass_ring::{Header, control};
 
 use super::{Descriptor, retrying};
-use crate::sys::{Text, syscall};
+use crate::sys::{self, Text, syscall};
 
-/// Waits until it has been done.
+/// Waits until it has been done, unless the recorder is stopped. That does it when it goes on.
 pub fn make(header: &Header, verb: u8, path: &[u8]) -> c_int {
     let answered = send(header, verb, path).and_then(|socket| {
+        while !has_answer_soon(&socket)? {
+            if is_stopped(header.recorder_pid.load(Relaxed)) {
+                return Err(libc::EINPROGRESS);
+            }
+        }
         let mut answer = libc::ECONNRESET as u8;
         let buffer = &raw mut answer as usize;
         // SAFETY: `answer` is writable.
@@ -18,6 +23,20 @@ pub fn make(header: &Header, verb: u8, path: &[u8]) -> c_int {
         Ok(answer.into())
     });
     answered.unwrap_or_else(|error| error)
+}
+
+fn has_answer_soon(socket: &Descriptor) -> Result<bool, c_int> {
+    const MILLISECONDS: usize = 200;
+    let mut wanted = libc::pollfd { fd: socket.0 as c_int, events: libc::POLLIN, revents: 0 };
+    let wanted = &raw mut wanted as usize;
+    // SAFETY: `wanted` is one `pollfd`, which outlives the call.
+    Ok(retrying(|| unsafe { syscall(libc::SYS_poll, [wanted, 1, MILLISECONDS]) })? > 0)
+}
+
+fn is_stopped(pid: u32) -> bool {
+    const STATE_FIELD: usize = 3;
+    let is_stopped = |state: &[u8]| Some(state == b"T");
+    sys::with_stat_field(format_args!("/proc/{pid}/stat"), STATE_FIELD, is_stopped) == Some(true)
 }
 
 pub fn send(header: &Header, verb: u8, path: &[u8]) -> Result<Descriptor, c_int> {

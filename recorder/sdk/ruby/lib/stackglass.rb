@@ -96,7 +96,7 @@ module Stackglass
 
     # A recorder that someone else started has a file of its own to write.
     def default_out
-      @out || ("stackglass-#{@mode}-#{Process.pid}-#{Time.now.to_i}.glass" if @opened_in == Process.pid)
+      @out || (Native.unused_path("stackglass-#{@mode}-#{Process.pid}-#{Time.now.to_i}") if @opened_in == Process.pid)
     end
 
     def save(out)

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use stackglass_analysis::share::{title_without_folders, without_folders};
 
 use super::id::Id;
 use super::store::Record;
-use super::{Host, unavailable, upload_auth};
+use super::{Host, door, unavailable};
 use crate::host::page;
 use crate::host::protocol::{self, MEDIA_TYPE, PROFILES};
 use crate::host::refusal::Refusal;
@@ -42,18 +41,15 @@ pub async fn page(
         }
         Err(refusal) => return Err(refusal),
     };
-    // A record from an earlier release may have paths in it.
-    let (title, description) =
-        (title_without_folders(&record.title), without_folders(&record.description));
-    page.title(&title);
-    page.profile(&bytes, &title);
-    page.meta(&[("name", "description"), ("content", &description)]);
+    page.title(&record.title);
+    page.profile(&bytes, &record.title);
+    page.meta(&[("name", "description"), ("content", &record.description)]);
     page.meta(&[("name", "twitter:card"), ("content", "summary")]);
     for (property, content) in [
         ("og:type", "website"),
         ("og:site_name", "stackglass"),
-        ("og:title", &title),
-        ("og:description", &description),
+        ("og:title", &record.title),
+        ("og:description", &record.description),
         ("og:url", &format!("{}{id}", host.url(&request))),
     ] {
         page.meta(&[("property", property), ("content", content)]);
@@ -99,8 +95,7 @@ pub async fn delete(
 ) -> Result<StatusCode, Refusal> {
     let id = Id::parse(&id).ok_or_else(gone)?;
     let advice = "Send the upload's own delete token, as `Authorization: Bearer TOKEN`.";
-    let token =
-        upload_auth::bearer(&request).ok_or(Refusal::new(StatusCode::UNAUTHORIZED, advice))?;
+    let token = door::bearer(&request).ok_or(Refusal::new(StatusCode::UNAUTHORIZED, advice))?;
     if Id::of(token) != id {
         return Err(Refusal::new(StatusCode::FORBIDDEN, advice));
     }

@@ -2,8 +2,8 @@
 
 mod live;
 mod pauses;
+mod profile_file;
 mod series;
-mod signals;
 mod socket;
 
 use std::io::{self, IsTerminal, Write};
@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::SigSet;
 use stackglass_analysis::model::Profile;
 use stackglass_analysis::query::Query;
 use stackglass_analysis::select::Selection;
@@ -22,10 +21,10 @@ use stackglass_ring::control as verb;
 
 use self::live::{Command, Live};
 use self::pauses::Pauses;
+use self::profile_file::ProfileFile;
 use self::series::Series;
 use self::socket::{Request, Socket};
-use super::{Finished, Options, Session, Target};
-use crate::files::Output;
+use super::{Finished, Options, Session, Target, launch, signals};
 use crate::host::client::Destination;
 use crate::host::{upload, view};
 
@@ -33,7 +32,8 @@ use crate::host::{upload, view};
 #[group(id = "control")]
 #[command(next_help_heading = "Starting and stopping")]
 pub struct Args {
-    /// Wait to be started: by the program, by SIGUSR1 to stackglass (SIGUSR2 stops), or with --live
+    /// Wait to be started: by the program, by SIGUSR1 to stackglass (SIGUSR2 stops), or with --live.
+    /// Without it, those signals go to the command
     #[arg(long)]
     paused: bool,
 
@@ -86,7 +86,7 @@ fn interval(text: &str) -> Result<Duration> {
 
 /// Where the profile goes.
 enum Sink {
-    File(Output),
+    File(ProfileFile),
     Series(Series),
     /// This path and a number, which counts the files so far.
     Numbered(PathBuf, u32),
@@ -101,6 +101,8 @@ pub struct Control {
     pauses: Pauses,
     /// The program's request to end, which is answered once the file is there.
     closing: Option<Request>,
+    /// Where the program last asked for a profile. Asking for the same again replaces it.
+    last_saved: Option<ProfileFile>,
 }
 
 impl Control {
@@ -108,7 +110,7 @@ impl Control {
     pub fn new(args: Args, output: Option<&Path>) -> Result<Self> {
         ensure!(
             args.upload.is_some() || args.upload_options.flags().is_empty(),
-            "--without, --whole-files and --expires are about an upload: add --upload URL"
+            "--without and --expires are about an upload: add --upload URL"
         );
         ensure!(output != Some(Path::new("-")), "stdout is the program's: name a file with -o");
         let sink = match (output, args.save_every) {
@@ -116,12 +118,33 @@ impl Control {
             (None, Some(_)) => anyhow::bail!("--save-every needs -o, to name its files"),
             (Some(path), Some(interval)) => Sink::Series(Series::new(path, interval, args.keep)?),
             (Some(path), None) if args.numbered => {
-                Output::create(numbered(path, 0))?;
+                ProfileFile::new(numbered(path, 0))?;
                 Sink::Numbered(path.into(), 0)
             }
-            (Some(path), None) => Sink::File(Output::create(path)?),
+            (Some(path), None) => Sink::File(ProfileFile::new(path)?),
         };
-        Ok(Self { args, sink, live: None, pauses: Pauses::new(), closing: None })
+        Ok(Self { args, sink, live: None, pauses: Pauses::new(), closing: None, last_saved: None })
+    }
+
+    /// Fails if the profile would replace the program, or a file that it is given.
+    pub fn spare_inputs(&self, target: &Target) -> Result<()> {
+        let Sink::File(ProfileFile { output, .. }) = &self.sink else { return Ok(()) };
+        match target {
+            Target::Command(words) => {
+                let program = words.first().and_then(|name| launch::find(name).ok());
+                output.spare(program, "the program itself")?;
+                let values =
+                    words.iter().filter_map(|word| Some(word.to_str()?.split_once('=')?.1));
+                let arguments = words.iter().skip(1).map(Path::new).chain(values.map(Path::new));
+                output.spare(
+                    arguments.chain([Path::new("/dev/stdin")]),
+                    "one of the command's inputs",
+                )
+            }
+            Target::Pid(pid) | Target::Agent(pid) => {
+                output.spare([format!("/proc/{pid}/exe")], "the program itself")
+            }
+        }
     }
 
     pub fn record(&mut self, options: Options, target: Target) -> Result<Finished> {
@@ -132,13 +155,16 @@ impl Control {
             // Only `stackglass_save` would miss it, and that returns its error.
             None => socket.ok(),
         };
-        signals::listen(true)?;
-        let mut session = Session::start(options, target, self.args.paused || agent.is_some())?;
-        signals::listen(false)?;
+        let is_paused = self.args.paused || agent.is_some();
+        // Only a command that we started expects to be signalled through us.
+        let steers = is_paused || !matches!(target, Target::Command(_));
+        let mut session = Session::start(options, target, is_paused, steers)?;
         self.announce(&session)?;
         while session.turn()? {
             self.pauses.note(session.is_paused());
-            signals::take().into_iter().for_each(|paused| session.set_paused(paused));
+            if let Some(paused) = steers.then(signals::take_steering).flatten() {
+                session.set_paused(paused);
+            }
             if let Some(request) = socket.as_ref().and_then(Socket::next) {
                 self.serve(request, &mut session);
             }
@@ -149,28 +175,44 @@ impl Control {
                 }
                 None => {}
             }
-            if let Sink::Series(series) = &mut self.sink
-                && series.take_turn()
-                && let Err(error) = self.write_piece(&mut session)
-            {
+            if let Err(error) = self.save_if_due(&mut session) {
                 warn(&error);
             }
         }
-        let Finished { profile, status } = session.finish();
-        Ok(Finished { profile: self.pauses.mark(profile), status })
+        let Finished { profile, exit } = session.finish();
+        Ok(Finished { profile: self.pauses.mark(profile), exit })
+    }
+
+    fn save_if_due(&mut self, session: &mut Session) -> Result<()> {
+        let is_early = session.wants_early_save();
+        match &mut self.sink {
+            Sink::Series(series) => {
+                if series.take_turn() || is_early {
+                    self.write_piece(session)?;
+                }
+            }
+            Sink::File(file) if is_early && file.output.file().is_some() => {
+                let path = file.save(&self.pauses.mark(session.snapshot()))?;
+                say(&format!(
+                    "wrote {} so far. The recording ends when the command does",
+                    path.display()
+                ));
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     fn announce(&mut self, session: &Session) -> Result<()> {
         if self.args.agent.is_some() {
-            // The agent starts us with every signal blocked, and waits for this line.
-            SigSet::empty().thread_set_mask()?;
+            // The agent waits for this line.
             writeln!(io::stdout(), "{}", session.locator())?;
         }
         if self.args.live {
             let live = self.live.insert(Live::start("Live recording")?);
             say(&format!("the recording is live at {}", live.viewer.url()));
             if !self.args.no_open {
-                view::open_browser(live.viewer.one_time_link(""));
+                view::open_browser(live.viewer.url());
             }
         } else if self.args.paused {
             let pid = std::process::id();
@@ -180,7 +222,7 @@ impl Control {
     }
 
     fn serve(&mut self, request: Request, session: &mut Session) {
-        let outcome = match (request.verb, &self.sink) {
+        let outcome = match (request.verb, &mut self.sink) {
             (verb::CLOSE | verb::CLOSE_PAUSED, _) => {
                 // A numbered file was written when it paused.
                 if matches!((request.verb, &self.sink), (verb::CLOSE_PAUSED, Sink::Numbered(..))) {
@@ -189,24 +231,25 @@ impl Control {
                 self.closing = Some(request);
                 return session.stop();
             }
-            // A recording that the user started stays whole.
-            (verb::SAVE, _) => Output::create(&request.path).and_then(|output| {
-                save(
-                    &output,
-                    &if self.args.agent.is_some() {
-                        self.pauses.mark_and_reset(session.cut())
-                    } else {
-                        self.pauses.mark(session.snapshot())
-                    },
-                )
-            }),
+            (verb::SAVE, _) => self.save_as(&request.path, session),
             (verb::NEXT, Sink::Numbered(..)) => self.write_piece(session).map(announce_file),
-            (verb::FLUSH, Sink::File(output)) => {
-                save(output, &self.pauses.mark(session.snapshot()))
+            (verb::FLUSH, Sink::File(file)) => {
+                file.save(&self.pauses.mark(session.snapshot())).map(drop)
             }
             _ => Ok(()),
         };
         request.answer(error_number(&outcome));
+    }
+
+    fn save_as(&mut self, path: &Path, session: &mut Session) -> Result<()> {
+        let earlier = self.last_saved.take().filter(|file| file.output.path() == path);
+        let file = self.last_saved.insert(earlier.map_or_else(|| ProfileFile::new(path), Ok)?);
+        let profile = match self.args.agent {
+            Some(_) => self.pauses.mark_and_reset(session.cut()),
+            // A recording that the user started stays whole.
+            None => self.pauses.mark(session.snapshot()),
+        };
+        file.save(&profile).map(drop)
     }
 
     fn write_piece(&mut self, session: &mut Session) -> Result<Option<PathBuf>> {
@@ -219,21 +262,17 @@ impl Control {
         let is_empty = profile.samples.stack.is_empty()
             && profile.spans.is_empty()
             && profile.io_calls.is_empty();
-        let output = match &mut self.sink {
+        let written = match &mut self.sink {
             Sink::Nowhere => return Ok(None),
             Sink::Series(_) if is_empty => return Ok(None),
-            Sink::File(output) => &*output,
-            Sink::Series(series) => &series.next()?,
+            Sink::File(file) => file.save(profile),
+            Sink::Series(series) => series.add(profile),
             Sink::Numbered(path, count) => {
-                &Output::create(numbered(path, std::mem::replace(count, *count + 1)))?
+                ProfileFile::new(numbered(path, std::mem::replace(count, *count + 1)))?
+                    .save(profile)
             }
         };
-        save(output, profile)?;
-        let path = output.path().into();
-        if let Sink::Series(series) = &mut self.sink {
-            series.advance();
-        }
-        Ok(Some(path))
+        written.map(Some)
     }
 
     /// Writes the last of the profile, says where it is, and uploads or shows it.
@@ -252,6 +291,7 @@ impl Control {
         let path = written.inspect_err(|_| rescue(&profile))?;
         let viewer = self.live.take().map(|live| live.end(&profile)).transpose()?;
         if let Sink::Series(series) = &self.sink {
+            profile.meta.warnings.iter().for_each(|warning| say(&warning.text));
             say(&format!("see the series with `stackglass view {}`", series.pattern().display()));
         } else if let Some(path) = &path {
             crate::report::summary(&profile);
@@ -294,16 +334,13 @@ impl Control {
     }
 }
 
-fn save(output: &Output, profile: &Profile) -> Result<()> {
-    output.commit(|out| glass::write(profile, out))
-}
-
 /// Keeps a profile that could not be written, on the first other disk that has room.
 fn rescue(profile: &Profile) {
     let keep_in = |folder: PathBuf| -> Result<PathBuf> {
         let file =
             tempfile::Builder::new().prefix("stackglass-").suffix(".glass").tempfile_in(folder)?;
         glass::write(profile, file.as_file())?;
+        crate::files::give_to_caller(file.as_file());
         Ok(file.keep()?.1)
     };
     let folders = [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()];

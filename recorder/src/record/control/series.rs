@@ -1,26 +1,52 @@
 //! `--save-every`: numbered files, of which only the newest are kept.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::fs;
 use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::fs::{XattrFlags, lgetxattr, lsetxattr};
+use stackglass_analysis::glass;
+use stackglass_analysis::model::Profile;
 
+use super::profile_file::persist_unused;
+use super::say;
 use crate::files::Output;
+use crate::record::is_running;
 
 const DIGITS: usize = 6;
+/// The extended attribute that marks a file of a series: its recorder's pid, a space and its name.
+/// A copy lacks it, and a file that was renamed no longer matches it.
+const MARK: &str = "user.stackglass.series";
 
-/// For `app.glass`: `app.000001.glass` and on. It continues an earlier run's numbers, so that a
-/// service that restarts overwrites nothing and stays within the cap.
+/// For `app.glass`: `app.000001.glass` and on. It continues the series of a recorder that has
+/// ended, so that a service that restarts overwrites nothing and stays within the cap.
 pub struct Series {
     output: PathBuf,
     interval: Duration,
     keep: NonZeroUsize,
-    numbers: BTreeSet<u64>,
+    /// The files that this series wrote, the oldest first. No other file is ever deleted.
+    written: VecDeque<Written>,
+    next_number: u64,
+    has_deleted: bool,
     due: Instant,
+}
+
+struct Written {
+    path: PathBuf,
+    /// To notice that something else has been put there.
+    modified: Option<std::time::SystemTime>,
+}
+
+impl Written {
+    fn at(path: PathBuf) -> Self {
+        let modified = path.symlink_metadata().and_then(|file| file.modified()).ok();
+        Self { path, modified }
+    }
 }
 
 impl Series {
@@ -29,16 +55,29 @@ impl Series {
             output: output.into(),
             interval,
             keep,
-            numbers: BTreeSet::new(),
+            written: VecDeque::new(),
+            next_number: 1,
+            has_deleted: false,
             due: Instant::now() + interval,
         };
-        series.next()?;
+        Output::create(series.pattern())?;
         let first = std::path::absolute(series.path(1))?;
         let folder = first.parent().unwrap_or(&first);
         let names =
             fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
-        series.numbers =
+        let numbers: BTreeSet<u64> =
             names.filter_map(|file| series.number_of(file.ok()?.file_name())).collect();
+        for number in numbers {
+            let path = series.path(number);
+            let recorder = recorder_of(&path);
+            // A number without a mark or a leading zero may be a date.
+            if recorder.is_some() || number < 10u64.pow(DIGITS as u32 - 1) {
+                series.next_number = number.saturating_add(1);
+            }
+            if recorder.is_some_and(|pid| pid == std::process::id() || !is_running(pid)) {
+                series.written.push_back(Written::at(path));
+            }
+        }
         Ok(series)
     }
 
@@ -52,27 +91,42 @@ impl Series {
         is_due
     }
 
-    pub fn next(&self) -> Result<Output> {
-        Output::create(self.path(self.next_number()))
+    /// Writes the file with the next free number. Only then does the oldest go.
+    pub fn add(&mut self, profile: &Profile) -> Result<PathBuf> {
+        let output = Output::create(self.pattern())?;
+        let paths = (self.next_number..u64::MAX).map(|number| self.path(number));
+        let place = |file, _: &Path| persist_unused(file, paths);
+        let path = output.commit_by(|out| glass::write(profile, out), place)?;
+        let path = path.context("a series needs a folder to be written to")?;
+        let name = path.file_name().unwrap_or_default();
+        self.next_number = self.number_of(name.into()).unwrap_or(self.next_number) + 1;
+        // Where the file system keeps no attributes, a later run leaves these files alone.
+        let mark = [format!("{} ", std::process::id()).as_bytes(), name.as_bytes()].concat();
+        let _ = lsetxattr(&path, MARK, &mark, XattrFlags::empty());
+        self.written.push_back(Written::at(path.clone()));
+        while self.written.len() > self.keep.get()
+            && let Some(oldest) = self.written.pop_front()
+        {
+            self.delete(oldest);
+        }
+        Ok(path)
     }
 
-    /// Call it once the [`Series::next`] file is whole. Only then does the oldest go.
-    pub fn advance(&mut self) {
-        self.numbers.insert(self.next_number());
-        while self.numbers.len() > self.keep.get()
-            && let Some(oldest) = self.numbers.pop_first()
-        {
-            let _ = fs::remove_file(self.path(oldest));
+    fn delete(&mut self, Written { path, modified }: Written) {
+        let is_unchanged = Written::at(path.clone()).modified == modified;
+        if is_unchanged && fs::remove_file(&path).is_ok() && !self.has_deleted {
+            self.has_deleted = true;
+            say(&format!(
+                "deleted {}, and will go on deleting the oldest file of this series: --keep is {}",
+                path.display(),
+                self.keep
+            ));
         }
     }
 
     /// What a shell expands to the whole series.
     pub fn pattern(&self) -> PathBuf {
-        self.labelled("*")
-    }
-
-    fn next_number(&self) -> u64 {
-        self.numbers.last().map_or(1, |last| last.saturating_add(1))
+        self.labelled(&"?".repeat(DIGITS))
     }
 
     fn path(&self, number: u64) -> PathBuf {
@@ -90,4 +144,12 @@ impl Series {
             Path::new(Path::new(&name).file_stem()?).extension()?.to_str()?.parse().ok()?;
         (self.path(number).file_name()? == name).then_some(number)
     }
+}
+
+/// The recorder that wrote this file under this name, as part of a series.
+fn recorder_of(path: &Path) -> Option<u32> {
+    let mut mark = [0; 512];
+    let length = lgetxattr(path, MARK, &mut mark).ok()?;
+    let pid = mark[..length].strip_suffix(path.file_name()?.as_bytes())?.strip_suffix(b" ")?;
+    str::from_utf8(pid).ok()?.parse().ok()
 }

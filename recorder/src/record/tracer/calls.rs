@@ -5,7 +5,7 @@ use libc::user_regs_struct;
 use super::maps::AGENT;
 use super::stack::StackCopy;
 use super::tracees::Tracees;
-use super::wire::Event;
+use super::wire::{Event, Loss};
 use super::{now, ptrace};
 use crate::record::io::syscalls::{self, Arguments, Outcome};
 use crate::record::io::{Call, memory};
@@ -91,6 +91,9 @@ impl Tracees {
         // Searching for the command and loading the agent are no part of the program.
         let is_ours = |target: &str| target == AGENT || target.starts_with(&self.recorder_files);
         if target.as_deref().is_some_and(is_ours) || self.processes.get(&pid)?.launching {
+            return None;
+        }
+        if !self.events.admits(Loss::Call) {
             return None;
         }
         let duration = end.saturating_sub(start);

@@ -1,10 +1,11 @@
 //! Follows a program with ptrace: for `--io`, for `--pid`, and for images that the agent cannot
-//! be loaded into.
+//! be loaded into. Where there are no perf events, it also chooses when the agents take samples.
 //!
 //! The tracer is a process of its own. It answers each stop at once, whatever the recorder is
 //! doing, and it stays behind to serve the seccomp filter of `--io`, whose calls would fail
 //! without a tracer. This file is the recorder's end.
 
+mod beat;
 mod calls;
 mod clock;
 mod filter;
@@ -14,9 +15,10 @@ mod process;
 mod ptrace;
 mod redo;
 mod stack;
-mod status;
 mod stops;
 mod tracees;
+mod visits;
+mod watchdog;
 mod wire;
 
 use std::io;
@@ -29,18 +31,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::now;
+use super::procfs::{Stat, Status};
 pub use process::serve_if_asked;
+pub use watchdog::WATCHES_FOR;
 pub use wire::{Event, Snapshot};
 use wire::{Receiver, Request};
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub io: bool,
     /// Nanoseconds of CPU time between samples.
     pub interval: u64,
+    /// The path of the agents' shared memory, if they are to be sampled on the beat.
+    pub beat_locator: Option<String>,
 }
 
 pub struct Tracer {
@@ -51,13 +59,15 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(settings: Settings) -> Result<Self> {
+    pub fn start(settings: &Settings) -> Result<Self> {
         let (control, their_control) = UnixStream::pair()?;
         control.set_read_timeout(Some(Duration::from_millis(20)))?;
         let (events, their_events) = io::pipe()?;
         let child = Command::new("/proc/self/exe")
             .arg0(process::NAME)
-            .arg(serde_json::to_string(&settings)?)
+            .arg(serde_json::to_string(settings)?)
+            // Not yet a session: the scheduler groups those apart, which slows each stop.
+            .process_group(0)
             .current_dir("/")
             .stdin(OwnedFd::from(their_control))
             .stdout(their_events)
@@ -86,17 +96,26 @@ impl Tracer {
     /// Traces every thread of a process and its future children. With `sample`, the tracer
     /// samples its present image. After an exec it does so wherever no agent is preloaded.
     pub fn attach(&mut self, pid: u32, sample: bool) -> Result<()> {
-        (Request::Attach { pid, sample }.ask(&self.control, || self.events.make_room()))
+        (Request::Attach { pid, sample }.ask(&self.control, || self.keep_running()))
             .map_err(|error| anyhow!("cannot trace process {pid}: {}", refusal(pid, &error)))
     }
 
-    /// Hands over the events that have arrived, without waiting.
-    pub fn drain(&mut self, visit: impl FnMut(Event)) {
-        self.events.drain(visit);
+    /// Hands over the events that have arrived, without waiting. Returns false if the tracer has died.
+    pub fn drain(&mut self, visit: impl FnMut(Event)) -> bool {
+        self.events.drain(visit)
+    }
+
+    /// A tracer that somebody has stopped would hold the program at its next stop.
+    pub fn keep_running(&self) {
+        let is_stopped = |stat: Stat| stat.state == b'T' && stat.parent == std::process::id();
+        if Stat::of(self.pid, self.pid).is_some_and(is_stopped) {
+            let _ = kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);
+        }
     }
 
     /// Ends the tracing, and hands over the last events.
     pub fn finish(&mut self, visit: impl FnMut(Event)) {
+        self.keep_running();
         let _ = self.control.shutdown(Shutdown::Both);
         self.events.drain_to_end(visit);
     }
@@ -104,7 +123,7 @@ impl Tracer {
 
 /// Why the system refused to let `pid` be traced, and what to do about it.
 pub fn refusal(pid: u32, error: &io::Error) -> String {
-    let Some(status) = status::Status::of(pid) else {
+    let Some(status) = Status::of(pid) else {
         return "there is no such process. `ps` lists the running ones".into();
     };
     let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use libc::user_regs_struct;
 
 use super::ptrace;
-use super::status::Status;
 use crate::record::io::memory;
+use crate::record::procfs::Status;
 
 /// Whether a process that has just called exec would have had more rights alone.
 pub fn lacks_its_privileges(pid: u32) -> bool {

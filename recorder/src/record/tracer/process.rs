@@ -1,7 +1,7 @@
-//! The tracer's process: it waits for stops, the recorder's requests and its own ticks.
+//! The tracer's process: it waits for stops, the recorder's requests and its own beat.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::FromRawFd;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,9 +11,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::unistd::{Pid, getsid, setpgid, setsid};
 
+use super::beat::Beat;
 use super::tracees::Tracees;
+use super::visits::Visits;
 use super::wire::{Request, Sender};
-use super::{Settings, now};
+use super::{Settings, now, watchdog};
+use crate::record::slot_table::SlotTable;
 
 /// Unlike the recorder's, so that killing the recorder by name spares the tracer.
 pub const NAME: &str = "glass-tracer";
@@ -23,26 +26,44 @@ const FLUSH_EVERY: u64 = 10_000_000;
 const SPIN_FOR: u64 = 60_000;
 
 static WOKEN: AtomicBool = AtomicBool::new(true);
+static HAS_REQUEST: AtomicBool = AtomicBool::new(true);
 
-/// Runs the tracer, if that is what this process was started as.
+/// Runs the tracer or its watchdog, if that is what this process was started as.
 pub fn serve_if_asked() -> Option<ExitCode> {
     let mut arguments = std::env::args_os();
-    arguments.next().filter(|name| name == NAME)?;
+    let name = arguments.next()?;
+    if name == watchdog::NAME {
+        watchdog::serve();
+        return Some(ExitCode::SUCCESS);
+    } else if name != NAME {
+        return None;
+    }
     let settings = serde_json::from_str(arguments.next()?.to_str()?).ok()?;
     Some(serve(settings).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
-fn serve(settings: Settings) -> nix::Result<()> {
+fn serve(settings: Settings) -> io::Result<()> {
     stand_apart()?;
     // SAFETY: the recorder made these two descriptors for us, and nothing else here uses them.
     let (mut control, events) = unsafe { (File::from_raw_fd(0), File::from_raw_fd(1)) };
-    let mut tracees = Tracees::new(settings, Sender::new(events));
+    // The thread that writes inherits the mask, so that the wakes all come to this one.
+    SigSet::all().thread_set_mask()?;
+    let events = Sender::new(events)?;
+    SigSet::empty().thread_set_mask()?;
+    Beat::ask_for_prompt_wakes();
+    let visits = settings.beat_locator.as_ref().map(|locator| {
+        let file = File::options().read(true).write(true).open(locator)?;
+        SlotTable::map(&file, std::os::unix::process::parent_id()).map(Visits::new)
+    });
     let mut waiter = Waiter::new(settings.io);
+    let mut tracees = Tracees::new(settings, events, visits.transpose()?);
     let (mut stops, mut flushed) = (Vec::new(), 0);
     loop {
         if WOKEN.swap(false, Relaxed) && tracees.are_recorded() {
-            answer(&mut control, &mut tracees);
-            wake_every(tracees.tick().unwrap_or(FLUSH_EVERY));
+            if HAS_REQUEST.swap(false, Relaxed) {
+                answer(&mut control, &mut tracees);
+            }
+            wake_after(tracees.on_beat().unwrap_or(FLUSH_EVERY).min(FLUSH_EVERY));
             if now() - flushed >= FLUSH_EVERY / 2 {
                 tracees.events.flush();
                 flushed = now();
@@ -58,20 +79,25 @@ fn serve(settings: Settings) -> nix::Result<()> {
         match waiter.collect(&mut stops, tracees.threads.len() > 2) {
             Err(Errno::ECHILD) if tracees.are_recorded() => nix::unistd::pause(),
             Err(Errno::ECHILD) => break,
-            Err(_) if !tracees.are_recorded() => wake_every(0),
+            Err(_) if !tracees.are_recorded() => set_timer(0, 0),
             _ => stops.drain(..).for_each(|(tid, status)| tracees.on_status(tid, status)),
         }
     }
+    tracees.watchdog.release_all();
+    drop(tracees);
+    // This thread's end lets the tracees go. The process stays until the other thread has given
+    // the last events to the recorder, which may be stopped.
+    // SAFETY: no other thread uses this one's stack.
+    unsafe { libc::syscall(libc::SYS_exit, 0) };
     Ok(())
 }
 
 /// Keeps the signals meant for the program or the recorder away, and holds nothing of theirs open.
 fn stand_apart() -> nix::Result<()> {
-    extern "C" fn wake(_: libc::c_int) {
+    extern "C" fn wake(signal: libc::c_int) {
+        HAS_REQUEST.fetch_or(signal == libc::SIGIO, Relaxed);
         WOKEN.store(true, Relaxed);
     }
-    // Not yet a session: the scheduler groups those apart, which slows each stop on a busy machine.
-    setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
     let _ = std::fs::write("/proc/self/comm", NAME);
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
@@ -82,10 +108,9 @@ fn stand_apart() -> nix::Result<()> {
     for (signal, handler) in handlers {
         // Without SA_RESTART a wake ends `waitpid`. SA_NOCLDSTOP saves a signal at each stop.
         let action = SigAction::new(handler, SaFlags::SA_NOCLDSTOP, SigSet::empty());
-        // SAFETY: the handler only stores to an atomic.
+        // SAFETY: the handler only stores to atomics.
         unsafe { sigaction(signal, &action) }?;
     }
-    SigSet::empty().thread_set_mask()?;
     // SAFETY: no pointers are passed, and nothing in this process owns a descriptor above 2 yet.
     unsafe {
         libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
@@ -101,12 +126,19 @@ fn leave_session() {
         getsid(None).and_then(|leader| setpgid(Pid::from_raw(0), leader)).and_then(|()| setsid());
 }
 
-fn wake_every(nanoseconds: u64) {
-    let period = libc::timeval {
+/// The timer repeats, since a wake that comes just before `waitpid` does not end it.
+fn wake_after(nanoseconds: u64) {
+    const MICROSECOND: u64 = 1000;
+    set_timer(nanoseconds + MICROSECOND, nanoseconds.max(1000 * MICROSECOND));
+}
+
+/// Takes nanoseconds.
+fn set_timer(first: u64, period: u64) {
+    let time = |nanoseconds: u64| libc::timeval {
         tv_sec: (nanoseconds / 1_000_000_000) as i64,
         tv_usec: (nanoseconds % 1_000_000_000 / 1000) as i64,
     };
-    let timer = libc::itimerval { it_interval: period, it_value: period };
+    let timer = libc::itimerval { it_interval: time(period), it_value: time(first) };
     // SAFETY: `timer` is valid, and the old value is not asked for.
     unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut()) };
 }

@@ -2,22 +2,23 @@
 
 use libc::{c_int, user_regs_struct};
 
+use super::clock::Clock;
+use super::ptrace::SYSCALL_STOP;
 use super::redo::Redo;
-use super::status::Status;
 use super::tracees::Tracees;
 use super::{now, privileged, ptrace};
 use crate::record::io::memory;
+use crate::record::procfs::Status;
 
-const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
-/// The values of `si_code` in a perf event's signal.
-const POLL_IN: c_int = 1;
-const POLL_HUP: c_int = 6;
 /// How long before a call's entry a wake can come and still cut it short, in nanoseconds.
 const WAKE_LINGERS: u64 = 1_000_000;
 
 impl Tracees {
     /// `status` is what `waitpid` gave.
     pub fn on_status(&mut self, tid: u32, status: c_int) {
+        if self.visits.as_mut().is_some_and(|visits| visits.on_status(tid, status)) {
+            return;
+        }
         if !libc::WIFSTOPPED(status) {
             return self.on_gone(tid);
         }
@@ -31,6 +32,9 @@ impl Tracees {
         if self.on_stop(tid, signal, event).is_none() {
             self.resume(tid, 0);
         }
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.has_stopped = true;
+        }
     }
 
     /// Gives `None` if the thread is yet to be resumed.
@@ -41,8 +45,16 @@ impl Tracees {
         let (pid, in_call) = (thread.pid, thread.in_call);
         // A stop of any kind uses an interrupt up.
         if std::mem::take(&mut thread.interrupted) {
+            let is_sampled_here = thread.clock.as_mut().map(Clock::wants_interrupt_sampled);
             self.processes.get_mut(&pid)?.disturbed = time;
-            self.sample(tid, registers, true);
+            // A signal at a call's entry would cut the call short.
+            let is_outside_call =
+                event == libc::PTRACE_EVENT_STOP || signal == SYSCALL_STOP && in_call;
+            match (is_sampled_here, &mut self.visits) {
+                (Some(true), _) => _ = self.sample(tid, registers, true),
+                (None, Some(visits)) if is_outside_call => visits.ask_for_sample(tid),
+                _ => {}
+            }
         }
         match event {
             0 if signal == SYSCALL_STOP && in_call => {
@@ -57,6 +69,7 @@ impl Tracees {
             }
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
                 // The process is stopped, and this keeps it so until SIGCONT.
+                self.watchdog.release(pid);
                 ptrace::resume(tid, libc::PTRACE_LISTEN, 0);
                 return Some(());
             }
@@ -87,15 +100,11 @@ impl Tracees {
         signal: c_int,
         registers: user_regs_struct,
     ) -> Option<c_int> {
-        let code = || ptrace::signal_code(tid);
-        let is_ours = signal == libc::SIGSTOP && matches!(code(), Some(POLL_IN | POLL_HUP));
+        let is_ours = ptrace::is_tracers_signal(tid, signal);
         if is_ours {
+            self.watchdog.watch(pid);
             self.sample(tid, registers, false);
         }
-        let is_agents = || {
-            matches!(signal, libc::SIGURG | libc::SIGWINCH)
-                && matches!(code(), Some(POLL_IN | POLL_HUP | libc::SI_TIMER))
-        };
         let redo = self.redo_for(pid, tid, &registers);
         let thread = self.threads.get(&tid)?;
         let is_unfinished = thread.redo.is_some() || thread.call.is_some();
@@ -107,7 +116,7 @@ impl Tracees {
             self.processes.get_mut(&pid)?.disturbed = now();
         }
         // The agent's handler would turn a restart into EINTR, so it goes without this sample.
-        let is_swallowed = is_ours || was_cut_short && is_agents();
+        let is_swallowed = is_ours || was_cut_short && ptrace::is_agents_signal(tid, signal);
         if was_cut_short && !is_swallowed && Status::of(tid)?.has_handler_for(signal) {
             let redo = self.threads.get_mut(&tid)?.redo.take();
             let so_far = redo.map(|redo| redo.end(tid).rax as i64);
@@ -118,9 +127,10 @@ impl Tracees {
         Some(if is_swallowed { 0 } else { signal })
     }
 
-    /// A traced call has been judged already, at its exit.
+    /// A traced call has been judged already, at its exit, unless it began before the tracer came.
     fn redo_for(&self, pid: u32, tid: u32, registers: &user_regs_struct) -> Option<Redo> {
-        let is_traced = self.traces(ptrace::call_number(registers)?);
+        let is_traced =
+            self.traces(ptrace::call_number(registers)?) && self.threads.get(&tid)?.has_stopped;
         if is_traced { None } else { Redo::of(pid, tid, registers, None) }
     }
 

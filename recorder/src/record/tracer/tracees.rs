@@ -6,18 +6,25 @@ use libc::user_regs_struct;
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 
+use super::beat::{self, Beat, Moment};
 use super::calls::OpenCall;
-use super::clock::{self, Clock};
+use super::clock::Clock;
 use super::maps::Maps;
 use super::redo::Redo;
 use super::stack::StackCopy;
-use super::status::{self, Status};
-use super::wire::{Event, Sender};
+use super::visits::Visits;
+use super::watchdog::Watchdog;
+use super::wire::{Event, Loss, Sender};
 use super::{Settings, now, privileged, ptrace};
 use crate::record::io::target::Targets;
+use crate::record::procfs::{self, SchedStat, Stat, Status};
 
 /// About ten times what a look at one thread's CPU time takes, in nanoseconds.
-const TICK_PER_THREAD: u64 = 40_000;
+const PERIOD_PER_THREAD: u64 = 40_000;
+/// The beat looks at most threads only now and then, so each lengthens it by less.
+const BEAT_PER_THREAD: u64 = 4_000;
+/// A beat faster than this would leave the program no time between its stops.
+const SHORTEST_BEAT: u64 = 200_000;
 
 pub struct Tracees {
     pub settings: Settings,
@@ -29,6 +36,10 @@ pub struct Tracees {
     pub filtered: bool,
     /// How the paths of the recorder's descriptors begin. The agent is preloaded from one.
     pub recorder_files: String,
+    /// Where threads with an agent are sampled on the beat.
+    pub visits: Option<Visits>,
+    pub watchdog: Watchdog,
+    beat: Beat,
 }
 
 #[derive(Default)]
@@ -37,6 +48,8 @@ pub struct Thread {
     pub clock: Option<Clock>,
     /// The tracer has interrupted it for a sample, which its next stop gives.
     pub interrupted: bool,
+    /// It has stopped since it was attached to.
+    pub has_stopped: bool,
     /// Its next system call stop is the call's exit.
     pub in_call: bool,
     /// It has begun a setuid program, and is let go at that stop.
@@ -57,7 +70,7 @@ pub struct Process {
 }
 
 impl Tracees {
-    pub fn new(settings: Settings, events: Sender) -> Self {
+    pub fn new(settings: Settings, events: Sender, visits: Option<Visits>) -> Self {
         Self {
             settings,
             events,
@@ -65,6 +78,9 @@ impl Tracees {
             processes: FxHashMap::default(),
             targets: Targets::remembering(),
             filtered: false,
+            visits,
+            watchdog: Watchdog::default(),
+            beat: Beat::default(),
             recorder_files: format!("/proc/{}/fd/", std::os::unix::process::parent_id()),
         }
     }
@@ -76,9 +92,10 @@ impl Tracees {
     /// Whether the tracer's exit, which detaches it, would harm a tracee.
     pub fn need_a_tracer(&mut self) -> bool {
         self.filtered
+            || self.visits.as_ref().is_some_and(Visits::are_open)
             || self.threads.iter_mut().fold(false, |needed, (&tid, thread)| {
                 // A last stop makes sure that no SIGSTOP of ours is still on its way.
-                if thread.clock.take().is_some() && is_running(thread.pid, tid) {
+                if thread.clock.take().is_some_and(|clock| clock.watch.is_runnable()) {
                     thread.interrupted = ptrace::interrupt(tid);
                 }
                 let is_stopping =
@@ -108,7 +125,7 @@ impl Tracees {
         // A thread that is not yet seized may start another.
         let mut found_more = true;
         while std::mem::take(&mut found_more) {
-            for tid in status::threads(pid) {
+            for tid in procfs::threads(pid) {
                 if self.threads.contains_key(&tid) {
                     continue;
                 }
@@ -123,7 +140,7 @@ impl Tracees {
         }
         let process = self.processes.get_mut(&pid).ok_or(refusal)?;
         if sample && !std::mem::replace(&mut process.sampled, true) {
-            status::threads(pid).into_iter().for_each(|tid| self.announce(tid));
+            procfs::threads(pid).into_iter().for_each(|tid| self.announce(tid));
         }
         Ok(())
     }
@@ -159,7 +176,10 @@ impl Tracees {
         let sampled = self.processes.get(&pid).is_some_and(|process| process.sampled)
             && self.settings.interval > 0;
         thread.clock = sampled.then(|| Clock::start(pid, tid, self.settings.interval)).flatten();
-        let (name, cpu) = (&status::name(tid), clock::cpu_time(pid, tid));
+        if thread.clock.as_ref().is_some_and(Clock::has_event) {
+            self.watchdog.watch(pid);
+        }
+        let (name, cpu) = (&procfs::thread_name(pid, tid), cpu_time(pid, tid));
         self.events.send(&Event::Thread { pid, tid, name, time: now(), sampled, cpu });
     }
 
@@ -174,7 +194,9 @@ impl Tracees {
         let starts_again = is_privileged && !self.filtered;
         let Thread { in_call, call, .. } = self.threads.remove(&former).unwrap_or_default();
         let in_call = in_call || starts_again;
-        self.threads.insert(pid, Thread { pid, in_call, call, starts_again, ..Thread::default() });
+        let thread =
+            Thread { pid, has_stopped: true, in_call, call, starts_again, ..Thread::default() };
+        self.threads.insert(pid, thread);
         let sampled = !starts_again && !self.preloads_agent(pid);
         self.processes.insert(pid, Process::new(pid, pid, sampled));
         self.targets.forget(pid);
@@ -187,7 +209,8 @@ impl Tracees {
                 true => "so it was not recorded",
                 false => "but ran without its privileges because of --io",
             };
-            let text = &format!("{} is setuid or setgid, {outcome}.", status::name(pid));
+            let text =
+                &format!("{} is setuid or setgid, {outcome}.", procfs::thread_name(pid, pid));
             self.events.send(&Event::Warning { text, remedy: "Run stackglass as root." });
         }
     }
@@ -205,7 +228,7 @@ impl Tracees {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let pid = thread.pid;
         *thread = Thread { pid, ..Thread::default() };
-        let (name, cpu) = (&status::name(tid), clock::cpu_time(pid, tid));
+        let (name, cpu) = (&procfs::thread_name(pid, tid), cpu_time(pid, tid));
         self.events.send(&Event::Exit { tid, time: now(), cpu, name });
     }
 
@@ -215,24 +238,59 @@ impl Tracees {
         self.threads.remove(&tid);
         if self.processes.remove(&tid).is_some() {
             self.targets.forget(tid);
+            self.watchdog.release(tid);
         }
     }
 
-    /// Interrupts the running threads whose samples are behind their CPU time. Says when to come
+    /// If a beat is due, interrupts the threads that are to be sampled at it. Says when to come
     /// again, in nanoseconds, if any thread is sampled.
-    pub fn tick(&mut self) -> Option<u64> {
-        let mut sampled = 0;
-        for (&tid, thread) in &mut self.threads {
-            let Some(clock) = &thread.clock else { continue };
-            sampled += 1;
-            if !thread.interrupted && clock.is_behind() && is_running(thread.pid, tid) {
-                thread.interrupted = ptrace::interrupt(tid);
+    pub fn on_beat(&mut self) -> Option<u64> {
+        if self.beat.is_due() {
+            let clocks = self.threads.values().filter_map(|thread| thread.clock.as_ref());
+            let (with_event, without): (Vec<_>, Vec<_>) = clocks.partition(|it| it.has_event());
+            let on_beat =
+                self.visits.as_ref().map(Visits::thread_count).map(|it| it + without.len());
+            let on_beat = on_beat.or((!without.is_empty()).then_some(without.len()));
+            let (with_event, interval) = (with_event.len() as u64, self.settings.interval);
+            let period = match on_beat {
+                Some(threads) => interval.max(SHORTEST_BEAT).max(threads as u64 * BEAT_PER_THREAD),
+                None if with_event > 0 => (2 * interval).clamp(1_000_000, 8_000_000),
+                None => return None,
+            };
+            if let Some(moment) = self.beat.take().filter(|_| on_beat.is_some()) {
+                self.interrupt_running(moment);
+            }
+            self.catch_up_with_kernel_time();
+            self.beat.schedule(period.max(with_event * PERIOD_PER_THREAD));
+        }
+        Some(self.beat.remaining())
+    }
+
+    fn interrupt_running(&mut self, moment: Moment) {
+        let watches = self.threads.iter_mut().filter(|(_, thread)| !thread.interrupted).filter_map(
+            |(&tid, thread)| {
+                Some((tid, &mut thread.clock.as_mut().filter(|it| !it.has_event())?.watch))
+            },
+        );
+        let mut running = beat::running(watches, moment);
+        running.extend(self.visits.iter_mut().flat_map(|visits| visits.running(moment)));
+        for tid in running {
+            match (self.threads.get_mut(&tid), &mut self.visits) {
+                (Some(thread), _) => thread.interrupt_for_sample(tid),
+                (None, Some(visits)) => _ = visits.begin(tid),
+                (None, None) => {}
             }
         }
-        let period =
-            (2 * self.settings.interval).clamp(1_000_000, 8_000_000).max(sampled * TICK_PER_THREAD);
-        // An uneven beat cannot fall in step with the program's.
-        (sampled > 0).then(|| rand::random_range(period / 2..period * 3 / 2))
+    }
+
+    fn catch_up_with_kernel_time(&mut self) {
+        let is_behind =
+            |clock: &Clock| clock.has_event() && clock.is_behind_by(3) && clock.watch.is_runnable();
+        for (&tid, thread) in &mut self.threads {
+            if thread.clock.as_ref().is_some_and(is_behind) {
+                thread.interrupt_for_sample(tid);
+            }
+        }
     }
 
     pub fn sample(&mut self, tid: u32, registers: user_regs_struct, timer: bool) -> Option<()> {
@@ -240,6 +298,9 @@ impl Tracees {
         let (pid, time, cpu) = (thread.pid, now(), thread.clock.as_mut()?.sample(timer));
         if !self.events.is_open() {
             thread.clock = None;
+            return None;
+        }
+        if !self.events.admits(Loss::Sample) {
             return None;
         }
         let process = self.processes.get_mut(&pid)?;
@@ -257,15 +318,23 @@ impl Tracees {
     }
 }
 
-impl Process {
-    fn new(pid: u32, tid: u32, sampled: bool) -> Self {
-        const START_STACK: usize = 28;
-        let stack_top = status::stat_field(pid, tid, START_STACK).and_then(|top| top.parse().ok());
-        Self { sampled, stack_top: stack_top.unwrap_or(0), ..Self::default() }
+impl Thread {
+    fn interrupt_for_sample(&mut self, tid: u32) {
+        // Some calls undo their work when they are interrupted, and would never get to their end.
+        let would_start_over = self.redo.as_ref().is_some_and(|redo| !redo.is_transfer());
+        if !self.interrupted && !would_start_over {
+            self.interrupted = ptrace::interrupt(tid);
+        }
     }
 }
 
-fn is_running(pid: u32, tid: u32) -> bool {
-    const STATE: usize = 3;
-    status::stat_field(pid, tid, STATE).is_some_and(|state| state == "R")
+impl Process {
+    fn new(pid: u32, tid: u32, sampled: bool) -> Self {
+        let stack_top = Stat::of(pid, tid).map_or(0, |stat| stat.stack_start);
+        Self { sampled, stack_top, ..Self::default() }
+    }
+}
+
+fn cpu_time(pid: u32, tid: u32) -> u64 {
+    SchedStat::of(pid, tid).map_or(0, |counters| counters.cpu)
 }

@@ -5,7 +5,8 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 
 use libc::user_regs_struct;
 use nix::fcntl::{FcntlArg, fcntl};
@@ -17,8 +18,11 @@ use crate::record::io::Call;
 use crate::record::unwind::{Copied, Memory};
 
 const BATCH_BYTES: usize = 256 << 10;
-/// With more batches than this waiting for the recorder, the program waits too: none is lost.
+/// How many batches the recorder holds before it has decoded them.
 const WAITING_BATCHES: usize = 256;
+/// How much the tracer holds for a recorder that is slow or stopped. Past it, samples and calls are
+/// dropped and counted, since the program must never wait for the recorder.
+const MOST_BACKLOG: usize = 128 << 20;
 
 /// Times are `CLOCK_MONOTONIC`, and `cpu` is a thread's CPU time so far, in nanoseconds.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +40,14 @@ pub enum Event<'a, Stack = Snapshot<'a>> {
     Sample { pid: u32, tid: u32, time: u64, cpu: u64, timer: bool, stack: Stack },
     Io { pid: u32, tid: u32, call: Call<'a>, stack: Stack },
     Warning { text: &'a str, remedy: &'a str },
+    /// These were dropped, since the recorder was too far behind.
+    Lost { samples: u64, calls: u64 },
+}
+
+#[derive(Clone, Copy)]
+pub enum Loss {
+    Sample,
+    Call,
 }
 
 /// A stopped thread's registers and stack memory.
@@ -75,20 +87,56 @@ pub type Message<'a> = Event<'a, StackChange>;
 type RegisterBytes = [u8; size_of::<user_regs_struct>()];
 
 pub struct Sender {
-    /// `None` once the recorder has finished or died.
-    pipe: Option<File>,
+    /// To the thread that writes. `None` once the recorder has finished or died.
+    batches: Option<mpsc::Sender<Vec<u8>>>,
+    /// The bytes that are on their way to that thread.
+    backlog: Arc<AtomicUsize>,
+    most_backlog: usize,
     batch: Vec<u8>,
     stacks: FxHashMap<u32, Vec<u8>>,
+    /// By [`Loss`], what has been dropped and not yet reported.
+    lost: [u64; 2],
 }
 
 impl Sender {
-    pub fn new(pipe: File) -> Self {
+    pub fn new(mut pipe: File) -> io::Result<Self> {
         let _ = fcntl(&pipe, FcntlArg::F_SETPIPE_SZ(4 * BATCH_BYTES as i32));
-        Self { pipe: Some(pipe), batch: Vec::new(), stacks: FxHashMap::default() }
+        let (sender, batches) = mpsc::channel::<Vec<u8>>();
+        let backlog = Arc::new(AtomicUsize::new(0));
+        let unwritten = Arc::clone(&backlog);
+        std::thread::Builder::new().spawn(move || -> io::Result<()> {
+            for batch in batches {
+                pipe.write_all(&(batch.len() as u32).to_ne_bytes())?;
+                pipe.write_all(&batch)?;
+                unwritten.fetch_sub(batch.len(), Relaxed);
+            }
+            Ok(())
+        })?;
+        let (batch, stacks) = Default::default();
+        let most_backlog = MOST_BACKLOG;
+        Ok(Self { batches: Some(sender), backlog, most_backlog, batch, stacks, lost: [0; 2] })
     }
 
     pub fn is_open(&self) -> bool {
-        self.pipe.is_some()
+        self.batches.is_some()
+    }
+
+    /// Whether there is room for an event with a stack. If not, it is counted as lost.
+    pub fn admits(&mut self, loss: Loss) -> bool {
+        let has_room = self.backlog.load(Relaxed) < self.most_backlog;
+        match has_room {
+            true => self.report_losses(),
+            false => self.lost[loss as usize] += 1,
+        }
+        has_room
+    }
+
+    fn report_losses(&mut self) {
+        if let [samples, calls] = std::mem::take(&mut self.lost)
+            && samples + calls > 0
+        {
+            self.send(&Event::Lost { samples, calls });
+        }
     }
 
     pub fn send(&mut self, message: &Message) {
@@ -122,30 +170,28 @@ impl Sender {
     }
 
     pub fn flush(&mut self) {
-        let length = (self.batch.len() as u32).to_ne_bytes();
-        if let Some(pipe) = &mut self.pipe
-            && !self.batch.is_empty()
-            && pipe.write_all(&length).and_then(|()| pipe.write_all(&self.batch)).is_err()
-        {
-            self.pipe = None;
+        if self.batch.is_empty() {
+            return;
         }
-        self.batch.clear();
+        let batch = std::mem::take(&mut self.batch);
+        self.backlog.fetch_add(batch.len(), Relaxed);
+        self.batches = self.batches.take().filter(|batches| batches.send(batch).is_ok());
     }
 
     pub fn close(&mut self) {
+        self.report_losses();
         self.flush();
-        self.pipe = None;
+        self.batches = None;
     }
 }
 
 pub struct Receiver {
     batches: mpsc::Receiver<Vec<u8>>,
-    set_aside: Vec<Vec<u8>>,
     stacks: FxHashMap<u32, Vec<u8>>,
 }
 
 impl Receiver {
-    /// Reads on a thread, so that the program does not wait while the recorder loads a library.
+    /// Reads on a thread, so that the tracer is relieved while the recorder loads a library.
     pub fn new(mut pipe: PipeReader) -> Self {
         let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
         let mut read_batch = move || {
@@ -156,23 +202,22 @@ impl Receiver {
             sender.send(batch).ok()
         };
         std::thread::spawn(move || while read_batch().is_some() {});
-        Self { batches, set_aside: Vec::new(), stacks: FxHashMap::default() }
+        Self { batches, stacks: FxHashMap::default() }
     }
 
-    /// A tracer that is waiting to send events cannot answer a request.
-    pub fn make_room(&mut self) {
-        self.set_aside.extend(self.batches.try_iter().take(WAITING_BATCHES));
-    }
-
-    pub fn drain(&mut self, mut visit: impl FnMut(Event)) {
-        self.make_room();
-        for batch in self.set_aside.drain(..) {
-            decode(&batch, &mut self.stacks, &mut visit);
+    /// Returns false once the tracer has ended and all its events have been handed over.
+    pub fn drain(&mut self, mut visit: impl FnMut(Event)) -> bool {
+        for _ in 0..WAITING_BATCHES {
+            match self.batches.try_recv() {
+                Ok(batch) => decode(&batch, &mut self.stacks, &mut visit),
+                Err(error) => return error == mpsc::TryRecvError::Empty,
+            }
         }
+        true
     }
 
     pub fn drain_to_end(&mut self, mut visit: impl FnMut(Event)) {
-        for batch in self.set_aside.drain(..).chain(&self.batches) {
+        for batch in &self.batches {
             decode(&batch, &mut self.stacks, &mut visit);
         }
     }
@@ -214,6 +259,7 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
             Event::Exit { tid, time, cpu, name } => Event::Exit { tid, time, cpu, name },
             Event::Maps { pid, text } => Event::Maps { pid, text },
             Event::Warning { text, remedy } => Event::Warning { text, remedy },
+            Event::Lost { samples, calls } => Event::Lost { samples, calls },
         });
     }
 }
@@ -247,5 +293,45 @@ impl Request {
             0 => Ok(()),
             error => Err(io::Error::from_raw_os_error(error)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+
+    use super::*;
+
+    fn stack(fill: u8) -> StackCopy {
+        // SAFETY: the registers are integers.
+        let registers = unsafe { std::mem::zeroed() };
+        let bytes = [vec![fill; 64 << 10], vec![7; 1024]].concat();
+        StackCopy { registers, layout: Layout { start: 0x1000, interrupted: None }, bytes }
+    }
+
+    #[test]
+    fn a_recorder_that_reads_nothing_costs_counted_samples_and_no_wait() {
+        let (reader, writer) = io::pipe().unwrap();
+        let mut sender = Sender::new(OwnedFd::from(writer).into()).unwrap();
+        sender.most_backlog = 1 << 20;
+        for time in 0..200 {
+            if sender.admits(Loss::Sample) {
+                let sample =
+                    |stack| Event::Sample { pid: 1, tid: 1, time, cpu: 0, timer: false, stack };
+                sender.send_with_stack(1, stack(time as u8), sample);
+            }
+        }
+        sender.close();
+        let (mut taken, mut lost) = (0, 0);
+        Receiver::new(reader).drain_to_end(|event| match event {
+            Event::Sample { time, stack, .. } => {
+                assert_eq!(stack.bytes, self::stack(time as u8).bytes);
+                taken += 1;
+            }
+            Event::Lost { samples, .. } => lost += samples,
+            _ => unreachable!(),
+        });
+        assert!(taken > 0 && lost > 100, "{taken} taken and {lost} lost");
+        assert_eq!(taken + lost, 200);
     }
 }

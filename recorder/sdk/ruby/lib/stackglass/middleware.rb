@@ -24,7 +24,7 @@ module Stackglass
         return unless Native.loaded?
 
         SAVING.synchronize do
-          file = path.end_with?('/') ? File.join(path, next_name) : path
+          file = path.end_with?('/') ? Native.unused_path(File.join(path, next_name)) : path
           FileUtils.mkdir_p(File.dirname(file))
           File.basename(file) if Native.save(file)
         end
@@ -35,7 +35,7 @@ module Stackglass
       private
 
       def next_name
-        "stackglass-#{mode}-#{Process.pid}-#{Time.now.strftime('%s%L')}.glass"
+        "stackglass-#{mode}-#{Process.pid}-#{Time.now.strftime('%s%L')}"
       end
     end
 

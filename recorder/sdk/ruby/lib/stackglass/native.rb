@@ -66,6 +66,11 @@ module Stackglass
       def span_begin(name) = @functions[:span_begin].call(name, name.bytesize)
       def span_end = @functions[:span_end].call
 
+      # STEM.glass, or else STEM-2.glass and so on.
+      def unused_path(stem)
+        (1..).lazy.map { |number| "#{stem}#{"-#{number}" if number > 1}.glass" }.find { |path| !File.exist?(path) }
+      end
+
       def warn_once(text)
         warn "stackglass: #{text}" unless @warned[text]
         @warned[text] = true
