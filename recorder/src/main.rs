@@ -8,9 +8,9 @@ mod host;
 mod perf_data;
 mod record;
 mod report;
-#[expect(dead_code)]
 mod rights;
 mod sources;
+mod symbols;
 
 fn main() -> std::process::ExitCode {
     host::client::choose_cryptography();

@@ -36,20 +36,19 @@ struct User {
 
 impl Rights {
     /// Of a process that has ended nothing is known, so it may read what everybody may.
+    #[expect(dead_code)]
     pub fn of_process(pid: u32) -> Self {
-        Self::of_running(pid).unwrap_or_else(|| Self {
-            user: Some(User { uid: NOBODY, gid: NOBODY, groups: Vec::new() }),
-            root: None,
-        })
+        Self::of_running(pid).unwrap_or_else(Self::of_nobody)
+    }
+
+    pub fn of_nobody() -> Self {
+        Self { user: Some(User { uid: NOBODY, gid: NOBODY, groups: Vec::new() }), root: None }
     }
 
     /// `None` if the process has ended.
     pub fn of_running(pid: u32) -> Option<Self> {
         /// `CAP_DAC_OVERRIDE` and `CAP_DAC_READ_SEARCH`.
         const READS_ANY_FILE: u64 = 0b110;
-        if !nix::unistd::geteuid().is_root() {
-            return Some(Self::default());
-        }
         let status = fs::read(format!("/proc/{pid}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
         let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
@@ -68,7 +67,8 @@ impl Rights {
             true => Some(Arc::new(File::open(format!("/proc/{pid}/root")).ok()?)),
             false => None,
         };
-        Some(Self { user: (!reads_any_file).then_some(user), root })
+        let has_our_rights = reads_any_file || !nix::unistd::geteuid().is_root();
+        Some(Self { user: (!has_our_rights).then_some(user), root })
     }
 
     /// Opens a regular file for reading. In a container, the path is the container's.

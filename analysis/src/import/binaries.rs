@@ -72,5 +72,5 @@ fn load(
     let build_id = builder.libraries[library].build_id.clone();
     // Only a build id can show that a file of another name is the one.
     let may_be_renamed = !build_id.is_empty() && !path.contains(".so");
-    Some(elf::load(options, builder, (&path, &build_id), may_be_renamed)?.0)
+    elf::load(options, builder, (&path, &build_id), may_be_renamed)
 }

@@ -58,10 +58,9 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
         }
     }
     let mut profile = builder.finish();
-    for (library, (binary, bytes)) in
-        names.binaries.iter().flat_map(|(id, file)| Some((id, file.as_ref()?)))
+    for (library, binary) in names.binaries.iter().flat_map(|(id, file)| Some((id, file.as_ref()?)))
     {
-        binary.attach_code(&mut profile, *library, bytes);
+        binary.attach_code(&mut profile, *library);
     }
     Ok(profile)
 }
@@ -146,7 +145,7 @@ struct Names<'a, 'options> {
     /// In address order.
     mappings: Vec<Mapping>,
     program: String,
-    binaries: indexmap::IndexMap<LibraryId, Option<(Binary, Vec<u8>)>>,
+    binaries: indexmap::IndexMap<LibraryId, Option<Binary>>,
     frames: FxHashMap<u64, Vec<LocationId>>,
 }
 
@@ -211,7 +210,7 @@ impl<'a, 'options> Names<'a, 'options> {
             let file = is_file
                 .then(|| elf::load(self.options, builder, (&path, &[]), is_program))
                 .flatten();
-            let fits = |(binary, _): &(Binary, _)| {
+            let fits = |binary: &Binary| {
                 extent.is_none_or(|(offset, length)| binary.could_map(offset, length))
             };
             if is_program && file.is_none() || file.as_ref().is_some_and(|file| !fits(file)) {
@@ -230,7 +229,7 @@ impl<'a, 'options> Names<'a, 'options> {
             }
             file.filter(fits)
         });
-        let named = file.as_ref().and_then(|(binary, _)| {
+        let named = file.as_ref().and_then(|binary| {
             let address =
                 offset.map_or(Some(address), |offset| binary.address_at_offset(offset))?;
             Some(binary.locations(builder, library, address))

@@ -24,7 +24,7 @@ pub(super) fn recognises(head: &[u8]) -> bool {
 
 pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
     let mut builder = ProfileBuilder::new("gprof");
-    let Some((binary, code)) = elf::load(options, &mut builder, ("", &[]), true) else {
+    let Some(binary) = elf::load(options, &mut builder, ("", &[]), true) else {
         return Err(OpenError::new(
             "gmon.out holds addresses and no names, so it needs its program",
         )
@@ -63,7 +63,7 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
     let library = builder.library("program", &[]);
     counts.build(&mut builder, &binary, library);
     let mut profile = builder.finish();
-    binary.attach_code(&mut profile, library, &code);
+    binary.attach_code(&mut profile, library);
     Ok(profile)
 }
 

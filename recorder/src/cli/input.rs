@@ -128,7 +128,7 @@ impl ReadingArgs {
             let name = Some(profile.library_name(library).as_ref());
             let given = self.binary.iter().find(|path| path.file_name() == name);
             if let Some(path) = given.filter(|_| profile.libraries[library].code.is_empty()) {
-                import::elf::attach_code(profile, library, &fs::read(path)?).map_err(|error| {
+                import::elf::attach_code(profile, library, fs::read(path)?).map_err(|error| {
                     anyhow!(
                         "--binary {}: {error}; give the very file that was profiled",
                         path.display()

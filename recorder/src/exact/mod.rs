@@ -61,7 +61,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
     let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();
     for library in profile.libraries.ids() {
         let attached = fs::read(profile.library_path(library))
-            .map(|bytes| elf::attach_code(&mut profile, library, &bytes));
+            .map(|bytes| elf::attach_code(&mut profile, library, bytes));
         if !matches!(attached, Ok(Ok(()))) {
             let text = format!(
                 "{} could no longer be read, so it has no assembly.",

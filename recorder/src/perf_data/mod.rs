@@ -3,7 +3,6 @@
 
 mod binaries;
 mod file;
-mod kernel;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -11,7 +10,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use file::{Event, File};
-use kernel::KernelSymbols;
 use linux_perf_data::linux_perf_event_reader::{
     CpuMode, EventRecord, Mmap2FileId, PerfEventType, RawData, SampleRecord, SamplingPolicy,
     SoftwareCounterType,
@@ -22,6 +20,7 @@ use stackglass_analysis::model::{KERNEL, Profile, ThreadId, base_name};
 use stackglass_ring::arch::Registers;
 
 use crate::record::replay::{Mapped, Replay, Stack};
+use crate::symbols::KernelSymbols;
 
 /// In a call chain, a value from here up says whose frames follow.
 const CONTEXT_MARKS: u64 = -4095i64 as u64;

@@ -1,12 +1,16 @@
 //! The libraries of all recorded processes, and the addresses in them that stacks have held.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
 
 use super::library::{Contents, Elf, Library, Stamp, VDSO};
+use super::remapped_text;
 use super::space::Mapping;
+use crate::rights::Rights;
+use crate::symbols::JitSymbols;
 
 /// An address in a library, wherever processes have mapped that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +30,13 @@ pub struct Code {
     /// Each site's library, and its address as that library states it.
     pub sites: Vec<(u32, u64)>,
     site_ids: FxHashMap<(u32, u64), Site>,
+    /// Another tool recorded the processes, so their ids mean nothing here.
+    pub is_replayed: bool,
+    /// The libraries of generated code.
+    generated: Vec<u32>,
+    /// For each anonymous mapping of a process, the file whose code it holds, if any. That cannot
+    /// be found out again once the process has ended.
+    remapped: FxHashMap<(u32, Range<u64>), Option<(u32, u64)>>,
 }
 
 impl Code {
@@ -41,42 +52,105 @@ impl Code {
         (&self.libraries[library as usize], address)
     }
 
-    /// The library behind a mapping, and what to add to its addresses to get the library's.
-    pub fn resolve(&mut self, pid: u32, mapping: &Mapping) -> (u32, u64) {
+    /// Notes the time at which maps of generated code grow. Call it often.
+    pub fn observe_generated_code(&mut self) {
+        for &library in &self.generated {
+            if let Contents::Generated(symbols) = &mut self.libraries[library as usize].contents {
+                symbols.observe();
+            }
+        }
+    }
+
+    /// The library behind `mapping`, and what to add to its addresses to get the library's. `all`
+    /// are the process's mappings of code.
+    pub fn resolve(&mut self, pid: u32, mapping: &Mapping, all: &[Mapping]) -> (u32, u64) {
         let (path, length) = (&mapping.path, mapping.addresses.end - mapping.addresses.start);
-        let elf = |elf: Option<Elf>| elf.map_or(Contents::Lost, |elf| Contents::Elf(Box::new(elf)));
         let library = if path == VDSO {
-            Some(self.add(Identity::Named(VDSO.into()), path, || elf(Elf::vdso(length))))
-        } else if let Some((file, stamp)) = open(pid, mapping) {
-            let library = self.add(Identity::File(stamp), path, || elf(Elf::open(file, path)));
+            Some(self.add(pid, Identity::Named(VDSO.into()), path, |_| Elf::vdso(length).into()))
+        } else if let Some(library) = self.add_file(pid, mapping) {
             // Some compilers map the code that they generate from a file.
             Some(library).filter(|&it| self.libraries[it as usize].elf().is_some())
-        } else if mapping.inode != 0
-            && !["/memfd:", "/dev/", "/anon_"].iter().any(|it| path.starts_with(it))
-        {
-            Some(self.add(Identity::Named(path.clone()), path, || Contents::Lost))
+        } else if mapping.is_of_a_file() && self.remapped_text(pid, mapping).is_none() {
+            Some(self.add(pid, Identity::Named(path.clone()), path, |_| Contents::Lost))
         } else {
             None
         };
         let Some(library) = library else {
-            return (
-                self.add(Identity::Generated(pid), "[jit]", || Contents::Generated { pid }),
-                0,
-            );
+            let remapped = self.remapped_text(pid, mapping);
+            return remapped.unwrap_or_else(|| (self.add_generated(pid, all), 0));
         };
-        let offsets = mapping.offset..mapping.offset.saturating_add(length);
-        let bias = self.libraries[library as usize].elf().and_then(|elf| elf.bias(offsets));
-        (
-            library,
-            bias.unwrap_or(0).wrapping_add(mapping.offset).wrapping_sub(mapping.addresses.start),
-        )
+        let bias = self.libraries[library as usize].elf().and_then(|elf| elf.bias(mapping));
+        (library, bias.unwrap_or(mapping.offset.wrapping_sub(mapping.addresses.start)))
     }
 
-    fn add(&mut self, identity: Identity, path: &str, contents: impl FnOnce() -> Contents) -> u32 {
-        *self.library_ids.entry(identity).or_insert_with(|| {
-            self.libraries.push(Library { path: path.into(), contents: contents() });
-            self.libraries.len() as u32 - 1
-        })
+    fn add_file(&mut self, pid: u32, mapping: &Mapping) -> Option<u32> {
+        let ((file, stamp), path) = (open(pid, mapping)?, &mapping.path);
+        Some(self.add(pid, Identity::File(stamp), path, |_| Elf::open(file, path).into()))
+    }
+
+    fn add_generated(&mut self, pid: u32, all: &[Mapping]) -> u32 {
+        let (count, is_replayed) = (self.libraries.len(), self.is_replayed);
+        let library = self.add(pid, Identity::Generated(pid), "[jit]", |library| {
+            Contents::Generated(Box::new(match is_replayed {
+                true => JitSymbols::of_past(pid),
+                false => JitSymbols::of_running(pid, library.rights()),
+            }))
+        });
+        if self.libraries.len() > count {
+            self.generated.push(library);
+        }
+        if let Contents::Generated(symbols) = &mut self.libraries[library as usize].contents {
+            for mapping in all {
+                symbols.note_mapped_file(&mapping.path);
+            }
+        }
+        library
+    }
+
+    fn remapped_text(&mut self, pid: u32, mapping: &Mapping) -> Option<(u32, u64)> {
+        let key = (pid, mapping.addresses.clone());
+        if let Some(&known) = self.remapped.get(&key) {
+            return known;
+        }
+        let neighbours = (!self.is_replayed).then(|| remapped_text::neighbours(pid, mapping))?;
+        let found = neighbours.iter().find_map(|neighbour| {
+            let library = self.add_file(pid, neighbour)?;
+            let elf = self.libraries[library as usize].elf()?;
+            Some((library, remapped_text::bias(pid, mapping, elf, neighbour)?))
+        });
+        self.remapped.insert(key, found);
+        found
+    }
+
+    /// The library that process `pid` has mapped. `read` gives the contents of a new one.
+    fn add(
+        &mut self,
+        pid: u32,
+        identity: Identity,
+        path: &str,
+        read: impl FnOnce(&Library) -> Contents,
+    ) -> u32 {
+        let count = self.libraries.len() as u32;
+        let index = *self.library_ids.entry(identity).or_insert(count);
+        if index == count {
+            let contents = Contents::Lost;
+            self.libraries.push(Library { path: path.into(), contents, rights: None });
+        }
+        let library = &mut self.libraries[index as usize];
+        if library.rights.is_none() {
+            library.rights =
+                if self.is_replayed { Some(Rights::default()) } else { Rights::of_running(pid) };
+        }
+        if index == count {
+            library.contents = read(library);
+        }
+        index
+    }
+}
+
+impl From<Option<Elf>> for Contents {
+    fn from(elf: Option<Elf>) -> Self {
+        elf.map_or(Self::Lost, |elf| Self::Elf(Box::new(elf)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use stackglass_ring::{Header, Record};
 
-use super::{Naming, Options, Recording, Source, calls, io, ruby, spans};
+use super::{Options, ProfileAssembler, Recording, Source, calls, io, ruby, spans};
 
 #[derive(Default)]
 pub struct Guests {
@@ -28,7 +28,7 @@ impl Guests {
         self.spans.record(from, record);
     }
 
-    pub fn add_to(&self, naming: &mut Naming) {
+    pub fn add_to(&self, naming: &mut ProfileAssembler) {
         self.ruby.add_to(naming);
         self.spans.add_to(naming);
         self.calls.add_to(naming);

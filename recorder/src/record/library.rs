@@ -7,25 +7,29 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
-use memmap2::Mmap;
-use object::{Object, ObjectSection, ObjectSegment};
+use bytes::Bytes;
+use object::{Object, ObjectSegment};
+use stackglass_analysis::import::elf::stubs;
 
 use super::shared::memory_file;
+use super::space::Mapping;
 use super::unwind::Tables;
+use crate::rights::Rights;
+use crate::symbols::{ElfSymbols, JitSymbols, map_file};
 
 pub const VDSO: &str = "[vdso]";
 
 pub struct Library {
     pub path: String,
     pub contents: Contents,
+    /// Those of the first process that had it mapped and was still running when we looked.
+    pub(super) rights: Option<Rights>,
 }
 
 pub enum Contents {
     Elf(Box<Elf>),
     /// Code that this process generated. Its addresses are the process's own.
-    Generated {
-        pid: u32,
-    },
+    Generated(Box<JitSymbols>),
     /// A file that was gone or replaced before we could open it. Its addresses are file offsets.
     Lost,
 }
@@ -43,8 +47,7 @@ impl Stamp {
 pub struct Elf {
     /// The file itself, or a copy in memory.
     pub file: File,
-    /// Of the file that the process mapped, and of `file`.
-    stamps: (Stamp, Stamp),
+    stamp: Stamp,
     pub build_id: Vec<u8>,
     pub modified: Option<SystemTime>,
     pub entry: u64,
@@ -52,8 +55,28 @@ pub struct Elf {
     /// The stubs through which calls reach other libraries.
     pub stubs: Vec<Range<u64>>,
     pub tables: Tables,
-    /// File offsets, and the address of the first.
-    segments: Vec<(Range<u64>, u64)>,
+    pub symbols: ElfSymbols,
+    segments: Vec<Segment>,
+}
+
+struct Segment {
+    offsets: Range<u64>,
+    /// Of its first byte, as the file states it.
+    address: u64,
+    is_code: bool,
+}
+
+impl Segment {
+    /// What to add to an address in `mapping` to get the file's, if it maps this segment.
+    fn bias(&self, mapping: &Mapping) -> u64 {
+        let of_offsets = self.address.wrapping_sub(self.offsets.start);
+        of_offsets.wrapping_add(mapping.offset).wrapping_sub(mapping.addresses.start)
+    }
+
+    fn overlap(&self, mapping: &Mapping) -> u64 {
+        let end = mapping.offset.saturating_add(mapping.addresses.end - mapping.addresses.start);
+        self.offsets.end.min(end).saturating_sub(self.offsets.start.max(mapping.offset))
+    }
 }
 
 impl Elf {
@@ -62,7 +85,8 @@ impl Elf {
         const LARGEST_COPY: u64 = 16 << 20;
         const ALL_COPIES: u64 = 256 << 20;
         static COPIED: AtomicU64 = AtomicU64::new(0);
-        let original = file.metadata().ok()?;
+        let (original, mut magic) = (file.metadata().ok()?, [0; 4]);
+        file.read_exact_at(&mut magic, 0).ok().filter(|()| magic == object::elf::ELFMAG)?;
         if !is_installed(path)
             && original.len() <= LARGEST_COPY
             && COPIED.fetch_add(original.len(), Relaxed) < ALL_COPIES
@@ -71,23 +95,25 @@ impl Elf {
         {
             file = copy;
         }
-        // SAFETY: it is only read, and only until this returns.
-        let bytes = unsafe { Mmap::map(&file) }.ok()?;
+        let bytes = map_file(&file)?;
         let object = object::File::parse(&*bytes).ok()?;
         let segments = object.segments().map(|segment| {
             let (offset, size) = segment.file_range();
-            (offset..offset.saturating_add(size), segment.address())
+            Segment {
+                offsets: offset..offset.saturating_add(size),
+                address: segment.address(),
+                is_code: segment.permissions().executable(),
+            }
         });
-        let stubs =
-            [".plt", ".plt.got", ".plt.sec"].iter().filter_map(|name| object.section_by_name(name));
         Some(Self {
-            stamps: (Stamp::of(&original), Stamp::of(&file.metadata().ok()?)),
+            stamp: Stamp::of(&file.metadata().ok()?),
             build_id: object.build_id().ok().flatten().unwrap_or_default().into(),
             modified: original.modified().ok(),
             entry: object.entry(),
             has_debug_info: object.has_debug_symbols(),
-            stubs: stubs.map(|it| it.address()..it.address().saturating_add(it.size())).collect(),
+            stubs: stubs(&object),
             tables: Tables::read(&object),
+            symbols: ElfSymbols::default(),
             segments: segments.collect(),
             file,
         })
@@ -104,38 +130,42 @@ impl Elf {
         Self::open(file, "/lib")
     }
 
-    /// What to add to a file offset to get the address that the file states. A mapping starts on a
-    /// page that it may share with the segment before, so the one that it overlaps most decides.
-    pub fn bias(&self, mapped: Range<u64>) -> Option<u64> {
-        let overlap =
-            |it: &Range<u64>| it.end.min(mapped.end).saturating_sub(it.start.max(mapped.start));
-        let (offsets, address) =
-            self.segments.iter().max_by_key(|(offsets, _)| overlap(offsets))?;
-        Some(address.wrapping_sub(offsets.start))
+    /// What to add to an address in a mapping of code to get the address that the file states.
+    /// Segments may share a page of the file, so the code that it overlaps most decides.
+    pub fn bias(&self, mapping: &Mapping) -> Option<u64> {
+        let fit = |it: &&Segment| (it.is_code && it.overlap(mapping) > 0, it.overlap(mapping));
+        Some(self.segments.iter().max_by_key(fit)?.bias(mapping))
+    }
+
+    /// The same for any mapping of the file: one for each segment that it may be of.
+    pub fn possible_biases(&self, mapping: &Mapping) -> impl Iterator<Item = u64> {
+        self.segments.iter().filter(|it| it.overlap(mapping) > 0).map(|it| it.bias(mapping))
+    }
+
+    /// The addresses of its code, as the file states them.
+    pub fn code_segments(&self) -> impl Iterator<Item = Range<u64>> {
+        let code = self.segments.iter().filter(|segment| segment.is_code);
+        code.map(|it| it.address..it.address.saturating_add(it.offsets.end - it.offsets.start))
     }
 
     pub fn code_at<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
-        let offset = self.segments.iter().find_map(|(offsets, start)| {
-            Some(offsets.start.checked_add(address.checked_sub(*start)?)?)
-                .filter(|at| offsets.contains(at))
-        })?;
+        let offset =
+            self.segments.iter().find_map(|Segment { offsets, address: start, .. }| {
+                Some(offsets.start.checked_add(address.checked_sub(*start)?)?)
+                    .filter(|at| offsets.contains(at))
+            })?;
         let mut bytes = [0; N];
         self.file.read_at(&mut bytes, offset).ok().map(|_| bytes)
     }
 
     /// Whether `file` still holds what the process mapped.
     pub fn is_intact(&self) -> bool {
-        self.file.metadata().is_ok_and(|now| Stamp::of(&now) == self.stamps.1)
-    }
-
-    pub fn is_still_at(&self, path: &str) -> bool {
-        std::fs::metadata(path).is_ok_and(|now| Stamp::of(&now) == self.stamps.0)
+        self.file.metadata().is_ok_and(|now| Stamp::of(&now) == self.stamp)
     }
 
     /// The whole file, if it is intact.
-    pub fn bytes(&self) -> Option<Mmap> {
-        // SAFETY: it is only read, and has not changed since the process mapped it.
-        self.is_intact().then(|| unsafe { Mmap::map(&self.file) }.ok())?
+    pub fn bytes(&self) -> Option<Bytes> {
+        self.is_intact().then(|| map_file(&self.file))?
     }
 }
 
@@ -145,6 +175,11 @@ pub fn is_installed(path: &str) -> bool {
 }
 
 impl Library {
+    /// With these, the files that its contents name are to be opened.
+    pub fn rights(&self) -> Rights {
+        self.rights.clone().unwrap_or_else(Rights::of_nobody)
+    }
+
     pub fn elf(&self) -> Option<&Elf> {
         match &self.contents {
             Contents::Elf(elf) => Some(elf),

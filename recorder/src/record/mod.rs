@@ -1,10 +1,11 @@
 //! Records a program.
 //!
 //! Agents and the tracer deliver registers and stack memory. [`Recording`] unwinds them, a ledger
-//! for each thread weighs them, and [`Naming`] makes a profile. [`Session`] runs it all.
+//! for each thread weighs them, and [`ProfileAssembler`] makes a profile. [`Session`] runs it all.
 
 mod agents;
 mod arming;
+mod assemble;
 mod calls;
 mod census;
 mod code;
@@ -18,10 +19,10 @@ mod launch;
 mod ledger;
 mod library;
 mod mirror;
-mod naming;
 mod options;
 mod procfs;
 mod recording;
+mod remapped_text;
 pub mod replay;
 mod rows;
 mod ruby;
@@ -39,9 +40,9 @@ pub mod tracer;
 mod unwind;
 mod wall;
 
+use assemble::ProfileAssembler;
 pub use command::{Exit, RunningCommand};
 use guests::Guests;
-use naming::Naming;
 pub use options::Options;
 use procfs::is_running;
 use recording::{Recording, Source, ThreadKey};

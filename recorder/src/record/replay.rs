@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 use stackglass_analysis::model::{FunctionKind, KERNEL, Profile};
 use stackglass_ring::arch::Registers;
 
+use super::assemble::{ProfileAssembler, SymbolCache};
 use super::library::{Contents, VDSO};
-use super::naming::{Names, Naming};
 use super::recording::Recording;
 use super::ruby::Ruby;
 use super::space::Process;
@@ -31,7 +31,6 @@ pub struct Mapped {
     pub file: Option<PathBuf>,
 }
 
-#[derive(Default)]
 pub struct Replay {
     recording: Recording,
     unwinder: Unwinder,
@@ -46,6 +45,15 @@ struct Image {
     mapped: Rc<BTreeMap<u64, Mapped>>,
     /// Made from `mapped` when a sample needs it.
     process: Option<Process>,
+}
+
+impl Default for Replay {
+    fn default() -> Self {
+        let mut recording = Recording::default();
+        recording.code.is_replayed = true;
+        let (unwinder, images, moved) = Default::default();
+        Self { recording, unwinder, images, moved }
+    }
 }
 
 impl Replay {
@@ -120,8 +128,11 @@ impl Replay {
     }
 
     /// Names the stacks. `fill` adds the metrics and the samples.
-    pub fn into_profile(mut self, fill: impl FnOnce(&mut Naming) -> Result<()>) -> Result<Profile> {
-        let mut names = Names::default();
+    pub fn into_profile(
+        mut self,
+        fill: impl FnOnce(&mut ProfileAssembler) -> Result<()>,
+    ) -> Result<Profile> {
+        let mut names = SymbolCache::default();
         names.update(&self.recording.code);
         let mut lost = Vec::new();
         for library in &mut self.recording.code.libraries {
@@ -131,7 +142,7 @@ impl Replay {
             lost.extend(matches!(library.contents, Contents::Lost).then(|| library.path.clone()));
         }
         let ruby = Ruby::default();
-        let mut naming = Naming::new(&self.recording, &names, &ruby, 0);
+        let mut naming = ProfileAssembler::new(&self.recording, &names, &ruby, 0);
         fill(&mut naming)?;
         if let [first, others @ ..] = &lost[..] {
             let more = if others.is_empty() {

@@ -11,11 +11,11 @@ use stackglass_analysis::model::{Meta, Mode, Profile, base_name};
 use stackglass_ring::{Header, settings};
 
 use super::agents::Agents;
+use super::assemble::{ProfileAssembler, SymbolCache};
 use super::census::Census;
 use super::command::{Exit, RunningCommand};
 use super::ending::Ending;
 use super::launch::{self, Way};
-use super::naming::{Names, Naming};
 use super::recording::Recording;
 use super::shared::Shared;
 use super::signals::SignalSet;
@@ -50,7 +50,7 @@ pub struct Session {
     ending: Ending,
     recording: Recording,
     guests: Guests,
-    names: Names,
+    names: SymbolCache,
     /// When the present profile began, by `CLOCK_MONOTONIC` and by the calendar.
     start: (u64, SystemTime),
 }
@@ -108,7 +108,7 @@ impl Session {
             watcher: Watcher::default(),
             census: Census::default(),
             drained: 0,
-            names: Names::default(),
+            names: SymbolCache::default(),
             options,
             command,
             agents,
@@ -182,6 +182,7 @@ impl Session {
         if activity(&self.recording) != before {
             self.watcher.due = 0;
         }
+        self.recording.code.observe_generated_code();
         // In a short run, reading symbols beside the program would be a noticeable part of it.
         if now() - self.start.0 > 1_000_000_000 {
             self.names.prepare(&self.recording.code);
@@ -254,7 +255,8 @@ impl Session {
             || header.beat_was_refused.load(Relaxed) > header.beat_was_allowed.load(Relaxed);
         let has_unknown_stacks = self.recording.choose_samples(lacks_beat);
         self.names.update(&self.recording.code);
-        let mut naming = Naming::new(&self.recording, &self.names, &self.guests.ruby, self.start.0);
+        let mut naming =
+            ProfileAssembler::new(&self.recording, &self.names, &self.guests.ruby, self.start.0);
         let folder = std::env::current_dir().unwrap_or_default();
         let project = folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&folder);
         naming.builder.meta = Meta {

@@ -8,27 +8,34 @@ use rustc_hash::FxHashMap;
 use super::code::{Code, Site};
 use super::now;
 
-/// An executable line of `/proc/PID/maps`.
+/// A line of `/proc/PID/maps`.
 pub struct Mapping {
     pub addresses: Range<u64>,
     pub offset: u64,
     pub inode: u64,
     pub path: String,
+    is_code: bool,
     /// Its library, and what to add to an address to get the library's. Found on first use.
     resolved: Option<(u32, u64)>,
 }
 
 impl Mapping {
-    fn parse(line: &str) -> Option<Self> {
+    pub fn parse(line: &str) -> Option<Self> {
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;
-        fields.next().filter(|mode| mode.contains('x'))?;
+        let is_code = fields.next()?.contains('x');
         let (offset, inode) = (hex(fields.next()?)?, fields.nth(1)?.parse().ok()?);
         let path = fields.next().unwrap_or_default().trim_start();
         let path = path.strip_suffix(" (deleted)").unwrap_or(path).into();
         let addresses = Some(hex(start)?..hex(end)?).filter(|range| !range.is_empty())?;
-        Some(Self { addresses, offset, inode, path, resolved: None })
+        Some(Self { addresses, offset, inode, path, is_code, resolved: None })
+    }
+
+    /// Whether it maps a file on a disk, and not only memory that has a name.
+    pub fn is_of_a_file(&self) -> bool {
+        const MEMORY: [&str; 4] = ["/memfd:", "/dev/", "/anon_", "/SYSV"];
+        self.inode != 0 && !MEMORY.iter().any(|prefix| self.path.starts_with(prefix))
     }
 }
 
@@ -43,7 +50,8 @@ struct Space {
 
 impl Space {
     fn parse(text: &[u8], time: u64) -> Self {
-        let mappings = String::from_utf8_lossy(text).lines().filter_map(Mapping::parse).collect();
+        let text = String::from_utf8_lossy(text);
+        let mappings = text.lines().filter_map(Mapping::parse).filter(|it| it.is_code).collect();
         Self { mappings, sites: FxHashMap::default(), time }
     }
 }
@@ -107,10 +115,11 @@ impl View<'_> {
             return Some(site);
         }
         let after = self.space.mappings.partition_point(|it| it.addresses.start <= address);
-        let mapping =
-            self.space.mappings[..after].last_mut().filter(|it| address < it.addresses.end)?;
-        let (library, bias) = mapping.resolved.unwrap_or_else(|| code.resolve(self.pid, mapping));
-        mapping.resolved = Some((library, bias));
+        let all = &mut self.space.mappings;
+        let mapping = all[..after].last().filter(|it| address < it.addresses.end)?;
+        let (library, bias) =
+            mapping.resolved.unwrap_or_else(|| code.resolve(self.pid, mapping, all));
+        all[after - 1].resolved = Some((library, bias));
         let site = code.site(library, address.wrapping_add(bias));
         self.space.sites.insert(address, site);
         Some(site)

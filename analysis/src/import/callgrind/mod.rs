@@ -73,9 +73,9 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
 fn attach_code(profile: &mut Profile, options: &mut OpenOptions) {
     for library in profile.libraries.ids() {
         if let Some(bytes) = options.binary(profile.library_path(library), &[])
-            && let Ok(binary) = Binary::parse(&bytes)
+            && let Ok(binary) = Binary::parse(bytes)
         {
-            binary.attach_code(profile, library, &bytes);
+            binary.attach_code(profile, library);
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Copies the machine code of the functions that have a cost into a profile.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::{Binary, BinaryError};
@@ -12,17 +14,17 @@ use crate::model::{CodeBlock, FileId, LibraryId, Place, Profile, SourceFile};
 pub fn attach_code(
     profile: &mut Profile,
     library: LibraryId,
-    bytes: &[u8],
+    bytes: impl Into<Bytes>,
 ) -> Result<(), BinaryError> {
     let binary = Binary::parse(bytes)?;
     binary.check_build(&profile.libraries[library].build_id)?;
-    binary.attach_code(profile, library, bytes);
+    binary.attach_code(profile, library);
     Ok(())
 }
 
 impl Binary {
-    /// `bytes` are those that this was parsed from.
-    pub(crate) fn attach_code(&self, profile: &mut Profile, library: LibraryId, bytes: &[u8]) {
+    /// Gives `library` the code and line rows of its costed functions.
+    pub fn attach_code(&self, profile: &mut Profile, library: LibraryId) {
         if !self.is_x86_64 {
             return;
         }
@@ -30,7 +32,7 @@ impl Binary {
         let blocks =
             self.costed_extents(profile, library).into_iter().filter_map(|(start, end)| {
                 let offset = usize::try_from(self.offset_of_address(start)?).ok()?;
-                let code = bytes.get(offset..)?.get(..usize::try_from(end - start).ok()?)?;
+                let code = self.bytes.get(offset..)?.get(..usize::try_from(end - start).ok()?)?;
                 let lines = self.line_rows(start, end, |path| files.id(profile, path));
                 Some(CodeBlock { address: start, bytes: code.into(), lines })
             });
@@ -45,7 +47,7 @@ impl Binary {
         let mut note = |place: Place| {
             if place.address != 0
                 && !last.contains(&place.address)
-                && let Some((start, end)) = self.extent_at(place.address)
+                && let Some(Range { start, end }) = self.extent_at(place.address)
             {
                 extents.insert(start, end);
                 last = start..end;
@@ -67,14 +69,21 @@ impl Binary {
     }
 
     fn line_rows(&self, start: u64, end: u64, mut file: impl FnMut(&str) -> FileId) -> Vec<Place> {
-        let rows = self.dwarf.as_ref().and_then(|dwarf| dwarf.find_location_range(start, end).ok());
-        let mut places: Vec<Place> = (rows.into_iter().flatten())
-            .map(|(address, _, at)| Place {
-                file: at.file.map(&mut file),
-                line: at.line.unwrap_or(0),
-                address: address.max(start),
-            })
-            .collect();
+        let mut places = Vec::new();
+        let mut add = |address: u64, path: Option<&str>, line| {
+            places.push(Place { file: path.map(&mut file), line, address: address.max(start) });
+        };
+        match (&self.debug_info, &self.go) {
+            (Some(debug_info), _) => debug_info.for_each_line(start..end, add),
+            (None, Some(table)) => {
+                for address in table.line_starts(start) {
+                    if let Some(frame) = table.frames(address).and_then(|mut all| all.pop()) {
+                        add(address, frame.file.as_deref(), frame.line);
+                    }
+                }
+            }
+            (None, None) => {}
+        }
         places.sort_by_key(|place| place.address);
         places.dedup_by_key(|place| (place.file, place.line));
         places

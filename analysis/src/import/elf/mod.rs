@@ -1,25 +1,33 @@
-//! Names addresses and finds machine code, from the bytes of an ELF file.
+//! Names addresses and finds machine code, from the bytes of an ELF file. The recorder and the
+//! importers both name their addresses here.
 
 mod code;
+mod debug_files;
+mod demangle;
+mod dwarf;
+mod frames;
+mod go;
+mod load;
 mod symbols;
 mod words;
 
-use std::borrow::Cow;
-use std::rc::Rc;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use object::{Object, ObjectSection, ObjectSegment};
 
-use super::error::quote;
-use super::{OpenOptions, WantedBinary};
-use crate::model::{
-    Function, FunctionKind, LibraryId, Location, LocationId, Place, ProfileBuilder,
-};
 pub use code::attach_code;
+pub use debug_files::{DebugFiles, NoDebugFiles, installed_debug_file};
+pub use demangle::demangle;
+use dwarf::DebugInfo;
+pub(crate) use frames::unnamed;
+pub use frames::{PLT, SymbolFrame};
+pub use go::{GoFrame, GoTable};
+pub(crate) use load::load;
 pub(crate) use symbols::Symbol;
-pub use symbols::demangle;
+use symbols::SymbolTable;
 pub(crate) use words::Words;
-
-type Reader = gimli::EndianRcSlice<gimli::RunTimeEndian>;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -30,27 +38,17 @@ pub enum BinaryError {
     OtherBuild,
 }
 
-/// For each address, the names of the functions that are inlined there, outermost first, as the
-/// debug information in `bytes` spells them.
-pub fn inlined_names(bytes: &[u8], addresses: &[u64]) -> Result<Vec<Vec<String>>, BinaryError> {
-    let binary = Binary::parse(bytes)?;
-    let names = |&address: &u64| {
-        binary.frames(address).into_iter().skip(1).filter_map(|frame| frame.name).collect()
-    };
-    Ok(addresses.iter().map(names).collect())
-}
-
-/// What an ELF file says about its code.
-pub(crate) struct Binary {
+/// What an ELF file and its debug files say about its code. Addresses are as the file states them.
+pub struct Binary {
+    bytes: Bytes,
     build_id: Vec<u8>,
     segments: Vec<Segment>,
-    /// In address order, one to an address.
-    symbols: Vec<Symbol>,
-    /// The extents of functions by the unwind tables, which stripping leaves. In address order.
-    extents: Vec<(u64, u64)>,
-    dwarf: Option<addr2line::Context<Reader>>,
+    stubs: Vec<Range<u64>>,
+    symbols: SymbolTable,
+    debug_info: Option<DebugInfo>,
+    go: Option<GoTable>,
     /// The form of its addresses.
-    pub words: Words,
+    pub(crate) words: Words,
     is_x86_64: bool,
 }
 
@@ -61,25 +59,81 @@ struct Segment {
 }
 
 impl Binary {
-    pub fn parse(bytes: &[u8]) -> Result<Self, BinaryError> {
+    /// Reads a binary without its debug files.
+    pub fn parse(bytes: impl Into<Bytes>) -> Result<Self, BinaryError> {
+        Self::open(bytes.into(), Path::new(""), &mut NoDebugFiles)
+    }
+
+    /// Reads the binary that is or was at `path`, and asks `files` for what it lacks.
+    pub fn open(
+        bytes: Bytes,
+        path: &Path,
+        files: &mut dyn DebugFiles,
+    ) -> Result<Self, BinaryError> {
         let file =
-            object::File::parse(bytes).map_err(|error| BinaryError::NotElf(error.to_string()))?;
+            object::File::parse(&*bytes).map_err(|error| BinaryError::NotElf(error.to_string()))?;
         let segments = file.segments().map(|segment| {
             let (offset, size) = segment.file_range();
             Segment { address: segment.address(), offset, size }
         });
+        let has_own_dwarf = debug_files::has_dwarf(&file);
+        let separate = if has_own_dwarf { None } else { debug_files::separate(&file, path, files) };
+        let embedded = if separate.is_some() { None } else { debug_files::embedded(&file) };
+        let other = separate.as_ref().map(|(bytes, _)| &**bytes).or(embedded.as_deref());
+        let other = other.and_then(|bytes| object::File::parse(bytes).ok());
+        let with_dwarf = match &separate {
+            Some((bytes, path)) if other.as_ref().is_some_and(debug_files::has_dwarf) => {
+                Some((bytes.clone(), &**path))
+            }
+            _ => has_own_dwarf.then(|| (bytes.clone(), path)),
+        };
+        let code = file.sections().filter(symbols::is_code);
+        let code_start = code.map(|section| section.address()).min().unwrap_or(0);
+        let with_symbols: Vec<_> = std::iter::once(&file).chain(&other).collect();
         Ok(Self {
-            build_id: file.build_id().ok().flatten().unwrap_or_default().into(),
+            build_id: debug_files::build_id(&file).into(),
             segments: segments.collect(),
-            symbols: symbols::read(&file),
-            extents: symbols::unwound_extents(&file).unwrap_or_default(),
-            dwarf: read_dwarf(&file),
+            stubs: stubs(&file),
+            symbols: SymbolTable::read(bytes.clone(), &with_symbols),
+            debug_info: with_dwarf.and_then(|it| DebugInfo::read(it, path, code_start, files)),
+            go: GoTable::read(&file, |part| bytes.slice_ref(part)),
             words: Words {
                 size: if file.is_64() { 8 } else { 4 },
                 little_endian: file.is_little_endian(),
             },
             is_x86_64: file.architecture() == object::Architecture::X86_64,
+            bytes: bytes.clone(),
         })
+    }
+
+    /// Reads the `.dwo` or `.dwp` file for the code at `address`, if it has one. This must come
+    /// before the first call of [`frames`](Self::frames) for that code.
+    pub fn load_split_units(&mut self, address: u64, files: &mut dyn DebugFiles) {
+        if let Some(debug_info) = self.debug_info.as_mut().filter(|_| address < u64::MAX) {
+            debug_info.load_split_units(address, files);
+        }
+    }
+
+    /// The first `.dwo` file that was needed and not found.
+    pub fn missing_split_file(&self) -> Option<PathBuf> {
+        self.debug_info.as_ref()?.missing_split_file()
+    }
+
+    /// Whether it names no more than the functions that it exports.
+    pub fn is_stripped(&self) -> bool {
+        !self.symbols.is_full() && !self.has_debug_info()
+    }
+
+    /// Whether it has the lines of any code.
+    pub fn has_debug_info(&self) -> bool {
+        self.debug_info.is_some() || self.go.is_some()
+    }
+
+    /// Compilers name themselves in a section that stripping leaves.
+    pub fn is_built_by_rustc(&self) -> bool {
+        let file = object::File::parse(&*self.bytes).ok();
+        let comment = file.and_then(|file| file.section_by_name(".comment")?.data().ok());
+        memchr::memmem::find(comment.unwrap_or_default(), b"rustc version").is_some()
     }
 
     fn check_build(&self, build_id: &[u8]) -> Result<(), BinaryError> {
@@ -87,35 +141,16 @@ impl Binary {
         if fits { Ok(()) } else { Err(BinaryError::OtherBuild) }
     }
 
-    /// Where distributions install the debug information that this file lacks.
-    fn debug_file(&self) -> Option<String> {
-        let (first, rest) = self.build_id.split_first().filter(|_| self.dwarf.is_none())?;
-        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-        Some(format!("/usr/lib/debug/.build-id/{first:02x}/{rest}.debug"))
-    }
-
-    /// Takes names and lines from a separate debug file, if it is of the same build.
-    fn add_debug_file(&mut self, bytes: &[u8]) {
-        if let Ok(debug) = Self::parse(bytes)
-            && debug.build_id == self.build_id
-        {
-            self.dwarf = debug.dwarf;
-            if debug.symbols.len() > self.symbols.len() {
-                self.symbols = debug.symbols;
-            }
-        }
-    }
-
     /// The address of the first segment, from which library-relative addresses count.
-    pub fn base(&self) -> u64 {
+    pub(crate) fn base(&self) -> u64 {
         self.segments.first().map_or(0, |segment| segment.address)
     }
 
-    pub fn symbols(&self) -> &[Symbol] {
-        &self.symbols
+    pub(crate) fn symbols(&self) -> &[Symbol] {
+        &self.symbols.symbols
     }
 
-    pub fn address_at_offset(&self, offset: u64) -> Option<u64> {
+    pub(crate) fn address_at_offset(&self, offset: u64) -> Option<u64> {
         self.segments.iter().find_map(|segment| {
             let inside = offset.checked_sub(segment.offset).filter(|&at| at < segment.size)?;
             segment.address.checked_add(inside)
@@ -123,7 +158,7 @@ impl Binary {
     }
 
     /// Whether the loader could have mapped `length` bytes of code from `offset` in this file.
-    pub fn could_map(&self, offset: u64, length: u64) -> bool {
+    pub(crate) fn could_map(&self, offset: u64, length: u64) -> bool {
         const LARGEST_PAGE: u64 = 64 << 10;
         self.segments.iter().any(|segment| {
             let (start, end) = (segment.offset, segment.offset.saturating_add(segment.size));
@@ -142,152 +177,24 @@ impl Binary {
         })
     }
 
-    pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
-        let after = self.symbols.partition_point(|symbol| symbol.start <= address);
-        self.symbols[..after].last().filter(|symbol| address < symbol.end)
+    pub(crate) fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+        self.symbols.at(address)
     }
 
-    /// The start and end of the function around `address`, named or not.
-    fn extent_at(&self, address: u64) -> Option<(u64, u64)> {
-        self.symbol_at(address).map(|symbol| (symbol.start, symbol.end)).or_else(|| {
-            let after = self.extents.partition_point(|&(start, _)| start <= address);
-            self.extents[..after].last().copied().filter(|&(_, end)| address < end)
-        })
-    }
-
-    /// The frames at `address`, outermost first: its function, then those inlined there.
-    pub fn locations(
-        &self,
-        builder: &mut ProfileBuilder,
-        library: LibraryId,
-        address: u64,
-    ) -> Vec<LocationId> {
-        let mut frames = self.frames(address).into_iter();
-        let outer = frames.next().unwrap_or_default();
-        let start = self.extent_at(address).map_or(address, |(start, _)| start);
-        let symbol = self.symbol_at(address).map(|symbol| symbol.original_name());
-        let function = match symbol.or(outer.name.as_deref()) {
-            Some(name) => Function {
-                library: Some(library),
-                file: self.place(builder, start).file,
-                ..Function::named(builder.string(&demangle(name)))
-            },
-            None => unnamed_function(builder, library, start),
-        };
-        let function = builder.function(function);
-        let place = outer.place(builder, address);
-        let mut locations = vec![builder.location(Location { function, place, inlined: false })];
-        for frame in frames {
-            let Some(name) = &frame.name else { continue };
-            let place = frame.place(builder, address);
-            let name = builder.string(&demangle(name));
-            let function =
-                Function { library: Some(library), file: place.file, ..Function::named(name) };
-            let function = builder.function(function);
-            locations.push(builder.location(Location { function, place, inlined: true }));
-        }
-        locations
-    }
-
-    /// Where `address` is in the source of the function that holds it, whatever is inlined there.
-    pub fn place(&self, builder: &mut ProfileBuilder, address: u64) -> Place {
-        self.frames(address).into_iter().next().unwrap_or_default().place(builder, address)
-    }
-
-    /// Outermost first. Damaged debug information gives fewer frames.
-    fn frames(&self, address: u64) -> Vec<Frame<'_>> {
-        let mut frames = Vec::new();
-        if let Some(dwarf) = self.dwarf.as_ref().filter(|_| address < u64::MAX)
-            && let Ok(mut found) = dwarf.find_frames(address).skip_all_loads()
-        {
-            while let Ok(Some(frame)) = found.next() {
-                let name =
-                    frame.function.and_then(|name| name.raw_name().ok().map(Cow::into_owned));
-                let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
-                frames.push(Frame { name, file, line: line.unwrap_or(0) });
-            }
-        }
-        frames.reverse();
-        frames
+    /// The function around `address`, named or not.
+    fn extent_at(&self, address: u64) -> Option<Range<u64>> {
+        self.symbols.extent_at(address).or_else(|| self.go.as_ref()?.extent_at(address))
     }
 }
 
-#[derive(Default)]
-struct Frame<'dwarf> {
-    name: Option<String>,
-    file: Option<&'dwarf str>,
-    line: u32,
+/// The stubs through which calls reach other libraries.
+pub fn stubs(file: &object::File) -> Vec<Range<u64>> {
+    let names = [".plt", ".plt.got", ".plt.sec", ".iplt"];
+    names.iter().filter_map(|name| Some(addresses_of(&file.section_by_name(name)?))).collect()
 }
 
-impl Frame<'_> {
-    fn place(&self, builder: &mut ProfileBuilder, address: u64) -> Place {
-        Place { file: self.file.map(|path| builder.file(path)), line: self.line, address }
-    }
-}
-
-/// Asks the caller for the file at `path`, and for its separate debug file. If it `is_program`,
-/// it may have been renamed, so any executable that the user gave will do. Returns its bytes too.
-pub(crate) fn load(
-    options: &mut OpenOptions,
-    builder: &mut ProfileBuilder,
-    wanted: (&str, &[u8]),
-    is_program: bool,
-) -> Option<(Binary, Vec<u8>)> {
-    let (path, build_id) = wanted;
-    let mut bytes = options.binary(path, build_id);
-    if bytes.is_none() && is_program && !path.is_empty() {
-        bytes = (options.binaries)(&WantedBinary::default());
-        options.missing.pop_if(|_| bytes.is_some());
-    }
-    let bytes = bytes?;
-    let mut binary = Binary::parse(&bytes)
-        .and_then(|binary| binary.check_build(build_id).map(|()| binary))
-        .inspect_err(|error| {
-            let text = format!("The file given for {} was not used: {error}.", quote(path));
-            builder.warn(text, "Give the very file that was profiled.");
-        })
-        .ok()?;
-    let wanted = |path| WantedBinary { path, build_id: Vec::new() };
-    if let Some(debug) = binary.debug_file().and_then(|path| (options.binaries)(&wanted(path))) {
-        binary.add_debug_file(&debug);
-    }
-    Some((binary, bytes))
-}
-
-/// The frame for an address in a library whose file is not at hand.
-pub(crate) fn unnamed(
-    builder: &mut ProfileBuilder,
-    library: LibraryId,
-    address: u64,
-) -> LocationId {
-    let function = unnamed_function(builder, library, address);
-    let function = builder.function(function);
-    let place = Place { address, ..Place::default() };
-    builder.location(Location { function, place, inlined: false })
-}
-
-fn unnamed_function(builder: &mut ProfileBuilder, library: LibraryId, address: u64) -> Function {
-    let name = format!("{}+{address:#x}", builder.library_name(library));
-    let named = Function::named(builder.string(&name));
-    Function { library: Some(library), kind: FunctionKind::Unnamed, ..named }
-}
-
-fn read_dwarf(file: &object::File) -> Option<addr2line::Context<Reader>> {
-    file.section_by_name(".debug_info")?;
-    let dwarf = gimli::Dwarf::load(|id| {
-        let section = file.section_by_name(id.name()).filter(|section| inflates_plausibly(section));
-        let bytes = section.and_then(|section| section.uncompressed_data().ok());
-        Ok::<_, gimli::Error>(Reader::new(Rc::from(&*bytes.unwrap_or_default()), endian(file)))
-    });
-    addr2line::Context::from_dwarf(dwarf.ok()?).ok()
-}
-
-/// A compressed section states its own size, and `object` allocates that much at once.
-fn inflates_plausibly(section: &object::Section) -> bool {
-    const BEST_DEFLATE_RATIO: u64 = 1032;
-    section
-        .compressed_data()
-        .is_ok_and(|data| data.uncompressed_size / BEST_DEFLATE_RATIO <= data.data.len() as u64)
+fn addresses_of(section: &object::Section) -> Range<u64> {
+    section.address()..section.address().saturating_add(section.size())
 }
 
 fn endian(file: &object::File) -> gimli::RunTimeEndian {

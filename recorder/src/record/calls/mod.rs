@@ -10,7 +10,7 @@ use stackglass_ring::calls::{
     Frame, Head, MAX_DEPTH, MAX_TALLIES, Tally, frame_offset, tally_offset,
 };
 
-use super::naming::Naming;
+use super::assemble::ProfileAssembler;
 use super::recording::{Recording, ThreadKey};
 use super::shared::Shared;
 use super::stacks::Node;
@@ -78,7 +78,7 @@ impl Calls {
         }
     }
 
-    pub fn add_to(&self, naming: &mut Naming) {
+    pub fn add_to(&self, naming: &mut ProfileAssembler) {
         let all = || self.live.values().map(|(_, totals)| totals).chain([&self.ended]);
         let Some(time) = naming.builder.metrics.iter().position(|it| it.unit == Unit::Nanoseconds)
         else {

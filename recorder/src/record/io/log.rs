@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use stackglass_analysis::model::{Id, IoCall, StrId, ThreadId};
 
 use super::{Call, syscalls};
-use crate::record::{Naming, Node};
+use crate::record::{Node, ProfileAssembler};
 
 #[derive(Default)]
 pub struct Log {
@@ -61,7 +61,7 @@ impl Log {
         self.entries.push(Entry { start, duration, result, bytes, number, caller, stack, target });
     }
 
-    pub fn add_to(&self, naming: &mut Naming) {
+    pub fn add_to(&self, naming: &mut ProfileAssembler) {
         /// The stops at this many calls take some tens of milliseconds.
         const NOTICEABLE: usize = 1000;
         if self.entries.len() >= NOTICEABLE {
@@ -87,7 +87,7 @@ impl Log {
                 thread: *threads[entry.caller as usize].get_or_insert_with(thread),
                 call: *names.entry(entry.number).or_insert_with(|| naming.builder.string(name)),
                 target: entry.target.and_then(|target| targets[target.index()]),
-                stack: Some(naming.stack(entry.stack)),
+                stack: Some(naming.stack_at(entry.stack, entry.start)),
                 start: naming.time(entry.start),
                 duration: entry.duration,
                 bytes: entry.bytes.into(),
@@ -102,7 +102,7 @@ impl Log {
         &self,
         caller: u32,
         sampled: &FxHashMap<u32, Vec<ThreadId>>,
-        naming: &mut Naming,
+        naming: &mut ProfileAssembler,
     ) -> ThreadId {
         let Caller { pid, tid, name, process } = &self.callers[caller as usize];
         let builder = &mut naming.builder;

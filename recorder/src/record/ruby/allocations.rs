@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use stackglass_analysis::model::{SAMPLES, Unit};
 
 use super::Splicer;
-use crate::record::{Naming, ThreadKey};
+use crate::record::{ProfileAssembler, ThreadKey};
 
 /// Nanoseconds for which a row takes in its stack's allocations.
 const ROW_LENGTH: u64 = 50_000_000;
@@ -44,7 +44,7 @@ impl Allocations {
         self.open.remove(&thread);
     }
 
-    pub fn add_to(&self, naming: &mut Naming, mut splicer: Splicer) {
+    pub fn add_to(&self, naming: &mut ProfileAssembler, mut splicer: Splicer) {
         naming.builder.metric("allocations", Unit::Count);
         naming.builder.metric(SAMPLES, Unit::Samples);
         if self.rows.is_empty() {

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::Mode;
 use stackglass_ring::{Header, Record, ruby as kind, settings, spans};
 
-use super::{Naming, Options, Source, ThreadKey};
+use super::{Options, ProfileAssembler, Source, ThreadKey};
 use allocations::Allocations;
 pub use splice::Splicer;
 use stacks::{FrameTable, Stacks};
@@ -116,7 +116,7 @@ impl Ruby {
     }
 
     /// Adds the rows of object mode.
-    pub fn add_to(&self, naming: &mut Naming) {
+    pub fn add_to(&self, naming: &mut ProfileAssembler) {
         self.allocations.iter().for_each(|it| it.add_to(naming, Splicer::new(self)));
     }
 

@@ -10,7 +10,7 @@ use stackglass_analysis::model::Span;
 use stackglass_analysis::words;
 use stackglass_ring::{Header, Record, settings, spans as kind};
 
-use super::{Naming, Source, ThreadKey};
+use super::{ProfileAssembler, Source, ThreadKey};
 use timeline::{LeftOut, Timeline};
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -44,7 +44,7 @@ impl Spans {
         }
     }
 
-    pub fn add_to(&self, naming: &mut Naming) {
+    pub fn add_to(&self, naming: &mut ProfileAssembler) {
         let mut left_out = self.left_out;
         let mut threads: Vec<_> = self.threads.iter().collect();
         threads.sort_by_key(|(_, timeline)| timeline.first_start());
@@ -78,7 +78,7 @@ impl Spans {
     }
 }
 
-fn warn(naming: &mut Naming, left_out: LeftOut) {
+fn warn(naming: &mut ProfileAssembler, left_out: LeftOut) {
     const USE_THE_SDK: &str = "Name the work of each request with the SDK's spans.";
     let reasons = [
         (

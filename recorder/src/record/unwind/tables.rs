@@ -6,12 +6,14 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use framehop::{ExplicitModuleSectionInfo, Module};
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EvaluationResult, LittleEndian,
     RegisterRule, UnwindExpression, UnwindSection, Value,
 };
 use object::{Object, ObjectSection};
+use stackglass_analysis::import::elf::{GoFrame, GoTable};
 
 use super::x86_64::{BP, IP, SP, State};
 use super::{Memory, Outcome};
@@ -28,6 +30,8 @@ pub struct Tables {
     eh_frame: Section,
     eh_frame_hdr: Section,
     debug_frame: Section,
+    /// For a Go program that was built without `.debug_frame`.
+    go: Option<GoTable>,
     /// In address order.
     functions: OnceLock<Vec<Entry>>,
 }
@@ -56,7 +60,9 @@ impl Tables {
         };
         let [eh_frame, eh_frame_hdr, debug_frame] = [".eh_frame", ".eh_frame_hdr", ".debug_frame"]
             .map(|name| read(name).unwrap_or_default());
-        Self { eh_frame, eh_frame_hdr, debug_frame, functions: OnceLock::new() }
+        let go =
+            debug_frame.bytes.is_empty().then(|| GoTable::read(object, Bytes::copy_from_slice));
+        Self { eh_frame, eh_frame_hdr, debug_frame, go: go.flatten(), functions: OnceLock::new() }
     }
 
     /// The tables for framehop, as if the library lay in `addresses`.
@@ -94,11 +100,15 @@ impl Tables {
 
     /// Where the function around `address` starts. Stripping leaves this.
     pub fn function_start(&self, address: u64) -> Option<u64> {
-        self.entry(address).map(|entry| entry.addresses.start)
+        let start = self.entry(address).map(|entry| entry.addresses.start);
+        start.or_else(|| Some(self.go.as_ref()?.extent_at(address)?.start))
     }
 
     pub fn rule(&self, address: u64) -> Option<Rule> {
-        let (entry, (eh_frame, debug_frame, bases)) = (self.entry(address)?, self.sections());
+        let Some(entry) = self.entry(address) else {
+            return self.go.as_ref()?.frame_at(address).map(Rule::of_go_frame);
+        };
+        let (eh_frame, debug_frame, bases) = self.sections();
         if entry.is_debug_frame {
             read_rule(&debug_frame, &bases, entry, address)
         } else {
@@ -190,6 +200,17 @@ impl Tables {
 }
 
 impl Rule {
+    /// What Go's linker would have written in `.debug_frame`.
+    fn of_go_frame(frame: GoFrame) -> Self {
+        let (register, offset) = (gimli::Register(SP as u16), i64::from(frame.size) + 8);
+        Self {
+            frame: CfaRule::RegisterAndOffset { register, offset },
+            registers: Vec::from_iter((!frame.is_root).then_some((IP, RegisterRule::Offset(-8)))),
+            is_debug_frame: true,
+            is_signal_frame: false,
+        }
+    }
+
     /// A thread's entry point says that it has no return address.
     pub fn is_root(&self) -> bool {
         !self

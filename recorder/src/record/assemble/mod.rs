@@ -1,35 +1,35 @@
 //! Gives a recording's addresses their names, and so makes a profile of it.
 
-mod advice;
-mod jit;
-mod names;
-mod symbols;
+mod missing_symbols;
+mod symbol_cache;
 
-use stackglass_analysis::import::elf::attach_code;
+use stackglass_analysis::import::elf::SymbolFrame;
 use stackglass_analysis::model::{
     CUT_STACK, Function, FunctionKind, LibraryId, Location, LocationId, MAX_DEPTH, Place, Profile,
     ProfileBuilder, SAMPLES, StackId, ThreadId, Unit, base_name,
 };
 
 use super::code::Site;
-use super::library::Contents;
+use super::library::{Contents, is_installed};
 use super::recording::{Recording, ThreadKey};
 use super::ruby::{Ruby, Splicer};
 use super::stacks::{Frame, Node};
-use names::Named;
-pub use names::Names;
+use crate::symbols::UNKNOWN_TIME;
+use missing_symbols::{Gaps, MissingSymbols};
+pub use symbol_cache::SymbolCache;
 
 /// A profile in the making.
-pub struct Naming<'a> {
+pub struct ProfileAssembler<'a> {
     pub builder: ProfileBuilder,
     recording: &'a Recording,
-    names: &'a Names,
+    names: &'a SymbolCache,
     ruby: Splicer<'a>,
     /// `CLOCK_MONOTONIC` at the profile's time 0.
     start: u64,
     stacks: Vec<Option<Resolved>>,
     locations: Vec<Vec<LocationId>>,
     libraries: Vec<Option<LibraryId>>,
+    missing: MissingSymbols<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,14 +37,15 @@ struct Resolved {
     stack: StackId,
     depth: u32,
     is_cut: bool,
-    /// The library of the innermost code, if that has no name.
-    unnamed: Option<u32>,
+    gaps: Gaps,
+    /// The first and the last time at which its addresses had these names.
+    times: (u64, u64),
 }
 
-impl<'a> Naming<'a> {
+impl<'a> ProfileAssembler<'a> {
     pub(super) fn new(
         recording: &'a Recording,
-        names: &'a Names,
+        names: &'a SymbolCache,
         ruby: &'a Ruby,
         start: u64,
     ) -> Self {
@@ -53,7 +54,8 @@ impl<'a> Naming<'a> {
         let libraries = vec![None; recording.code.libraries.len()];
         let builder = ProfileBuilder::new("stackglass");
         let ruby = Splicer::new(ruby);
-        Self { builder, recording, names, ruby, start, stacks, locations, libraries }
+        let missing = MissingSymbols::new(&recording.code.libraries);
+        Self { builder, recording, names, ruby, start, stacks, locations, libraries, missing }
     }
 
     /// Nanoseconds from the profile's start, for a reading of `CLOCK_MONOTONIC`.
@@ -66,43 +68,52 @@ impl<'a> Naming<'a> {
         self.builder.thread(thread.pid, thread.tid, &thread.name, &thread.process)
     }
 
+    /// For a stack of no one time. Generated code whose address was reused has no name in it.
     pub fn stack(&mut self, node: Node) -> StackId {
-        self.resolve(node).stack
+        self.stack_at(node, UNKNOWN_TIME)
     }
 
-    fn resolve(&mut self, node: Node) -> Resolved {
+    /// For a stack that was taken at this reading of `CLOCK_MONOTONIC`.
+    pub fn stack_at(&mut self, node: Node, time: u64) -> StackId {
+        self.resolve(node, time).stack
+    }
+
+    fn resolve(&mut self, node: Node, time: u64) -> Resolved {
+        let holds = |known: &Resolved| (known.times.0..=known.times.1).contains(&time);
         let mut pending = Vec::new();
         loop {
             let next = pending.last().copied().unwrap_or(node);
-            if let Some(resolved) = self.stacks[next.index()] {
+            if let Some(resolved) = self.stacks[next.index()].filter(holds) {
                 if pending.pop().is_none() {
                     return resolved;
                 }
                 continue;
             }
             let (caller, frame) = self.recording.stacks.get(next);
-            match caller.map(|caller| (caller, self.stacks[caller.index()])) {
+            match caller.map(|caller| (caller, self.stacks[caller.index()].filter(holds))) {
                 Some((caller, None)) => pending.push(caller),
                 known => {
-                    self.stacks[next.index()] = Some(self.extend(known.and_then(|it| it.1), frame))
+                    let caller = known.and_then(|it| it.1);
+                    self.stacks[next.index()] = Some(self.extend(caller, frame, time));
                 }
             }
         }
     }
 
-    fn extend(&mut self, caller: Option<Resolved>, frame: Frame) -> Resolved {
+    fn extend(&mut self, caller: Option<Resolved>, frame: Frame, time: u64) -> Resolved {
         /// Interpreter frames and a leaf may follow.
         const DEEPEST: u32 = (MAX_DEPTH - MAX_DEPTH / 8) as u32;
         let (below, depth) = (caller.map(|it| it.stack), caller.map_or(0, |it| it.depth));
-        let (is_cut, unnamed) = caller.map_or((false, None), |it| (it.is_cut, it.unnamed));
+        let (is_cut, gaps) = caller.map(|it| (it.is_cut, it.gaps)).unwrap_or_default();
+        let times = caller.map_or((0, UNKNOWN_TIME), |it| it.times);
         match (frame, caller) {
             (Frame::Code(_), Some(caller)) if depth >= DEEPEST => caller,
             (Frame::Code(site), _) => {
-                let index = site.0 as usize;
-                if self.locations[index].is_empty() {
-                    self.locations[index] = self.locate(site);
+                let (index, (frames, own_times)) = (site.0 as usize, self.names.frames(site, time));
+                if self.locations[index].is_empty() || own_times != (0..=UNKNOWN_TIME) {
+                    self.locations[index] = self.locate(site, frames);
                 }
-                let begins = self.names.frames[index].first().is_some_and(Named::begins_go_stack);
+                let begins = frames.first().is_some_and(begins_go_stack);
                 let (below, depth, is_cut) =
                     if begins { (None, 0, false) } else { (below, depth, is_cut) };
                 let locations = &self.locations[index];
@@ -110,15 +121,14 @@ impl<'a> Naming<'a> {
                 let stack = locations[1..]
                     .iter()
                     .fold(outer, |stack, &at| self.builder.stack(Some(stack), at));
-                let unnamed = self.names.frames[index]
-                    .is_empty()
-                    .then_some(self.recording.code.sites[index].0);
-                Resolved { stack, depth: depth + locations.len() as u32, is_cut, unnamed }
+                let gaps = self.missing.gaps(gaps, self.recording.code.sites[index].0, frames);
+                let times = (times.0.max(*own_times.start()), times.1.min(*own_times.end()));
+                Resolved { stack, depth: depth + locations.len() as u32, is_cut, gaps, times }
             }
             (Frame::Guest(guest), Some(caller)) => {
                 // The interpreter's own frames are gone, and with them their faults.
                 let stack = self.ruby.splice(guest, caller.stack, &mut self.builder);
-                Resolved { stack, depth, is_cut: false, unnamed: None }
+                Resolved { stack, depth, is_cut: false, gaps: Gaps::default(), times }
             }
             (Frame::Label(_) | Frame::Guest(_), _) => {
                 let (name, kind) = match frame {
@@ -127,78 +137,57 @@ impl<'a> Naming<'a> {
                 };
                 let location = self.builder.frame(name, kind);
                 let stack = self.builder.stack(below, location);
-                Resolved { stack, depth: depth + 1, is_cut: is_cut || name == CUT_STACK, unnamed }
+                let is_cut = is_cut || name == CUT_STACK;
+                Resolved { stack, depth: depth + 1, is_cut, gaps, times }
             }
         }
     }
 
-    fn locate(&mut self, site: Site) -> Vec<LocationId> {
+    fn locate(&mut self, site: Site, frames: &[SymbolFrame]) -> Vec<LocationId> {
         let (builder, index) = (&mut self.builder, self.recording.code.sites[site.0 as usize].0);
         let (raw, address) = self.recording.code.get(site);
         let build_id = raw.elf().map_or(&[][..], |elf| &elf.build_id);
-        let library = Some(
-            *self.libraries[index as usize]
-                .get_or_insert_with(|| builder.library(&raw.path, build_id)),
-        );
-        let frames = &self.names.frames[site.0 as usize];
-        let is_generated = matches!(raw.contents, Contents::Generated { .. });
+        let library = *self.libraries[index as usize]
+            .get_or_insert_with(|| builder.library(&raw.path, build_id));
+        let is_generated = matches!(raw.contents, Contents::Generated(_));
         let place = Place { address: if is_generated { 0 } else { address }, ..Place::default() };
-        if frames.is_empty() {
-            let start =
-                raw.elf().and_then(|elf| elf.tables.function_start(address)).unwrap_or(address);
-            let name = if is_generated {
-                raw.path.clone()
-            } else {
-                format!("{}+{start:#x}", base_name(&raw.path))
-            };
-            let function = Function {
-                library,
-                kind: FunctionKind::Unnamed,
-                ..Function::named(builder.string(&name))
-            };
-            let function = builder.function(function);
-            return vec![builder.location(Location { function, place, inlined: false })];
+        if !frames.is_empty() {
+            return SymbolFrame::locations(frames, builder, library, place.address);
         }
-        let locate = |(depth, frame): (usize, &Named)| {
-            let [home, file] =
-                [&frame.home, &frame.file].map(|path| path.as_ref().map(|path| builder.file(path)));
-            let function =
-                Function { library, file: home, ..Function::named(builder.string(&frame.name)) };
-            let (function, place) =
-                (builder.function(function), Place { file, line: frame.line, ..place });
-            builder.location(Location { function, place, inlined: depth > 0 })
+        let start = raw.elf().and_then(|elf| elf.tables.function_start(address)).unwrap_or(address);
+        let name = match is_generated {
+            true => raw.path.clone(),
+            false => format!("{}+{start:#x}", base_name(&raw.path)),
         };
-        frames.iter().enumerate().map(locate).collect()
+        let function = Function {
+            library: Some(library),
+            kind: FunctionKind::Unnamed,
+            ..Function::named(builder.string(&name))
+        };
+        let function = builder.function(function);
+        vec![builder.location(Location { function, place, inlined: false })]
     }
 
     /// Adds every thread's rows, whose lengths are in the metric called `metric`.
     pub(super) fn add_samples(&mut self, metric: &str) {
-        /// A library is worth a word if this share of the time in it has no name.
-        const NOTICEABLE: f64 = 0.02;
         let recording = self.recording;
         self.builder.metric(metric, Unit::Nanoseconds);
         self.builder.metric(SAMPLES, Unit::Samples);
-        let (mut unnamed, mut total) = (vec![0.0; self.libraries.len()], 0.0);
         for (index, thread) in
             recording.threads.iter().enumerate().filter(|(_, it)| it.ledger.rows.count > 0)
         {
             let id = self.thread(ThreadKey(index as u32));
             for row in thread.ledger.rows.iter() {
-                let (resolved, length) = (self.resolve(row.node), (row.length * 1000) as f64);
+                // A sample is taken at the end of the time that it stands for.
+                let resolved = self.resolve(row.node, (row.start + row.length) * 1000);
+                let length = (row.length * 1000) as f64;
                 let time = self.time(row.start * 1000);
                 self.builder.sample(resolved.stack, id, Some(time), &[length, row.samples.into()]);
                 self.builder.meta.cut_stacks += u64::from(resolved.is_cut) * u64::from(row.samples);
-                resolved
-                    .unnamed
-                    .into_iter()
-                    .for_each(|library| unnamed[library as usize] += length);
-                total += length;
+                self.missing.add(resolved.gaps, length);
             }
         }
-        for (library, _) in
-            recording.code.libraries.iter().zip(unnamed).filter(|it| it.1 > total * NOTICEABLE)
-        {
-            let warning = advice::for_unnamed(library);
+        for warning in self.missing.warnings() {
             self.builder.warn(warning.text, warning.remedy);
         }
     }
@@ -207,10 +196,21 @@ impl<'a> Naming<'a> {
     pub(super) fn finish(self) -> Profile {
         let mut profile = self.builder.finish();
         for (library, id) in self.recording.code.libraries.iter().zip(self.libraries) {
-            if let (Some(id), Some(bytes)) = (id, library.elf().and_then(|elf| elf.bytes())) {
-                attach_code(&mut profile, id, &bytes).ok();
+            let Some(elf) = library.elf() else { continue };
+            if let Some(id) = id.filter(|_| elf.is_intact()) {
+                elf.symbols.with_binary(|binary| binary.attach_code(&mut profile, id));
+            }
+            // A build may overwrite it, or its debug files, before the next profile.
+            if !is_installed(&library.path) {
+                elf.symbols.release();
             }
         }
         profile
     }
+}
+
+/// These start a thread of Go's, or switch to its system stack. Nothing beneath is their caller.
+fn begins_go_stack(frame: &SymbolFrame) -> bool {
+    let name = frame.name.strip_prefix("runtime.").map(|name| name.trim_end_matches(".abi0"));
+    matches!(name, Some("clone" | "rt0_go" | "mcall" | "morestack" | "systemstack"))
 }
