@@ -55,9 +55,10 @@ impl ProfileBuilder {
 
     pub fn file(&mut self, path: &str) -> FileId {
         let path = self.string(path);
-        *self.files.entry(path).or_insert_with(|| {
-            self.profile.files.push(SourceFile { path, text: None, changed: false })
-        })
+        *self
+            .files
+            .entry(path)
+            .or_insert_with(|| self.profile.files.push(SourceFile::without_text(path)))
     }
 
     pub fn function(&mut self, function: Function) -> FunctionId {

@@ -32,14 +32,6 @@ pub struct CodeBlock {
     pub lines: Vec<Place>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct SourceFile {
-    pub path: StrId,
-    pub text: Option<String>,
-    /// The text may not be what was compiled, so its lines may not match the costs.
-    pub changed: bool,
-}
-
 /// Two functions are the same one if all their fields are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Function {

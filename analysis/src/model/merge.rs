@@ -31,6 +31,7 @@ impl Profile {
             duration: 0,
             lost: 0,
             cut_stacks: 0,
+            withheld: parts.iter().flat_map(|part| part.meta.withheld.iter().copied()).collect(),
             ..first.meta.clone()
         };
         if parts.iter().any(|part| part.metrics.len() > metrics.len()) {
@@ -238,12 +239,6 @@ impl Renumbering {
 
 fn add_file(path: &str, file: &SourceFile, sum: &mut ProfileBuilder) -> FileId {
     let id = sum.file(path);
-    let merged = &mut sum.files[id];
-    merged.changed |= file.changed;
-    match (&merged.text, &file.text) {
-        (None, text) => merged.text.clone_from(text),
-        (Some(kept), Some(other)) => merged.changed |= kept != other,
-        (Some(_), None) => {}
-    }
+    sum.files[id].merge(file);
     id
 }

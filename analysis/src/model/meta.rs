@@ -1,5 +1,7 @@
 //! What a profile says about itself.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// The name of the metric that counts samples, beside metrics that weigh them.
@@ -32,6 +34,25 @@ pub struct Meta {
     /// Facts that the tables cannot show. Lost samples, cut stacks, unnamed functions, few samples
     /// and unrecorded waiting need none: views derive those.
     pub warnings: Vec<Warning>,
+    /// What a user chose to leave out of this profile. It stays out of every copy that is sent on.
+    pub withheld: BTreeSet<Part>,
+}
+
+/// Something that can be left out of a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Part {
+    /// Source text and machine code.
+    Source,
+    /// The source text outside the sampled functions.
+    UnsampledSource,
+    /// The folders in every path. File names stay.
+    Paths,
+    Command,
+    /// The files and peers of I/O calls and waits.
+    IoTargets,
+    /// All that the query does not show.
+    Unselected,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod merged_totals;
 mod meta;
 mod places;
 mod samples;
+mod source_file;
 mod table;
 mod validate;
 
@@ -26,10 +27,11 @@ pub use edges::{Call, Edges, Jump, OwnBlock};
 pub use events::{IoCall, Span};
 pub(crate) use interned::{ByOwner, Interned, spread};
 pub use merge::MergeError;
-pub use meta::{Meta, Metric, Mode, SAMPLES, Unit, Warning};
+pub use meta::{Meta, Metric, Mode, Part, SAMPLES, Unit, Warning};
 pub use places::PlaceCosts;
 pub(crate) use samples::SampleLengths;
 pub use samples::{Costs, Samples, Stack, Thread};
+pub use source_file::SourceFile;
 pub use table::*;
 pub use validate::Invalid;
 

@@ -6,28 +6,12 @@ mod names;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::model::Part;
 use crate::model::Profile;
 use crate::query::{FunctionKey, Query, SpanPick, Transform};
 use crate::select::Selection;
 pub use contents::{Contents, Holding, contents};
 use copy::Copier;
-
-/// Something that can be left out of a profile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Part {
-    /// Source text and machine code.
-    Source,
-    /// The folders in every path. File names stay.
-    Paths,
-    Command,
-    /// The files and peers of I/O calls and waits.
-    IoTargets,
-    /// All that the query does not show.
-    Unselected,
-}
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]

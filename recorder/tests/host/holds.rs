@@ -196,7 +196,7 @@ fn compression_bombs_are_refused_in_bounded_memory() {
 
     let mut padded = profile("bomb");
     let (path, text) = (padded.strings.push("a.c"), Some(" ".repeat(140 << 20)));
-    padded.files.push(SourceFile { path, text, changed: false });
+    padded.files.push(SourceFile { text, ..SourceFile::without_text(path) });
     for bomb in [gzip, encode(&padded)] {
         let status = host.post(bomb).send().unwrap().status();
         assert!(status == 413 || status == 422, "{status}");

@@ -33,6 +33,7 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
             }
             wire::LIBRARIES => profile.libraries = convert(input, section, each(library))?,
             wire::FILES => profile.files = convert(input, section, each(file))?,
+            wire::OMISSIONS => convert(input, section, |found| omissions(found, &mut profile))?,
             wire::FUNCTIONS => profile.functions = convert(input, section, each(function))?,
             wire::LOCATIONS => profile.locations = convert(input, section, locations)?,
             wire::STACKS => profile.stacks = convert(input, section, stacks)?,
@@ -90,6 +91,7 @@ fn meta(found: wire::Meta) -> Option<(Meta, Vec<Metric>)> {
         cut_stacks: found.cut_stacks,
         project: found.project,
         warnings: warnings.collect(),
+        withheld: <_>::default(),
     };
     Some((meta, each(metric)(found.metrics)?))
 }
@@ -102,7 +104,19 @@ fn library(found: wire::Library) -> Option<Library> {
 }
 
 fn file(found: wire::File) -> Option<SourceFile> {
-    Some(SourceFile { path: id(found.path), text: found.text, changed: found.changed })
+    let wire::File { path, text, changed } = found;
+    Some(SourceFile { text, changed, ..SourceFile::without_text(id(path)) })
+}
+
+fn omissions(found: wire::Omissions, profile: &mut Profile) -> Option<()> {
+    // A part that only a later release knows is one that this release cannot put back.
+    profile.meta.withheld.extend(found.withheld.iter().filter_map(|&at| listed(&wire::PARTS, at)));
+    for (file, first, last) in found.lines {
+        let left_out = &mut profile.files.get_mut(file as usize)?.left_out;
+        let before = left_out.last().map_or(0, |lines| *lines.end());
+        (before < first && first <= last).then(|| left_out.push(first..=last))?;
+    }
+    Some(())
 }
 
 fn function(found: wire::Function) -> Option<Function> {

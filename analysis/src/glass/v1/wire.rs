@@ -23,6 +23,7 @@ pub const EDGES: Tag = *b"edge";
 pub const SPANS: Tag = *b"span";
 pub const IO_CALLS: Tag = *b"ioca";
 pub const CALL_STATS: Tag = *b"stat";
+pub const OMISSIONS: Tag = *b"omit";
 
 /// Enums are stored as positions in these lists.
 pub const UNITS: [model::Unit; 4] = {
@@ -36,6 +37,10 @@ pub const MODES: [Option<model::Mode>; 5] = {
 pub const KINDS: [model::FunctionKind; 7] = {
     use model::FunctionKind::*;
     [Code, Unnamed, Runtime, Kernel, Gc, Wait, Runnable]
+};
+pub const PARTS: [model::Part; 4] = {
+    use model::Part::*;
+    [Source, Paths, Command, IoTargets]
 };
 
 #[derive(Serialize, Deserialize)]
@@ -195,4 +200,13 @@ pub struct CallStats {
     pub squares: f64,
     pub buckets: Vec<u64>,
     pub slowest: Option<(u32, u64)>,
+}
+
+/// Comes after [`META`] and [`FILES`], and only if something was left out.
+#[derive(Serialize, Deserialize)]
+pub struct Omissions {
+    /// Positions in [`PARTS`].
+    pub withheld: Vec<u8>,
+    /// A file, and the first and last of its lines that are left out. In order and apart.
+    pub lines: Vec<(u32, u32, u32)>,
 }

@@ -16,6 +16,10 @@ pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> 
     out.section(wire::STRINGS, &profile.strings.iter().collect::<Vec<_>>())?;
     out.section(wire::LIBRARIES, &column(&profile.libraries, library))?;
     out.section(wire::FILES, &column(&profile.files, file))?;
+    let omissions = omissions(profile);
+    if !omissions.withheld.is_empty() || !omissions.lines.is_empty() {
+        out.section(wire::OMISSIONS, &omissions)?;
+    }
     out.section(wire::FUNCTIONS, &column(&profile.functions, function))?;
     out.section(wire::LOCATIONS, &locations(&profile.locations))?;
     out.section(wire::STACKS, &stacks(profile))?;
@@ -98,6 +102,17 @@ fn library(library: &Library) -> wire::Library {
 
 fn file(file: &SourceFile) -> wire::File {
     wire::File { path: number(file.path), text: file.text.clone(), changed: file.changed }
+}
+
+fn omissions(profile: &Profile) -> wire::Omissions {
+    let parts = (0..).zip(wire::PARTS).filter(|(_, part)| profile.meta.withheld.contains(part));
+    let lines = profile.files.entries().flat_map(|(id, file)| {
+        file.left_out.iter().map(move |lines| (number(id), *lines.start(), *lines.end()))
+    });
+    wire::Omissions {
+        withheld: parts.map(|(position, _)| position).collect(),
+        lines: lines.collect(),
+    }
 }
 
 fn function(function: &Function) -> wire::Function {

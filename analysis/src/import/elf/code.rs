@@ -102,7 +102,7 @@ impl Files {
         if let Some(&id) = self.0.get(path) {
             return id;
         }
-        let file = SourceFile { path: profile.strings.push(path), text: None, changed: false };
+        let file = SourceFile::without_text(profile.strings.push(path));
         *self.0.entry(path.into()).or_insert(profile.files.push(file))
     }
 }
