@@ -7,12 +7,6 @@ use super::metric::{Measurement, Reader, Source};
 use crate::model::*;
 use crate::query::{Query, SpanFilter, SpanPick, TimeRange};
 
-/// A thread is idle if it ran for less than this share of its time.
-const IDLE_SHARE: f64 = 0.001;
-/// A runtime's helpers run more, though for less than this share of their time and of the busiest
-/// thread's running. Workers that all contend for a lock are close to the busiest.
-const HELPER_SHARE: f64 = 0.02;
-
 pub struct Filter {
     pub threads: Table<ThreadId, bool>,
     /// For each thread, the stretches to keep: in order and apart. `None` keeps all time.
@@ -33,7 +27,7 @@ impl Filter {
             named.for_each(|thread| threads[thread] = true);
         }
         if query.hide_idle_threads && query.threads.is_empty() && query.spans.is_none() {
-            threads = Self::idle_threads(profile).map(|idle| !idle);
+            threads = super::idle_threads(profile).map(|idle| !idle);
         }
         let mut windows = query.range.map(|range| profile.threads.with(vec![range]));
         if let Some(spans) = &query.spans {
@@ -50,30 +44,6 @@ impl Filter {
     pub fn any_span(profile: &Profile) -> Self {
         let windows = Some(windows(profile, profile.spans.iter(), None));
         Self { threads: profile.threads.with(true), windows }
-    }
-
-    /// Threads that only waited while others worked. A thread that served a
-    /// span is never idle, and where nothing worked the waiting is the story, so none is.
-    pub fn idle_threads(profile: &Profile) -> Table<ThreadId, bool> {
-        let (mut running, mut all) = (profile.threads.with(0), profile.threads.with(0u64));
-        let (samples, lengths) = (&profile.samples, profile.sample_lengths());
-        for (row, (&stack, &thread)) in samples.stack.iter().zip(&samples.thread).enumerate() {
-            let length = lengths.of(row);
-            all[thread] = all[thread].saturating_add(length);
-            if !matches!(
-                profile.functions[profile.leaf(stack)].kind,
-                FunctionKind::Wait | FunctionKind::Runnable
-            ) {
-                running[thread] = length.saturating_add(running[thread]);
-            }
-        }
-        let busiest = running.iter().copied().max().unwrap_or(0);
-        let limit =
-            |all: u64| (all as f64 * IDLE_SHARE).max(all.min(busiest) as f64 * HELPER_SHARE);
-        let mut idle: Table<ThreadId, bool> =
-            all.ids().map(|id| (running[id] as f64) < limit(all[id])).collect();
-        profile.spans.iter().for_each(|span| idle[span.thread] = false);
-        if all.ids().all(|id| idle[id] || all[id] == 0) { idle.with(false) } else { idle }
     }
 
     /// The rows that are kept, each with the part of its cost that is.

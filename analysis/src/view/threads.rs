@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::*;
 use crate::query::Query;
-use crate::select::{Filter, Selection};
+use crate::select::{Selection, idle_threads};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
@@ -77,13 +77,13 @@ pub fn rows(selection: &Selection) -> Vec<ThreadRow> {
 
 /// How many threads [`Query::hide_idle_threads`] leaves out.
 pub fn idle_count(profile: &Profile) -> usize {
-    Filter::idle_threads(profile).iter().filter(|&&idle| idle).count()
+    idle_threads(profile).iter().filter(|&&idle| idle).count()
 }
 
 /// The query that a profile opens with for people: without idle threads where they are many or have
 /// much of the time, since their waiting would drown the work.
 pub fn opening_query(profile: &Profile) -> Query {
-    let (idle, lengths) = (Filter::idle_threads(profile), profile.sample_lengths());
+    let (idle, lengths) = (idle_threads(profile), profile.sample_lengths());
     let count = idle.iter().filter(|&&idle| idle).count();
     let has_much_time = || {
         let mut times = [0.0; 2];

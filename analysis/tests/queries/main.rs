@@ -3,6 +3,7 @@
 mod edges;
 mod events;
 mod glass;
+mod idle;
 mod properties;
 mod stacks;
 

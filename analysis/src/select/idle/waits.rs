@@ -1,0 +1,169 @@
+//! What a blocked thread is waiting for, as far as its system call and its stack tell.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::*;
+use crate::view::resource::wait_parts;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    /// A new client or a signal, or nothing at all: a runtime's own housekeeping.
+    Outside,
+    /// The next item of a queue.
+    Queue,
+    /// Any of several descriptors, as in an event loop.
+    Events,
+    /// Another thread, by a join, a condition variable, a semaphore or a future.
+    Thread,
+    Lock,
+    Timer,
+    /// Bytes from a pipe or a terminal, which may be a job or an answer.
+    Pipe,
+    /// Bytes from a socket, which may be a request or an answer.
+    Socket,
+    Child,
+    /// The end of something that the thread has begun: a write, a connection, a file's read.
+    Operation,
+}
+
+impl Awaited {
+    pub const COUNT: usize = Self::Operation as usize + 1;
+}
+
+/// Parts of the names of functions that, anywhere in a stack, show a runtime's housekeeping.
+const HOUSEKEEPING: &str = "JLI_Launch CallJavaMainInNewThread runtime.sysmon runtime.templateThread \
+    signal_recv DelayedTaskScheduler node::inspector:: SigintWatchdog timer_thread_func \
+    ThreadPool::Automaton ConnectionPool::Reaper Timeout.create_timeout_thread Puma::Single#run \
+    Puma::Cluster background_thread_entry";
+/// How the names of the Java virtual machine's own threads begin.
+const HELPER_THREADS: [&str; 19] = [
+    "GC Thread#",
+    "G1 ",
+    "VM Thread",
+    "VM Periodic",
+    "C1 Compiler",
+    "C2 Compiler",
+    "Service Thread",
+    "Sweeper thread",
+    "Monitor Deflati",
+    "Notification Th",
+    "Signal Dispatch",
+    "Reference Handl",
+    "Finalizer",
+    "Common-Cleaner",
+    "Attach Listener",
+    "ZWorker",
+    "ZDriver",
+    "ZDirector",
+    "Shenandoah",
+];
+/// Runtimes build many kinds of wait on `futex` and `poll`. These parts of their functions' names
+/// tell which, and the innermost counts.
+const MEANINGS: [(Awaited, &str); 7] = [
+    (Awaited::Outside, "#accept _accept"),
+    (Awaited::Events, "IO.select Selector#select"),
+    (Awaited::Thread, "ConditionVariable#wait Thread#join Thread#value"),
+    (
+        Awaited::Lock,
+        "mutex_lock lll_lock_wait rwlock_ _contended RawMutex::lock ObjectMonitor::enter \
+         Mutex#synchronize Mutex#lock Monitor#synchronize Monitor#enter",
+    ),
+    (
+        Awaited::Timer,
+        "Kernel#sleep Kernel.sleep JVM_Sleep Builtin_AtomicsWait FutexEmulation::Wait",
+    ),
+    (Awaited::Socket, "IO#read IO#wait IO#gets IO#sysread Socket# Worker::Run"),
+    (
+        Awaited::Child,
+        "Process.wait Process::Status.wait Kernel#system Kernel#` ProcessImpl.waitFor",
+    ),
+];
+/// Functions that wait for a queue's next item, close to the wait.
+const QUEUES: &str = "Queue#pop Queue#shift Queue#deq ThreadPool#spawn_thread SimpleQueue_get \
+    uv_cond_wait PlatformWorkerThread runtime.stopm ThreadPoolExecutor.getTask awaitWork \
+    rayon_core::sleep";
+/// How many of a stack's innermost frames are searched for [`MEANINGS`] and [`QUEUES`].
+const NEAR: usize = 10;
+
+pub fn is_helper_thread(name: &str) -> bool {
+    HELPER_THREADS.iter().any(|start| name.starts_with(start))
+}
+
+/// What each of `stacks`, whose leaves are waits, waits for.
+pub fn classify(profile: &Profile, stacks: &FxHashSet<StackId>) -> FxHashMap<StackId, Awaited> {
+    let has = |name: &str, parts: &str| parts.split_ascii_whitespace().any(|it| name.contains(it));
+    let functions = |stack| profile.stacks.frames(stack).map(|id| profile.locations[id].function);
+    // Stacks share their functions, so each name is searched once.
+    let mut known = FxHashMap::default();
+    let mut traits = |function: FunctionId| {
+        *known.entry(function).or_insert_with(|| {
+            let name = profile.name(function);
+            let meaning = MEANINGS.iter().find(|(_, parts)| has(name, parts)).map(|it| it.0);
+            (has(name, HOUSEKEEPING), has(name, QUEUES), meaning)
+        })
+    };
+    let mut awaited = FxHashMap::default();
+    for &stack in stacks {
+        let (call, target) = wait_parts(profile.name(profile.leaf(stack)));
+        let by_call = by_call(call, target);
+        let near: Vec<_> = functions(stack).skip(1).take(NEAR).map(&mut traits).collect();
+        let is_generic =
+            call.starts_with("futex") || call.contains("poll") || call.contains("select");
+        let meaning = near.iter().find_map(|it| it.2).filter(|_| is_generic).unwrap_or(by_call);
+        // What Puma's main thread calls, apart from waiting for the server, is its own work.
+        let is_routine = meaning != Awaited::Operation && meaning != Awaited::Socket;
+        let kind = match meaning {
+            _ if is_routine && functions(stack).take(4 * NEAR).any(|it| traits(it).0) => {
+                Awaited::Outside
+            }
+            Awaited::Thread | Awaited::Lock if near.iter().any(|it| it.1) => Awaited::Queue,
+            meaning => meaning,
+        };
+        awaited.insert(stack, kind);
+    }
+
+    // A pool in Rust shares its channel behind a lock: one worker waits for the next job, and the
+    // others for that worker.
+    let is_standard = |name: &str| {
+        let name = name.trim_start_matches('<');
+        ["std::", "core::", "syscall"].iter().any(|start| name.starts_with(start))
+    };
+    let caller = |stack| functions(stack).skip(1).find(|&it| !is_standard(profile.name(it)));
+    let is_receiving = |stack| {
+        functions(stack)
+            .take(NEAR)
+            .map(|it| profile.name(it))
+            .any(|name| name.contains("std::sync::mp") && name.contains("::recv"))
+    };
+    let receivers: FxHashSet<_> =
+        stacks.iter().filter(|&&it| is_receiving(it)).filter_map(|&it| caller(it)).collect();
+    for (&stack, kind) in awaited.iter_mut().filter(|(_, kind)| **kind == Awaited::Lock) {
+        if caller(stack).is_some_and(|caller| receivers.contains(&caller)) {
+            *kind = Awaited::Thread;
+        }
+    }
+    awaited
+}
+
+fn by_call(call: &str, target: &str) -> Awaited {
+    let starts = |text: &str, starts: &str| starts.split(' ').any(|start| text.starts_with(start));
+    let is_poll = starts(call, "poll ppoll select pselect");
+    let is_input = is_poll || starts(call, "read recv");
+    match call {
+        _ if starts(call, "accept pause rt_sig") => Awaited::Outside,
+        _ if starts(call, "futex sem blocked") => Awaited::Thread,
+        _ if starts(call, "epoll io_uring") => Awaited::Events,
+        _ if starts(call, "msgrcv mq_timedreceive") => Awaited::Queue,
+        "nanosleep" | "clock_nanosleep" | "restart_syscall" => Awaited::Timer,
+        "wait4" | "waitid" | "vfork" => Awaited::Child,
+        _ if !is_input => Awaited::Operation,
+        // Only a socket that listens is named by the address that stands for all.
+        _ if target.contains(" 0.0.0.0:") || target.contains(" [::]:") => Awaited::Outside,
+        _ if starts(target, "tcp udp unix socket") || call.starts_with("recv") => Awaited::Socket,
+        _ if target.contains("pidfd") => Awaited::Child,
+        _ if target.starts_with("anon_inode") => Awaited::Events,
+        _ if is_poll && target.is_empty() => Awaited::Events,
+        _ if target.starts_with('/') && !target.starts_with("/dev/") => Awaited::Operation,
+        _ => Awaited::Pipe,
+    }
+}
