@@ -74,6 +74,14 @@ test("a host's page uploads only what is ticked, and the link opens the same vie
     await page.reload();
     await painted(page, "functions");
     await (await share(page)).getByText("Uploaded from this browser").click();
+    // A proxy answers in the host's place, with its login page.
+    await page.route("**/api/profiles/*", (route) => route.fulfill({ status: 303, headers: { location: "/" } }));
+    await dialog.getByRole("button", { name: "Delete from the host" }).click();
+    assert.match(await dialog.getByRole("alert").innerText(), /not deleted/);
+    await page.unrouteAll();
+    await page.reload();
+    await painted(page, "functions");
+    await (await share(page)).getByText("Uploaded from this browser").click();
     await dialog.getByRole("button", { name: "Delete from the host" }).click();
     await dialog.getByText("has been deleted").waitFor();
     await app.withPage((reader) => reader.getByText("There is no profile here").waitFor(), { url: link });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, test } from "node:test";
 import * as h from "./harness.js";
@@ -17,7 +18,7 @@ function counted(name, text) {
   const flags = ["--dump-instr=yes", "--collect-jumps=yes", "--branch-sim=yes", `--callgrind-out-file=${profile}`];
   execFileSync("valgrind", ["--tool=callgrind", ...flags, binary], { stdio: "ignore" });
   const glass = `${profile}.glass`;
-  h.stackglass("export", profile, "--format", "glass", "-o", glass);
+  h.stackglass("export", profile, "--format", "glass", "--whole-files", "-o", glass);
   return { source, binary, profile, glass };
 }
 
@@ -65,6 +66,36 @@ test("it opens on the hottest line, with the report's figures", () =>
     assert.match(await page.locator("#tip").innerText(), /Line 35 cost .* in its own code/);
     assert.match((await h.exported(page, "Text")).toString(), /35 +sink \+= i \* sink/);
     await h.accessible(page);
+  }));
+
+test("a shared profile has only the sampled functions, and shows the rest as left out", () =>
+  site.withPage(async (page) => {
+    await list(page, first.glass);
+    assert.doesNotMatch((await h.exported(page, "sampled functions")).toString(), /onerror/);
+    assert.match((await h.exported(page, "lines around")).toString(), /onerror/);
+
+    await page.getByRole("button", { name: "Share", exact: true }).click();
+    await page.getByText("the sampled functions in 1 file").waitFor();
+    await h.accessible(page);
+    const save = async (/** @type {string} */ name) => {
+      await h.settled(page);
+      const [saved] = await Promise.all([page.waitForEvent("download"), page.getByText("Save a file").click()]);
+      return h.file(name, readFileSync(await saved.path()));
+    };
+    const excerpt = await save("excerpt.glass");
+    await page.getByLabel("Whole files").check();
+    await page.getByText("1 whole file").waitFor();
+    assert.match(h.stackglass("report", await save("whole.glass"), "--function", "main"), /onerror/);
+
+    await site.withPage(async (reader) => {
+      await list(reader, excerpt);
+      assert.equal(await chosen(reader, "Source").locator(".label").innerText(), String(HOT_LINE));
+      assert.equal((await reader.locator(".left-out").innerText()).trim(), "31 lines left out by the sender");
+      assert.equal(await reader.locator(".listing-note").count(), 0);
+      await h.accessible(reader);
+      await redrawn(reader, () => h.drop(reader, h.file("count.c", TEXT)));
+      assert.equal(await reader.locator(".left-out").count(), 0);
+    });
   }));
 
 test("keys step through hot lines, folds open, and calls lead to their callee", () =>

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use stackglass_analysis::model::Profile;
+use stackglass_analysis::share::is_source_code;
 
 const LARGEST_SOURCE: u64 = 16 << 20;
 
@@ -52,10 +53,11 @@ impl Allowed<'_> {
     }
 }
 
-/// The file `path` from `folder`, unless it lies outside it or is hidden, as keys and tokens are.
+/// The file `path` from `folder`, if it is source code there. Keys and tokens are in hidden files
+/// and in configuration.
 fn inside(folder: &Path, path: &Path) -> Option<PathBuf> {
     let found = folder.join(path).canonicalize().ok().filter(|found| found.is_file())?;
     let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
     let rest = found.strip_prefix(folder.canonicalize().ok()?).ok()?;
-    (!rest.components().any(is_hidden)).then_some(found)
+    (!rest.components().any(is_hidden) && is_source_code(&rest.to_string_lossy())).then_some(found)
 }

@@ -51,7 +51,7 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
     let has_addresses =
         blocks.values().flat_map(|block| block.own.keys()).any(|place| place.address != 0);
     writeln!(out, "# callgrind format\nversion: 1\ncreator: stackglass")?;
-    writeln!(out, "cmd: {}", plain(&profile.meta.command.join(" ")))?;
+    writeln!(out, "cmd: {}", plain(&crate::share::mask_command(&profile.meta.command).join(" ")))?;
     writeln!(out, "positions: {}line", if has_addresses { "instr " } else { "" })?;
     if !profile.edges.as_ref().is_some_and(|edges| edges.counts_calls) {
         writeln!(out, "desc: {UNCOUNTED_CALLS}")?;

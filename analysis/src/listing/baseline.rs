@@ -6,7 +6,7 @@ use super::align::align;
 use super::source::lines_of;
 use super::spots::{LineKey, Scope, Spot, Spots};
 use super::{Before, Cost, Options, closest_path};
-use crate::model::{FileId, FunctionId, Id, Profile};
+use crate::model::{FileId, FunctionId, Id, Profile, SourceFile};
 use crate::view::diff::{Change, Comparison};
 
 /// What Before has for the function or file that is listed.
@@ -47,15 +47,16 @@ pub(super) struct Earlier<'a> {
 }
 
 impl<'a> Earlier<'a> {
-    pub fn new(baseline: &'a Baseline, path: &str, now: Option<&[&str]>) -> Self {
+    pub fn new(baseline: &'a Baseline, path: &str, now: &SourceFile) -> Self {
         let profile = baseline.comparison.before.profile();
         let file = same_file(profile, path);
         // Text that was read after an edit is not what the baseline's lines count in.
         let source = file.map(|file| &profile.files[file]).filter(|source| !source.changed);
         let text =
             source.and_then(|source| source.text.as_deref()).map(lines_of).unwrap_or_default();
+        let is_edited = !text.is_empty() && source.is_some_and(|source| !source.agrees_with(now));
         let numbers =
-            now.filter(|now| !text.is_empty() && **now != text).map(|now| align(&text, now));
+            now.text.as_deref().filter(|_| is_edited).map(|it| align(&text, &lines_of(it)));
         let mut earlier = Self { baseline, file, text, numbers, removed: BTreeMap::new() };
         let kept = earlier.kept();
         for (old, _) in

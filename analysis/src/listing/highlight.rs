@@ -129,6 +129,10 @@ impl Highlighter {
         Self { language: language.unwrap_or(&PLAIN), open: None }
     }
 
+    pub fn has_c_comments(&self) -> bool {
+        self.language.blocks.contains(&C_COMMENT)
+    }
+
     pub fn skip(&mut self, mut line: &str) {
         let may_open = |(opening, ..): &Block| line.contains(opening);
         if self.open.is_some() || self.language.blocks.iter().any(may_open) {

@@ -3,6 +3,7 @@
 mod align;
 mod assembly;
 mod baseline;
+mod bounds;
 mod highlight;
 mod source;
 mod spots;
@@ -20,9 +21,11 @@ use crate::select::{Category, Selection};
 use crate::view::diff::{Change, Comparison};
 pub use assembly::{Arrow, Assembly, Instruction};
 use baseline::Baseline;
+pub(crate) use bounds::FunctionFinder;
 pub use highlight::Style;
 pub(crate) use spots::Walk;
 use spots::{Scope, Spots};
+pub use text::left_out_lines;
 
 /// How much to list. The default is the function's source, with cold stretches folded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -79,12 +82,19 @@ pub enum Text {
     /// It may not be what was compiled, so costs may stand beside the wrong lines.
     Changed,
     Missing,
+    /// The profile's sender left all of it out.
+    Withheld,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Row {
     Line(Line),
-    /// Lines left out, and their self cost. That is 0 unless thousands of lines cost more.
+    /// Lines that the profile's sender left out.
+    LeftOut {
+        first: u32,
+        last: u32,
+    },
+    /// Lines that are folded away, and their self cost. That is 0 unless thousands of lines cost more.
     Fold {
         first: u32,
         last: u32,
@@ -97,7 +107,10 @@ pub enum Row {
 pub struct Line {
     /// 0 for a line that only the baseline has.
     pub number: u32,
+    /// Empty if the text is missing or left out.
     pub code: Vec<(Style, String)>,
+    /// It has a cost, and the profile's sender left its text out.
+    pub is_left_out: bool,
     pub cost: Cost,
     /// `None` without a baseline.
     pub before: Option<Before>,
@@ -216,7 +229,7 @@ impl File {
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
         self.rows.iter().filter_map(|row| match row {
             Row::Line(line) => Some(line),
-            Row::Fold { .. } => None,
+            Row::LeftOut { .. } | Row::Fold { .. } => None,
         })
     }
 }

@@ -6,7 +6,7 @@ use super::baseline::{Baseline, Earlier};
 use super::highlight::{Highlighter, Style};
 use super::spots::{LineKey, Spot, Spots};
 use super::{Cost, File, Line, Options, Row, Text};
-use crate::model::{FileId, FunctionId};
+use crate::model::{FileId, FunctionId, Part, SourceFile};
 
 /// Lines shown on each side of one that has a cost.
 const CONTEXT: u32 = 3;
@@ -40,6 +40,7 @@ struct Sheet<'a, 'spots> {
     spots: &'a mut Spots<'spots, LineKey>,
     file: FileId,
     path: &'a str,
+    source: &'a SourceFile,
     text: Option<Vec<&'a str>>,
     changed: bool,
     earlier: Option<Earlier<'a>>,
@@ -57,8 +58,8 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
         let (path, source) = (profile.file_path(file), &profile.files[file]);
 
         let text = source.text.as_deref().map(lines_of);
-        let earlier = baseline.map(|baseline| Earlier::new(baseline, path, text.as_deref()));
-        Self { spots, file, path, text, changed: source.changed, earlier, options }
+        let earlier = baseline.map(|baseline| Earlier::new(baseline, path, source));
+        Self { spots, file, path, source, text, changed: source.changed, earlier, options }
     }
 
     fn list(mut self, heading: u32) -> File {
@@ -67,7 +68,7 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
         let (mut rows, mut next) = (Vec::new(), 1);
         rows.extend(self.removed_after(0));
         for &number in &shown {
-            rows.extend(self.fold(next, number - 1));
+            rows.extend(self.gap(next, number - 1));
             let text = self.text.as_deref().unwrap_or_default();
             let skipped = text.iter().take(number as usize - 1).skip(next as usize - 1);
             skipped.for_each(|line| highlighter.skip(line));
@@ -80,15 +81,20 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
             let is_code = |(style, piece): &(Style, String)| {
                 *style != Style::Comment && !piece.trim().is_empty()
             };
-            self.changed |= number > 1 && cost.own() > 0.0 && !code.iter().any(is_code);
+            let is_left_out = self.source.is_left_out(number);
+            self.changed |=
+                number > 1 && cost.own() > 0.0 && !is_left_out && !code.iter().any(is_code);
             let before =
                 self.earlier.as_ref().map(|earlier| earlier.before(earlier.number(number), &cost));
-            rows.push(Row::Line(Line { number, code, cost, before }));
+            rows.push(Row::Line(Line { number, code, is_left_out, cost, before }));
             rows.extend(self.removed_after(number));
             next = number.saturating_add(1);
         }
-        rows.extend(self.fold(next, u32::MAX));
+        rows.extend(self.gap(next, u32::MAX));
         let text = match self.text {
+            None if self.spots.selection.profile().meta.withheld.contains(&Part::Source) => {
+                Text::Withheld
+            }
             None => Text::Missing,
             Some(_) if self.changed => Text::Changed,
             Some(_) => Text::Present,
@@ -125,14 +131,29 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
         for (first, last) in stretches {
             let first = if first < next.saturating_add(SHORTEST_FOLD) { next } else { first };
             let last = if last.saturating_add(SHORTEST_FOLD) > length { length } else { last };
-            shown.extend(first..=last);
+            shown.extend((first..=last).filter(|&line| !self.source.is_left_out(line)));
             next = next.max(last + 1);
         }
         shown
     }
 
+    /// The rows for lines that are not shown: folds, and what the sender left out.
+    fn gap(&self, first: u32, last: u32) -> Vec<Row> {
+        let last = last.min(self.text.as_ref().map_or(0, |text| text.len() as u32));
+        let (mut rows, mut next) = (Vec::new(), first);
+        for lines in &self.source.left_out {
+            let (start, end) = (next.max(*lines.start()), last.min(*lines.end()));
+            if start <= end {
+                rows.extend(self.fold(next, start - 1));
+                rows.push(Row::LeftOut { first: start, last: end });
+                next = end + 1;
+            }
+        }
+        rows.extend(self.fold(next, last));
+        rows
+    }
+
     fn fold(&self, first: u32, last: u32) -> Option<Row> {
-        let last = last.min(self.text.as_ref()?.len() as u32);
         (first <= last).then(|| Row::Fold {
             first,
             last,
@@ -146,7 +167,13 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
             let text = earlier.text.get(old as usize - 1).unwrap_or(&"");
             let before = earlier.before(old, &Cost::default());
             let code = Highlighter::new(self.path).line(text);
-            Row::Line(Line { number: 0, code, cost: Cost::default(), before: Some(before) })
+            Row::Line(Line {
+                number: 0,
+                code,
+                is_left_out: false,
+                cost: Cost::default(),
+                before: Some(before),
+            })
         });
         removed.collect()
     }

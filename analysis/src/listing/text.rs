@@ -8,6 +8,11 @@ use crate::words::{amount, count, counted, metric_label, plain, share};
 
 const CELL: usize = 11;
 
+/// What stands in the place of a [`Row::LeftOut`].
+pub fn left_out_lines(first: u32, last: u32) -> String {
+    format!("{} left out by the sender", counted(f64::from(last - first + 1), "line"))
+}
+
 impl Call {
     /// `41 calls`, `inlined`, or nothing where the profile does not count calls.
     pub fn detail(&self) -> String {
@@ -67,6 +72,7 @@ impl Display for Listing {
                     " (changed since it was profiled: costs may be beside the wrong lines)"
                 }
                 Text::Missing => " (source not found)",
+                Text::Withheld => " (source left out by the sender)",
             };
             self.write_heading(out, &format!("{}{state}", plain(&file.path)))?;
             for row in &file.rows {
@@ -74,13 +80,12 @@ impl Display for Listing {
                     Row::Line(line) => {
                         let label =
                             if line.number == 0 { "-".into() } else { line.number.to_string() };
-                        self.write_row(
-                            out,
-                            &line.cost,
-                            line.before.as_ref(),
-                            &label,
-                            &line.text(),
-                        )?;
+                        let text = if line.is_left_out { "(left out)".into() } else { line.text() };
+                        self.write_row(out, &line.cost, line.before.as_ref(), &label, &text)?;
+                    }
+                    &Row::LeftOut { first, last } => {
+                        let text = left_out_lines(first, last);
+                        self.write_row(out, &Cost::default(), None, "…", &text)?;
                     }
                     &Row::Fold { first, last, own } => {
                         let cost = Cost { own: vec![own], ..Cost::default() };

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Part;
-use crate::model::{FunctionKind, Profile, Unit};
+use super::folders::folder_ranges;
+use crate::export::Format;
+use crate::model::{FunctionId, FunctionKind, Profile, Unit};
+use crate::select::Selection;
 use crate::view::resource::wait_parts;
 use crate::words::{amount, counted};
 
@@ -13,8 +16,12 @@ use crate::words::{amount, counted};
 pub struct Contents {
     /// What is always sent: `The names and costs of 12 functions on 2 threads`.
     pub always: String,
+    /// The names of requests and other spans, which are always sent too.
+    pub span_names: Vec<String>,
     /// The parts that can be left out, as far as the profile has them.
     pub optional: Vec<Holding>,
+    /// What was left out of this profile earlier, and stays out.
+    pub withheld: Vec<Part>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,51 +33,128 @@ pub struct Holding {
     pub items: Vec<String>,
 }
 
-pub fn contents(profile: &Profile) -> Contents {
-    let number = |count: usize, noun| counted(count as f64, noun);
-    let mut always = format!(
-        "The names and costs of {} on {}",
-        number(profile.functions.len(), "function"),
-        number(profile.threads.len(), "thread")
-    );
-    let spans: BTreeSet<_> = profile.spans.iter().map(|span| span.name).collect();
-    if !spans.is_empty() {
-        always += &format!(", and {}", number(spans.len(), "request or span name"));
+impl Contents {
+    /// `2 request or span names`, if there are any.
+    pub fn span_summary(&self) -> Option<String> {
+        let count = self.span_names.len();
+        (count > 0).then(|| counted(count as f64, "request or span name"))
     }
-
-    let (folders, targets) = (folders(profile), targets(profile));
-    let command = &profile.meta.command;
-    let optional = [
-        source(profile),
-        listed(Part::Paths, format!("Paths in {}", number(folders.len(), "folder")), folders),
-        (!command.is_empty()).then(|| Holding {
-            part: Part::Command,
-            summary: "The command line".into(),
-            items: vec![command.join(" ")],
-        }),
-        listed(Part::IoTargets, number(targets.len(), "I/O target"), targets),
-    ];
-    Contents { always, optional: optional.into_iter().flatten().collect() }
 }
 
-fn listed(part: Part, summary: String, items: BTreeSet<&str>) -> Option<Holding> {
+/// What a `.glass` file of `profile` holds.
+pub fn contents(profile: &Profile) -> Contents {
+    let always = format!(
+        "The names and costs of {} on {}",
+        counted(profile.functions.len() as f64, "function"),
+        counted(profile.threads.len() as f64, "thread")
+    );
+    let spans: BTreeSet<_> = profile.spans.iter().map(|span| span.name).collect();
+    let span_names: BTreeSet<_> = spans.into_iter().map(|name| &profile.strings[name]).collect();
+
+    let functions: Vec<FunctionId> = profile.functions.ids().collect();
+    let of_calls: BTreeSet<_> = profile.io_calls.iter().filter_map(|call| call.target).collect();
+    let mut targets = targets_of_waits(profile, &functions);
+    targets.extend(of_calls.into_iter().map(|target| &profile.strings[target]));
+    let files = profile.files.ids().map(|file| profile.file_path(file));
+    let libraries = profile.libraries.ids().map(|library| profile.library_path(library));
+    let paths = files.chain(libraries).chain(profile.meta.command.iter().map(String::as_str));
+    let mut folders = folders(profile, &functions, paths, &targets);
+    let project = profile.meta.project.as_str();
+    if !folders.iter().any(|folder| folder.starts_with(project)) && !project.is_empty() {
+        folders.insert(project);
+    }
+    let optional = [
+        source(profile),
+        listed(profile, Part::Paths, folders),
+        command(profile),
+        listed(profile, Part::IoTargets, targets),
+    ];
+    Contents {
+        always,
+        span_names: span_names.into_iter().map(String::from).collect(),
+        optional: optional.into_iter().flatten().collect(),
+        withheld: profile.meta.withheld.iter().copied().collect(),
+    }
+}
+
+/// What an export of `selection` holds. A picture may show only the costlier part of it.
+pub fn contents_of_export(selection: &Selection, format: Format) -> Contents {
+    let profile: &Profile = selection.profile();
+    if format == Format::Glass {
+        return contents(profile);
+    }
+    let costs = selection.functions();
+    let functions: Vec<FunctionId> = costs.ids().filter(|&id| !costs[id].is_empty()).collect();
+    let has_libraries = matches!(format, Format::Callgrind | Format::Pprof);
+    let has_files = has_libraries || format == Format::Speedscope;
+    let paths = functions.iter().flat_map(|&id| {
+        let function = profile.functions[id];
+        let file = function.file.filter(|_| has_files).map(|file| profile.file_path(file));
+        let library = function.library.filter(|_| has_libraries);
+        file.into_iter().chain(library.map(|library| profile.library_path(library)))
+    });
+    let targets = targets_of_waits(profile, &functions);
+    let optional = [
+        listed(profile, Part::Paths, folders(profile, &functions, paths, &targets)),
+        command(profile).filter(|_| format == Format::Callgrind),
+        listed(profile, Part::IoTargets, targets),
+    ];
+    let is_picture = matches!(format, Format::Dot | Format::Svg | Format::Flamegraph | Format::Pdf);
+    Contents {
+        always: format!(
+            "The names and costs of {}{}",
+            if is_picture { "up to " } else { "" },
+            counted(functions.len() as f64, "function")
+        ),
+        span_names: Vec::new(),
+        optional: optional.into_iter().flatten().collect(),
+        withheld: profile.meta.withheld.iter().copied().collect(),
+    }
+}
+
+/// Folders or I/O targets. Once paths are withheld, the folders that remain are made up.
+fn listed(profile: &Profile, part: Part, items: BTreeSet<&str>) -> Option<Holding> {
+    let summary = match part {
+        Part::Paths => format!("Paths in {}", counted(items.len() as f64, "folder")),
+        _ => counted(items.len() as f64, "I/O target"),
+    };
     let mut items: Vec<String> = items.into_iter().map(String::from).collect();
     // What every machine has gives least away, so it comes last.
     let common = [".", "/usr/", "/lib", "/rustc/", "/proc/", "/dev/", "pipe:", "lock "];
     items.sort_by_key(|item| common.iter().any(|start| item.starts_with(start)));
-    (!items.is_empty()).then_some(Holding { part, summary, items })
+    let is_held = !items.is_empty() && !profile.meta.withheld.contains(&part);
+    is_held.then_some(Holding { part, summary, items })
+}
+
+fn command(profile: &Profile) -> Option<Holding> {
+    let command = &profile.meta.command;
+    (!command.is_empty()).then(|| Holding {
+        part: Part::Command,
+        summary: "The command line".into(),
+        items: vec![command.join(" ")],
+    })
 }
 
 fn source(profile: &Profile) -> Option<Holding> {
-    let with_text =
-        || profile.files.iter().filter_map(|file| Some((file.path, file.text.as_ref()?)));
-    let mut items: Vec<String> =
-        with_text().map(|(path, _)| profile.strings[path].into()).collect();
+    let (mut items, mut bytes, mut is_whole) = (Vec::new(), 0, true);
+    for (id, file) in profile.files.entries() {
+        let (kept, path) = (file.lines().flatten().count(), profile.file_path(id));
+        bytes += file.lines().flatten().map(|line| line.len() + 1).sum::<usize>();
+        is_whole &= file.left_out.is_empty();
+        match kept {
+            0 => {}
+            _ if file.left_out.is_empty() => items.push(path.to_owned()),
+            _ => {
+                let all = counted(file.lines().count() as f64, "line");
+                items.push(format!("{path} ({kept} of {all})"));
+            }
+        }
+    }
     items.sort();
-    let bytes = with_text().map(|(_, text)| text.len()).sum::<usize>();
     let text = format!(
-        "Source text of {} ({})",
-        counted(items.len() as f64, "file"),
+        "Source text of {}{} ({})",
+        if is_whole { "" } else { "the sampled functions in " },
+        counted(items.len() as f64, if is_whole { "whole file" } else { "file" }),
         amount(bytes as f64, Unit::Bytes)
     );
     let blocks = profile.libraries.iter().map(|library| library.code.len()).sum::<usize>();
@@ -84,29 +168,22 @@ fn source(profile: &Profile) -> Option<Holding> {
     Some(Holding { part: Part::Source, summary, items })
 }
 
-fn folders(profile: &Profile) -> BTreeSet<&str> {
-    let files = profile.files.ids().map(|file| profile.file_path(file));
-    let libraries = profile.libraries.ids().map(|library| profile.library_path(library));
-    let targets = targets(profile).into_iter().filter(|target| target.starts_with('/'));
-    let names =
-        profile.functions.entries().filter(|(_, function)| function.kind != FunctionKind::Wait);
-    let in_texts = (names.map(|(id, _)| profile.name(id)))
-        .chain(profile.meta.command.iter().map(String::as_str))
-        .flat_map(|text| super::names::folder_ranges(text).map(|range| &text[range]));
-    let paths = files.chain(libraries).chain(targets).chain(in_texts);
-    let mut folders: BTreeSet<&str> =
-        paths.filter_map(|path| Some(&path[..=path.rfind(['/', '\\'])?])).collect();
-    let project = profile.meta.project.as_str();
-    if !folders.iter().any(|folder| folder.starts_with(project)) && !project.is_empty() {
-        folders.insert(project);
-    }
-    folders
+/// The folders of `paths`, of the paths among `targets`, and of those inside the functions' names.
+fn folders<'p>(
+    profile: &'p Profile,
+    functions: &[FunctionId],
+    paths: impl Iterator<Item = &'p str>,
+    targets: &BTreeSet<&'p str>,
+) -> BTreeSet<&'p str> {
+    let code = functions.iter().filter(|&&id| profile.functions[id].kind != FunctionKind::Wait);
+    let names = code.map(|&id| profile.name(id));
+    let in_names = names.flat_map(|name| folder_ranges(name).map(|range| &name[range]));
+    let targets = targets.iter().copied().filter(|target| target.starts_with('/'));
+    let paths = paths.chain(targets).chain(in_names);
+    paths.filter_map(|path| Some(&path[..=path.rfind(['/', '\\'])?])).collect()
 }
 
-fn targets(profile: &Profile) -> BTreeSet<&str> {
-    let of_calls: BTreeSet<_> = profile.io_calls.iter().filter_map(|call| call.target).collect();
-    let waits =
-        profile.functions.entries().filter(|(_, function)| function.kind == FunctionKind::Wait);
-    let of_waits = waits.map(|(id, _)| wait_parts(profile.name(id)).1).filter(|it| !it.is_empty());
-    of_calls.into_iter().map(|target| &profile.strings[target]).chain(of_waits).collect()
+fn targets_of_waits<'p>(profile: &'p Profile, functions: &[FunctionId]) -> BTreeSet<&'p str> {
+    let waits = functions.iter().filter(|&&id| profile.functions[id].kind == FunctionKind::Wait);
+    waits.map(|&id| wait_parts(profile.name(id)).1).filter(|target| !target.is_empty()).collect()
 }

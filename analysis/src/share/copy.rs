@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Part;
+use super::mask::masked_meta;
 use super::names::{Names, PROJECT};
 use crate::model::*;
 use crate::select::{Category, Selection, picked_spans};
@@ -77,7 +77,9 @@ impl<'a> Copier<'a> {
     }
 
     fn copy_meta(&mut self) {
-        let mut meta = self.from.meta.clone();
+        let mut meta = masked_meta(&self.from.meta);
+        let lasting = [Part::Source, Part::Paths, Part::Command, Part::IoTargets];
+        meta.withheld = lasting.into_iter().filter(|part| self.omitted.contains(part)).collect();
         if self.omitted.contains(&Part::Command) {
             let words = std::mem::take(&mut meta.command);
             let command = words.join(" ");
@@ -100,11 +102,19 @@ impl<'a> Copier<'a> {
             meta.project = PROJECT.into();
             meta.title = self.names.argument(&meta.title);
         }
-        meta.command.iter_mut().for_each(|argument| *argument = self.names.argument(argument));
+        // Nothing in a sentence shows that `build/app` is a path, but the profile knows.
+        let libraries = self.from.libraries.ids().map(|library| self.from.library_path(library));
+        let known = libraries.chain(self.from.meta.command.iter().map(String::as_str));
+        let relative: Vec<&str> = known.filter(|path| !path.starts_with('/')).collect();
         for warning in &mut meta.warnings {
-            warning.text = self.names.text(&warning.text);
-            warning.remedy = self.names.text(&warning.remedy);
+            for text in [&mut warning.text, &mut warning.remedy] {
+                *text = self.names.text(text);
+                for path in &relative {
+                    *text = text.replace(path, &self.names.argument(path));
+                }
+            }
         }
+        meta.command.iter_mut().for_each(|argument| *argument = self.names.argument(argument));
         self.to.meta = meta;
         if self.cuts {
             self.to.meta.has_gaps = true;
@@ -175,7 +185,7 @@ impl<'a> Copier<'a> {
                 picked.as_ref().is_none_or(|picked| picked.contains(&std::ptr::from_ref(span)));
             let part = self.part(span.thread, span.start, span.duration);
             if part == 1.0 || part > 0.0 && may_overhang {
-                let name = self.to.string(&self.from.strings[span.name]);
+                let name = self.to.string(&self.names.span(&self.from.strings[span.name]));
                 let thread = self.thread(span.thread);
                 self.to.spans.push(Span { name, thread, ..*span });
             }
@@ -337,7 +347,7 @@ impl<'a> Copier<'a> {
         *self.threads[id].get_or_insert_with(|| {
             let Thread { pid, tid, name, process } = self.from.threads[id];
             let [name, process] =
-                [name, process].map(|text| self.names.text(&self.from.strings[text]));
+                [name, process].map(|text| self.names.thread(&self.from.strings[text]));
             self.to.thread(pid, tid, &name, &process)
         })
     }

@@ -2,16 +2,26 @@
 
 mod contents;
 mod copy;
+mod credentials;
+mod excerpt;
+mod folders;
+mod mask;
 mod names;
+mod source_code;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 pub use crate::model::Part;
 use crate::model::Profile;
 use crate::query::{FunctionKey, Query, SpanPick, Transform};
 use crate::select::Selection;
-pub use contents::{Contents, Holding, contents};
+pub use contents::{Contents, Holding, contents, contents_of_export};
 use copy::Copier;
+pub use credentials::{mask_command, mask_span_name, mask_unmistakable};
+pub use folders::{title_without_folders, without_folders};
+pub use mask::{has_credentials, has_masked_names, mask_credentials, mask_title};
+pub use source_code::is_source_code;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -31,13 +41,16 @@ pub struct Shared {
     pub query: Query,
 }
 
-/// Copies the profile without `omitted`. Only what the copy refers to is carried over, so nothing
-/// lingers in its tables. `keys` are rewritten to name the same functions in the copy.
+/// Copies the profile without `omitted`, without what was withheld from it before, and with its
+/// credentials masked. Only what the copy refers to is carried over, so nothing lingers in its
+/// tables. `keys` are rewritten to name the same functions in the copy.
 pub fn without(
     selection: &Selection,
     omitted: &[Part],
     keys: &mut [FunctionKey],
 ) -> Result<Shared, ShareError> {
+    let withheld = selection.profile().meta.withheld.iter();
+    let omitted = &Vec::from_iter(omitted.iter().chain(withheld).copied())[..];
     let mut query = selection.query().clone();
     let cuts = omitted.contains(&Part::Unselected) && is_narrowed(&query);
     if cuts {
@@ -53,7 +66,10 @@ pub fn without(
     let mut copier = Copier::new(selection, omitted, cuts);
     copier.copy_all();
     let names = &mut copier.names;
-    query.threads.iter_mut().for_each(|thread| *thread = names.text(thread));
+    query.threads.iter_mut().for_each(|thread| *thread = names.thread(thread));
+    if let Some(spans) = &mut query.spans {
+        spans.name = names.span(&spans.name);
+    }
     for transform in &mut query.transforms {
         match transform {
             Transform::Focus(key)
@@ -67,7 +83,11 @@ pub fn without(
         }
     }
     keys.iter_mut().for_each(|key| names.key(key));
-    Ok(Shared { profile: copier.finish(), query })
+    let mut profile = copier.finish();
+    if omitted.contains(&Part::UnsampledSource) {
+        excerpt::keep_sampled_functions(&mut profile);
+    }
+    Ok(Shared { profile, query })
 }
 
 /// Whether [`Part::Unselected`] would leave anything out.

@@ -1,10 +1,11 @@
 //! What names and paths become in the copy. Things that were apart stay apart.
 
-use std::ops::Range;
-
 use rustc_hash::FxHashMap;
 
 use super::Part;
+use super::credentials::{mask_span_name, mask_unmistakable};
+use super::folders::{last_part, without_folders};
+use super::mask::mask_title;
 use crate::model::{FunctionKind, base_name};
 use crate::query::FunctionKey;
 use crate::view::resource::wait_parts;
@@ -20,6 +21,7 @@ pub struct Names {
     paths: Renamed,
     functions: Renamed,
     targets: Renamed,
+    spans: Renamed,
 }
 
 #[derive(Default)]
@@ -75,34 +77,48 @@ impl Names {
     }
 
     pub fn target(&mut self, target: &str) -> Option<String> {
-        let (kind, path) = target.split_at(if target.starts_with("unix ") { 5 } else { 0 });
+        if !self.keeps_targets {
+            return None;
+        }
+        if let Some(known) = self.targets.new.get(target) {
+            return Some(known.clone());
+        }
+        let masked = mask_unmistakable(target);
+        let (kind, path) = masked.split_at(if masked.starts_with("unix ") { 5 } else { 0 });
         let name = base_name(path);
-        self.keeps_targets.then(|| match self.keeps_paths || name == path {
-            true => target.into(),
-            false => {
-                let numbered = |number| format!("{kind}/{number}/{name}");
-                self.targets.get(target, format!("{kind}/{name}"), numbered)
-            }
+        Some(if self.keeps_paths || name == path {
+            self.targets.get(target, masked.clone(), |number| format!("{masked} ({number})"))
+        } else {
+            let numbered = |number| format!("{kind}/{number}/{name}");
+            self.targets.get(target, format!("{kind}/{name}"), numbered)
         })
     }
 
-    /// An argument is one word however many spaces it has, and may be a relative path.
+    /// A request's path is its name, and no folder.
+    pub fn span(&mut self, name: &str) -> String {
+        if let Some(known) = self.spans.new.get(name) {
+            return known.clone();
+        }
+        let is_request = name.split_once(" /").is_some_and(|(method, _)| {
+            !method.is_empty() && method.bytes().all(|c| c.is_ascii_uppercase())
+        });
+        let masked = mask_span_name(name);
+        let new = if is_request { masked } else { self.text(&masked) };
+        self.spans.get(name, new.clone(), |number| format!("{new} ({number})"))
+    }
+
+    /// A thread's or a process's name.
+    pub fn thread(&self, name: &str) -> String {
+        self.text(&mask_title(name))
+    }
+
     pub fn argument(&self, argument: &str) -> String {
-        let Some(slash) = argument.find('/').filter(|_| !self.keeps_paths) else {
-            return argument.into();
-        };
-        let start = argument[..slash].rfind('=').map_or(0, |equals| equals + 1);
-        format!("{}{}", &argument[..start], base_name(argument))
+        if self.keeps_paths { argument.into() } else { last_part(argument) }
     }
 
     /// Any text that may have paths in it.
     pub fn text(&self, text: &str) -> String {
-        let (mut kept, mut from) = (String::new(), 0);
-        for folder in folder_ranges(text).filter(|_| !self.keeps_paths) {
-            kept += &text[from..folder.start];
-            from = folder.end;
-        }
-        kept + &text[from..]
+        if self.keeps_paths { text.into() } else { without_folders(text) }
     }
 
     /// Call it once the profile has been copied.
@@ -113,36 +129,4 @@ impl Names {
             *file = self.paths.new.get(file).map_or(base_name(file), String::as_str).into();
         }
     }
-}
-
-/// Where the folders of the paths in `text` lie, each with its last slash. A path begins a word with
-/// `/`, `~/`, `./` or `../`, or fills the brackets of `run (app/job.py:7)`. Go's `net/http.Get` and
-/// C++'s `operator/` are names.
-pub fn folder_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut from = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let slash = from + text[from..].find('/')?;
-            let opens = |c: char| c.is_ascii_whitespace() || "([<'\"`=:@,;".contains(c);
-            let start = text[from..slash].rfind(opens).map_or(from, |opener| from + opener + 1);
-            let is_path = (start > from || from == 0)
-                && (["", "~", ".", ".."].contains(&&text[start..slash])
-                    || text[..start].ends_with(" ("));
-            from = slash + 1;
-            if is_path
-                && text[from..].starts_with(|c: char| !c.is_whitespace() && !"()=".contains(c))
-            {
-                // A folder's name may have spaces, so only a closing mark or the next path ends it.
-                let mut rest = text[slash..].match_indices(|c: char| " /)]>'\"`,;".contains(c));
-                while let Some((offset, mark @ ("/" | " "))) = rest.next() {
-                    match mark {
-                        "/" => from = slash + offset + 1,
-                        _ if text[slash + offset..].starts_with(" /") => break,
-                        _ => {}
-                    }
-                }
-                return Some(start..from);
-            }
-        }
-    })
 }

@@ -17,7 +17,7 @@ fn shop() -> Profile {
     shop.metric("wall", Unit::Nanoseconds);
     shop.meta.title = "shop".into();
     shop.meta.project = "/home/ann lee/shop".into();
-    shop.meta.command = ["/home/ann lee/shop/shop", "--key=hunter2"].map(String::from).into();
+    shop.meta.command = ["/home/ann lee/shop/shop", "--buyer=hunter2"].map(String::from).into();
     shop.warn("/home/ann lee/shop/shop has no symbols.", "");
     let library = shop.library("/home/ann lee/shop/shop", &[1]);
     let mut frame = |name: &str, path: &str, address: u64| {
@@ -231,30 +231,125 @@ fn folders_are_found_in_text_and_slashes_in_names_are_not_folders() {
         ("Cannot read /a/b or /c/d.", "Cannot read b or d."),
         ("load file:///srv/app/x.js", "load file:x.js"),
         ("/srv/app.rb", "app.rb"),
+        (r"Run (C:\Users\Ann O'Lee\shop\cart.cs:7)", "Run (cart.cs:7)"),
+        (r"main C:\Program Files (x86)\Shop\shop.exe", "main shop.exe"),
+        ("{closure:D:/www/shop/cart.php:3}", "{closure:cart.php:3}"),
+        (r"load \\files\ann\cart.py and E:\b\c.py", "load cart.py and c.py"),
+        (r"run (app\jobs\job.py:7)", "run (job.py:7)"),
+        ("total - app/models/cart.rb:12", "total - cart.rb:12"),
+        (r"require::lib\billing\tax.php", "require::tax.php"),
+        ("src/billing/tax.js:total", "tax.js:total"),
     ] {
         assert_eq!(names.text(text), expected);
     }
-    for name in ["net/http.(*conn).serve", "a/./b", "operator/(int, int)", "Integer#/", "a / b"] {
+    for name in [
+        "net/http.(*conn).serve",
+        "a/./b",
+        "operator/(int, int)",
+        "Integer#/",
+        "a / b",
+        r"App\Shop\Cart->total",
+        "java/util/HashMap.get",
+        "I/O",
+    ] {
         assert_eq!(names.text(name), name);
     }
 }
 
 #[test]
 fn the_contents_name_what_would_be_sent() {
-    let Contents { always, optional } = contents(&shop());
-    assert_eq!(
-        always,
-        "The names and costs of 5 functions on 2 threads, and 2 request or span names"
-    );
+    let Contents { always, span_names, optional, .. } = contents(&shop());
+    assert_eq!(always, "The names and costs of 5 functions on 2 threads");
+    assert_eq!(span_names, ["GET /cart", "POST /salaries"]);
     let summaries: Vec<&str> = optional.iter().map(|holding| &holding.summary[..]).collect();
     assert_eq!(
         summaries,
         [
-            "Source text of 4 files (72 B), machine code of 4 functions",
+            "Source text of 4 whole files (76 B), machine code of 4 functions",
             "Paths in 5 folders",
             "The command line",
             "2 I/O targets"
         ]
     );
     assert_eq!(optional[3].items, ["/home/ann lee/ledger.db", "tcp db.internal:5432"]);
+}
+
+fn sent(profile: Profile, omitted: &[Part]) -> Profile {
+    let selection = Selection::new(Arc::new(profile), &Query::default()).unwrap();
+    let mut file = Vec::new();
+    glass::write(&without(&selection, omitted, &mut []).unwrap().profile, &mut file).unwrap();
+    glass::read(&file[..]).unwrap()
+}
+
+#[test]
+fn what_was_left_out_stays_out_of_later_copies_and_of_sums() {
+    let parts = [Part::Source, Part::Paths, Part::Command, Part::IoTargets];
+    let clean = sent(shop(), &parts);
+    assert_eq!(contents(&clean).withheld, parts);
+    let sum = bytes_of(&sent(Profile::merge(vec![shop(), clean]).unwrap(), &[]));
+    for word in ["source of", "code at", "/home", "hunter2", "db.internal"] {
+        assert!(!sum.contains(word), "{word} has come back");
+    }
+}
+
+#[test]
+fn relative_and_windows_folders_leave_the_command_and_the_warnings() {
+    let mut profile = shop();
+    profile.meta.command = ["secret/build/shop", r"--in=C:\secret\a.txt"].map(String::from).into();
+    profile.meta.warnings[0].text = "secret/build/shop has no symbols.".into();
+    let meta = sent(profile, &[Part::Paths]).meta;
+    assert_eq!(meta.command, ["shop", "--in=a.txt"]);
+    assert_eq!(meta.warnings[0].text, "shop has no symbols.");
+}
+
+fn with_credentials() -> Profile {
+    let mut profile = shop();
+    let title = "worker postgres://shop:hun/ter2@db --password=hunter2/x";
+    profile.meta.command = vec![title.into()];
+    profile.meta.title = base_name(title).into();
+    profile.meta.warnings[0].remedy = format!("Run `{title}` again.");
+    profile.io_calls[0].target = Some(profile.strings.push("/srv/postgres:/shop:hunter2@db"));
+    profile.threads[ThreadId::at(0)].process = profile.strings.push("w -p1hunter2");
+    for (span, digit) in ["0", "1"].into_iter().enumerate() {
+        let name = format!("GET /reset/9f86d081884c7d659a2feaa0c55ad01{digit}");
+        profile.spans[span].name = profile.strings.push(&name);
+    }
+    profile
+}
+
+#[test]
+fn masked_credentials_are_gone_from_a_recording_s_tables() {
+    let mut profile = with_credentials();
+    assert!(has_credentials(&profile));
+    mask_credentials(&mut profile);
+    assert!(!has_credentials(&profile));
+    assert!(!["ter2", "9f86d"].iter().any(|secret| bytes_of(&profile).contains(secret)));
+    assert_eq!(profile.meta.command, ["worker postgres://shop:***@db --password=***"]);
+    assert_eq!(profile.spans[0].name, profile.spans[1].name);
+    assert_eq!(&profile.strings[profile.spans[0].name], "GET /reset/:id");
+}
+
+#[test]
+fn an_old_file_s_credentials_are_masked_as_it_is_sent_and_its_link_picks_the_same_request() {
+    let name = "GET /reset/9f86d081884c7d659a2feaa0c55ad011".into();
+    let spans = Some(SpanFilter { name, pick: SpanPick::All });
+    let query = Query { spans, ..Query::default() };
+    check(with_credentials(), query, &[], &["ter2", "9f86d"], &["GET /reset/:id"]);
+}
+
+#[test]
+fn an_export_names_what_its_format_holds() {
+    use crate::export::{self, Format};
+    let selection = Selection::new(Arc::new(shop()), &Query::default()).unwrap();
+    for format in [Format::Folded, Format::Callgrind, Format::Speedscope, Format::Dot, Format::Svg]
+    {
+        let mut bytes = Vec::new();
+        export::write(format, &selection, &mut bytes).unwrap();
+        let written = String::from_utf8(bytes).unwrap();
+        let said = format!("{:?}", contents_of_export(&selection, format));
+        for private in ["hunter2", "/hr/", ".cargo", "db.internal", "source of", "salaries"] {
+            assert_eq!(said.contains(private), written.contains(private), "{format:?}: {private}");
+        }
+        assert!(said.contains("ledger.db"));
+    }
 }

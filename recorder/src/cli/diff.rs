@@ -43,9 +43,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let load = |path: &PathBuf| {
-        args.reading.load(std::slice::from_ref(path)).map(|(profile, _)| Arc::new(profile))
-    };
+    let load = |path: &PathBuf| args.reading.load(std::slice::from_ref(path)).map(Arc::new);
     let profiles = [load(&args.before)?, load(&args.after)?];
     let query = args.query.query(&profiles)?;
     let select = |query: &Query| -> Result<_> {

@@ -19,6 +19,7 @@ use super::input::InputArgs;
 use super::query::{QueryArgs, find_function};
 use crate::files::Output;
 use crate::host;
+use crate::host::disclosure::{self, Detail, Omissions};
 
 const HTML: &str = "html";
 
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
-    omissions: host::upload::Omissions,
+    omissions: Omissions,
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
@@ -94,14 +95,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "the call graph's flags need --format dot, svg or pdf"
     );
     let holds_source = matches!(format, None | Some(Format::Glass));
-    let profile = if holds_source { args.input.load_to_send()? } else { args.input.load()? };
-    let profile = Arc::new(profile);
+    let profile = Arc::new(args.input.load()?);
     let mut selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
     let mut omitted = args.omissions.parts();
     if holds_source && share::is_narrowed(selection.query()) {
         omitted.push(Part::Unselected);
     }
-    if !omitted.is_empty() {
+    // The other formats have no source, and most profiles need not be copied for them.
+    omitted.retain(|&part| holds_source || part != Part::UnsampledSource);
+    if !omitted.is_empty() || !profile.meta.withheld.is_empty() || share::has_credentials(&profile)
+    {
         let Shared { profile, query } = share::without(&selection, &omitted, &mut [])?;
         selection = Selection::new(Arc::new(profile), &query)?;
     }
@@ -114,5 +117,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (Some(format), _) => export::write(format, &selection, out),
         (None, _) => host::html::write(selection.profile(), out).map_err(io::Error::other),
     })?;
+    let contents = share::contents_of_export(&selection, format.unwrap_or(Format::Glass));
+    let name = args.output.to_string_lossy();
+    disclosure::describe(if name == "-" { "The export" } else { &name }, &contents, Detail::Brief)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use stackglass_analysis::glass;
 use stackglass_analysis::import::{self, OpenOptions, WantedBinary};
-use stackglass_analysis::model::Profile;
+use stackglass_analysis::model::{Part, Profile};
 use stackglass_analysis::query::Query;
-use stackglass_analysis::words::plain;
 
 use super::query::QueryArgs;
 use crate::host::{client, link};
@@ -45,7 +45,7 @@ pub struct ReadingArgs {
 
 impl InputArgs {
     pub fn load(&self) -> Result<Profile> {
-        Ok(self.reading.load(&self.files)?.0)
+        self.reading.load(&self.files)
     }
 
     /// The flags' query or, without any, the query of a share URL.
@@ -55,20 +55,11 @@ impl InputArgs {
             self.files.first().and_then(|path| path.to_str()).filter(|url| client::is_url(url));
         url.filter(|_| query == Query::default()).map_or(Ok(query), link::query_of)
     }
-
-    /// For a profile that leaves this computer: says which source files were put into it.
-    pub fn load_to_send(&self) -> Result<Profile> {
-        let (profile, attached) = self.reading.load(&self.files)?;
-        for path in attached {
-            anstream::eprintln!("Including the source of {}", plain(&path.to_string_lossy()));
-        }
-        Ok(profile)
-    }
 }
 
 impl ReadingArgs {
-    /// The files added up, and the source files that were read into the result.
-    pub fn load(&self, files: &[PathBuf]) -> Result<(Profile, Vec<PathBuf>)> {
+    /// The files added up, with the source that is found for them.
+    pub fn load(&self, files: &[PathBuf]) -> Result<Profile> {
         for path in &self.binary {
             ensure!(
                 read_binary(path).is_some(),
@@ -85,13 +76,20 @@ impl ReadingArgs {
         }
         let open = |path: &PathBuf| self.open(path).with_context(|| path.display().to_string());
         let mut profile = Profile::merge(files.iter().map(open).collect::<Result<_>>()?)?;
+        let lacks_source = profile.files.iter().all(|file| file.text.is_none());
         self.attach_code(&mut profile)?;
         let written = files
             .iter()
             .filter_map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
         let attached =
             sources::attach(&mut profile, &Allowed::Under(&self.source_dir), written.max());
-        Ok((profile, attached))
+        // A `.glass` file may have lost its source on purpose without saying so. What is found
+        // unasked is then for this computer only.
+        let is_unasked = !attached.is_empty() && self.source_dir.is_empty();
+        if lacks_source && is_unasked && files.iter().any(|path| is_glass(path)) {
+            profile.meta.withheld.insert(Part::Source);
+        }
+        Ok(profile)
     }
 
     fn open(&self, path: &Path) -> Result<Profile> {
@@ -149,6 +147,14 @@ impl ReadingArgs {
         let beside = profile.with_file_name(stated.file_name().unwrap_or("a.out".as_ref()));
         given.map(PathBuf::as_path).chain([stated, &beside]).find_map(read_binary)
     }
+}
+
+/// A share URL leads to one too.
+fn is_glass(path: &Path) -> bool {
+    let mut head = [0; glass::MAGIC.len()];
+    let is_read =
+        path.is_file() && File::open(path).and_then(|mut it| it.read_exact(&mut head)).is_ok();
+    is_read && &head == glass::MAGIC || path.to_str().is_some_and(client::is_url)
 }
 
 fn read_binary(path: &Path) -> Option<Vec<u8>> {

@@ -3,7 +3,7 @@ use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::host::client::Destination;
 use crate::host::serve::{self, Location, Settings, convert};
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, env = "STACKGLASS_TOKEN", hide_env_values = true)]
     token: Option<String>,
 
-    /// Let anyone who can reach the host upload, with no token
+    /// Let anyone who can reach the host upload with no token, also through a proxy
     #[arg(long)]
     open: bool,
 
@@ -87,11 +87,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ensure!(args.expires.is_none_or(|time| time.as_secs() > 0), "give an --expires of 1s or more");
     serve::run(Settings {
         listen,
+        name: args.listen.rsplit_once(':').map_or("", |(name, _)| name).into(),
         store: args.store.map_or_else(Location::usual, Ok)?,
         cloud_credentials: args.cloud_credentials,
         public_url: args.public_url,
         behind_proxy: args.behind_proxy,
         token,
+        is_open: args.open,
         max_size: args.max_size,
         uploads_per_minute: args.rate,
         patience: args.timeout,
@@ -111,17 +113,6 @@ fn addresses(text: &str) -> Result<Vec<SocketAddr>> {
 }
 
 fn parse_size(text: &str) -> Result<u64> {
-    let advice = "write it like 500K, 256M or 1G";
-    let (number, unit) =
-        text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
-    let shift = match unit.to_ascii_uppercase().trim_end_matches(['I', 'B']) {
-        "" => 0,
-        "K" => 10,
-        "M" => 20,
-        "G" => 30,
-        _ => bail!(advice),
-    };
-    let number =
-        number.trim().parse::<f64>().ok().filter(|number| *number > 0.0).context(advice)?;
-    Ok((number * f64::from(1 << shift)) as u64)
+    let size = parse_size::Config::new().with_binary().parse_size(text);
+    size.ok().filter(|&size| size > 0).context("write it like 500K, 256M or 1G")
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::share;
 
 use super::input::InputArgs;
 use super::query::QueryArgs;
 use crate::host::client::Destination;
+use crate::host::disclosure::Detail;
 use crate::host::upload::{self, Options};
 
 const EXAMPLES: &str = "\
@@ -18,7 +20,8 @@ Examples:
 /// Send a profile to a host, and print the URL that shares it
 ///
 /// It first says what the upload holds. The URL opens on the query that the flags give. If the
-/// host wants a token, put it in STACKGLASS_TOKEN.
+/// host wants a token, put it in STACKGLASS_TOKEN. Where STACKGLASS_HOST is set, the token goes to
+/// that host alone.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -52,14 +55,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
     let parcel = args.options.pack(&selection, args.only_selection)?;
     match destination {
-        None => parcel.describe(true)?,
+        None => parcel.describe(Detail::Full)?,
         Some(destination) => {
-            let words =
-                std::env::args_os().skip(1).map(|word| upload::quoted(&word.to_string_lossy()));
-            let retry =
-                words.fold(String::from("stackglass"), |command, word| command + " " + &word);
+            let retry = this_command();
             writeln!(std::io::stdout(), "{}", parcel.send(&destination, &retry)?)?;
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The command that is running, for a message, so without the password in a URL.
+fn this_command() -> String {
+    let words = std::env::args_os().skip(1);
+    let shown =
+        words.map(|word| upload::quoted(&share::mask_unmistakable(&word.to_string_lossy())));
+    shown.fold(String::from("stackglass"), |command, word| command + " " + &word)
 }

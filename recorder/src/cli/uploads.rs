@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use stackglass_analysis::words;
 
 use crate::host::client;
-use crate::host::ledger::{self, Entry};
+use crate::host::upload_history::{self, Entry};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut entries = ledger::entries()?;
+    let mut entries = upload_history::entries()?;
     if !args.delete.is_empty() {
         args.delete.iter().try_for_each(|wanted| delete(&mut entries, wanted))?;
         return Ok(ExitCode::SUCCESS);
@@ -57,9 +57,11 @@ fn delete(entries: &mut Vec<Entry>, wanted: &str) -> Result<()> {
         format!("{address} was not uploaded from here; `stackglass uploads` lists those that were")
     })?;
     let entry = entries.swap_remove(position);
-    client::delete(&entry).with_context(|| format!("cannot delete {}", entry.receipt.url))?;
+    client::delete(&entry).with_context(|| {
+        format!("cannot delete {}, so its delete token is kept", entry.receipt.url)
+    })?;
     anstream::eprintln!("Deleted {}", entry.receipt.url);
-    ledger::forget(&entry)
+    upload_history::forget(&entry)
 }
 
 fn date(seconds: u64) -> String {

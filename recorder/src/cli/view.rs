@@ -38,11 +38,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (content, fragment) = content(&args)?;
-    Viewer::start(content, args.port.unwrap_or(0))?.until_interrupted(|url| {
-        let url = format!("{url}{fragment}");
-        writeln!(std::io::stdout(), "{url}")?;
-        if !args.no_open {
-            view::open_browser(&url);
+    let viewer = Viewer::start(content, args.port.unwrap_or(0))?;
+    let link = (!args.no_open).then(|| viewer.one_time_link(&fragment));
+    viewer.until_interrupted(|url| {
+        writeln!(std::io::stdout(), "{url}{fragment}")?;
+        if let Some(link) = link {
+            view::open_browser(link);
         }
         Ok(())
     })?;

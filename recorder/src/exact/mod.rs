@@ -56,6 +56,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
     let exit = child.wait(|| dumps.set_aside());
     let mut profile = dumps.add_up(child.pid, exit.status == 128 + libc::SIGKILL as u8)?;
     describe(&mut profile, command);
+    stackglass_analysis::share::mask_credentials(&mut profile);
     name_by_library(&mut profile);
     let programs = profile.libraries.ids().map(|library| profile.library_path(library));
     let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();

@@ -1,7 +1,6 @@
 //! The view's state in a URL's fragment.
 
 use anyhow::Result;
-use reqwest::Url;
 use stackglass_analysis::picture::link;
 use stackglass_analysis::query::Query;
 
@@ -23,13 +22,11 @@ pub fn view_of(url: &str) -> String {
 
 // A fragment's fields are encoded as those of a query string are.
 fn encode(fields: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
-    let url = Url::parse_with_params("about:blank", fields).ok();
-    let encoded = url.as_ref().and_then(Url::query).filter(|encoded| !encoded.is_empty());
-    encoded.map_or(String::new(), |encoded| format!("#{encoded}"))
+    let encoded = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+    if encoded.is_empty() { encoded } else { format!("#{encoded}") }
 }
 
 fn decode(url: &str) -> Vec<(String, String)> {
-    let url =
-        url.split_once('#').and_then(|(_, fields)| format!("about:blank?{fields}").parse().ok());
-    url.map_or(Vec::new(), |url: Url| url.query_pairs().into_owned().collect())
+    let fragment = url.split_once('#').map_or("", |(_, fragment)| fragment);
+    form_urlencoded::parse(fragment.as_bytes()).into_owned().collect()
 }

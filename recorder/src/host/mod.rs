@@ -1,13 +1,16 @@
 //! Shows profiles in a browser and shares them: the local viewer, the host and its client.
 
 pub mod client;
+pub mod disclosure;
 pub mod html;
-pub mod ledger;
 pub mod link;
+pub mod one_time_link;
 mod page;
+mod private_folder;
 mod protocol;
 mod refusal;
 pub mod serve;
 mod server;
 pub mod upload;
+pub mod upload_history;
 pub mod view;

@@ -11,6 +11,9 @@ pub const MEDIA_TYPE: &str = "application/x-stackglass";
 /// A secret of the uploader's. The same bytes under the same key are the same upload.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
+/// The URL that the client sent an upload to. It shows the host a proxy that leaves no other sign.
+pub const ADDRESSED_TO: &str = "stackglass-addressed-to";
+
 /// The query string of an upload.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

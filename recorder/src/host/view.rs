@@ -25,6 +25,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::client::{self, Destination};
+use super::one_time_link::{self, OneTimeLink, OneTimeLinks};
 use super::page::{self, Page};
 use super::protocol::{self, MEDIA_TYPE, PROFILES, UploadParameters};
 use super::refusal::Refusal;
@@ -36,9 +37,10 @@ const MAX_SHARE: usize = 1 << 30;
 /// Shows `profile` in a browser until the user interrupts. Its words go to stderr.
 pub fn open(profile: &Profile) -> Result<()> {
     let viewer = Viewer::start(Content::of(profile, &profile.meta.title)?, 0)?;
+    let link = viewer.one_time_link("");
     viewer.until_interrupted(|url| {
         anstream::eprintln!("Showing it at {url} until you press Ctrl+C.");
-        open_browser(url);
+        open_browser(link);
         Ok(())
     })
 }
@@ -68,6 +70,7 @@ impl Content {
 /// Serves on a thread of its own until it is dropped.
 pub struct Viewer {
     url: String,
+    links: OneTimeLinks,
     runtime: Runtime,
     stop: oneshot::Sender<()>,
     serving: JoinHandle<()>,
@@ -83,15 +86,21 @@ impl Viewer {
             .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
         let secret = protocol::secret();
         let url = format!("http://{}/{secret}/", listener.local_addr()?);
-        let routes = routes(content, &secret);
+        let links = OneTimeLinks::new(listener.local_addr()?);
+        let routes = routes(content, &secret, &links);
         let patience = Duration::from_secs(60);
         let (stop, stopped) = oneshot::channel();
         let serving = runtime.spawn(server::run(listener, routes, patience, stopped.map(drop)));
-        Ok(Self { url, runtime, stop, serving })
+        Ok(Self { url, links, runtime, stop, serving })
     }
 
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// A link for a browser's arguments, to the page with `fragment` appended.
+    pub fn one_time_link(&self, fragment: &str) -> OneTimeLink {
+        self.links.to(format!("{}{fragment}", self.url))
     }
 
     /// Calls `announce` with the URL, then waits for SIGINT or SIGTERM.
@@ -118,21 +127,20 @@ pub fn has_display() -> bool {
 }
 
 /// Does nothing without a display: a text browser would take the terminal and could not draw.
-pub fn open_browser(url: &str) {
+pub fn open_browser(link: OneTimeLink) {
     if has_display() {
-        let url = url.to_owned();
         std::thread::spawn(move || {
-            if let Err(error) = webbrowser::open(&url) {
+            if let Err(error) = webbrowser::open(link.url()) {
                 anstream::eprintln!("Could not open a browser ({error}). Open the URL yourself.");
             }
         });
     }
 }
 
-fn routes(content: Content, secret: &str) -> Router {
+fn routes(content: Content, secret: &str, links: &OneTimeLinks) -> Router {
     let base = format!("/{secret}/");
     let mut page = Page::default();
-    let mut routes = page::assets(&base);
+    let mut routes = page::assets(&base).merge(links.routes());
     match content {
         Content::FirstScreen => {}
         Content::Profile { name, glass } => {
@@ -177,7 +185,9 @@ async fn admit(State(secret): State<Arc<str>>, request: Request, next: Next) -> 
     let given = request.uri().path().split('/').nth(1).unwrap_or_default();
     let reason = if !is_loopback {
         "This viewer answers only as localhost. To show others, use `stackglass upload`."
-    } else if !bool::from(given.as_bytes().ct_eq(secret.as_bytes())) {
+    } else if given != one_time_link::SEGMENT
+        && !bool::from(given.as_bytes().ct_eq(secret.as_bytes()))
+    {
         "Open the whole URL that stackglass printed: its last part is a secret."
     } else {
         return next.run(request).await;

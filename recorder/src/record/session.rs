@@ -295,6 +295,7 @@ impl Session {
         }
         sampling_warnings::unrecorded(&mut naming.builder, self.header());
         let mut profile = naming.finish();
+        stackglass_analysis::share::mask_credentials(&mut profile);
         let with_sources = self
             .recording
             .code

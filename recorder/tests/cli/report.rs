@@ -63,12 +63,12 @@ fn a_strangers_profile_reaches_no_file_outside_the_working_folder_nor_a_hidden_o
         let folder = Folder::with(&[
             ("p", &callgrind(named)),
             (".env", "secret\nsecret\n"),
-            ("a.c", "secret\nsecret\n"),
+            ("a.c", "int main;\nvoid work(void) { secret(); }\n"),
         ]);
         std::os::unix::fs::symlink(&key, folder.path().join("link")).unwrap();
         let said = folder.run("export p --format glass -o p.glass").stderr;
         assert_eq!(
-            String::from_utf8_lossy(&said).contains("Including the source"),
+            String::from_utf8_lossy(&said).contains("Source text of"),
             is_embedded,
             "{named}"
         );

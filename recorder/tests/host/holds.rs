@@ -136,7 +136,10 @@ fn too_large_is_refused_whether_or_not_it_is_announced() {
     let host = user.serve(&["--max-size", "64K"]);
     assert_refused(host.post(vec![0; 1 << 20]), 413, "64.00 KiB");
     let mut chunked = TcpStream::connect(host.address()).unwrap();
-    let head = "POST /api/profiles HTTP/1.1\r\nHost: host\r\nTransfer-Encoding: chunked\r\n\r\n";
+    let name = host.address();
+    let head = format!(
+        "POST /api/profiles HTTP/1.1\r\nHost: {name}\r\nTransfer-Encoding: chunked\r\n\r\n"
+    );
     write!(chunked, "{head}fffff\r\n{}", "x".repeat(70_000)).unwrap();
     assert!(answer(chunked).starts_with("HTTP/1.1 413"));
     host.upload(bulky(60_000));

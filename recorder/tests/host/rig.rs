@@ -142,8 +142,9 @@ impl Server {
     pub fn begin_upload(&self, length: usize) -> TcpStream {
         let mut stream = TcpStream::connect(self.address()).unwrap();
         let head = format!(
-            "POST /api/profiles HTTP/1.1\r\nHost: host\r\nConnection: close\r\n\
-             Expect: 100-continue\r\nContent-Length: {length}\r\n\r\n"
+            "POST /api/profiles HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n\
+             Expect: 100-continue\r\nContent-Length: {length}\r\n\r\n",
+            self.address()
         );
         stream.write_all(head.as_bytes()).unwrap();
         let mut interim = [0; 25];
@@ -157,6 +158,10 @@ pub fn receipt(request: RequestBuilder) -> Value {
     let response = request.send().unwrap();
     assert_eq!(response.status(), 201, "{:?}", response.text());
     response.json().unwrap()
+}
+
+pub fn id_of(url: &str) -> &str {
+    url.split('#').next().unwrap().rsplit('/').next().unwrap()
 }
 
 pub fn field(value: &Value, name: &str) -> String {

@@ -6,10 +6,6 @@ use stackglass_analysis::glass;
 
 use crate::rig::*;
 
-fn id_of(url: &str) -> &str {
-    url.split('#').next().unwrap().rsplit('/').next().unwrap()
-}
-
 #[test]
 fn a_profile_is_uploaded_read_listed_and_deleted() {
     let user = User::new();
@@ -40,11 +36,11 @@ fn what_is_left_out_never_reaches_the_host() {
     let user = User::new();
     let host = user.serve(&[]);
     let mut private = profile("app");
-    private.meta.command = vec!["app".into(), "--password=hunter2".into()];
+    private.meta.command = vec!["app".into(), "--buyer=hunter2".into()];
     user.write("app.glass", encode(&private));
 
     let plan = user.command(&["upload", "app.glass", "--dry-run"]).output().unwrap();
-    assert!(String::from_utf8(plan.stderr).unwrap().contains("--password=hunter2"));
+    assert!(String::from_utf8(plan.stderr).unwrap().contains("--buyer=hunter2"));
 
     let flags = ["--without", "command", "--only-selection", "--focus", "cold"];
     let url = user.run(&[&["upload", "app.glass", "--to", &host.url], &flags[..]].concat());
@@ -155,7 +151,7 @@ fn an_upload_expires_when_it_or_the_host_says() {
 #[test]
 fn a_retry_after_a_lost_answer_stores_one_copy() {
     let user = User::new();
-    let host = user.serve(&[]);
+    let host = user.serve(&["--open"]);
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", proxy.local_addr().unwrap());
     let address = host.address().to_owned();

@@ -74,6 +74,11 @@ async fn download(url: &str, progress: Progress<'_>) -> Result<Blob, String> {
         }
         return Err(format!("The server answered {} for {url}. {said}", response.status()));
     }
+    if response.redirected() && header("content-type").starts_with("text/html") {
+        return Err(format!(
+            "{url} leads to a web page, and not to a profile. If you have to sign in, reload this page."
+        ));
+    }
     let size = header("content-length").parse().unwrap_or(0);
     read(&response, &|bytes| progress(bytes, size)).await.map_err(failed)
 }

@@ -6,7 +6,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::{HtmlInputElement, HtmlSelectElement};
 use yew::prelude::*;
 
-use super::parcel::{Describe, Pack, Parcel};
+use super::questions::{Describe, Pack, Parcel};
 use super::send::{self, PROFILES};
 use super::sent::{self, Done, Sent, Upload};
 use crate::app::{self, Place, Selected, use_answer, use_explorer};
@@ -32,9 +32,12 @@ enum Stage {
 #[component]
 pub fn Form() -> Html {
     let explorer = use_explorer();
-    let omitted = use_state(Vec::<Part>::new);
+    let omitted = use_state(|| vec![Part::UnsampledSource]);
     let stage = use_state(|| Stage::Choosing);
-    let contents = use_answer(Describe { only_selection: omitted.contains(&Part::Unselected) });
+    let contents = use_answer(Describe {
+        only_selection: omitted.contains(&Part::Unselected),
+        whole_files: !omitted.contains(&Part::UnsampledSource),
+    });
     let (token, lifetime) = (use_node_ref(), use_node_ref());
     let host = browser::meta("host");
     let relayed = host.as_deref() != Some(THIS_SERVER);
@@ -67,7 +70,6 @@ pub fn Form() -> Html {
             spawn_local(async move {
                 let sent =
                     upload(omitted, &lifetime.unwrap_or_default(), token.trim(), &stage).await;
-                sent.iter().filter(|_| !relayed).for_each(sent::remember);
                 stage.set(sent.map_or_else(Stage::Failed, Stage::Sent));
             });
         }
@@ -89,10 +91,19 @@ pub fn Form() -> Html {
             <div class="holdings" aria-busy={contents.stale.to_string()}>
                 if let Some(all) = &contents.value {
                     <div class="holding always">
-                        { Icon::Check.html() }{ each(all, |contents| Some(&contents.always)) }
+                        { Icon::Check.html() }{ each(all, |contents| Some(contents.always.clone())) }
                     </div>
+                    { span_names(all) }
                     for part in PARTS {
                         { holding(all, part, checkbox(part, !omitted.contains(&part))) }
+                        if part == Part::Source && !omitted.contains(&part) && has_source_text(all) {
+                            <div class="holding choice">
+                                <label>
+                                    { checkbox(Part::UnsampledSource, !omitted.contains(&Part::UnsampledSource)) }
+                                    { "Whole files, and not only the sampled functions" }
+                                </label>
+                            </div>
+                        }
                     }
                 }
                 if share::is_narrowed(&explorer.place.query) {
@@ -104,6 +115,9 @@ pub fn Form() -> Html {
                     </div>
                 }
             </div>
+            if let Some(note) = contents.value.as_ref().and_then(|all| withheld(all)) {
+                <p class="dim">{ note }</p>
+            }
             if browser::meta("token").is_some() {
                 <label>
                     { "The host's upload token" }
@@ -164,43 +178,75 @@ fn link_to_this_view(place: &Place) -> Option<String> {
 }
 
 /// One text for the profile, with Before's after it in a comparison.
-fn each(all: &[Contents], text: impl Fn(&Contents) -> Option<&String>) -> String {
+fn each(all: &[Contents], text: impl Fn(&Contents) -> Option<String>) -> String {
     let labelled = all.iter().zip(["", "Before: "]);
     let texts =
         labelled.filter_map(|(contents, label)| Some(format!("{label}{}", text(contents)?)));
     texts.collect::<Vec<_>>().join(". ")
 }
 
+fn find(contents: &Contents, part: Part) -> Option<&Holding> {
+    contents.optional.iter().find(|holding| holding.part == part)
+}
+
+fn has_source_text(all: &[Contents]) -> bool {
+    all.iter().filter_map(|it| find(it, Part::Source)).any(|source| !source.items.is_empty())
+}
+
 fn holding(all: &[Contents], part: Part, checkbox: Html) -> Html {
-    fn find(contents: &Contents, part: Part) -> Option<&Holding> {
-        contents.optional.iter().find(|holding| holding.part == part)
-    }
-    let summary = each(all, |contents| Some(&find(contents, part)?.summary));
-    let items: Vec<&String> = all
-        .iter()
-        .filter_map(|contents| find(contents, part))
-        .flat_map(|holding| &holding.items)
-        .collect();
+    let summary = each(all, |contents| Some(find(contents, part)?.summary.clone()));
+    let items = all.iter().filter_map(|it| find(it, part)).flat_map(|holding| &holding.items);
     html! {
         if !summary.is_empty() {
             <div class="holding">
                 <label>{ checkbox }{ summary }</label>
-                if !items.is_empty() {
-                    <details>
-                        <summary>{ "Show" }</summary>
-                        <ul class="code" tabindex="0">
-                            for item in items.iter().take(ITEMS_SHOWN) {
-                                <li>{ *item }</li>
-                            }
-                            if items.len() > ITEMS_SHOWN {
-                                <li class="dim">{ format!("and {} more", items.len() - ITEMS_SHOWN) }</li>
-                            }
-                        </ul>
-                    </details>
-                }
+                { list(items.collect()) }
             </div>
         }
     }
+}
+
+/// They cannot be left out, so their list is open from the start.
+fn span_names(all: &[Contents]) -> Html {
+    let summary = each(all, Contents::span_summary);
+    let names: Vec<&String> = all.iter().flat_map(|contents| &contents.span_names).collect();
+    html! {
+        if !summary.is_empty() {
+            <div class="holding">
+                <div class="always">{ Icon::Check.html() }{ summary }</div>
+                { items(&names) }
+            </div>
+        }
+    }
+}
+
+fn list(all: Vec<&String>) -> Html {
+    html! {
+        if !all.is_empty() {
+            <details><summary>{ "Show" }</summary>{ items(&all) }</details>
+        }
+    }
+}
+
+fn items(all: &[&String]) -> Html {
+    html! {
+        <ul class="code" tabindex="0">
+            for item in all.iter().take(ITEMS_SHOWN) {
+                <li>{ *item }</li>
+            }
+            if all.len() > ITEMS_SHOWN {
+                <li class="dim">{ format!("and {} more", all.len() - ITEMS_SHOWN) }</li>
+            }
+        </ul>
+    }
+}
+
+fn withheld(all: &[Contents]) -> Option<String> {
+    let names = ["the source", "the folders of paths", "the command line", "I/O targets"];
+    let is_withheld = |part: &Part| all.iter().any(|contents| contents.withheld.contains(part));
+    let withheld = PARTS.iter().zip(names).filter(|(part, _)| is_withheld(part));
+    let names: Vec<&str> = withheld.map(|(_, name)| name).collect();
+    (!names.is_empty()).then(|| format!("Left out of this profile for good: {}.", names.join(", ")))
 }
 
 fn lifetimes(node: &NodeRef) -> Html {
@@ -242,25 +288,42 @@ async fn upload(
     stage: &UseStateSetter<Stage>,
 ) -> Result<Sent, String> {
     let parcels = pack(omitted.clone()).await?;
-    let mut receipts = Vec::new();
+    let relayed = browser::meta("host").as_deref() != Some(THIS_SERVER);
+    let remember = |sent: Sent| {
+        if !relayed {
+            sent::remember(&sent);
+        }
+        sent
+    };
+    let (name, mut receipts) = (app::export_name(""), Vec::<send::Receipt>::new());
     for (index, parcel) in parcels.iter().enumerate() {
         let (stage, count) = (stage.clone(), parcels.len() as f64);
         let progress =
             Callback::from(move |part| stage.set(Stage::Sending((index as f64 + part) / count)));
-        receipts.push(send::upload(&parcel.glass, lifetime, token, &progress).await?);
+        match send::upload(&parcel.glass, lifetime, token, &progress).await {
+            Ok(receipt) => receipts.push(receipt),
+            Err(cause) => {
+                // Half of a comparison is on the host, and only this token can delete it.
+                if let Some(link) = receipts.first().map(|receipt| receipt.url.clone()) {
+                    remember(Sent { name, link, receipts });
+                }
+                return Err(cause);
+            }
+        }
     }
     let mut link =
         format!("{}#{}", receipts[0].url, place_in(&parcels[0], &omitted).shareable_fragment());
     if let Some(before) = receipts.get(1) {
         link += &format!("&baseline={PROFILES}/{}", before.id);
     }
-    Ok(Sent { name: app::export_name(""), link, receipts })
+    Ok(remember(Sent { name, link, receipts }))
 }
 
 /// Where the user is, in the parcel's terms.
 fn place_in(parcel: &Parcel, omitted: &[Part]) -> Place {
     let here = app::place();
-    if omitted.iter().all(|part| matches!(part, Part::Source | Part::Command)) {
+    let keeps_names = |part| matches!(part, Part::Source | Part::UnsampledSource | Part::Command);
+    if omitted.iter().copied().all(keeps_names) && !parcel.is_renamed {
         return (*here).clone();
     }
     // The search and the views' own state may spell out what was left out.

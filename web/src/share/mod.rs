@@ -1,7 +1,7 @@
 //! Sharing the open profile: by a link if there is a host, and as a file in any case.
 
 mod form;
-mod parcel;
+mod questions;
 mod send;
 mod sent;
 
@@ -11,8 +11,8 @@ use crate::ui::{Dialog, Icon};
 use crate::worker::Questions;
 
 pub(crate) fn questions(questions: &mut Questions) {
-    questions.add::<parcel::Describe>();
-    questions.add::<parcel::Pack>();
+    questions.add::<questions::Describe>();
+    questions.add::<questions::Pack>();
 }
 
 #[component]

@@ -15,6 +15,8 @@ use yew::platform::time::sleep;
 use crate::browser;
 
 pub const PROFILES: &str = "api/profiles";
+const NOT_THE_HOST: &str = "Something other than the host answered, such as a proxy's login page. \
+    Reload this page to sign in, and try again.";
 /// Between attempts.
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
@@ -61,9 +63,9 @@ pub async fn upload(
         });
         match (request.send(Some(&body)).await, pauses.next()) {
             (Ok(answer), _) => {
+                let receipt = serde_json::from_str(&answer).map_err(|_| NOT_THE_HOST)?;
                 KEY.take();
-                return serde_json::from_str(&answer)
-                    .map_err(|_| "That is not a stackglass host.".into());
+                return Ok(receipt);
             }
             (Err((0 | 500.., _)), Some(pause)) => sleep(pause).await,
             (Err((_, reason)), _) => return Err(reason),
@@ -71,10 +73,14 @@ pub async fn upload(
     }
 }
 
+/// Succeeds only on the host's own answer. A browser follows redirects without being asked.
 pub async fn delete(receipt: &Receipt) -> Result<(), String> {
-    let request =
-        Request::new("DELETE", &format!("{PROFILES}/{}", receipt.id), &receipt.delete_token)?;
-    request.send(None).await.map(drop).map_err(|(_, reason)| reason)
+    let path = format!("{PROFILES}/{}", receipt.id);
+    let request = Request::new("DELETE", &path, &receipt.delete_token)?;
+    request.send(None).await.map_err(|(_, reason)| reason)?;
+    let is_deleted =
+        request.0.status() == Ok(204) && request.0.response_url().ends_with(&format!("/{path}"));
+    if is_deleted { Ok(()) } else { Err(format!("It is not deleted. {NOT_THE_HOST}")) }
 }
 
 /// Not `fetch`, which tells nothing of an upload's progress.
@@ -104,7 +110,8 @@ impl Request {
             200..300 => Ok(text),
             0 => Err((
                 0,
-                "The server did not answer. Check that it is running, and try again.".into(),
+                "The server did not answer. Check that it is running, reload this page if it needs \
+                 you to sign in, and try again.".into(),
             )),
             status if kind.starts_with("text/plain") => Err((status, text)),
             status => Err((status, format!("The server answered {status}. Try again later."))),

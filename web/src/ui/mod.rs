@@ -21,8 +21,10 @@ pub fn bar(fraction: f64) -> Html {
     html! { <span class="bar" aria-hidden="true"><span ~style={width} /></span> }
 }
 
-/// The menu that saves a view as it stands. It goes last in the view's toolbar.
-pub fn export_button(items: Vec<MenuItem>) -> Html {
+/// The menu that saves a view as it stands. It goes last in the view's toolbar. `holds` names the
+/// private things in what it saves.
+pub fn export_button(mut items: Vec<MenuItem>, holds: &str) -> Html {
+    items.extend([MenuItem::heading(""), MenuItem::heading(format!("Can hold {holds}."))]);
     html! { <MenuButton class="export" {items}>{ Icon::Download.html() }{ "Export" }</MenuButton> }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn FlameView() -> Html {
                     <button onclick={refold}>{ "Fold startup frames" }</button>
                 }
                 { estimate_badge(&explorer) }
-                { ui::export_button(exports) }
+                { ui::export_button(exports, "function names and the targets of waits; Callgrind and pprof also file paths, and Callgrind the command line") }
             </div>
             <ChartCanvas name="flame" subject={Subject::Flame { shape, fold }} {zoom_part}
                 label="Flame graph. The arrow keys move through it; the Tree view has the same as a table." />

@@ -74,7 +74,7 @@ pub(super) fn FunctionsView() -> Html {
         <>
             <div class="toolbar">
                 <span class="segments" role="group" aria-label="Group by">{ for GROUPINGS.map(grouping) }</span>
-                { ui::export_button(vec![export]) }
+                { ui::export_button(vec![export], "function names, file paths and the targets of waits") }
             </div>
             <div class="sandwich">
                 { answer.show(|sheet| html! {

@@ -33,7 +33,7 @@ pub(super) fn TimelineView() -> Html {
             <div class="toolbar">
                 if let Some(side) = side { <span class="badge">{ "Showing " }{ side }</span> }
                 <span class="dim">{ "Time runs left to right. Ctrl+wheel zooms; double-click fits a box." }</span>
-                { ui::export_button(exports) }
+                { ui::export_button(exports, "the names of functions, threads and requests, file paths and I/O targets") }
             </div>
             <ChartCanvas name="timeline" zoom_part="timeline-zoom"
                 subject={Subject::Timeline { toggled: place.part(LANES) }}

@@ -77,7 +77,7 @@ pub(super) fn TreeView() -> Html {
                 <flame::Direction />
                 { ui::toggle("Expand all", all, expand) }
                 { flame::estimate_badge(&explorer) }
-                { ui::export_button(vec![export]) }
+                { ui::export_button(vec![export], "function names, file paths and the targets of waits") }
             </div>
             { answer.show(|sheet| html! {
                 <Grid sheet={sheet.clone()} label="Call tree" heading="Function" {onrows} {onselect}

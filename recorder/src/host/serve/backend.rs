@@ -1,8 +1,8 @@
 //! Where a store is, and how to reach it.
 
 use std::fmt;
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -10,6 +10,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
+
+use crate::host::private_folder;
+
+/// The folder in a store that has all of its objects.
+const OBJECTS: &str = "v1";
 
 #[derive(Clone, Debug)]
 pub enum Location {
@@ -59,8 +64,20 @@ impl fmt::Display for Location {
 }
 
 fn open_folder(folder: &Path) -> Result<Arc<dyn ObjectStore>> {
-    // File names are ids, so other users may not list them.
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let objects = folder.join(OBJECTS);
+    let new: Vec<&Path> = [folder, &objects].into_iter().filter(|path| !path.exists()).collect();
+    private_folder::create(&objects)?;
+    if let Some((user, group)) = private_folder::sudo_caller() {
+        new.iter().try_for_each(|path| lchown(path, Some(user), Some(group)))?;
+    }
+    // The files' names are ids, so other users may not even list them.
+    private_folder::close_to_others(&objects).context("cannot make it private")?;
+    // A folder that has other things in it, or is meant for all users as /tmp is, stays as it is.
+    let is_sticky = fs::metadata(folder)?.mode() & libc::S_ISVTX != 0;
+    if !is_sticky && fs::read_dir(folder).is_ok_and(|entries| entries.count() == 1) {
+        // A mounted volume may be someone else's, and then shows no more than one name.
+        let _ = private_folder::close_to_others(folder);
+    }
     Ok(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true)))
 }
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use axum::http::StatusCode;
 use nix::sys::resource::{Resource, setrlimit};
 use stackglass_analysis::import::{self, OpenOptions};
-use stackglass_analysis::{glass, words};
+use stackglass_analysis::{glass, share, words};
 
 use super::unavailable;
 use crate::host::refusal::Refusal;
@@ -63,13 +63,14 @@ pub fn as_child() -> Result<ExitCode> {
     }
     let mut options = OpenOptions::default();
     options.limit = MOST_INPUT;
-    let profile = match import::open(BufReader::new(io::stdin()), &mut options) {
+    let mut profile = match import::open(BufReader::new(io::stdin()), &mut options) {
         Ok(profile) => profile,
         Err(error) => {
             eprintln!("{error}");
             return Ok(NOT_A_PROFILE.into());
         }
     };
+    share::mask_credentials(&mut profile);
     let mut out = BufWriter::new(io::stdout().lock());
     let written = glass::write(&profile, &mut out).and_then(|()| out.flush());
     Ok(if written.is_ok() { ExitCode::SUCCESS } else { DISK_FULL.into() })

@@ -3,11 +3,12 @@
 mod backend;
 mod cache;
 pub mod convert;
-mod door;
 mod id;
+mod proxy;
 mod receive;
 mod share;
 mod store;
+mod upload_auth;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -22,12 +23,13 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::stat::{Mode, umask};
 use tokio::net::TcpListener;
 
 pub use self::backend::Location;
-use self::door::Door;
 use self::receive::Capacity;
 use self::store::Store;
+use self::upload_auth::UploadAuth;
 use super::client::Destination;
 use super::page::{self, Page};
 use super::protocol::PROFILES;
@@ -38,6 +40,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
 pub struct Settings {
     pub listen: Vec<SocketAddr>,
+    /// The name or address in `--listen`.
+    pub name: String,
     pub store: Location,
     /// Lets an S3 store ask the machine's or container's metadata service for credentials.
     pub cloud_credentials: bool,
@@ -45,6 +49,8 @@ pub struct Settings {
     /// The last address in `X-Forwarded-For` is the client's.
     pub behind_proxy: bool,
     pub token: Option<String>,
+    /// Anyone may upload.
+    pub is_open: bool,
     /// In bytes.
     pub max_size: u64,
     pub uploads_per_minute: std::num::NonZeroU32,
@@ -57,7 +63,7 @@ pub struct Settings {
 struct Host {
     settings: Settings,
     store: Store,
-    door: Door,
+    upload_auth: UploadAuth,
     capacity: Capacity,
 }
 
@@ -66,6 +72,8 @@ pub fn run(settings: Settings) -> Result<()> {
     tracing_subscriber::fmt().json().flatten_event(true).with_writer(std::io::stderr).init();
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    // The store's library makes its files with the usual mode.
+    umask(Mode::S_IRWXG | Mode::S_IRWXO);
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(settings));
     runtime.shutdown_background();
@@ -78,8 +86,8 @@ async fn serve(settings: Settings) -> Result<()> {
         format!("cannot listen on {}; choose another address with --listen", settings.listen[0])
     })?;
     let (address, patience) = (listener.local_addr()?, settings.patience);
-    let door = Door::new(&settings);
-    let host = Arc::new(Host { settings, store, door, capacity: Capacity::default() });
+    let upload_auth = UploadAuth::new(&settings, address.port());
+    let host = Arc::new(Host { settings, store, upload_auth, capacity: Capacity::default() });
     let terminated = server::termination()?;
     tracing::info!(%address, store = %host.settings.store, "listening");
     writeln!(std::io::stdout(), "http://{address}/")?;
@@ -173,7 +181,7 @@ async fn sweep(host: Arc<Host>) {
         if let Err(error) = host.store.sweep().await {
             tracing::warn!(error = format!("{error:#}"), "cannot remove expired profiles");
         }
-        host.door.forget_idle_clients();
+        host.upload_auth.forget_idle_clients();
         tokio::time::sleep(SWEEP_INTERVAL).await;
     }
 }

@@ -17,7 +17,8 @@ use indicatif::HumanBytes;
 use sha2::{Digest, Sha256};
 use stackglass_analysis::glass::{self, GlassError, Summary};
 use stackglass_analysis::model::Unit;
-use stackglass_analysis::words;
+use stackglass_analysis::view::resource::wait_parts;
+use stackglass_analysis::{share, words};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -64,7 +65,7 @@ pub async fn upload(
     request: Request,
 ) -> Result<impl IntoResponse, Refusal> {
     let (head, body) = request.into_parts();
-    host.door.admit(peer.ip(), &head.headers)?;
+    host.upload_auth.admit(peer.ip(), &head)?;
     let lifetime = lifetime(&host.settings, &parameters)?;
     let key = key(&head.headers)?;
     let stated = head.headers.get(header::CONTENT_LENGTH);
@@ -190,12 +191,18 @@ fn check(mut file: &File, size: u64) -> Result<Summary, Refusal> {
     })
 }
 
-/// The title and description that a link unfurls to.
+/// The title and description that a link unfurls to. Chat programs keep these and show them to a
+/// whole channel, so they have no paths, peers or credentials.
 fn preview(summary: &Summary) -> (String, String) {
     let clip = |text: &str| words::plain(text).chars().take(LONGEST_NAME).collect::<String>();
-    let title = if summary.title.is_empty() { "Profile".into() } else { clip(&summary.title) };
+    let title = clip(&share::title_without_folders(&share::mask_title(&summary.title)));
+    let title = if title.is_empty() { "Profile".into() } else { title };
+    let function = |name: &str| match wait_parts(name) {
+        (call, _) if name.starts_with('[') && name.contains("] ") => clip(&format!("[{call}]")),
+        _ => clip(&share::without_folders(name)),
+    };
     let top: Vec<String> = (summary.top.iter().take(5))
-        .map(|(name, cost)| format!("{} {}", clip(name), words::share(*cost, summary.total)))
+        .map(|(name, cost)| format!("{} {}", function(name), words::share(*cost, summary.total)))
         .collect();
     let total = clip(&words::quantity(summary.total, &summary.metric));
     // Other quantities name what they count.

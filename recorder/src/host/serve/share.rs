@@ -5,10 +5,11 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
+use stackglass_analysis::share::{title_without_folders, without_folders};
 
 use super::id::Id;
 use super::store::Record;
-use super::{Host, door, unavailable};
+use super::{Host, unavailable, upload_auth};
 use crate::host::page;
 use crate::host::protocol::{self, MEDIA_TYPE, PROFILES};
 use crate::host::refusal::Refusal;
@@ -41,15 +42,18 @@ pub async fn page(
         }
         Err(refusal) => return Err(refusal),
     };
-    page.title(&record.title);
-    page.profile(&bytes, &record.title);
-    page.meta(&[("name", "description"), ("content", &record.description)]);
+    // A record from an earlier release may have paths in it.
+    let (title, description) =
+        (title_without_folders(&record.title), without_folders(&record.description));
+    page.title(&title);
+    page.profile(&bytes, &title);
+    page.meta(&[("name", "description"), ("content", &description)]);
     page.meta(&[("name", "twitter:card"), ("content", "summary")]);
     for (property, content) in [
         ("og:type", "website"),
         ("og:site_name", "stackglass"),
-        ("og:title", &record.title),
-        ("og:description", &record.description),
+        ("og:title", &title),
+        ("og:description", &description),
         ("og:url", &format!("{}{id}", host.url(&request))),
     ] {
         page.meta(&[("property", property), ("content", content)]);
@@ -95,7 +99,8 @@ pub async fn delete(
 ) -> Result<StatusCode, Refusal> {
     let id = Id::parse(&id).ok_or_else(gone)?;
     let advice = "Send the upload's own delete token, as `Authorization: Bearer TOKEN`.";
-    let token = door::bearer(&request).ok_or(Refusal::new(StatusCode::UNAUTHORIZED, advice))?;
+    let token =
+        upload_auth::bearer(&request).ok_or(Refusal::new(StatusCode::UNAUTHORIZED, advice))?;
     if Id::of(token) != id {
         return Err(Refusal::new(StatusCode::FORBIDDEN, advice));
     }

@@ -27,6 +27,7 @@ use tokio_util::io::ReaderStream;
 use super::backend::Location;
 use super::cache::Cache;
 use super::id::Id;
+use crate::host::private_folder;
 use crate::host::protocol::now;
 
 const LAYOUT: &str = "v1/layout";
@@ -185,7 +186,8 @@ impl Store {
             for offset in (0..size).step_by(PART as usize) {
                 writing(upload.put_part(read_part(offset).await?.into())).await?;
             }
-            writing(upload.complete()).await.map(drop)
+            writing(upload.complete()).await?;
+            self.give_to_owner(path)
         };
         let outcome = outcome.await;
         if outcome.is_err() {
@@ -195,7 +197,18 @@ impl Store {
     }
 
     async fn put(&self, path: &Path, bytes: impl Into<PutPayload>) -> Result<()> {
-        writing(self.objects.put(path, bytes.into())).await.map(drop)
+        writing(self.objects.put(path, bytes.into())).await?;
+        self.give_to_owner(path)
+    }
+
+    /// Root may be writing into a user's store. The object's folder may be as new as the object.
+    fn give_to_owner(&self, object: &Path) -> Result<()> {
+        if self.is_folder {
+            let file = self.scratch.join(object.as_ref());
+            let folder = file.parent().filter(|_| object.parts().count() > 2);
+            folder.into_iter().chain([&*file]).try_for_each(private_folder::inherit_owner)?;
+        }
+        Ok(())
     }
 
     async fn delete(&self, path: &Path) -> Result<()> {

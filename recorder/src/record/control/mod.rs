@@ -110,7 +110,7 @@ impl Control {
     pub fn new(args: Args, output: Option<&Path>) -> Result<Self> {
         ensure!(
             args.upload.is_some() || args.upload_options.flags().is_empty(),
-            "--without and --expires are about an upload: add --upload URL"
+            "--without, --whole-files and --expires are about an upload: add --upload URL"
         );
         ensure!(output != Some(Path::new("-")), "stdout is the program's: name a file with -o");
         let sink = match (output, args.save_every) {
@@ -212,7 +212,7 @@ impl Control {
             let live = self.live.insert(Live::start("Live recording")?);
             say(&format!("the recording is live at {}", live.viewer.url()));
             if !self.args.no_open {
-                view::open_browser(live.viewer.url());
+                view::open_browser(live.viewer.one_time_link(""));
             }
         } else if self.args.paused {
             let pid = std::process::id();

@@ -52,7 +52,7 @@ pub(super) fn toolbar(subject: &Subject, drawn: Option<&Drawn>) -> Html {
                 { ui::toggle("Amounts", !options.percent, percent(false)) }
                 { ui::toggle("%", options.percent, percent(true)) }
             </span>
-            { ui::export_button(exports.into()) }
+            { ui::export_button(exports.into(), "function and file names, and the targets of waits") }
         </div>
     }
 }

@@ -77,7 +77,7 @@ pub fn IoView() -> Html {
             <div class="toolbar">
                 <span class="segments" role="group" aria-label="Group by">{ for groupings.map(choice) }</span>
                 <MenuButton items={flames.collect::<Vec<_>>()}>{ "Flame graph" }</MenuButton>
-                { ui::export_button(vec![MenuItem::new("Table as CSV", move || app::export("-io.csv", Csv(by)))]) }
+                { ui::export_button(vec![MenuItem::new("Table as CSV", move || app::export("-io.csv", Csv(by)))], "function names, file paths and the addresses of peers") }
             </div>
             { listed.show(|listed| table(listed, heading, &state, &most)) }
         </>

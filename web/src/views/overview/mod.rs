@@ -62,7 +62,7 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
                     </section>
                 }
                 <section class="warnings">{ for warnings.map(warning) }</section>
-                { ui::export_button(vec![export]) }
+                { ui::export_button(vec![export], "the names of functions, files, peers and requests") }
             </article>
         </div>
     }

@@ -145,7 +145,7 @@ fn legend(listed: &Listed) -> Html {
         <div class="key">
             { for Resource::ALL.into_iter().filter(occurs).map(entry) }
             if listed.lacks_waiting { <span class="dim">{ "Waiting was not recorded; --mode wall shows the rest." }</span> }
-            { ui::export_button(vec![MenuItem::new("Every request as CSV", || app::export("-requests.csv", Csv))]) }
+            { ui::export_button(vec![MenuItem::new("Every request as CSV", || app::export("-requests.csv", Csv))], "the names of requests") }
         </div>
     }
 }

@@ -7,6 +7,7 @@ use stackglass_analysis::model::{Metric, Mode};
 use stackglass_analysis::picture::sheet::csv_text;
 use stackglass_analysis::query::{FunctionKey, Query};
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::share::mask_span_name;
 use stackglass_analysis::view::diff::Change;
 use stackglass_analysis::view::resource::Resource;
 use stackglass_analysis::view::spans::{self, SpanGroup, SpanRow};
@@ -93,8 +94,10 @@ impl Question for Csv {
             Resource::ALL.map(|resource| format!("{} (ns)", resource.label())).join(",");
         let mut text = format!("name,number,start (ns),duration (ns),{resources}\r\n");
         for span in spans::slowest(every_span(session).as_ref().as_ref()?, None, usize::MAX) {
-            let (name, split) =
-                (csv_text(&span.name), span.split.map(|time| time.to_string()).join(","));
+            let (name, split) = (
+                csv_text(&mask_span_name(&span.name)),
+                span.split.map(|time| time.to_string()).join(","),
+            );
             text += &format!("{name},{},{},{},{split}\r\n", span.number, span.start, span.duration);
         }
         Ok(text.into())

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::listing::closest_path;
 use stackglass_analysis::model::FileId;
+use stackglass_analysis::share::is_source_code;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::File;
 
@@ -67,15 +68,17 @@ impl Question for WhichFit {
         let selection = session.selection();
         let profile = selection.profile();
         let was_dropped = |id| DROPPED.with_borrow(|dropped| dropped.contains(&id));
-        let open = profile
-            .files
-            .entries()
-            .filter(|&(id, file)| file.text.is_none() || file.changed || was_dropped(id));
-        Ok(open
-            .filter_map(|(id, _)| {
-                Some((id, closest_path(profile.file_path(id), self.0.iter().map(String::as_str))?))
-            })
-            .collect())
+        let open = profile.files.entries().filter(|&(id, file)| {
+            let is_whole = file.text.is_some() && file.left_out.is_empty();
+            !is_whole || file.changed || was_dropped(id)
+        });
+        // A profile can name any file, and a project's folder has its configuration in it.
+        let is_meant =
+            |path: &str| !path.trim_start_matches('/').contains('/') || is_source_code(path);
+        let fitting = open.filter_map(|(id, _)| {
+            Some((id, closest_path(profile.file_path(id), self.0.iter().map(String::as_str))?))
+        });
+        Ok(fitting.filter(|&(_, index)| is_meant(&self.0[index])).collect())
     }
 }
 
@@ -92,6 +95,7 @@ impl Question for SetTexts {
                 let file = &mut profile.files[id];
                 file.changed &= file.text.as_ref() == Some(&text);
                 file.text = Some(text);
+                file.left_out.clear();
             }
         })
     }

@@ -72,7 +72,7 @@ fn kind_class(kind: &Kind) -> &'static str {
         Kind::Call(_) => "call",
         Kind::Jump => "jump",
         Kind::Fold { .. } => "fold",
-
+        Kind::LeftOut => "left-out",
         Kind::Instruction => "instruction",
     }
 }
@@ -102,6 +102,7 @@ fn content(entry: &Entry) -> Html {
                 <b>{ for code }</b>{ remark }
                 if *text == Some(Text::Changed) { <span class="badge">{ "changed since it was profiled" }</span> }
                 if *text == Some(Text::Missing) { <span class="badge">{ "source not found" }</span> }
+                if *text == Some(Text::Withheld) { <span class="badge">{ "source left out" }</span> }
             </>
         },
         Kind::Call(callee) => {

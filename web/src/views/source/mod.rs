@@ -259,7 +259,13 @@ fn toolbar(sheet: &Rc<Sheet>, state: &State) -> Html {
                 onclick={move |_| _ = press(&sheet, key)}>{ Icon::Right.html() }</button>
         }
     };
-    let export = || app::export("-listing.txt", AskText(question(&app::place())));
+    let export = |as_shown| {
+        move || app::export("-listing.txt", AskText { sheet: question(&app::place()), as_shown })
+    };
+    let exports = vec![
+        MenuItem::new("Text of the sampled functions", export(false)),
+        MenuItem::new("With the lines around them", export(true)),
+    ];
     html! {
         <div class="toolbar listing-tools">
             <MenuButton class="function" items={functions}>
@@ -280,7 +286,7 @@ fn toolbar(sheet: &Rc<Sheet>, state: &State) -> Html {
                     { step("]", "Cooler line", rank != Some(hot - 1)) }
                 </span>
             }
-            { ui::export_button(vec![MenuItem::new("Text", export)]) }
+            { ui::export_button(exports, "source code and file paths") }
         </div>
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use stackglass_analysis::listing::{self, Arrow, Listing, Options, Style, Text};
 use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::share::{self, Part, Shared};
 use stackglass_analysis::view::diff::Comparison;
 use stackglass_analysis::view::explain;
 use stackglass_analysis::words::metric_label;
@@ -30,7 +31,11 @@ pub(super) struct AskSheet {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct AskText(pub AskSheet);
+pub(super) struct AskText {
+    pub sheet: AskSheet,
+    /// Also the lines outside the sampled functions, as the page shows them.
+    pub as_shown: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Sheet {
@@ -102,6 +107,8 @@ pub(super) enum Kind {
     Fold {
         last: u32,
     },
+    /// Lines that the profile's sender left out.
+    LeftOut,
 
     Instruction,
 }
@@ -143,10 +150,10 @@ impl Table {
 impl AskSheet {
     fn listing(
         &self,
-        session: &Session,
+        selection: Rc<Selection>,
+        baseline: Option<Rc<Selection>>,
         then: impl FnOnce(Listing, Option<&Comparison>),
     ) -> Result<(), String> {
-        let (selection, baseline) = (session.selection(), session.baseline());
         let function = match &self.function {
             Some(key) => key.find(selection.profile()),
             None => listing::first_function(&selection),
@@ -220,6 +227,7 @@ impl AskSheet {
         let notes = [
             (has(Text::Changed), "The source has changed since it was profiled, so costs may stand beside the wrong lines. Drop the version that was built.".into()),
             (has(Text::Missing), "Source is missing. Drop its file or your project's folder here: it stays on this computer.".into()),
+            (has(Text::Withheld), "The sender left the source out. If you have it, drop its file or the project's folder here: it stays on this computer.".into()),
             (listing.files.is_empty(), "This function has no line numbers. Build it with -g, or install its debug symbols.".into()),
             (listing.untransformed, "This file records calls, not stacks, so lines are shown without the transforms.".into()),
             (self.assembly && assembly.is_none(), "This function has no instruction addresses. stackglass record keeps them, as does Callgrind with --dump-instr=yes.".into()),
@@ -256,7 +264,7 @@ impl Question for AskSheet {
         let profile = selection.profile();
         let has_places = !profile.files.is_empty()
             || profile.libraries.iter().any(|library| !library.code.is_empty());
-        self.listing(session, |listing, comparison| {
+        self.listing(selection.clone(), session.baseline(), |listing, comparison| {
             let has_cost =
                 listing.total != 0.0 || listing.change.is_some() || !listing.files.is_empty();
             sheet = (has_places && has_cost)
@@ -271,7 +279,19 @@ impl Question for AskText {
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
         let mut text = Vec::new();
-        self.0.listing(session, |listing, _| text = listing.to_string().into())?;
+        let Self { mut sheet, as_shown } = self;
+        let for_sending = |selection: Rc<Selection>, keys: &mut [FunctionKey]| {
+            if as_shown {
+                return Ok(selection);
+            }
+            let Shared { profile, query } =
+                share::without(&selection, &[Part::UnsampledSource], keys)
+                    .map_err(|error| error.to_string())?;
+            Selection::new(profile.into(), &query).map(Rc::new).map_err(|error| error.to_string())
+        };
+        let selection = for_sending(session.selection(), sheet.function.as_mut_slice())?;
+        let baseline = session.baseline().map(|it| for_sending(it, &mut [])).transpose()?;
+        sheet.listing(selection, baseline, |listing, _| text = listing.to_string().into())?;
         Ok(text)
     }
 }

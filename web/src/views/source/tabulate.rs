@@ -1,6 +1,8 @@
 //! Turns a listing into rows of worded figures. It runs in the worker.
 
-use stackglass_analysis::listing::{Assembly, Before, Call, Cost, File, Line, Listing, Row, Style};
+use stackglass_analysis::listing::{
+    Assembly, Before, Call, Cost, File, Line, Listing, Row, Style, left_out_lines,
+};
 use stackglass_analysis::model::base_name;
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::diff::Comparison;
@@ -67,6 +69,11 @@ impl Tabulator<'_> {
         for row in &file.rows {
             match *row {
                 Row::Line(ref line) => self.add_line(table, line, path),
+                Row::LeftOut { first, last } => table.rows.push(Entry {
+                    kind: Kind::LeftOut,
+                    remark: left_out_lines(first, last),
+                    ..Entry::default()
+                }),
                 Row::Fold { first, last, own } => {
                     let cost = (own != 0.0)
                         .then(|| format!(", self {}", quantity(own, self.selection.metric())));
@@ -100,6 +107,7 @@ impl Tabulator<'_> {
             cells: self.line_cells(&subject, cost, before),
             label,
             code: line.code.clone(),
+            remark: if line.is_left_out { "left out by the sender".into() } else { String::new() },
             at: path.zip(Some(line.number)).filter(|_| line.number != 0),
             heat: heat as f32,
             ..Entry::default()

@@ -15,17 +15,21 @@ use crate::worker::Session;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Describe {
     pub only_selection: bool,
+    pub whole_files: bool,
 }
 
 impl Question for Describe {
     type Answer = Vec<Contents>;
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        let describe = |selection: Rc<Selection>| match self.only_selection {
-            false => Ok(share::contents(selection.profile())),
-            true => share::without(&selection, &[Part::Unselected], &mut [])
-                .map(|shared| share::contents(&shared.profile))
-                .map_err(sentence),
+        let omitted = [
+            self.only_selection.then_some(Part::Unselected),
+            (!self.whole_files).then_some(Part::UnsampledSource),
+        ];
+        let omitted: Vec<Part> = omitted.into_iter().flatten().collect();
+        let describe = |selection: Rc<Selection>| {
+            let shared = share::without(&selection, &omitted, &mut []).map_err(sentence)?;
+            Ok(share::contents(&shared.profile))
         };
         selections(session).map(describe).collect()
     }
@@ -44,6 +48,8 @@ pub struct Parcel {
     /// The query and the selected function, as they are named in these bytes.
     pub query: Query,
     pub selected: Option<FunctionKey>,
+    /// Names differ from those on the page, whatever the user has ticked.
+    pub is_renamed: bool,
 }
 
 impl Question for Pack {
@@ -56,7 +62,11 @@ impl Question for Pack {
                 .map_err(sentence)?;
             glass::write(&shared.profile, &mut glass).map_err(|error| error.to_string())?;
             let selected = selected.filter(|key| key.find(&shared.profile).is_some());
-            Ok(Parcel { glass, query: shared.query, selected })
+            let profile = selection.profile();
+            let withholds_names =
+                [Part::Paths, Part::IoTargets].iter().any(|it| profile.meta.withheld.contains(it));
+            let is_renamed = withholds_names || share::has_masked_names(profile);
+            Ok(Parcel { glass, query: shared.query, selected, is_renamed })
         };
         selections(session).map(pack).collect()
     }

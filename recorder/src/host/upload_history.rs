@@ -1,13 +1,13 @@
 //! The user's own uploads and their delete tokens. Each is a file, so writers need no lock.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::private_folder;
 use super::protocol::{self, Receipt};
 
 #[derive(Serialize, Deserialize)]
@@ -34,10 +34,11 @@ impl Entry {
 pub fn remember(entry: &Entry) -> Result<()> {
     let folder = folder()?;
     let write = || -> Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        private_folder::create(&folder)?;
         let file = tempfile::NamedTempFile::new_in(&folder)?;
         serde_json::to_writer(&file, entry)?;
         file.as_file().sync_all()?;
+        private_folder::inherit_owner(file.path())?;
         file.persist(entry.path()?)?;
         Ok(())
     };

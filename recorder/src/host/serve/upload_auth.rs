@@ -2,27 +2,38 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use subtle::ConstantTimeEq;
 
 use super::Settings;
+use super::proxy::OwnAddress;
 use crate::host::refusal::Refusal;
 
-pub struct Door {
+pub struct UploadAuth {
     token: Option<String>,
+    is_open: bool,
+    address: OwnAddress,
     behind_proxy: bool,
     rate: DefaultKeyedRateLimiter<IpAddr>,
 }
 
-impl Door {
-    pub fn new(settings: &Settings) -> Self {
+impl UploadAuth {
+    pub fn new(settings: &Settings, port: u16) -> Self {
         let rate = RateLimiter::keyed(Quota::per_minute(settings.uploads_per_minute));
-        Self { token: settings.token.clone(), behind_proxy: settings.behind_proxy, rate }
+        Self {
+            token: settings.token.clone(),
+            is_open: settings.is_open,
+            address: OwnAddress { name: settings.name.clone(), port },
+            behind_proxy: settings.behind_proxy,
+            rate,
+        }
     }
 
-    pub fn admit(&self, peer: IpAddr, request: &HeaderMap) -> Result<(), Refusal> {
+    pub fn admit(&self, peer: IpAddr, head: &Parts) -> Result<(), Refusal> {
+        let request = &head.headers;
         // Any site may make a browser post here, even to a host on loopback.
         if request.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
             let reason = "Other sites may not upload here. Use the host's own page.";
@@ -35,6 +46,11 @@ impl Door {
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, reason).retry_after(wait));
         }
         let reason = match (&self.token, bearer(request)) {
+            (None, _) if !self.is_open && self.address.is_reached_through_a_proxy(head) => {
+                let reason = "This host has no upload token, so it takes no uploads through a \
+                              proxy. Its operator can set STACKGLASS_TOKEN, or pass --open.";
+                return Err(Refusal::new(StatusCode::FORBIDDEN, reason));
+            }
             (None, _) => return Ok(()),
             (Some(token), Some(given)) if token.as_bytes().ct_eq(given.as_bytes()).into() => {
                 return Ok(());
