@@ -8,6 +8,7 @@ use flate2::{Compression, CrcReader, CrcWriter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::limits::TableSizes;
 use super::{GlassError, MAGIC};
 
 pub type Tag = [u8; 4];
@@ -26,6 +27,8 @@ impl<W: Write> Writer<W> {
 
     pub fn section(&mut self, tag: Tag, content: &impl Serialize) -> io::Result<()> {
         let plain = postcard::to_stdvec(content).map_err(io::Error::other)?;
+        // No file is written that could not be read.
+        TableSizes::default().admit(tag, &plain, plain.len() as u64).map_err(io::Error::other)?;
         let mut packer = DeflateEncoder::new(Vec::new(), Compression::default());
         packer.write_all(&plain)?;
         let packed = packer.finish()?;
@@ -56,11 +59,13 @@ pub struct Reader<R> {
     offset: u64,
     unpacked: u64,
     limit: u64,
+    tables: TableSizes,
 }
 
 impl<R: Read> Reader<R> {
     pub fn start(input: R, newest: u32, limit: u64) -> Result<Self, GlassError> {
-        let mut reader = Self { input: CrcReader::new(input), offset: 0, unpacked: 0, limit };
+        let (input, tables) = (CrcReader::new(input), TableSizes::default());
+        let mut reader = Self { input, offset: 0, unpacked: 0, limit, tables };
         match reader.array() {
             Ok(magic) if &magic == MAGIC => {}
             Err(GlassError::Io(error)) => return Err(error.into()),
@@ -98,22 +103,38 @@ impl<R: Read> Reader<R> {
     }
 
     pub fn skip(&mut self, section: Section) -> Result<(), GlassError> {
-        self.body(&section, &mut io::sink())
+        // The table's length is in the section's first bytes, so only those are unpacked.
+        let (mut packed, mut start) = ((&mut self.input).take(section.packed), Vec::new());
+        // The checksum tells whether a section that does not unpack is damaged.
+        let _ = DeflateDecoder::new(&mut packed).take(TableSizes::START).read_to_end(&mut start);
+        let left = packed.limit();
+        self.offset += section.packed - left;
+        self.body(&section, left, &mut io::sink())?;
+        self.tables.admit(section.tag, &start, section.unpacked)
     }
 
     pub fn decode<T: DeserializeOwned>(&mut self, section: Section) -> Result<T, GlassError> {
         let (mut packed, mut plain) = (Vec::new(), Vec::new());
-        self.body(&section, &mut packed)?;
+        self.body(&section, section.packed, &mut packed)?;
         let mut unpacker = DeflateDecoder::new(&packed[..]).take(section.unpacked);
-        let whole = unpacker.read_to_end(&mut plain).is_ok_and(|n| n as u64 == section.unpacked);
+        let began = (&mut unpacker).take(TableSizes::START).read_to_end(&mut plain).is_ok();
+        self.tables.admit(section.tag, &plain, section.unpacked)?;
+        let ended = began && unpacker.read_to_end(&mut plain).is_ok();
+        let whole = ended && plain.len() as u64 == section.unpacked;
         match postcard::take_from_bytes(&plain) {
             Ok((content, [])) if whole => Ok(content),
             _ => Err(section.damaged("cannot be decoded")),
         }
     }
 
-    fn body(&mut self, section: &Section, out: &mut impl Write) -> Result<(), GlassError> {
-        self.copy(section.packed, out)?;
+    /// Copies the last `left` bytes of the section's body, and verifies its checksum.
+    fn body(
+        &mut self,
+        section: &Section,
+        left: u64,
+        out: &mut impl Write,
+    ) -> Result<(), GlassError> {
+        self.copy(left, out)?;
         let checksum = self.input.crc().sum();
         if u32::from_le_bytes(self.array()?) != checksum {
             return Err(section.damaged("fails its checksum"));

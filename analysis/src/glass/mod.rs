@@ -2,6 +2,7 @@
 //! has the layout.
 
 mod container;
+mod limits;
 mod v1;
 
 use std::io::{self, Read, Write};
@@ -20,12 +21,16 @@ pub enum GlassError {
     Foreign,
     #[error("this .glass file has format version {0}, which is newer: upgrade stackglass")]
     Newer(u32),
+    #[error("this .glass file has a {0} that this version does not know: upgrade stackglass")]
+    Unknown(&'static str),
     #[error("this .glass file is cut off at byte {0}: copy or record it again")]
     Truncated(u64),
     #[error("this .glass file is damaged ({0}): copy or record it again")]
     Damaged(String),
     #[error("this .glass file unpacks to more than the limit of {} MiB: export a part of it", .0 >> 20)]
     TooLarge(u64),
+    #[error("the profile has more than the limit of {0}: record less, or export a part of it")]
+    TableTooLarge(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -58,8 +63,9 @@ pub fn read_within(input: impl Read, max_unpacked: u64) -> Result<Profile, Glass
     Ok(profile)
 }
 
-/// Verifies every checksum in constant memory, and unpacks only the summary. A section
-/// never unpacks to more than it states, so `max_unpacked` bounds what a later `read` takes.
+/// Verifies every checksum and the size of every table in constant memory, and unpacks only the
+/// summary. A section never unpacks to more than it states, so `max_unpacked` bounds what a later
+/// `read` takes.
 pub fn check(input: impl Read, max_unpacked: u64) -> Result<Summary, GlassError> {
     let mut reader = Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?;
     let summary = v1::read_summary(&mut reader)?;

@@ -119,6 +119,14 @@ fn import_glass(input: &mut Input, options: &mut OpenOptions) -> Result<Profile,
             OpenError::new(format!("its format version, {version}, is newer"))
                 .remedy("Upgrade stackglass.")
         }
+        GlassError::Unknown(noun) => {
+            OpenError::new(format!("it has a {noun} that this version does not know"))
+                .remedy("Upgrade stackglass.")
+        }
+        GlassError::TableTooLarge(limit) => {
+            OpenError::new(format!("it has more than the limit of {limit}"))
+                .remedy("Record for a shorter time or at a lower rate.")
+        }
         GlassError::Truncated(offset) => {
             OpenError::at_offset(offset, "the file is cut off").remedy("Copy or record it again.")
         }

@@ -109,3 +109,54 @@ fn the_summary_needs_no_tables_and_the_limit_holds() {
     );
     assert!(matches!(glass::check(&bytes[..], 50), Err(GlassError::TooLarge(50))));
 }
+
+/// `file` with the content of the section `tag` changed, and its lengths and checksum corrected.
+fn with_section(file: &[u8], tag: &[u8; 4], change: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    use std::io::{Read, Write};
+    let end_of = |at: usize| {
+        at + 24 + u64::from_le_bytes(file[at + 4..at + 12].try_into().unwrap()) as usize
+    };
+    let mut starts = std::iter::successors(Some(12), |&at| Some(end_of(at)));
+    let start = starts.find(|&at| file[at..].starts_with(tag)).unwrap();
+    let mut plain = Vec::new();
+    flate2::read::DeflateDecoder::new(&file[start + 20..]).read_to_end(&mut plain).unwrap();
+    change(&mut plain);
+    let mut packer = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(&plain).unwrap();
+    let packed = packer.finish().unwrap();
+    let lengths = [packed.len(), plain.len()].map(|length| (length as u64).to_le_bytes());
+    let section = [tag, lengths.as_flattened(), &packed].concat();
+    let mut checksum = flate2::Crc::new();
+    checksum.update(&section);
+    [&file[..start], &section, &checksum.sum().to_le_bytes(), &file[end_of(start)..]].concat()
+}
+
+#[test]
+fn a_table_past_its_limit_is_refused_by_its_length_alone() {
+    let file = written(&with_edges());
+    let many = postcard::to_stdvec(&120_000_000u64).unwrap();
+    for (tag, content, limit) in [
+        (b"strs", &many, "20,000,000 names and paths"),
+        (b"thrd", &many, "5,000,000 threads"),
+        (b"stks", &vec![0; 100_000], "65,536 bytes for its stacks"),
+    ] {
+        let bytes = with_section(&file, tag, |plain| plain.clone_from(content));
+        let checked = glass::check(&bytes[..], u64::MAX).unwrap_err();
+        for error in [glass::read(&bytes[..]).unwrap_err(), checked] {
+            assert!(error.to_string().contains(&format!("the limit of {limit}")), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_mode_or_kind_from_a_later_version_asks_for_an_upgrade() {
+    let mut profile = with_edges();
+    (profile.meta.title, profile.meta.command, profile.meta.format) = Default::default();
+    let file = written(&profile);
+    let mode = with_section(&file, b"meta", |plain| plain[3] = 99);
+    let kind = with_section(&file, b"func", |plain| *plain.last_mut().unwrap() = 99);
+    for (bytes, noun) in [(mode, "mode"), (kind, "kind of function")] {
+        let expected = format!("a {noun} that this version does not know: upgrade stackglass");
+        assert!(glass::read(&bytes[..]).unwrap_err().to_string().ends_with(&expected));
+    }
+}

@@ -16,16 +16,15 @@ pub fn read_summary(input: &mut Reader<impl Read>) -> Result<Summary, GlassError
     let fits = |section: &Section| section.tag == wire::SUMMARY && section.unpacked <= MAX_SUMMARY;
     let section = input.next_section()?.filter(fits);
     let section = section.ok_or_else(|| GlassError::Damaged("it has no summary".into()))?;
-    convert(input, section, |wire::Summary { title, format, metric: shown, total, top }| {
-        Some(Summary { title, format, metric: metric(shown)?, total, top })
-    })
+    let wire::Summary { title, format, metric: shown, total, top } = input.decode(section)?;
+    Ok(Summary { title, format, metric: metric(shown)?, total, top })
 }
 
 pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
     let mut profile = Profile::default();
     while let Some(section) = input.next_section()? {
         match section.tag {
-            wire::META => (profile.meta, profile.metrics) = convert(input, section, meta)?,
+            wire::META => (profile.meta, profile.metrics) = meta(input.decode(section)?)?,
             wire::STRINGS => {
                 for text in input.decode::<Vec<String>>(section)? {
                     profile.strings.push(&text);
@@ -34,7 +33,10 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
             wire::LIBRARIES => profile.libraries = convert(input, section, each(library))?,
             wire::FILES => profile.files = convert(input, section, each(file))?,
             wire::OMISSIONS => convert(input, section, |found| omissions(found, &mut profile))?,
-            wire::FUNCTIONS => profile.functions = convert(input, section, each(function))?,
+            wire::FUNCTIONS => {
+                let found = input.decode::<Vec<_>>(section)?.into_iter();
+                profile.functions = found.map(function).collect::<Result<_, _>>()?;
+            }
             wire::LOCATIONS => profile.locations = convert(input, section, locations)?,
             wire::STACKS => profile.stacks = convert(input, section, stacks)?,
             wire::THREADS => profile.threads = convert(input, section, each(thread))?,
@@ -67,21 +69,22 @@ fn each<Wire, T, Rows: FromIterator<T>>(
     move |rows| rows.into_iter().map(conversion).collect()
 }
 
-fn listed<T: Copy>(list: &[T], position: u8) -> Option<T> {
-    list.get(usize::from(position)).copied()
+/// The section has passed its checksum, so a position past the list was written by a later version.
+fn listed<T: Copy>(list: &[T], position: u8, noun: &'static str) -> Result<T, GlassError> {
+    list.get(usize::from(position)).copied().ok_or(GlassError::Unknown(noun))
 }
 
-fn metric((name, unit): (String, u8)) -> Option<Metric> {
-    Some(Metric { name, unit: listed(&wire::UNITS, unit)? })
+fn metric((name, unit): (String, u8)) -> Result<Metric, GlassError> {
+    Ok(Metric { name, unit: listed(&wire::UNITS, unit, "unit")? })
 }
 
-fn meta(found: wire::Meta) -> Option<(Meta, Vec<Metric>)> {
+fn meta(found: wire::Meta) -> Result<(Meta, Vec<Metric>), GlassError> {
     let warnings = found.warnings.into_iter().map(|(text, remedy)| Warning { text, remedy });
     let meta = Meta {
         title: found.title,
         command: found.command,
         format: found.format,
-        mode: listed(&wire::MODES, found.mode)?,
+        mode: listed(&wire::MODES, found.mode, "mode")?,
         default_metric: found.default_metric as usize,
         started: found.started,
         duration: found.duration,
@@ -93,7 +96,7 @@ fn meta(found: wire::Meta) -> Option<(Meta, Vec<Metric>)> {
         warnings: warnings.collect(),
         withheld: <_>::default(),
     };
-    Some((meta, each(metric)(found.metrics)?))
+    Ok((meta, found.metrics.into_iter().map(metric).collect::<Result<_, _>>()?))
 }
 
 fn library(found: wire::Library) -> Option<Library> {
@@ -110,7 +113,10 @@ fn file(found: wire::File) -> Option<SourceFile> {
 
 fn omissions(found: wire::Omissions, profile: &mut Profile) -> Option<()> {
     // A part that only a later release knows is one that this release cannot put back.
-    profile.meta.withheld.extend(found.withheld.iter().filter_map(|&at| listed(&wire::PARTS, at)));
+    profile
+        .meta
+        .withheld
+        .extend(found.withheld.iter().filter_map(|&at| wire::PARTS.get(usize::from(at)).copied()));
     for (file, first, last) in found.lines {
         let left_out = &mut profile.files.get_mut(file as usize)?.left_out;
         let before = left_out.last().map_or(0, |lines| *lines.end());
@@ -119,13 +125,13 @@ fn omissions(found: wire::Omissions, profile: &mut Profile) -> Option<()> {
     Some(())
 }
 
-fn function(found: wire::Function) -> Option<Function> {
-    Some(Function {
+fn function(found: wire::Function) -> Result<Function, GlassError> {
+    Ok(Function {
         name: id(found.name),
         library: optional_id(found.library),
         file: optional_id(found.file),
         line: found.line,
-        kind: listed(&wire::KINDS, found.kind)?,
+        kind: listed(&wire::KINDS, found.kind, "kind of function")?,
     })
 }
 

@@ -184,7 +184,7 @@ fn check(mut file: &File, size: u64) -> Result<Summary, Refusal> {
     glass::check(BufReader::with_capacity(64 << 10, file), most).map_err(|error| {
         let status = match error {
             GlassError::Io(error) => return unavailable(error),
-            GlassError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            GlassError::TooLarge(_) | GlassError::TableTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Refusal::new(status, format!("The upload is refused: {error}."))

@@ -1,0 +1,75 @@
+//! How large each table of a `.glass` file may be. Compression lets a small file state a huge table,
+//! so a section is judged by its header and its first number, before the rest is unpacked.
+
+use super::GlassError;
+use super::container::Tag;
+use crate::words;
+
+struct Limit {
+    tag: Tag,
+    noun: &'static str,
+    rows: u64,
+    /// The most bytes that a row takes, in a table whose other columns are as long as its first.
+    row_bytes: u64,
+    /// The most bytes beside those.
+    bytes: u64,
+}
+
+const MILLION: u64 = 1_000_000;
+/// Room for the lengths and units of a table's columns.
+const HEADINGS: u64 = 1 << 16;
+
+const fn rows(tag: &Tag, noun: &'static str, millions: u64) -> Limit {
+    Limit { tag: *tag, noun, rows: millions * MILLION, row_bytes: 0, bytes: u64::MAX }
+}
+
+const fn columns(tag: &Tag, noun: &'static str, millions: u64, row_bytes: u64) -> Limit {
+    Limit { row_bytes, bytes: HEADINGS, ..rows(tag, noun, millions) }
+}
+
+/// Each of these sections starts with its number of rows, but for `meta`, which has none.
+/// docs/limits.md lists the figures.
+const LIMITS: [Limit; 13] = [
+    Limit { rows: u64::MAX, bytes: 16 << 20, ..rows(b"meta", "description and warnings", 0) },
+    rows(b"strs", "names and paths", 20),
+    Limit { bytes: 512 << 20, ..rows(b"libs", "libraries", 1) },
+    rows(b"srcs", "source files", 5),
+    rows(b"func", "functions", 20),
+    columns(b"locs", "places in code", 50, 32),
+    columns(b"stks", "stacks", 100, 10),
+    rows(b"thrd", "threads", 5),
+    // A cost takes up to 10 bytes, and pprof's files may have 256 metrics.
+    columns(b"smpl", "samples", 250, 25 + 10 * 256),
+    rows(b"edge", "blocks of costs", 50),
+    columns(b"span", "spans", 100, 30),
+    columns(b"ioca", "I/O calls", 100, 60),
+    rows(b"stat", "figures for single calls", 20),
+];
+
+/// The rows of each table so far. A section that comes twice counts twice.
+#[derive(Default)]
+pub struct TableSizes([u64; LIMITS.len()]);
+
+impl TableSizes {
+    /// How many of a section's first bytes [`Self::admit`] needs.
+    pub const START: u64 = 10;
+
+    /// `start` is how the section begins, and `unpacked` is its whole length.
+    pub fn admit(&mut self, tag: Tag, start: &[u8], unpacked: u64) -> Result<(), GlassError> {
+        let Some((limit, sum)) = LIMITS.iter().zip(&mut self.0).find(|(it, _)| it.tag == tag)
+        else {
+            return Ok(());
+        };
+        let rows = postcard::from_bytes::<u64>(start).unwrap_or(0);
+        *sum = sum.saturating_add(rows);
+        let bytes = limit.bytes.saturating_add(rows.saturating_mul(limit.row_bytes));
+        let excess = if *sum > limit.rows {
+            format!("{} {}", words::count(limit.rows as f64), limit.noun)
+        } else if unpacked > bytes {
+            format!("{} bytes for its {}", words::count(bytes as f64), limit.noun)
+        } else {
+            return Ok(());
+        };
+        Err(GlassError::TableTooLarge(excess))
+    }
+}
