@@ -1,4 +1,4 @@
-//! Other tools' files, through the binary: `perf.data`, and the reference corpus where it is there.
+//! Other tools' files, through the binary: real files of each tool, and `perf.data`.
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -6,12 +6,44 @@ use std::process::{Command, Output};
 const STACKGLASS: &str = env!("CARGO_BIN_EXE_stackglass");
 const PID: u64 = 77 << 32 | 77;
 
+/// profiles/make.py made these files with the real tools, and took the figures from them.
 #[test]
-fn the_reference_corpus_passes() {
-    let grader = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/check.py");
-    if !grader.exists() {
-        return eprintln!("skipped: there is no {}", grader.display());
+fn real_files_have_the_figures_that_their_tools_give() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/profiles/files");
+    let cases: Vec<serde_json::Value> =
+        serde_json::from_str(include_str!("profiles/expected.json")).unwrap();
+    assert!(cases.len() >= 10);
+    for case in cases {
+        let files = case["files"].as_array().unwrap().iter().map(|file| file.as_str().unwrap());
+        let flags = ["report", "--json", "--metric", case["metric"].as_str().unwrap()];
+        let output =
+            Command::new(STACKGLASS).args(flags).args(files).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{case}: {}", String::from_utf8_lossy(&output.stderr));
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        // The tools print times to the microsecond, and round each of their parts.
+        let tolerance = if report["unit"] == "nanoseconds" { 5000.0 } else { 0.0 };
+        let check = |found: f64, expected: &serde_json::Value| {
+            assert!(
+                (found - expected.as_f64().unwrap()).abs() <= tolerance,
+                "{case}: found {found}"
+            );
+        };
+        check(report["total"].as_f64().unwrap(), &case["total"]);
+        for (name, own) in case["self"].as_object().unwrap() {
+            let row =
+                report["functions"].as_array().unwrap().iter().find(|row| row["name"] == **name);
+            check(
+                row.unwrap_or_else(|| panic!("{case}: no {name}"))["self"].as_f64().unwrap(),
+                own,
+            );
+        }
     }
+}
+
+#[test]
+#[ignore = "needs the reference corpus, which is not in this repository: set CORPUS to its folder"]
+fn the_reference_corpus_passes() {
+    let grader = Path::new(&std::env::var("CORPUS").expect("CORPUS is not set")).join("check.py");
     let graded = Command::new("python3").arg(grader).args(["--bin", STACKGLASS]).output().unwrap();
     assert!(
         graded.status.success(),

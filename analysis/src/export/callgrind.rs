@@ -31,8 +31,11 @@ type Blocks = BTreeMap<Level, Block>;
 
 pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
     let profile = selection.profile();
-    let fits =
-        |metric| paths::all_positive(selection.stack_costs(metric).iter().copied(), "Callgrind");
+    let fits = |metric| {
+        let costs = selection.stack_costs(metric);
+        paths::all_positive(costs.iter().copied(), "Callgrind")?;
+        paths::fit_64_bits(costs.iter().copied(), "Callgrind")
+    };
     fits(None)?;
     // The query's metric comes first, since readers open on that.
     let mut metrics = vec![selection.metric_index()];
@@ -263,8 +266,16 @@ impl Writer<'_> {
             );
             write_costs(self.out, steps)?;
         }
+        let mut last_site = None;
         for (&(site, callee), (count, costs)) in &block.calls {
             self.enter(site.file.or(home), home)?;
+            // `callgrind_annotate` lists only the lines that have a cost line of their own.
+            let has_costs =
+                block.own.get(&site).is_some_and(|own| own.iter().any(|&cost| cost != 0.0));
+            if last_site.replace(site) != Some(site) && !has_costs {
+                self.position(site)?;
+                write_costs(self.out, self.scales.iter().map(|_| 0.0))?;
+            }
             self.function(["cob", "cfi", "cfn"], callee)?;
             // `callgrind_annotate` takes the cost after `calls=0` for self cost.
             write!(self.out, "calls={} ", count.max(&1))?;

@@ -14,7 +14,9 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
     // At the top of a file, a line with one frame can pass for a program's output.
     paths.costs.sort_by_key(|path| paths.nodes[path.node].1.is_none());
     // The format has no escapes, and Rust's `[u8; 4]` holds the separator.
-    let clean = |function| words::plain(paths::name(profile, function)).replace(';', ":");
+    let clean = |function| {
+        without_last_number(words::plain(paths::name(profile, function)).replace(';', ":"))
+    };
     let (names, no_function) =
         (profile.functions.ids().map(Some).map(clean).collect::<Vec<_>>(), clean(None));
     let mut stack = Vec::new();
@@ -29,4 +31,16 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
         writeln!(out, "{}", path.cost)?;
     }
     Ok(())
+}
+
+/// `epoch_1` for `epoch 1`: flamegraph.pl takes a line that ends in two numbers for a comparison.
+fn without_last_number(name: String) -> String {
+    let is_number = |word: &str| {
+        word.starts_with(|it: char| it.is_ascii_digit())
+            && word.chars().all(|it| it.is_ascii_digit() || it == '.')
+    };
+    match name.trim_end().rsplit_once(char::is_whitespace) {
+        Some((rest, number)) if is_number(number) => format!("{rest}_{number}"),
+        _ => name,
+    }
 }

@@ -39,7 +39,7 @@ impl Paths {
             paths.add_smaller_calls(selection);
         }
         if selection.tree_is_estimate() || selection.metric().unit != Unit::Count {
-            paths.round(selection.profile());
+            paths.round();
         }
         paths.costs.retain(|path| path.cost != 0.0);
         paths
@@ -73,21 +73,18 @@ impl Paths {
         std::iter::successors(Some(node), |&node| self.nodes[node].1)
     }
 
-    /// Makes every cost whole, and carries the remainders so that each function keeps its sum.
-    pub fn round(&mut self, profile: &Profile) {
-        let mut carried = profile.functions.with(0.0);
-        for path in &mut self.costs {
-            if let Some(frame) = self.nodes[path.node].0 {
-                let exact = path.cost + carried[frame.function];
-                path.cost = if path.cost > 0.0 {
-                    exact.round().max(0.0)
-                } else if path.cost < 0.0 {
-                    exact.round()
-                } else {
-                    0.0
-                };
-                carried[frame.function] = exact - path.cost;
-            }
+    /// Makes every cost whole. The remainder is carried through one function after another, so
+    /// that each keeps its sum to within 1, and the total is kept too.
+    pub fn round(&mut self) {
+        let Self { nodes, costs } = self;
+        let mut fractions: Vec<_> =
+            costs.iter_mut().filter(|path| path.cost.fract() != 0.0).collect();
+        fractions.sort_by_key(|path| nodes[path.node].0.map(|frame| frame.function));
+        let mut carried = 0.0;
+        for path in fractions {
+            let exact = path.cost + carried;
+            path.cost = if path.cost > 0.0 { exact.round().max(0.0) } else { exact.round() };
+            carried = exact - path.cost;
         }
     }
 
@@ -120,6 +117,17 @@ pub(super) fn all_positive(mut costs: impl Iterator<Item = f64>, format: &str) -
     }
     let message = format!(
         "{format} cannot hold this metric's negative costs: choose another metric, or pprof"
+    );
+    Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+}
+
+/// Fails for a format whose readers add costs up in 64 bits, if these would overflow them.
+pub(super) fn fit_64_bits(costs: impl Iterator<Item = f64>, format: &str) -> io::Result<()> {
+    if costs.map(f64::abs).sum::<f64>() < i64::MAX as f64 {
+        return Ok(());
+    }
+    let message = format!(
+        "the total is too large for {format}, which holds whole numbers under 2^63: choose glass or folded"
     );
     Err(io::Error::new(io::ErrorKind::InvalidInput, message))
 }

@@ -2,7 +2,7 @@
 //!
 //! Its values are integers, so fractions are rounded.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -27,28 +27,30 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
         strings: IndexSet::from_iter([String::new()]),
         locations: IndexSet::default(),
     };
+    // Every metric's stacks, as one tree: a node's caller, and its location's id.
+    let mut tree = IndexSet::<(Option<usize>, u64), FxBuildHasher>::default();
     let mut values = IndexMap::<_, Vec<i64>, FxBuildHasher>::default();
     for (column, metric) in metrics.iter().enumerate() {
         let query = Query { metric: Some(metric.name.clone()), ..selection.query().clone() };
         let mut paths = Paths::by_location(&selection.requery(&query).map_err(io::Error::other)?);
-        paths.round(profile);
-        let mut ids = vec![None; paths.nodes.len()];
+        paths::fit_64_bits(paths.costs.iter().map(|path| path.cost), "pprof")?;
+        paths.round();
+        let mut shared = vec![None; paths.nodes.len()];
         for path in paths.costs.iter().filter(|path| path.cost != 0.0) {
-            let frames = paths.outwards(path.node);
-            let stack = frames
-                .map(|node| *ids[node].get_or_insert_with(|| tables.location(paths.nodes[node].0)));
+            let new: Vec<_> =
+                paths.outwards(path.node).take_while(|&node| shared[node].is_none()).collect();
+            for node in new.into_iter().rev() {
+                let (frame, caller) = paths.nodes[node];
+                let caller = caller.and_then(|caller| shared[caller]);
+                shared[node] = Some(tree.insert_full((caller, tables.location(frame))).0);
+            }
             let row = values
-                .entry((path.thread, stack.collect()))
+                .entry((path.thread, shared[path.node]))
                 .or_insert_with(|| vec![0; metrics.len()]);
             row[column] = row[column].saturating_add(path.cost as i64);
         }
     }
-    let samples = values.into_iter().map(|((thread, location_id), value)| {
-        let label = thread.map(|thread| tables.labels(profile.threads[thread])).unwrap_or_default();
-        proto::Sample { location_id, value, label }
-    });
-    let mut message = proto::Profile {
-        sample: samples.collect(),
+    let mut head = proto::Profile {
         sample_type: metrics.iter().map(|metric| tables.value_type(metric)).collect(),
         default_sample_type: tables.string(&selection.metric().name),
         time_nanos: profile.meta.started.unwrap_or(0) as i64,
@@ -56,13 +58,41 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
         ..proto::Profile::default()
     };
     if let Some(clock) = metrics.iter().find(|metric| metric.unit == Unit::Nanoseconds) {
-        (message.period_type, message.period) =
+        (head.period_type, head.period) =
             (Some(tables.value_type(clock)), profile.meta.interval as i64);
     }
-    tables.finish(&mut message);
-    let mut packed = GzEncoder::new(out, Compression::default());
-    packed.write_all(&message.encode_to_vec())?;
-    packed.try_finish()
+    // Messages that follow each other are read as one. Each sample spells out its whole stack, so
+    // they are written one at a time.
+    let mut packed = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::default()));
+    packed.write_all(&head.encode_to_vec())?;
+    for ((thread, node), value) in values {
+        let stack = std::iter::successors(node, |&node| tree[node].0);
+        let label = thread.map(|thread| tables.labels(profile.threads[thread])).unwrap_or_default();
+        let sample =
+            proto::Sample { location_id: stack.map(|node| tree[node].1).collect(), value, label };
+        let message = proto::Profile { sample: vec![sample], ..proto::Profile::default() };
+        packed.write_all(&message.encode_to_vec())?;
+    }
+    let mut rest = proto::Profile::default();
+    tables.finish(&mut rest);
+    packed.write_all(&rest.encode_to_vec())?;
+    packed.into_inner()?.try_finish()
+}
+
+/// The profiled program's own executable, if that is among the libraries.
+fn executable(profile: &Profile) -> Option<LibraryId> {
+    let program = profile.meta.command.first().map_or(&*profile.meta.title, |path| base_name(path));
+    let is_program = |&library: &LibraryId| {
+        let name = profile.library_name(library);
+        !(name.is_empty()
+            || name.starts_with('[')
+            || name.contains(".so")
+            || name.ends_with(".map"))
+    };
+    let programs = || profile.libraries.ids().filter(is_program);
+    programs()
+        .find(|&library| profile.library_name(library) == program)
+        .or_else(|| programs().next())
 }
 
 /// An id is a row's number plus one.
@@ -116,13 +146,27 @@ impl Tables<'_> {
 
     fn finish(mut self, message: &mut proto::Profile) {
         let profile = self.profile;
+        // pprof takes the first mapping for the program. Without its executable, that has only a name.
+        let executable = executable(profile);
         let (mut functions, mut libraries) = (IndexSet::new(), IndexSet::new());
+        libraries.extend(executable.map(Some));
+        let first = if executable.is_some() { 1 } else { 2 };
+        if executable.is_none() {
+            let name = profile.meta.command.first().unwrap_or(&profile.meta.title);
+            let filename = self.string(name);
+            message.mapping.push(proto::Mapping {
+                id: 1,
+                filename,
+                has_functions: true,
+                ..proto::Mapping::default()
+            });
+        }
         for (id, &(function, line)) in (1..).zip(&self.locations) {
             let library = function.and_then(|function| profile.functions[function].library);
             let function_id = functions.insert_full(function).0 as u64 + 1;
             message.location.push(proto::Location {
                 id,
-                mapping_id: libraries.insert_full(library).0 as u64 + 1,
+                mapping_id: libraries.insert_full(library).0 as u64 + first,
                 address: 0,
                 line: vec![proto::Line { function_id, line: line.into() }],
             });
@@ -140,13 +184,12 @@ impl Tables<'_> {
                 start_line: facts.map_or(0, |facts| facts.line.into()),
             });
         }
-        for (id, library) in (1..).zip(libraries) {
+        for (id, library) in (first..).zip(libraries) {
             let build_id = library.map_or(&[][..], |library| &profile.libraries[library].build_id);
             message.mapping.push(proto::Mapping {
                 id,
                 filename: self.string(library.map_or("", |library| profile.library_path(library))),
-                build_id: self
-                    .string(&build_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>()),
+                build_id: self.string(&hex::encode(build_id)),
                 has_functions: true,
                 ..proto::Mapping::default()
             });

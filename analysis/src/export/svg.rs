@@ -93,6 +93,6 @@ impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let lines: Vec<_> = self.0.split('\n').map(plain).collect();
         let text = lines.join("\n").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-        f.write_str(&text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+        f.write_str(&html_escape::encode_text(&text))
     }
 }

@@ -29,11 +29,12 @@ const fn columns(tag: &Tag, noun: &'static str, millions: u64, row_bytes: u64) -
 
 /// Each of these sections starts with its number of rows, but for `meta`, which has none.
 /// docs/limits.md lists the figures.
-const LIMITS: [Limit; 13] = [
+const LIMITS: [Limit; 14] = [
     Limit { rows: u64::MAX, bytes: 16 << 20, ..rows(b"meta", "description and warnings", 0) },
     rows(b"strs", "names and paths", 20),
     Limit { bytes: 512 << 20, ..rows(b"libs", "libraries", 1) },
     rows(b"srcs", "source files", 5),
+    Limit { bytes: 256 << 20, ..rows(b"omit", "marks of what was left out", 1) },
     rows(b"func", "functions", 20),
     columns(b"locs", "places in code", 50, 32),
     columns(b"stks", "stacks", 100, 10),

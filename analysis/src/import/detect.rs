@@ -1,7 +1,11 @@
 //! Finds a file's format, and where its data starts below any title or program output.
+//!
+//! A format is accepted only on evidence that other text does not have.
 
 use super::error::quote;
-use super::{FORMATS, Format, Input, OpenError, is_binary, json};
+use super::json_keys::{self, Search};
+use super::log_lines::LogLines;
+use super::{FORMATS, Format, Input, OpenError, folded, foreign, json};
 
 /// How much of the file is looked at in one go.
 const WINDOW: usize = 256 << 10;
@@ -10,16 +14,6 @@ const LONGEST_PREAMBLE: u64 = 32 << 20;
 /// How far a window may grow to reach a JSON key or the end of a line.
 const WIDEST_WINDOW: usize = 128 << 20;
 
-const LEGACY_PPROF: [&str; 7] = [
-    "heap profile: ",
-    "--- heapz",
-    "--- contention",
-    "--- mutex",
-    "--- threadz",
-    "goroutine profile: ",
-    "threadcreate profile: ",
-];
-
 /// What shows a format. Each function gets a window of the file, which may end anywhere.
 pub(super) enum Mark {
     /// The start of the file.
@@ -27,11 +21,19 @@ pub(super) enum Mark {
     /// The start of the data. It is tried at every line that is not blank, so it looks at a few
     /// lines at most.
     Line(fn(&[u8]) -> bool),
-    /// JSON with any of these keys: see [`json::first_key`].
+    /// JSON with any of these keys: see [`json_keys`].
     Keys(&'static [&'static str]),
     /// A format that other text can resemble, tried once the others have failed on a whole window.
     /// The function gets whole lines, and returns the offset of the first that is data.
-    Loose(fn(&[u8]) -> Option<usize>),
+    Loose(fn(&Window) -> Option<usize>),
+}
+
+/// Some lines of a file.
+pub(super) struct Window<'a> {
+    pub text: &'a [u8],
+    pub starts_the_file: bool,
+    /// The file's name, which may be empty.
+    pub name: &'a str,
 }
 
 enum Finding {
@@ -43,35 +45,49 @@ enum Finding {
     Undecided,
 }
 
-/// Leaves `input` at the start of the data.
-pub(super) fn find(input: &mut Input) -> Result<&'static Format, OpenError> {
-    let head = input.peek(WINDOW)?;
-    let by_bytes = |format: &&Format| matches!(format.mark, Mark::Bytes(fits) if fits(head));
-    if let Some(format) = FORMATS.iter().find(by_bytes) {
-        return Ok(format);
-    }
-    if let Some(error) = known_stranger(head) {
+/// Returns the input at the start of the data. `name` is the file's, or empty.
+pub(super) fn find<'a>(
+    mut input: Input<'a>,
+    name: &str,
+) -> Result<(Input<'a>, &'static Format), OpenError> {
+    let head = input.peek(WINDOW)?.to_vec();
+    if let Some(error) = foreign::by_its_start(&head) {
         return Err(error);
     }
-    let unknown = unknown(head);
-    let mut width = WINDOW;
+    let by_bytes = |format: &&Format| matches!(format.mark, Mark::Bytes(fits) if fits(&head));
+    if let Some(format) = FORMATS.iter().find(by_bytes) {
+        return Ok((input, format));
+    }
+    if let Some(error) = fault_in_text(&head) {
+        return Err(if input.is_cut() { error.after_a_cut() } else { error });
+    }
+    let (mut input, mut width) = (LogLines::around(input, &head), WINDOW);
+    let head = input.peek(WINDOW)?.to_vec();
     while input.offset() < LONGEST_PREAMBLE && width <= WIDEST_WINDOW {
-        let window = input.peek(width)?;
-        let last = window.len() < width;
-        match search(window, last) {
+        let starts_the_file = input.offset() == 0;
+        let text = input.peek(width)?;
+        let last = text.len() < width;
+        match search(Window { text, starts_the_file, name }, last) {
             Finding::Data(format, start) => {
-                skip(input, start)?;
-                return Ok(format);
+                skip(&mut input, start)?;
+                return Ok((input, format));
             }
             Finding::Nothing(_) if last => break,
-            Finding::Nothing(length) => skip(input, length)?,
+            Finding::Nothing(length) => skip(&mut input, length)?,
             Finding::Undecided => width *= 2,
         }
     }
-    Err(unknown)
+    let error = foreign::by_a_line(&head).unwrap_or_else(|| unknown(&head));
+    Err(if input.is_cut() { error.after_a_cut() } else { error })
 }
 
-fn search(window: &[u8], last: bool) -> Finding {
+fn search(whole: Window, last: bool) -> Finding {
+    let window = whole.text;
+    let keys = FORMATS.iter().flat_map(|format| {
+        let keys = if let Mark::Keys(keys) = format.mark { keys } else { &[] };
+        keys.iter().map(move |&key| (key, format))
+    });
+    let keys: Vec<_> = keys.collect();
     // A profile may lie inside other JSON, but trying every level would take quadratic time.
     let (mut start, mut json_read) = (0, 0);
     // Marks look a little way ahead, so the end of a window is left for the next one.
@@ -83,9 +99,9 @@ fn search(window: &[u8], last: bool) -> Finding {
         if !line.trim_ascii_start().is_empty() {
             let by_line = |format: &&Format| matches!(format.mark, Mark::Line(fits) if fits(text));
             if json_read <= 8 * window.len() {
-                match json::first_key(text, by_key) {
-                    json::Search::Found(format) => return Finding::Data(format, start),
-                    json::Search::RanOut if !last => return Finding::Undecided,
+                match json_keys::first(text, &keys) {
+                    Search::Found(format) => return Finding::Data(format, start),
+                    Search::RanOut if !last => return Finding::Undecided,
                     _ => json_read += json::value_length(text),
                 }
             }
@@ -98,15 +114,12 @@ fn search(window: &[u8], last: bool) -> Finding {
         }
         start += line.len();
     }
+    let lines = Window { text: &window[..start], ..whole };
     let loosely = |format: &'static Format| match format.mark {
-        Mark::Loose(data_start) => Some(Finding::Data(format, data_start(&window[..start])?)),
+        Mark::Loose(data_start) => Some(Finding::Data(format, data_start(&lines)?)),
         _ => None,
     };
     FORMATS.iter().find_map(loosely).unwrap_or(Finding::Nothing(start))
-}
-
-fn by_key(key: &str) -> Option<&'static Format> {
-    FORMATS.iter().find(|format| matches!(format.mark, Mark::Keys(keys) if keys.contains(&key)))
 }
 
 /// Passes over whole lines, so that later ones keep their numbers.
@@ -116,39 +129,25 @@ fn skip(input: &mut Input, length: usize) -> Result<(), OpenError> {
     Ok(())
 }
 
-/// Files that people mistake for a profile that can be opened here.
-fn known_stranger(head: &[u8]) -> Option<OpenError> {
-    let packed = |name: &str, tool: &str| {
-        OpenError::new(format!("the file is packed with {name}, and only gzip is read"))
-            .remedy(format!("Unpack it with `{tool}` first."))
+/// Why a file that starts with `head` is no text in which to look for a profile.
+fn fault_in_text(head: &[u8]) -> Option<OpenError> {
+    let start = &head[..head.len().min(512)];
+    let is_utf16 = |half: usize| {
+        start.len() > 8
+            && start.iter().skip(half).step_by(2).all(|&byte| byte == 0)
+            && start[1 - half] != 0
     };
-    Some(match head {
-        _ if head.trim_ascii().is_empty() && head.len() < WINDOW => OpenError::new("the file is empty")
-            .remedy("Check that the profiled program ended normally: most profilers write at exit."),
-        _ if is_binary(head) => OpenError::new("this is a program or a library, not a profile").remedy(
-            "Open it together with the profile that needs its names (`--binary`), or run it under \
-             `stackglass record`.",
-        ),
-        _ if head.starts_with(b"PERFILE2") => {
-            OpenError::new("perf.data opens only on the command line, and not gzipped")
-                .remedy("Run `stackglass view perf.data`, or open the output of `perf script`.")
-        }
-        _ if LEGACY_PPROF.iter().any(|start| head.starts_with(start.as_bytes())) => {
-            OpenError::new("this is one of pprof's old text formats")
-                .remedy("Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.")
-        }
-        _ if head.starts_with(b"% time     seconds") => {
-            OpenError::new("this is strace's summary, which has no single calls")
-                .remedy("Record a log: `strace -f -ttt -T -y -o FILE COMMAND`.")
-        }
-        _ if has_only_returns(head) => OpenError::new("its lines end in a lone CR")
-            .remedy("Convert them with `tr '\\r' '\\n'`."),
-        [b'P', b'K', 3, 4, ..] => packed("zip", "unzip"),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => packed("zstd", "unzstd"),
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => packed("xz", "unxz"),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => packed("bzip2", "bunzip2"),
-        _ if head.get(257..262) == Some(b"ustar") && head.contains(&0) => packed("tar", "tar xf"),
-        _ => return None,
+    Some(if head.trim_ascii().is_empty() && head.len() < WINDOW {
+        OpenError::empty("the file is empty")
+            .remedy("Check that the profiled program ended normally: most profilers write at exit.")
+    } else if is_utf16(0) || is_utf16(1) {
+        OpenError::new("it is UTF-16 without a byte order mark").remedy("Save it as UTF-8.")
+    } else if start.iter().filter(|&&byte| byte < b'\x07').count() > 4 {
+        unknown(head)
+    } else if has_only_returns(head) {
+        OpenError::new("its lines end in a lone CR").remedy("Convert them with `tr '\\r' '\\n'`.")
+    } else {
+        return None;
     })
 }
 
@@ -161,7 +160,7 @@ fn has_only_returns(head: &[u8]) -> bool {
 }
 
 fn unknown(head: &[u8]) -> OpenError {
-    if let Some(error) = json::syntax_error(head) {
+    if let Some(error) = json::syntax_error(head).or_else(|| folded::doubt(head)) {
         return error;
     }
     let first = head.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();

@@ -15,6 +15,8 @@ pub struct OpenError {
     pub cause: String,
     /// A sentence that says what to do.
     pub remedy: String,
+    /// The file holds no measurements, so a set of files loses nothing without it.
+    pub(super) is_empty: bool,
 }
 
 /// A place in the file, after decompression.
@@ -32,7 +34,11 @@ pub enum Position {
 impl OpenError {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
         let remedy = "Check that the file is as its tool wrote it, or record it again.".into();
-        Self { format: None, position: None, cause: cause.into(), remedy }
+        Self { format: None, position: None, cause: cause.into(), remedy, is_empty: false }
+    }
+
+    pub(super) fn empty(cause: impl Into<String>) -> Self {
+        Self { is_empty: true, ..Self::new(cause) }
     }
 
     pub(crate) fn at_line(line: u64, cause: impl Into<String>) -> Self {
@@ -53,7 +59,8 @@ impl OpenError {
 
     pub(super) fn after_a_cut(self) -> Self {
         let cause = format!("the file is cut off too early to open: {}", self.cause);
-        Self { cause, ..self }.remedy("Copy it again, or let the program that writes it finish.")
+        Self { cause, is_empty: false, ..self }
+            .remedy("Copy it again, or let the program that writes it finish.")
     }
 
     /// Replaces the general advice.

@@ -1,5 +1,9 @@
 //! Frames and stacks, as the formats that give them by name need them.
 
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
 use super::OpenError;
 use crate::model::*;
 
@@ -23,9 +27,70 @@ pub(super) fn named(builder: &mut ProfileBuilder, name: &str) -> LocationId {
 
 /// A function in the source file at `path`, which may be empty or a `file:` URL.
 pub(super) fn in_source(builder: &mut ProfileBuilder, name: &str, path: &str) -> Function {
-    let path = path.strip_prefix("file://").unwrap_or(path);
-    let file = (!path.is_empty()).then(|| builder.file(path));
+    let file = (!path.is_empty()).then(|| builder.file(&source_path(path)));
     Function { file, kind: kind_of(name), ..Function::named(builder.string(name)) }
+}
+
+/// The path that a `file:` URL stands for. Any other text stays as it is.
+pub(super) fn source_path(url: &str) -> Cow<'_, str> {
+    let Some(path) = url.strip_prefix("file://") else { return url.into() };
+    let path = match path.as_bytes() {
+        [b'/', drive, b':', b'/', ..] if drive.is_ascii_alphabetic() => &path[1..],
+        _ if path.starts_with("localhost/") => &path["localhost".len()..],
+        _ => path,
+    };
+    percent_decode_str(path).decode_utf8_lossy()
+}
+
+/// `name` without the mark by which a runtime says how it had compiled the function at the time.
+pub(super) fn without_tier(name: &str) -> Cow<'_, str> {
+    const JAVA: [&str; 4] = ["_[0]", "_[1]", "_[j]", "_[i]"];
+    const V8: [&str; 6] =
+        ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
+    const DOTNET: [&str; 10] = [
+        "[PreJIT]",
+        "[ReadyToRun]",
+        "[MinOptJitted]",
+        "[QuickJitted]",
+        "[Optimized]",
+        "[OptimizedTier1]",
+        "[OptimizedTier1OSR]",
+        "[InstrumentedTier]",
+        "[InstrumentedTierOptimized]",
+        "[Tier-0]",
+    ];
+    let mut suffixes = JAVA.iter().chain(&DOTNET).filter(|_| name.ends_with(']'));
+    let name = suffixes
+        .find_map(|mark| name.strip_suffix(mark))
+        .filter(|name| !name.is_empty())
+        .unwrap_or(name);
+    match name.split_once(':') {
+        // `JS:*draw app.js:7:12`. The place tells it from a name such as `Function::call`.
+        Some((kind, rest))
+            if V8.contains(&kind) && rest.contains(' ') && !rest.starts_with(':') =>
+        {
+            match rest.trim_start_matches(['~', '^', '+', '*', '\'']) {
+                place if place.starts_with(' ') => format!("(anonymous){place}").into(),
+                rest => rest.into(),
+            }
+        }
+        _ => name.into(),
+    }
+}
+
+/// Whether a frame of this name is no function, and only holds its caller's self time: pyinstrument
+/// and dotnet-trace end stacks with such.
+pub(super) fn marks_self_time(name: &str) -> bool {
+    matches!(name, "[self]" | "CPU_TIME" | "UNMANAGED_CODE_TIME")
+}
+
+/// For tools that repeat a native function under each file that was inlined into it: whether this
+/// row can be such a repetition. Two source files with one plain name have a function each.
+pub(super) fn may_be_inlined_code(name: &str, path: &str) -> bool {
+    let is_header = base_name(path).rsplit_once('.').is_none_or(|(_, ending)| {
+        ending.starts_with('h') || ["tcc", "inl", "inc", "ipp", "def"].contains(&ending)
+    });
+    is_header || name.contains("::") && !name.contains("(anonymous namespace)")
 }
 
 /// A frame of `function`, at a line of its own file (0 if unknown).

@@ -3,15 +3,14 @@
 use std::io::{self, BufRead, ErrorKind, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 
 use super::OpenError;
+use super::compression::Compression;
 use crate::model::Warning;
 
 const CHUNK: usize = 256 << 10;
-const GZIP: &[u8] = b"\x1f\x8b\x08";
 /// A `.pb.gz` that a server compressed again has two. A file can also be made to hold itself.
-const MOST_GZIP_LAYERS: usize = 4;
+const MOST_LAYERS: usize = 4;
 /// Room for the deepest stack allowed, with long names, on one line.
 const LONGEST_LINE: usize = 128 << 20;
 
@@ -50,16 +49,22 @@ impl Line<'_> {
 }
 
 impl<'a> Input<'a> {
-    /// Takes off gzip and a byte order mark, and turns UTF-16 into UTF-8.
+    /// Takes off compression and a byte order mark, and turns UTF-16 into UTF-8.
     pub(super) fn unwrap(bytes: impl Read + 'a, limit: u64) -> Result<Self, OpenError> {
         let mut input = Self::new(bytes, limit);
-        for _ in 0..MOST_GZIP_LAYERS {
-            if input.peek(GZIP.len())?.starts_with(GZIP) {
-                input = Self::new(MultiGzDecoder::new(Layer(input)), limit);
+        for _ in 0..MOST_LAYERS {
+            if let Some(compression) = Compression::of(input.peek(Compression::HEAD)?) {
+                input = Self::new(compression.decoder(Layer(input)), limit);
             }
         }
         let mut decoder = DecodeReaderBytesBuilder::new();
         Ok(Self::new(decoder.utf8_passthru(true).strip_bom(true).build(Layer(input)), limit))
+    }
+
+    /// The bytes that `filter` makes of this input's.
+    pub(super) fn through<Filter: Read + 'a>(self, filter: impl FnOnce(Self) -> Filter) -> Self {
+        let limit = self.limit;
+        Self::new(filter(self), limit)
     }
 
     fn new(source: impl Read + 'a, limit: u64) -> Self {

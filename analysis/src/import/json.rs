@@ -1,9 +1,8 @@
-//! What the JSON formats share: telling them apart, and reading one that was cut off.
+//! What the JSON formats share: reading one, also if it was cut off.
 
-use std::fmt;
-
-use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use bstr::ByteVec;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Input, OpenError, Position};
@@ -23,8 +22,7 @@ pub(super) fn read_with<T>(
     mut read: impl FnMut(&mut Parser, bool) -> serde_json::Result<T>,
 ) -> Result<T, OpenError> {
     let lines_above = input.lines_read();
-    let mut text = String::from_utf8(input.rest()?)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    let mut text = input.rest()?.into_string_lossy();
     let mut parser = Parser::from_str(&text);
     let mut result = read(&mut parser, input.is_cut());
     if let (Ok(_), Err(more)) = (&result, parser.end()) {
@@ -146,64 +144,4 @@ pub(super) fn value_length(text: &[u8]) -> usize {
         let _ = IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(&mut rest));
     }
     text.len() - rest.len()
-}
-
-pub(super) enum Search<T> {
-    Found(T),
-    Absent,
-    /// The text ends before the object does.
-    RanOut,
-}
-
-/// Goes through the keys of the object that `text` starts with, until `pick` takes one. For an
-/// array they are the keys of its first object, each with `[]` in front.
-pub(super) fn first_key<T>(text: &[u8], pick: fn(&str) -> Option<T>) -> Search<T> {
-    let (prefix, text) = match text.trim_ascii_start() {
-        [b'[', rest @ ..] => ("[]", rest.trim_ascii_start()),
-        text => ("", text),
-    };
-    if !text.starts_with(b"{") {
-        return Search::Absent;
-    }
-    let mut found = None;
-    let keys = Keys { prefix, pick, found: &mut found };
-    let result = keys.deserialize(&mut serde_json::Deserializer::from_slice(text));
-    match (found, result) {
-        (Some(found), _) => Search::Found(found),
-        (None, Err(error)) if error.is_eof() => Search::RanOut,
-        (None, _) => Search::Absent,
-    }
-}
-
-struct Keys<'a, T> {
-    prefix: &'a str,
-    pick: fn(&str) -> Option<T>,
-    found: &'a mut Option<T>,
-}
-
-impl<'de, T> DeserializeSeed<'de> for Keys<'_, T> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
-        parser.deserialize_map(self)
-    }
-}
-
-impl<'de, T> Visitor<'de> for Keys<'_, T> {
-    type Value = ();
-
-    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("an object")
-    }
-
-    fn visit_map<Map: MapAccess<'de>>(self, mut map: Map) -> Result<(), Map::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            *self.found = (self.pick)(&format!("{}{key}", self.prefix));
-            if self.found.is_some() {
-                break;
-            }
-            map.next_value::<IgnoredAny>()?;
-        }
-        Ok(())
-    }
 }

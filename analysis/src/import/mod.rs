@@ -1,25 +1,33 @@
 //! Opens a profile of any supported format, which is found by content.
 
+mod austin;
 mod binaries;
 mod byte_map;
 pub(crate) mod callgrind;
+mod compression;
 mod detect;
 pub mod elf;
 mod error;
+mod file_set;
 mod firefox;
 mod folded;
+mod foreign;
 mod frames;
 mod gperftools;
 mod gprof;
 mod input;
 mod json;
+mod json_keys;
 mod json_values;
+mod line_dealer;
+mod log_lines;
 mod oprofile;
 mod options;
 mod perf_events;
 mod perf_script;
 pub(crate) mod pprof;
 mod speedscope;
+mod stack_counts;
 mod stackprof;
 mod strace;
 mod text;
@@ -30,6 +38,7 @@ use std::io::BufRead;
 
 use detect::Mark::{self, Bytes, Keys, Line, Loose};
 pub use error::{OpenError, Position};
+pub use file_set::{FileSet, FileSetError};
 use input::Input;
 pub use options::{OpenOptions, WantedBinary};
 #[doc(hidden)]
@@ -63,6 +72,9 @@ static FORMATS: &[Format] = &[
     format("OProfile", Line(oprofile::recognises), oprofile::import),
     format("strace", Line(strace::recognises), strace::import),
     format("perf script", Line(perf_script::recognises), perf_script::import),
+    format("Austin", Line(austin::recognises), austin::import),
+    format("bpftrace", Line(stack_counts::bpftrace::recognises), stack_counts::bpftrace::import),
+    format("bcc", Line(stack_counts::bcc::recognises), stack_counts::bcc::import),
     format("Stackprof", Keys(stackprof::JSON_KEYS), stackprof::import_json),
     format("speedscope", Keys(speedscope::KEYS), speedscope::import),
     format("cpuprofile", Keys(v8::KEYS), v8::import),
@@ -71,7 +83,7 @@ static FORMATS: &[Format] = &[
     format("folded stacks", Loose(folded::data_start), folded::import),
 ];
 
-/// Reads one profile, gzipped or not. A file that was cut off opens as far as it goes, with a
+/// Reads one profile, compressed or not. A file that was cut off opens as far as it goes, with a
 /// warning.
 ///
 /// ```
@@ -82,9 +94,8 @@ static FORMATS: &[Format] = &[
 /// # Ok::<(), stackglass_analysis::import::OpenError>(())
 /// ```
 pub fn open(bytes: impl BufRead, options: &mut OpenOptions) -> Result<Profile, OpenError> {
-    let mut input = Input::unwrap(bytes, options.limit)?;
+    let (mut input, format) = detect::find(Input::unwrap(bytes, options.limit)?, &options.name)?;
     input.expected = options.size;
-    let format = detect::find(&mut input)?;
     match (format.import)(&mut input, options).and_then(checked) {
         Ok(mut profile) => {
             profile.meta.warnings.extend(input.warnings());

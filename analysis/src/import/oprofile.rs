@@ -21,6 +21,8 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     let mut builder = ProfileBuilder::new("OProfile");
     let (mut events, mut layout) = (Vec::new(), None);
     let (mut metrics, mut cut) = (Vec::new(), false);
+    // The sum of each column of percentages.
+    let mut shares = Vec::<f64>::new();
     while let Some(line) = input.next_line()? {
         let text = String::from_utf8_lossy(line.text);
         let Some(columns) = &layout else {
@@ -43,7 +45,15 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
             continue;
         }
         match columns.row(&text) {
-            Some(row) => row.add(&mut builder, &metrics),
+            Some(mut row) => {
+                shares.resize(row.shares.len(), 0.0);
+                shares.iter_mut().zip(&row.shares).for_each(|(sum, share)| *sum += share);
+                if !line.ended && !is_whole(&shares) {
+                    // Half a name would be another name.
+                    (row.symbol, cut) = ("[unknown]", true);
+                }
+                row.add(&mut builder, &metrics);
+            }
             None if !line.ended => cut = true,
             None if text.starts_with("warning: ") => {}
             None => {
@@ -55,7 +65,22 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     if cut {
         input.cut_short();
     }
+    if !is_whole(&shares) {
+        builder.warn(
+            format!("The report is incomplete: its rows add up to {:.1}% of the samples, and shares here are of that part.", shares[0]),
+            "Save the whole output of `opreport -l`, without `--threshold`.",
+        );
+    }
     Ok(builder.finish())
+}
+
+/// Each column adds up to 100%, or, with `--global-percent`, all of them together do.
+fn is_whole(shares: &[f64]) -> bool {
+    const ROUNDED: f64 = 99.9;
+    let together = shares.iter().sum::<f64>();
+    shares.is_empty()
+        || shares.iter().any(|&sum| sum >= ROUNDED)
+        || (ROUNDED..=100.1).contains(&together)
 }
 
 const REMEDY: &str = "Save the output of plain `opreport -l`.";
@@ -72,8 +97,8 @@ fn metric(builder: &mut ProfileBuilder, events: &[String], column: usize, column
 enum Column {
     Address,
     Count,
-    /// A percentage or a running sum.
-    Derived,
+    Share,
+    RunningSum,
     Source,
     Image,
     Application,
@@ -85,6 +110,7 @@ struct Layout(Vec<Column>);
 #[derive(Default)]
 struct Row<'a> {
     counts: Vec<f64>,
+    shares: Vec<f64>,
     source: Option<(&'a str, u32)>,
     image: Option<&'a str>,
     application: Option<&'a str>,
@@ -97,9 +123,9 @@ impl Layout {
         const TITLES: [(&str, Column); 9] = [
             ("vma", Column::Address),
             ("samples", Column::Count),
-            ("%", Column::Derived),
-            ("cum. samples", Column::Derived),
-            ("cum. %", Column::Derived),
+            ("%", Column::Share),
+            ("cum. samples", Column::RunningSum),
+            ("cum. %", Column::RunningSum),
             ("linenr info", Column::Source),
             ("image name", Column::Image),
             ("app name", Column::Application),
@@ -131,7 +157,8 @@ impl Layout {
             (field, rest) = split_field(rest)?;
             match column {
                 Column::Count => row.counts.push(field.parse::<u64>().ok()? as f64),
-                Column::Derived => drop(field.replace(',', ".").parse::<f64>().ok()?),
+                Column::Share => row.shares.push(field.replace(',', ".").parse().ok()?),
+                Column::RunningSum => drop(field.replace(',', ".").parse::<f64>().ok()?),
                 Column::Source => {
                     let place = field.rsplit_once(':');
                     row.source = place.and_then(|(file, line)| Some((file, line.parse().ok()?)));
@@ -160,7 +187,9 @@ impl Row<'_> {
             |image| base_name(self.symbol) == base_name(image) && self.symbol.contains(['/', '(']);
         let kind = match image {
             Some(image) if image.contains("vmlinux") || image == "kallsyms" => FunctionKind::Kernel,
-            _ if self.symbol == "(no symbols)" || image.is_some_and(is_image) => {
+            _ if matches!(self.symbol, "(no symbols)" | "[unknown]")
+                || image.is_some_and(is_image) =>
+            {
                 FunctionKind::Unnamed
             }
             _ => FunctionKind::Code,

@@ -1,6 +1,7 @@
 //! What the caller of [`open`](super::open) chooses and supplies.
 
 use super::OpenError;
+use super::file_set::Origin;
 
 /// Start from `OpenOptions::default()` and set the fields that matter.
 #[non_exhaustive]
@@ -9,12 +10,17 @@ pub struct OpenOptions<'a> {
     pub as_written: bool,
     /// The most bytes to read, counted after decompression. 4 GiB by default.
     pub limit: u64,
+    /// The file's name, or empty. It tells what the content cannot: that a list of names and counts
+    /// is folded stacks, and which thread a file of a set is of.
+    pub name: String,
     /// The file's size, or 0. It spares a format that is held whole the copies of a growing buffer.
     pub size: usize,
     /// Supplies the bytes of an ELF file, for a profile that has addresses and no names.
     pub binaries: Box<BinarySource<'a>>,
     /// Filled by `open`: what `binaries` was asked for and did not have.
     pub missing: Vec<WantedBinary>,
+    /// Filled by `open`, for [`FileSet`](super::FileSet).
+    pub(super) origin: Origin,
 }
 
 type BinarySource<'a> = dyn FnMut(&WantedBinary) -> Option<Vec<u8>> + 'a;
@@ -34,9 +40,11 @@ impl Default for OpenOptions<'_> {
         Self {
             as_written: false,
             limit: 4 << 30,
+            name: String::new(),
             size: 0,
             binaries: Box::new(|_| None),
             missing: vec![],
+            origin: Origin::default(),
         }
     }
 }

@@ -48,22 +48,47 @@ impl PerfEvents {
         Ok(())
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The time that [`Self::finish`] makes time 0.
+    pub(super) fn first_time(&self) -> Option<u64> {
+        self.rows.iter().filter_map(|row| row.time).min()
+    }
+
     /// Adds the metrics and the samples to `builder`, which must have none.
     pub fn finish(self, builder: &mut ProfileBuilder) {
-        let columns: Vec<_> = self.events.iter().map(|event| event.metric(builder)).collect();
+        let (mut columns, mut sums) = (Vec::new(), Vec::new());
+        for event in &self.events {
+            // A processor with two kinds of core has each event twice. Their sum comes first.
+            let name = event.on_any_core();
+            let twins = self
+                .events
+                .iter()
+                .filter(|other| name.is_some() && other.on_any_core() == name)
+                .count();
+            let sum = name
+                .filter(|_| twins > 1)
+                .map(|name| Event { name, has_periods: event.has_periods });
+            sums.push(sum.map(|sum| sum.metric(builder)));
+            columns.push(event.metric(builder));
+        }
         let count = builder.metric(SAMPLES, Unit::Samples);
         let clock = builder.metrics.iter().position(|metric| metric.unit == Unit::Nanoseconds);
         builder.meta.default_metric = clock.unwrap_or(0);
         let is_cycles = builder.metrics[0].name.contains("cycles");
         builder.meta.mode = (clock.is_some() || is_cycles).then_some(Mode::Cpu);
-        let times = || self.rows.iter().filter_map(|row| row.time);
-        let origin = times().min().unwrap_or(0);
+        let origin = self.first_time().unwrap_or(0);
         let mut costs = vec![0.0; builder.metrics.len()];
         for row in &self.rows {
             let weight = columns[row.event];
             costs.fill(0.0);
             costs[count] = 1.0;
             costs[weight] = row.period as f64;
+            if let Some(sum) = sums[row.event] {
+                costs[sum] = row.period as f64;
+            }
             let time = row.time.map(|time| time - origin);
             if let Some(time) = time {
                 let length = if clock == Some(weight) { row.period } else { 0 };
@@ -75,6 +100,18 @@ impl PerfEvents {
 }
 
 impl Event {
+    /// `cycles:P` for `cpu_core/cycles/P` or `cpu_atom/cycles:P/`, if the event is of one kind of core.
+    fn on_any_core(&self) -> Option<Vec<u8>> {
+        let mut parts = self.name.splitn(3, |&byte| byte == b'/');
+        let (unit, name, modifiers) = (parts.next()?, parts.next()?, parts.next()?);
+        let modifiers = modifiers.strip_prefix(b":").unwrap_or(modifiers);
+        let is_core =
+            ["cpu_", "armv", "apple_"].iter().any(|start| unit.starts_with(start.as_bytes()));
+        is_core.then(|| {
+            if modifiers.is_empty() { name.into() } else { [name, b":", modifiers].concat() }
+        })
+    }
+
     fn metric(&self, builder: &mut ProfileBuilder) -> usize {
         let name = match (&self.name[..], self.has_periods) {
             (b"", true) => "period".into(),

@@ -15,7 +15,13 @@ use super::json_values::{Index, Text, each};
 use super::{Input, OpenError, OpenOptions, json};
 use crate::model::*;
 
-pub(super) const KEYS: &[&str] = &["profiles", "activeProfileIndex"];
+pub(super) const KEYS: &[&str] = &[
+    "activeProfileIndex",
+    "shared.frames",
+    "profiles[].startValue",
+    "profiles[].samples",
+    "profiles[].events",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -80,15 +86,18 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
     let mut builder = ProfileBuilder::new("speedscope");
     builder.meta.title = file.name.to_string();
     // These write a frame for each line that was running, and others one for each function.
-    let by_line = ["py-spy", "rbspy"].iter().any(|tool| file.exporter.starts_with(tool));
+    let by_line = ["py-spy", "rbspy", "Austin"].iter().any(|tool| file.exporter.starts_with(tool));
     let frames = file.shared.frames.iter().map(|frame| {
         let function = frames::in_source(&mut builder, &frame.name, &frame.file);
         let function = Function { line: if by_line { 0 } else { frame.line.line() }, ..function };
         let location = frames::at_line(&mut builder, function, frame.line.line());
-        builder.location(location)
+        let marks_self_time = frame.file.is_empty() && frames::marks_self_time(&frame.name);
+        (builder.location(location), marks_self_time)
     });
     let frames = frames.collect();
-    let mut reader = Reader { builder, frames, is_cut };
+    // rbspy gives each process the times between the samples of all, which weigh none of them.
+    let ignores_weights = file.exporter.starts_with("rbspy") && file.profiles.len() > 1;
+    let mut reader = Reader { builder, frames, is_cut, ignores_weights };
     let firsts = file
         .profiles
         .iter()
@@ -96,20 +105,34 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
     let origin = firsts.fold(f64::INFINITY, f64::min);
     let mut names = FxHashSet::default();
     for (number, part) in (1..).zip(&file.profiles) {
-        let is_new = names.insert(&*part.name);
+        let (metric, name) = match file.exporter.starts_with("Austin") {
+            true => metric_and_thread(&part.name),
+            false => (None, &*part.name),
+        };
         let name =
-            if is_new { part.name.to_string() } else { format!("{} ({number})", &*part.name) };
+            if names.insert((metric, name)) { name.into() } else { format!("{name} ({number})") };
         let thread = reader.builder.thread(0, 0, &name, "");
         let within = |error: OpenError| OpenError {
             cause: format!("in profile {number}, {}", error.cause),
             ..error
         };
-        reader.part(part, thread, origin).map_err(within)?;
+        reader.part(part, metric, thread, origin).map_err(within)?;
     }
     if reader.builder.metrics.is_empty() {
         reader.builder.metric(SAMPLES, Unit::Samples);
     }
     Ok(reader.builder.finish())
+}
+
+/// Austin's converter writes a profile for each metric of a thread, and names both in its title.
+fn metric_and_thread(title: &str) -> (Option<&'static str>, &str) {
+    match title.split_once(" profile for ") {
+        Some(("Wall time", thread)) => (Some("wall"), thread),
+        Some(("CPU time", thread)) => (Some("cpu"), thread),
+        Some(("Memory allocation", thread)) => (Some("allocated"), thread),
+        Some(("Memory deallocation", thread)) => (Some("released"), thread),
+        _ => (None, title),
+    }
 }
 
 /// The metric for a unit, and how many of the metric's unit it is.
@@ -128,8 +151,10 @@ fn measure(unit: &str) -> Option<(&'static str, Unit, f64)> {
 
 struct Reader {
     builder: ProfileBuilder,
-    frames: Vec<LocationId>,
+    /// Each with whether it only stands for its caller's self time.
+    frames: Vec<(LocationId, bool)>,
     is_cut: bool,
+    ignores_weights: bool,
 }
 
 /// Where one profile's costs go.
@@ -140,14 +165,22 @@ struct Column {
 }
 
 impl Reader {
-    fn part(&mut self, part: &Part, thread: ThreadId, origin: f64) -> Result<(), OpenError> {
+    fn part(
+        &mut self,
+        part: &Part,
+        metric: Option<&str>,
+        thread: ThreadId,
+        origin: f64,
+    ) -> Result<(), OpenError> {
         // Samples that have lost their weights can still be counted.
-        let is_counted = part.events.is_empty() && part.weights.as_ref().is_none_or(Vec::is_empty);
+        let is_counted = part.events.is_empty()
+            && (self.ignores_weights || part.weights.as_ref().is_none_or(Vec::is_empty));
         if is_counted && part.samples.ends.is_empty() {
             return Ok(());
         }
         let (name, unit, scale) = measure(if is_counted { "none" } else { &part.unit })
             .ok_or_else(|| OpenError::new(format!("{} is not a unit", quote(&*part.unit))))?;
+        let name = metric.filter(|_| !is_counted).unwrap_or(name);
         let column = Column { thread, metric: self.builder.metric(name, unit), scale };
         if part.events.is_empty() {
             self.sampled(&part.samples, part.weights.as_deref().filter(|_| !is_counted), &column)
@@ -173,7 +206,10 @@ impl Reader {
         for (sample, &end) in stacks.ends.iter().enumerate().take(weighed) {
             frames.clear();
             for &index in &stacks.frames[start..end as usize] {
-                frames.push(self.frame(index)?);
+                let (frame, marks_self_time) = self.frame(index)?;
+                if !marks_self_time || frames.is_empty() {
+                    frames.push(frame);
+                }
             }
             start = end as usize;
             let weight = weights.map_or(1.0, |weights| weights[sample]);
@@ -211,8 +247,11 @@ impl Reader {
             match event.r#type {
                 Edge::Open if open.len() == MAX_DEPTH => return Err(OpenError::too_deep()),
                 Edge::Open => {
-                    let frame = self.frame(event.frame)?;
-                    open.push((event.frame, self.builder.stack(top.map(|top| top.1), frame)));
+                    let stack = match (self.frame(event.frame)?, top.map(|top| top.1)) {
+                        ((_, true), Some(caller)) => caller,
+                        ((frame, _), caller) => self.builder.stack(caller, frame),
+                    };
+                    open.push((event.frame, stack));
                 }
                 Edge::Close if open.pop_if(|top| top.0 == event.frame).is_some() => {}
                 Edge::Close => return fault("closes a frame that is not the innermost open one"),
@@ -225,18 +264,19 @@ impl Reader {
         Ok(())
     }
 
-    fn frame(&mut self, index: u32) -> Result<LocationId, OpenError> {
+    fn frame(&mut self, index: u32) -> Result<(LocationId, bool), OpenError> {
         match self.frames.get(index as usize) {
             Some(&frame) => Ok(frame),
             None if self.is_cut => {
-                Ok(self.builder.frame(&format!("[frame {index}]"), FunctionKind::Unnamed))
+                Ok((self.builder.frame(&format!("[frame {index}]"), FunctionKind::Unnamed), false))
             }
             None => Err(OpenError::new(format!("there is no frame {index}"))),
         }
     }
 
     fn add(&mut self, stack: StackId, column: &Column, time: Option<u64>, weight: f64) {
-        let mut costs = [0.0; 3];
+        // Three metrics by unit, and four by title.
+        let mut costs = [0.0; 7];
         costs[column.metric] = weight * column.scale;
         self.builder.sample(stack, column.thread, time, &costs[..=column.metric]);
     }

@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+use bstr::ByteSlice;
+
+use super::OpenError;
+use crate::model::ProfileBuilder;
+
 /// Splits off the first word. The rest keeps the space in front of it.
 #[inline]
 pub(super) fn word(text: &[u8]) -> (&[u8], &[u8]) {
@@ -15,10 +20,10 @@ pub(super) fn word_length(text: &[u8]) -> usize {
     text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len())
 }
 
-/// The standard library's lossy conversion is slow on valid text.
+/// Bytes that are not UTF-8 become U+FFFD.
 #[inline]
 pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+    bytes.to_str_lossy()
 }
 
 /// Splits off the last word. The rest keeps the space behind it.
@@ -73,12 +78,6 @@ pub(super) fn seconds(text: &[u8]) -> Option<u64> {
     nanoseconds.checked_add(decimal(fraction)? * scale).filter(|&sum| sum < 1 << 62)
 }
 
-/// The bytes that a string of hexadecimal pairs spells, or none if it is something else.
-pub(super) fn hex_bytes(text: &[u8]) -> Vec<u8> {
-    let byte = |pair: &[u8]| hex(pair).filter(|_| pair.len() == 2).map(|byte| byte as u8);
-    text.chunks(2).map(byte).collect::<Option<_>>().unwrap_or_default()
-}
-
 /// The lines of `text`, without their ends.
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = text;
@@ -103,8 +102,23 @@ impl Skipped {
         self.count += 1;
     }
 
+    /// Refuses a file in which the `read` measurements are a few among many other lines, as they
+    /// are in a manual that shows an example.
+    pub fn refuse_an_excerpt(&self, read: usize) -> Result<(), OpenError> {
+        const ENOUGH: usize = 100;
+        if read >= ENOUGH || self.count <= 20 + 2 * read as u64 {
+            return Ok(());
+        }
+        let cause = format!(
+            "{} of the lines from here on are other text, so this is no profile",
+            self.count
+        );
+        Err(OpenError::at_line(self.first, cause)
+            .remedy("If the text quotes a profile, save those lines as a file of their own."))
+    }
+
     /// `expected` is what a line should be, such as "a system call".
-    pub fn report(&self, builder: &mut crate::model::ProfileBuilder, expected: &str) {
+    pub fn report(&self, builder: &mut ProfileBuilder, expected: &str) {
         let text = match (self.count, self.first) {
             (0, _) => return,
             (1, line) => format!("Line {line} is not {expected}, and was left out."),

@@ -6,10 +6,11 @@ use super::*;
 pub enum MergeError {
     #[error("there is no profile to open")]
     Nothing,
+    /// `odd` is the position of a profile that is unlike most, and `usual` that of one of those.
     #[error(
-        "profiles that differ in {0} cannot be added up: open them one at a time, or compare them"
+        "profiles that differ in {how} cannot be added up: open them one at a time, or compare them"
     )]
-    Differ(&'static str),
+    Differ { how: &'static str, odd: usize, usual: usize },
 }
 
 impl Profile {
@@ -19,6 +20,7 @@ impl Profile {
         if parts.len() <= 1 {
             return parts.pop().ok_or(MergeError::Nothing);
         }
+        count_fractions_alike(&mut parts);
         let metrics = common_metrics(&parts)?;
         let first = &parts[0];
         let mut sum = ProfileBuilder::default();
@@ -47,12 +49,13 @@ impl Profile {
             ..Edges::default()
         });
         let mut ends = Vec::new();
-        for part in &parts {
+        let threads = merged_threads::add(&parts, sum.meta.started.is_some(), &mut sum);
+        for (part, threads) in parts.iter().zip(threads) {
             let offset = match (sum.meta.started, part.meta.started) {
                 (Some(earliest), Some(started)) => started - earliest,
                 _ => sum.meta.duration,
             };
-            let ids = Renumbering::new(part, offset, &mut sum);
+            let ids = Renumbering::new(part, offset, threads, &mut sum);
             ids.add_measurements(part, &mut sum);
             if let (Some(sum), Some(part)) = (&mut edges, &part.edges) {
                 ids.add_edges(part, sum);
@@ -71,25 +74,49 @@ impl Profile {
     }
 }
 
+/// Folded stacks count samples, unless some count has a fraction. Both kinds measure the same.
+fn count_fractions_alike(parts: &mut [Profile]) {
+    let fractional = Metric { name: SAMPLES.into(), unit: Unit::Count };
+    if parts.iter().any(|part| part.metrics.contains(&fractional)) {
+        let metrics = parts.iter_mut().flat_map(|part| &mut part.metrics);
+        metrics
+            .filter(|metric| metric.name == SAMPLES)
+            .for_each(|metric| metric.unit = Unit::Count);
+    }
+}
+
 fn common_metrics(parts: &[Profile]) -> Result<Vec<Metric>, MergeError> {
-    let first = &parts[0];
-    let mut metrics = first.metrics.clone();
-    for part in parts {
-        metrics.retain(|metric| part.metrics.contains(metric));
-        let differ = |a, b| a != 0 && b != 0 && a != b;
-        if part.meta.mode.zip(first.meta.mode).is_some_and(|(a, b)| a != b) {
-            return Err(MergeError::Differ("their mode"));
-        } else if part.edges.is_some() != first.edges.is_some() {
-            return Err(MergeError::Differ("whether they hold stacks or only calls"));
-        } else if metrics.is_empty() {
-            return Err(MergeError::Differ("what they measure"));
-        } else if metrics.iter().all(|metric| metric.unit == Unit::Samples)
-            && differ(part.meta.interval, first.meta.interval)
-        {
-            return Err(MergeError::Differ("their sampling interval"));
+    const CANDIDATES: usize = 16;
+    let like = |usual: &Profile| {
+        let fits = |part: &&Profile| difference(usual, part, &mut usual.metrics.clone()).is_none();
+        parts.iter().filter(fits).count()
+    };
+    let candidates = (0..parts.len().min(CANDIDATES)).rev();
+    let usual = candidates.max_by_key(|&usual| like(&parts[usual])).unwrap_or(0);
+    let mut metrics = parts[usual].metrics.clone();
+    for (odd, part) in parts.iter().enumerate() {
+        if let Some(how) = difference(&parts[usual], part, &mut metrics) {
+            return Err(MergeError::Differ { how, odd, usual });
         }
     }
     Ok(metrics)
+}
+
+/// What keeps `part` from being added to `usual`. Of `metrics`, those that it lacks are removed.
+fn difference(usual: &Profile, part: &Profile, metrics: &mut Vec<Metric>) -> Option<&'static str> {
+    metrics.retain(|metric| part.metrics.contains(metric));
+    let differ = |a, b| a != 0 && b != 0 && a != b;
+    if part.meta.mode.zip(usual.meta.mode).is_some_and(|(a, b)| a != b) {
+        Some("their mode")
+    } else if part.edges.is_some() != usual.edges.is_some() {
+        Some("whether they hold stacks or only calls")
+    } else if metrics.is_empty() {
+        Some("what they measure")
+    } else {
+        let are_counted = metrics.iter().all(|metric| metric.unit == Unit::Samples);
+        (are_counted && differ(part.meta.interval, usual.meta.interval))
+            .then_some("their sampling interval")
+    }
 }
 
 /// What one part's ids and times are in the sum.
@@ -104,7 +131,12 @@ struct Renumbering {
 }
 
 impl Renumbering {
-    fn new(part: &Profile, offset: u64, sum: &mut ProfileBuilder) -> Self {
+    fn new(
+        part: &Profile,
+        offset: u64,
+        threads: Table<ThreadId, ThreadId>,
+        sum: &mut ProfileBuilder,
+    ) -> Self {
         let text = &part.strings;
         let position = |metric| part.metrics.iter().position(|own| own == metric);
         let mut ids = Self {
@@ -113,9 +145,7 @@ impl Renumbering {
             files: part.files.map(|file| add_file(&text[file.path], file, sum)),
             functions: Table::default(),
             stacks: Table::default(),
-            threads: part.threads.map(|thread| {
-                sum.thread(thread.pid, thread.tid, &text[thread.name], &text[thread.process])
-            }),
+            threads,
         };
         let libraries =
             part.libraries.map(|library| ids.add_library(&text[library.path], library, sum));

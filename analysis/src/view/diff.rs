@@ -176,6 +176,8 @@ fn scale(before: &Selection, after: &Selection) -> Option<f64> {
     match nanoseconds(before).zip(nanoseconds(after)) {
         _ if modes.is_some_and(|(old, new)| old != new) => None,
         Some((old, new)) => Some(old / new),
+        // Folded stacks count samples, whether or not some count has a fraction.
+        None if old.name == SAMPLES && new.name == SAMPLES => Some(1.0),
         None => (old.unit == new.unit && (old.unit == Unit::Bytes || old.name == new.name))
             .then_some(1.0),
     }

@@ -1,7 +1,10 @@
 //! Opens and writes the stack formats. Results are compared as folded stacks.
 
+mod detection;
+mod file_sets;
 mod fuzz;
 mod json_formats;
+mod producers;
 mod round_trip;
 mod samples;
 mod text_formats;
@@ -17,6 +20,12 @@ use stackglass_analysis::select::Selection;
 
 fn try_open(bytes: impl AsRef<[u8]>) -> Result<Profile, OpenError> {
     import::open(bytes.as_ref(), &mut OpenOptions::default())
+}
+
+fn open_named(name: &str, bytes: impl AsRef<[u8]>) -> Profile {
+    let mut options = OpenOptions::default();
+    options.name = name.into();
+    import::open(bytes.as_ref(), &mut options).unwrap_or_else(|error| panic!("{error}"))
 }
 
 #[track_caller]
@@ -56,4 +65,33 @@ fn stacks(profile: &Profile) -> Vec<String> {
 
 fn warns(profile: &Profile, words: &str) -> bool {
     profile.meta.warnings.iter().any(|warning| warning.text.contains(words))
+}
+
+/// `NAME FILE:LINE COST` for each line that has a self cost, sorted.
+fn lines(profile: &Profile) -> Vec<String> {
+    let mut costs = std::collections::BTreeMap::<_, f64>::new();
+    let column = &profile.samples.costs.columns[profile.meta.default_metric];
+    for (&stack, cost) in profile.samples.stack.iter().zip(column).filter(|(_, cost)| **cost != 0.0)
+    {
+        let location = profile.locations[profile.stacks[stack].location];
+        let file =
+            profile.functions[location.function].file.map_or("", |file| profile.file_path(file));
+        *costs
+            .entry(format!("{} {file}:{}", profile.name(location.function), location.place.line))
+            .or_default() += cost;
+    }
+    costs.into_iter().map(|(place, cost)| format!("{place} {cost}")).collect()
+}
+
+/// `NAME FILE SELF` for each function that has a self cost, sorted.
+fn functions(profile: &Profile) -> Vec<String> {
+    let selection = select(profile, None);
+    let rows =
+        selection.functions().entries().filter(|(_, cost)| cost.own != 0.0).map(|(id, cost)| {
+            let file = profile.functions[id].file.map_or("", |file| profile.file_path(file));
+            format!("{} {file} {}", profile.name(id), cost.own)
+        });
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort();
+    rows
 }

@@ -9,19 +9,20 @@ use stackglass_analysis::model::*;
 use stackglass_analysis::query::{FunctionKey, Query, Transform};
 
 use crate::samples::{ALL, CALLGRIND, FOLDED, PERF, TRACE};
-use crate::{exported, open, select, stacks, stacks_in, warns};
+use crate::{exported, open, open_named, select, stacks, stacks_in, warns};
 
 const WITH_STACKS: [Format; 4] = [Format::Glass, Format::Folded, Format::Pprof, Format::Speedscope];
 
 fn through(format: Format, profile: &Profile) -> Profile {
-    open(exported(format, &select(profile, None)))
+    open_named(format.extension(), exported(format, &select(profile, None)))
 }
 
 fn self_costs(profile: &Profile) -> BTreeMap<String, f64> {
     let mut costs = BTreeMap::new();
     for (function, cost) in select(profile, None).functions().entries().filter(|it| it.1.own != 0.0)
     {
-        *costs.entry(profile.name(function).into()).or_default() += cost.own;
+        // Folded stacks join a last number to the name.
+        *costs.entry(profile.name(function).replace(' ', "_")).or_default() += cost.own;
     }
     costs
 }
@@ -79,7 +80,7 @@ fn an_export_is_of_what_the_query_keeps() {
     for format in [Format::Folded, Format::Pprof, Format::Speedscope] {
         assert_eq!(
             stacks(&open(exported(format, &selection))),
-            ["solve;solve 4", "solve;étape 2 3"]
+            ["solve;solve 4", "solve;étape_2 3"]
         );
     }
 }
@@ -134,4 +135,41 @@ fn a_format_without_negative_costs_refuses_them_or_leaves_their_metric_out() {
         assert!(error.to_string().contains("negative costs"), "{error}");
     }
     assert_eq!(open(exported(Format::Callgrind, &select(&profile, None))).metrics.len(), 1);
+}
+
+#[test]
+fn whole_number_formats_keep_the_total_or_refuse_it() {
+    let fractions = open((0..100).map(|n| format!("main;f{n} 0.4\n")).collect::<String>());
+    let huge = open(format!("main;a {0}\nmain;b {0}\n", u64::MAX));
+    for format in [Format::Pprof, Format::Callgrind] {
+        assert_eq!(select(&through(format, &fractions), None).total(), 40.0, "{format:?}");
+        let error = export::write(format, &select(&huge, None), Vec::new()).unwrap_err();
+        assert!(error.to_string().contains("too large"), "{error}");
+    }
+}
+
+#[test]
+fn a_folded_line_ends_in_one_number() {
+    assert_eq!(
+        stacks(&open("train;epoch 1 7\ntrain;epoch 2.5 3\n")),
+        ["train;epoch_1 7", "train;epoch_2.5 3"]
+    );
+}
+
+#[test]
+fn a_line_that_only_calls_has_a_cost_line_in_callgrind() {
+    let profile =
+        open("# austin: 3\n# mode: cpu\nP1;T1;a.py:main:4;a.py:fill:9 2\n# duration: 2\n");
+    let text = String::from_utf8(exported(Format::Callgrind, &select(&profile, None))).unwrap();
+    assert!(text.contains(" main\n4 0 0\n"), "{text}");
+}
+
+#[test]
+fn pprof_is_told_the_program() {
+    let perf = "app 1 1.000000: 5 cycles:\n\t            1300 memcpy (/lib/libc.so.6)\n\t            1204 main (/opt/app)\n\n";
+    let mut named = open(FOLDED);
+    named.meta.command = vec!["./solver".into()];
+    // A pprof file's title is its first mapping.
+    let titles = [open(perf), named].map(|profile| through(Format::Pprof, &profile).meta.title);
+    assert_eq!(titles, ["app", "solver"]);
 }

@@ -92,8 +92,54 @@ pub const GECKO: &str = r#"{"meta":{"interval":1,"startTime":1000},"libs":[],"th
  "stringTable":["start (in libxul.so)","draw (https://example.com/a.js:7:12)"]}]}]}
 "#;
 
-pub const ALL: [&str; 9] =
-    [FOLDED, PERF, STRACE, SPEEDSCOPE, CPUPROFILE, TRACE, TRACE_WITH_CHUNKS, FIREFOX, GECKO];
+pub const AUSTIN: &str = "# austin: 3.7.0\n# interval: 10\n# mode: wall\n\n\
+    P510;T0:511;app.py:<module>:12;app.py:parse:3 10\n\
+    P510;T0:511;app.py:<module>:12;app.py:parse:4 20\n\n# duration: 40\n";
+
+pub const BPFTRACE: &str = "@[, , idle]: 1
+@[
+    read+18
+    main+40
+, 
+    vfs_read+1
+    entry_SYSCALL_64+110
+, app]: 5
+@bytes[
+\t4011aa f(int)+12 (/opt/app)
+\t401060 main+40 (/opt/app)
+]: 4096
+@start[41]: 99999
+";
+
+pub const BCC: &str = "Sampling at 49 Hertz of PID 41 by user + kernel stack... Hit Ctrl-C to end.
+^C
+    vfs_read
+    --
+    read
+    main
+    -                my app (41)
+        2
+
+    b'f'
+    b'main'
+    -                my app (41)
+        3
+";
+
+pub const ALL: [&str; 12] = [
+    AUSTIN,
+    BPFTRACE,
+    BCC,
+    FOLDED,
+    PERF,
+    STRACE,
+    SPEEDSCOPE,
+    CPUPROFILE,
+    TRACE,
+    TRACE_WITH_CHUNKS,
+    FIREFOX,
+    GECKO,
+];
 
 /// A profile of calls, with no stacks.
 pub const CALLGRIND: &str = "events: Ir\nfn=main\n1 10\ncfn=a\ncalls=1 1\n2 50\ncfn=b\ncalls=1 1\n3 50\n\

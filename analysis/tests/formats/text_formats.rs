@@ -11,7 +11,7 @@ fn folded_counts_are_the_last_word() {
         "main 1",
         "main;load config;read 2",
         "main;solve;solve 4.5",
-        "main;solve;étape 2 3",
+        "main;solve;étape_2 3",
     ];
     assert_eq!(stacks(&profile), expected);
 }

@@ -20,6 +20,18 @@ fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(bytes).collect()
 }
 
+fn each_line(text: &str, before: &str, after: &str) -> Vec<u8> {
+    text.lines().flat_map(|line| [before, line, after, "\n"]).collect::<String>().into()
+}
+
+/// Two frames, after one that is to be skipped.
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+    let (first, second) = bytes.split_at(bytes.len() / 2);
+    let frames = [first, second].map(|half| compress_to_vec(half, CompressionLevel::Fastest));
+    [&b"\x50\x2a\x4d\x18\x01\0\0\0x"[..], &frames[0], &frames[1]].concat()
+}
+
 #[test]
 fn every_text_format_survives_every_wrapping() {
     let output = "Starting; please wait\n{\"level\":\"info\"}\n[1] 2345 ready\nresult: 42\nbye\n";
@@ -33,6 +45,13 @@ fn every_text_format_survives_every_wrapping() {
             ("UTF-16 LE", utf16(text, u16::to_le_bytes)),
             ("UTF-16 BE", gzip(&utf16(text, u16::to_be_bytes))),
             ("blank lines", format!("\n \n{}", text.replace('\n', "\n\n")).into()),
+            ("colours", each_line(text, "\x1b[1;32m", "\x1b[0m")),
+            ("GitHub's times", each_line(text, "2026-03-04T10:15:00.1000001Z ", "")),
+            ("gh run view", each_line(text, "test\tRun it\t2026-03-04T10:15:00.1000001Z ", "")),
+            ("GitLab's times", each_line(text, "2026-03-04T10:15:00.100001Z 01O \x1b[0K", "")),
+            ("Jenkins' times", each_line(text, "[10:15:00] ", "")),
+            ("Docker Compose", each_line(text, "app-1  | ", "")),
+            ("zstd", zstd(text.as_bytes())),
             ("no last line end", text.trim_end().into()),
             ("output above", format!("{output}{text}").into()),
             ("much output above", format!("{}{text}", "still working\n".repeat(30_000)).into()),
@@ -116,11 +135,28 @@ fn what_is_no_profile_gets_its_own_advice() {
     assert!(refusal(r#"{"meta":NaN,"threads":[]}"#).starts_with("line 1, column 9: the JSON"));
     assert!(refusal("a;b 1\ra;c 2\r").contains("lone CR"));
     assert!(refusal(b"\x7fELF\x02\x01").contains("--binary"));
-    assert!(refusal(b"\x28\xb5\x2f\xfd").contains("unzstd"));
+    assert!(refusal(b"\x28\xb5\x2f\xfd").contains("cut off"));
     assert!(refusal("heap profile: 1: 2 [3: 4] @ heapprofile\n").contains("pprof -proto"));
     let message = refusal("Dear \x1b[31mreader,\nthis is prose.\nsee page 3\n");
     assert!(
         message.contains("not a known profile format") && !message.contains('\x1b'),
         "{message}"
     );
+}
+
+#[test]
+fn zstd_data_that_is_cut_or_damaged_says_so() {
+    let text: String = (0..100).map(|n| format!("main;f{n} 1000\n")).collect();
+    let mut packed = zstd(text.as_bytes());
+    assert!(warns(&open(&packed[..packed.len() - 20]), "cut off"));
+    *packed.last_mut().unwrap() ^= 1;
+    assert!(refusal(packed).contains("checksum"));
+}
+
+#[test]
+fn the_rest_of_a_log_adds_nothing_to_folded_stacks() {
+    let noise = "Downloaded crates: 12\nCompiling the app\n".repeat(40);
+    let log =
+        format!("{noise}{FOLDED}Post job cleanup.\nPATH=a;b\nProcess completed with exit code 1\n");
+    assert_eq!(stacks(&open(each_line(&log, "2026-03-04T10:15:00Z ", ""))), stacks(&open(FOLDED)));
 }

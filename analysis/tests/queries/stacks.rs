@@ -130,5 +130,6 @@ fn a_series_merges_at_its_own_times() {
     assert_eq!(functions(&transformed(&merged, &[])), "f 4/4, main 0/4");
     let mut cpu = part(0);
     cpu.meta.mode = Some(Mode::Cpu);
-    assert_eq!(Profile::merge(vec![part(0), cpu]), Err(MergeError::Differ("their mode")));
+    let refusal = MergeError::Differ { how: "their mode", odd: 0, usual: 1 };
+    assert_eq!(Profile::merge(vec![cpu, part(0), part(0)]), Err(refusal));
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use stackglass_analysis::glass;
-use stackglass_analysis::import::{self, OpenOptions, WantedBinary};
+use stackglass_analysis::import::{self, FileSet, OpenOptions, WantedBinary};
 use stackglass_analysis::model::{Part, Profile};
 use stackglass_analysis::query::Query;
 
@@ -74,8 +74,11 @@ impl ReadingArgs {
                 path.display()
             );
         }
-        let open = |path: &PathBuf| self.open(path).with_context(|| path.display().to_string());
-        let mut profile = Profile::merge(files.iter().map(open).collect::<Result<_>>()?)?;
+        let mut set = FileSet::default();
+        for path in files {
+            self.open(path, &mut set).with_context(|| path.display().to_string())?;
+        }
+        let mut profile = set.merge()?;
         let lacks_source = profile.files.iter().all(|file| file.text.is_none());
         self.attach_code(&mut profile)?;
         let written = files
@@ -92,9 +95,10 @@ impl ReadingArgs {
         Ok(profile)
     }
 
-    fn open(&self, path: &Path) -> Result<Profile> {
+    fn open(&self, path: &Path, set: &mut FileSet) -> Result<()> {
         let mut options = OpenOptions::default();
         options.as_written = self.as_written;
+        options.name = path.display().to_string();
         options.binaries = Box::new(|wanted| self.find_binary(wanted, path));
         let source: Box<dyn Read> = match path.to_str() {
             Some("-") => Box::new(io::stdin()),
@@ -110,14 +114,17 @@ impl ReadingArgs {
         };
         let mut input = BufReader::with_capacity(1 << 18, source);
         if perf_data::recognises(input.fill_buf()?) {
-            return perf_data::load(path, input, &self.binary);
+            return Ok(set.add(Ok(perf_data::load(path, input, &self.binary)?), &mut options)?);
         }
-        let mut profile = import::open(input, &mut options)?;
+        let mut opened = import::open(input, &mut options);
         // The end of a share URL is its secret.
-        if profile.meta.title.is_empty() && path.exists() {
+        if let Ok(profile) = &mut opened
+            && profile.meta.title.is_empty()
+            && path.exists()
+        {
             profile.meta.title = path.file_name().unwrap_or_default().to_string_lossy().into();
         }
-        Ok(profile)
+        Ok(set.add(opened, &mut options)?)
     }
 
     /// Adds the machine code of the binaries that the user gave, where the profile lacks it.

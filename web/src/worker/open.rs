@@ -3,7 +3,7 @@
 use std::io::{self, BufReader, Read};
 
 use js_sys::Uint8Array;
-use stackglass_analysis::import::{self, OpenOptions, WantedBinary};
+use stackglass_analysis::import::{self, FileSet, OpenOptions, WantedBinary};
 use stackglass_analysis::model::{Profile, base_name};
 use web_sys::{Blob, File, FileReaderSync};
 
@@ -46,17 +46,15 @@ struct Opener<'a> {
 
 impl Opener<'_> {
     fn merged(&mut self, files: &[File]) -> Result<Profile, String> {
-        let mut profiles =
-            files.iter().map(|file| self.one(file)).collect::<Result<Vec<_>, _>>()?;
-        match profiles.len() {
-            1 => Ok(profiles.remove(0)),
-            _ => Profile::merge(profiles).map_err(|error| error.to_string()),
-        }
+        let mut set = FileSet::default();
+        files.iter().try_for_each(|file| self.one(file, &mut set))?;
+        set.merge().map_err(|error| error.to_string())
     }
 
-    fn one(&mut self, file: &File) -> Result<Profile, String> {
+    fn one(&mut self, file: &File, set: &mut FileSet) -> Result<(), String> {
         let mut options = OpenOptions::default();
         (options.limit, options.size) = (LARGEST_INPUT, file.size() as usize);
+        options.name = file.name();
         let binaries = self.binaries.to_vec();
         options.binaries = Box::new(move |wanted| binary(&binaries, wanted));
         let slices =
@@ -66,7 +64,7 @@ impl Opener<'_> {
             .and_then(|()| import::open(BufReader::new(slices), &mut options));
         self.read += file.size() as u64;
         self.missing.extend(options.missing.iter().map(|wanted| base_name(&wanted.path).into()));
-        opened.map_err(|error| match file.name() {
+        set.add(opened, &mut options).map_err(|error| match file.name() {
             name if name.is_empty() => error.to_string(),
             name => format!("{name}: {error}"),
         })

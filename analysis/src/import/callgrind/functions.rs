@@ -5,45 +5,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::fields::Fault;
 use super::header::Writer;
-use crate::import::text::{decimal, lossy};
+use crate::import::frames::may_be_inlined_code;
 use crate::model::*;
-
-/// One of the three tables of name compression, in which `(7) name` declares and `(7)` refers.
-pub(super) struct Aliases<T> {
-    /// Writers count from 1, so most ids can be indices.
-    small: Vec<Option<T>>,
-    large: FxHashMap<u64, Option<T>>,
-}
-
-impl<T: Copy> Aliases<T> {
-    pub fn new() -> Self {
-        Self { small: Vec::new(), large: FxHashMap::default() }
-    }
-
-    pub fn read(&mut self, text: &[u8], named: impl FnOnce(&str) -> T) -> Result<T, Fault> {
-        let text = text.trim_ascii();
-        let Some((id, name)) = split_alias(text) else { return Ok(named(&lossy(text))) };
-        let known = if id < 1 << 20 {
-            self.small.resize(self.small.len().max(id as usize + 1), None);
-            &mut self.small[id as usize]
-        } else {
-            self.large.entry(id).or_default()
-        };
-        if !name.is_empty() {
-            *known = Some(named(&lossy(name)));
-        }
-        known.ok_or_else(|| format!("no earlier line says what ({id}) stands for"))
-    }
-}
-
-fn split_alias(text: &[u8]) -> Option<(u64, &[u8])> {
-    let text = text.strip_prefix(b"(")?;
-    let (digits, rest) = text.split_at(text.iter().position(|byte| !byte.is_ascii_digit())?);
-    let id = decimal(digits)?;
-    Some((id, rest.strip_prefix(b")")?.trim_ascii_start()))
-}
 
 /// The functions as written. Until [`Self::resolve`], a `FunctionId` is a row of this table.
 #[derive(Default)]
@@ -85,7 +49,8 @@ impl WrittenFunctions {
         let ids: Table<FunctionId, FunctionId> = (self.rows.entries())
             .map(|(id, row)| {
                 let mut function = row.function;
-                if writer == Writer::Cachegrind || row.blocks == 0 {
+                if writer == Writer::Cachegrind && is_borrowed(builder, function) || row.blocks == 0
+                {
                     function = homes.get(&function.name).copied().flatten().unwrap_or(function);
                 }
                 let written = &builder.strings[function.name];
@@ -117,23 +82,35 @@ impl WrittenFunctions {
     /// The function that each name stands for, where its own row does not tell. Converters leave
     /// out `cfi=` and `cob=`, so a callee with no block is the one function of its name.
     fn homes(&self, profile: &Profile, writer: Writer) -> FxHashMap<StrId, Option<Function>> {
-        let is_header = |function: Function| {
-            let ending = function.file.and_then(|file| profile.file_path(file).rsplit_once('.'));
-            ending.is_none_or(|(_, ending)| {
-                ending.starts_with('h') || ending.contains('/') || ["tcc", "inl"].contains(&ending)
-            })
+        let defined = || {
+            self.rows
+                .iter()
+                .filter(|row| row.blocks > 0 && writer != Writer::Callgrind)
+                .map(|row| row.function)
         };
+        let is_own =
+            |function: &Function| writer != Writer::Cachegrind || !is_borrowed(profile, *function);
         let mut homes = FxHashMap::default();
-        for row in self.rows.iter().filter(|row| row.blocks > 0 && writer != Writer::Callgrind) {
-            let home = homes.entry(row.function.name).or_insert(Some(row.function));
-            if writer != Writer::Cachegrind {
-                *home = home.filter(|&home| home == row.function);
-            } else if home.is_some_and(is_header) && !is_header(row.function) {
-                *home = Some(row.function);
-            }
+        for function in defined().filter(is_own) {
+            let home = homes.entry(function.name).or_insert(Some(function));
+            *home = home.filter(|&home| home == function);
+        }
+        // Of a function that has only such rows, a source file is likelier its own than a header.
+        let is_in_header = |function: &Function| {
+            function.file.is_none_or(|file| may_be_inlined_code("", profile.file_path(file)))
+        };
+        for function in defined().filter(|it| !is_in_header(it)).chain(defined()) {
+            homes.entry(function.name).or_insert(Some(function));
         }
         homes
     }
+}
+
+/// Whether this row of Cachegrind's may be code that another file's function has inlined.
+fn is_borrowed(profile: &Profile, function: Function) -> bool {
+    function.file.is_none_or(|file| {
+        may_be_inlined_code(&profile.strings[function.name], profile.file_path(file))
+    })
 }
 
 /// The name without its level and callers, and whether the level is past the first.

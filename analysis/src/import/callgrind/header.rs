@@ -47,6 +47,8 @@ pub(super) struct Header {
     pub command: String,
     pub pid: u32,
     pub thread: u32,
+    /// The first `part:`.
+    pub first_dump: Option<u32>,
     pub columns: Vec<Column>,
     pub has_addresses: bool,
     pub uncounted_calls: bool,
@@ -61,6 +63,7 @@ impl Header {
             command: String::new(),
             pid: 0,
             thread: 0,
+            first_dump: None,
             columns: vec![Column::Line],
             has_addresses: false,
             uncounted_calls: false,
@@ -87,6 +90,7 @@ impl Header {
             "desc" => self.uncounted_calls |= value == UNCOUNTED_CALLS,
             "pid" => self.pid = value.parse().unwrap_or(0),
             "thread" => self.thread = value.parse().unwrap_or(0),
+            "part" => self.first_dump = self.first_dump.or(value.parse().ok()),
             "positions" => {
                 let columns = value.split_whitespace().take(3).map(|word| match word {
                     "instr" => Ok(Column::Instruction),

@@ -3,6 +3,7 @@
 //! It has self costs by line and instruction, and calls with their inclusive cost, but no stacks.
 //! The specification is the chapter "Callgrind Format Specification" of Valgrind's manual.
 
+mod aliases;
 mod events;
 mod fields;
 mod functions;
@@ -47,6 +48,7 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
     let mut parser = Parser::new();
     let (mut cut, mut plain_lines) = (false, 0);
     while let Some(line) = input.next_line()? {
+        parser.line = line.number + plain_lines;
         if line.ended {
             parser
                 .read(line.text)
@@ -61,6 +63,7 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
     if cut || parser.expects_more() {
         input.cut_short();
     }
+    options.origin.dump = parser.first_dump();
     let has_addresses = parser.has_addresses();
     let mut profile = parser.finish(options.as_written)?;
     if has_addresses {

@@ -1,8 +1,9 @@
 //! Follows a file line by line: which function, file and position each cost belongs to.
 
+use super::aliases::{self, Aliases};
 use super::events::Events;
 use super::fields::{CostColumns, Fault, Fields};
-use super::functions::{Aliases, WrittenFunctions};
+use super::functions::WrittenFunctions;
 use super::header::{Column, Header, Writer, is_header_line};
 use super::ledger::Ledger;
 use super::plain_line;
@@ -21,6 +22,8 @@ pub(super) struct Parser {
     file_aliases: Aliases<Option<FileId>>,
     function_aliases: Aliases<FunctionId>,
     at: Context,
+    /// The number of the line that is being read.
+    pub line: u64,
     /// `None` from a header line until the part's first cost.
     thread: Option<ThreadId>,
     /// The line that its writer ends a file with has come since the last cost.
@@ -64,6 +67,7 @@ impl Parser {
             file_aliases: Aliases::new(),
             function_aliases: Aliases::new(),
             at: Context::default(),
+            line: 0,
             thread: None,
             complete: false,
         }
@@ -115,6 +119,10 @@ impl Parser {
 
     pub fn expects_more(&self) -> bool {
         self.at.next.is_some() || self.header.last_key().is_some() && !self.complete
+    }
+
+    pub fn first_dump(&self) -> Option<u32> {
+        self.header.first_dump
     }
 
     pub fn has_addresses(&self) -> bool {
@@ -214,25 +222,25 @@ impl Parser {
 
     fn specification(&mut self, key: &[u8], value: &[u8]) -> Result<(), Fault> {
         match key {
-            b"ob" => self.at.library = self.library(value)?,
-            b"cob" => self.at.target_library = Some(self.library(value)?),
+            b"ob" => self.at.library = self.library(value),
+            b"cob" => self.at.target_library = Some(self.library(value)),
             b"fl" => {
-                self.at.file = self.file(value)?;
+                self.at.file = self.file(value);
                 self.at.function_file = self.at.file;
             }
-            b"fi" | b"fe" => self.at.file = self.file(value)?,
-            b"cfi" | b"cfl" | b"jfi" => self.at.target_file = Some(self.file(value)?),
+            b"fi" | b"fe" => self.at.file = self.file(value),
+            b"cfi" | b"cfl" | b"jfi" => self.at.target_file = Some(self.file(value)),
             b"fn" => {
                 self.ledger.close();
                 (self.at.target_library, self.at.target_file) = (None, None);
                 self.at.file = self.at.function_file;
-                self.at.function = Some(self.function(value)?);
+                self.at.function = Some(self.function(value));
             }
             b"cfn" => {
-                self.at.callee = Some(self.function(value)?);
+                self.at.callee = Some(self.function(value));
                 (self.at.target_library, self.at.target_file) = (None, None);
             }
-            b"jfn" | b"frfn" => drop(self.function(value)?),
+            b"jfn" | b"frfn" => _ = self.function(value),
             b"calls" => {
                 let callee = self.at.callee.ok_or("`calls=` comes before any `cfn=`")?;
                 self.expect(Transfer::Call { callee, count: Fields::new(value).number()? })?;
@@ -266,23 +274,72 @@ impl Parser {
         }
     }
 
-    fn library(&mut self, text: &[u8]) -> Result<Option<LibraryId>, Fault> {
+    fn library(&mut self, text: &[u8]) -> Option<LibraryId> {
         self.library_aliases
-            .read(text, |path| is_known(path).then(|| self.builder.library(path, &[])))
+            .read(text, self.line, |path| is_known(path).then(|| self.builder.library(path, &[])))
     }
 
-    fn file(&mut self, text: &[u8]) -> Result<Option<FileId>, Fault> {
-        self.file_aliases.read(text, |path| is_known(path).then(|| self.builder.file(path)))
+    fn file(&mut self, text: &[u8]) -> Option<FileId> {
+        self.file_aliases
+            .read(text, self.line, |path| is_known(path).then(|| self.builder.file(path)))
     }
 
-    fn function(&mut self, text: &[u8]) -> Result<FunctionId, Fault> {
-        self.function_aliases.read(text, |name| {
+    fn function(&mut self, text: &[u8]) -> FunctionId {
+        let spelled_out = self.spelled_out(text);
+        self.function_aliases.read(text, self.line, |name| {
+            let name = spelled_out.as_deref().unwrap_or(if name.is_empty() { "???" } else { name });
             self.functions.id(Function {
                 library: self.at.target_library.unwrap_or(self.at.library),
                 file: self.at.target_file.unwrap_or(self.at.file),
-                ..Function::named(self.builder.string(if name.is_empty() { "???" } else { name }))
+                ..Function::named(self.builder.string(name))
             })
         })
+    }
+
+    /// With `--compress-mangled=yes`, a declaration such as `(6) (4)'2'(2)` gives a function and
+    /// its callers by their numbers.
+    fn spelled_out(&self, text: &[u8]) -> Option<String> {
+        // Names made of names could otherwise double with each line.
+        const LONGEST_NAME: usize = 16 << 10;
+        let (_, written @ [b'(', ..]) = aliases::split(text.trim_ascii())? else { return None };
+        let mut name = String::new();
+        for part in written.split(|&byte| byte == b'\'') {
+            let part = match aliases::split(part) {
+                Some((id, [])) => {
+                    &self.builder.strings
+                        [self.functions.rows[self.function_aliases.get(id)?].function.name]
+                }
+                _ => str::from_utf8(part).ok().filter(|level| level.parse::<u32>().is_ok())?,
+            };
+            if name.is_empty() || name.len() + part.len() < LONGEST_NAME {
+                name.extend([if name.is_empty() { "" } else { "'" }, part]);
+            }
+        }
+        Some(name)
+    }
+
+    fn apply_late_names(&mut self) -> Result<(), OpenError> {
+        let unnamed = [
+            self.library_aliases.first_unnamed(),
+            self.file_aliases.first_unnamed(),
+            self.function_aliases.first_unnamed(),
+        ];
+        if let Some((line, id)) = unnamed.into_iter().flatten().min() {
+            return Err(OpenError::at_line(line, format!("no line says what ({id}) stands for")));
+        }
+        let builder = &mut self.builder;
+        for (library, path) in &self.library_aliases.late {
+            let path = builder.string(path);
+            library.iter().for_each(|&library| builder.libraries[library].path = path);
+        }
+        for (file, path) in &self.file_aliases.late {
+            let path = builder.string(path);
+            file.iter().for_each(|&file| builder.files[file].path = path);
+        }
+        for (function, name) in &self.function_aliases.late {
+            self.functions.rows[*function].function.name = builder.string(name);
+        }
+        Ok(())
     }
 
     fn open_block(&mut self) -> Result<(), Fault> {
@@ -295,7 +352,7 @@ impl Parser {
         };
         let function = match self.at.function {
             Some(function) => function,
-            None => self.function(b"")?,
+            None => self.function(b""),
         };
         let written = &mut self.functions.rows[function];
         if written.blocks == 0 {
@@ -322,6 +379,7 @@ impl Parser {
         if self.events.count() == 0 {
             return Err(OpenError::new("the file ends before its `events:` line"));
         }
+        self.apply_late_names()?;
         if self.builder.threads.is_empty() {
             self.begin_part().map_err(OpenError::new)?;
         }

@@ -150,8 +150,8 @@ fn a_cut_file_opens_with_a_warning() {
 #[test]
 fn errors_name_the_line_and_the_cause() {
     for (body, expected) in [
-        ("1 1\n+1 1\n* 1\nfn=(4)\n# more of the file\n", "line 6: no earlier line"),
-        ("fn=(4)\n", "line 3: no earlier line says what (4) stands for"),
+        ("1 1\n+1 1\n* 1\nfn=(4)\n# more of the file\n", "line 6: no line says"),
+        ("fn=(4)\n", "line 3: no line says what (4) stands for"),
         ("1 2 3\n", "line 3: there are more costs than the 1 that `events:` names"),
         ("1 2x\n", "line 3: expected a whole number under 2^64, found \"2x\""),
         ("calls=1 1\n", "line 3: `calls=` comes before any `cfn=`"),

@@ -70,9 +70,7 @@ impl Reader<'_, '_> {
             );
         }
         let builder = &mut self.builder;
-        let parts =
-            label.rsplit_once(" (").and_then(|(name, rest)| Some((name, rest.split_once(')')?.0)));
-        let function = match parts {
+        let function = match split_label(label) {
             Some((name, place)) if place.starts_with("in ") => {
                 let library = Some(builder.library(&place[3..], &[]));
                 Function { library, ..frames::in_source(builder, name, "") }
@@ -91,6 +89,20 @@ impl Reader<'_, '_> {
             frames::at_line(builder, function, if function.file.is_some() { line } else { 0 });
         vec![builder.location(location)]
     }
+}
+
+/// The name, and what is in the last parentheses. A URL may hold parentheses of its own, and an
+/// offset or a script's id may follow.
+fn split_label(label: &str) -> Option<(&str, &str)> {
+    let (text, after) = label.rsplit_once(')')?;
+    let mut depth = 0;
+    let open = text.rfind(|letter| {
+        depth += i32::from(letter == ')') - i32::from(letter == '(');
+        depth < 0
+    });
+    let is_last = after.bytes().all(|byte| byte.is_ascii_digit() || b" +[]".contains(&byte));
+    let balanced = open.and_then(|open| Some((text[..open].strip_suffix(' ')?, &text[open + 1..])));
+    balanced.or_else(|| text.split_once(" (")).filter(|_| is_last)
 }
 
 fn split_number(text: &str) -> (&str, Option<u32>) {

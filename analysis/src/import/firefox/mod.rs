@@ -14,13 +14,21 @@ use super::json_values::{Index, Text};
 use super::{Input, OpenError, OpenOptions, frames, json, text};
 use crate::model::*;
 
-pub(super) const KEYS: &[&str] = &["threads", "libs", "fileType"];
+pub(super) const KEYS: &[&str] = &[
+    "meta.preprocessedProfileVersion",
+    "meta.stackwalk",
+    "shared.stackTable",
+    "threads[].stackTable",
+    "processes[].threads[].stackTable",
+    "profile.threads[].stackTable",
+];
 
 pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
     json::read_with(input, |parser, is_cut| {
         let mut file = File::deserialize(parser)?;
         let builder = ProfileBuilder::new("Firefox");
-        let reader = Reader { builder, options, binaries: Binaries::default(), is_cut };
+        let reader =
+            Reader { builder, options, binaries: Binaries::default(), is_cut, is_vernier: false };
         Ok(reader.read(file.profile.take().map_or(file, |wrapped| *wrapped)))
     })?
 }
@@ -30,6 +38,8 @@ struct Reader<'a, 'b> {
     options: &'a mut OpenOptions<'b>,
     binaries: Binaries,
     is_cut: bool,
+    /// Vernier states an interval of 1 ms, whichever it used, and joins equal samples into one row.
+    is_vernier: bool,
 }
 
 impl Reader<'_, '_> {
@@ -37,6 +47,10 @@ impl Reader<'_, '_> {
         let start = file.meta.start_time.unwrap_or(0.0);
         self.builder.meta.title = file.meta.product.to_string();
         self.builder.meta.interval = (file.meta.interval.unwrap_or(0.0) * 1e6).round() as u64;
+        self.is_vernier = file.meta.product.contains("Vernier");
+        if self.is_vernier {
+            self.builder.meta.interval = measured_interval(&file.threads);
+        }
         let mut processes = vec![file];
         while let Some(mut process) = processes.pop() {
             processes.extend(process.processes.drain(..).rev());
@@ -53,7 +67,7 @@ impl Reader<'_, '_> {
                 )?;
             }
         }
-        let Self { mut builder, binaries, .. } = self;
+        let Self { mut builder, binaries, is_vernier, .. } = self;
         if builder.metrics.is_empty() {
             return Err(OpenError::new("no thread has any samples").remedy("Record for longer."));
         }
@@ -63,7 +77,7 @@ impl Reader<'_, '_> {
         if let Some(&last) = builder.samples.time.iter().max() {
             builder.meta.duration = last.saturating_add(builder.meta.interval);
             builder.meta.started =
-                (start > 0.0).then(|| origin.saturating_add((start * 1e6) as u64));
+                (start > 0.0 && !is_vernier).then(|| origin.saturating_add((start * 1e6) as u64));
         }
         Ok(builder.finish())
     }
@@ -165,7 +179,7 @@ impl Reader<'_, '_> {
         let is_kernel = lib.name.starts_with("[kernel.") || lib.name.starts_with("vmlinux");
         self.builder.library(
             if is_kernel { KERNEL } else { path },
-            &text::hex_bytes(lib.code_id.as_bytes()),
+            &hex::decode(&*lib.code_id).unwrap_or_default(),
         )
     }
 
@@ -184,7 +198,8 @@ impl Reader<'_, '_> {
             _ => (builder.metric(SAMPLES, Unit::Samples), 1.0),
         };
         let units = meta.sample_units.as_ref();
-        let has_clock = units.is_none_or(|units| &*units.time != "bytes");
+        let has_clock = units.is_none_or(|units| &*units.time != "bytes")
+            && !(self.is_vernier && &*samples.weight_type == "bytes");
         let interval = builder.meta.interval as f64;
         let is_sampled =
             builder.metrics[weighed].unit == Unit::Samples && interval > 0.0 && has_clock;
@@ -218,7 +233,14 @@ impl Reader<'_, '_> {
             let weight = at(&samples.weight).unwrap_or(1.0);
             costs[weighed] = weight * scale;
             if let Some(elapsed) = elapsed {
-                costs[elapsed] = weight * interval;
+                let next = samples
+                    .time
+                    .as_ref()
+                    .and_then(|times| times.get(row + 1))
+                    .filter(|_| self.is_vernier);
+                costs[elapsed] = next
+                    .zip(time)
+                    .map_or(weight * interval, |(next, time)| ((next - time) * 1e6).max(0.0));
             }
             if let Some((metric, deltas, scale)) = cpu {
                 costs[metric] = deltas.get(row).copied().flatten().unwrap_or(0.0) * scale;
@@ -227,4 +249,22 @@ impl Reader<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// The usual nanoseconds between two samples by the rows' own times, or 0 if they do not show it.
+fn measured_interval(threads: &[Thread]) -> u64 {
+    let mut intervals = Vec::new();
+    for samples in
+        threads.iter().map(|thread| &thread.samples).filter(|it| &*it.weight_type != "bytes")
+    {
+        let times = samples.time.as_deref().unwrap_or_default().windows(2);
+        let weights = samples.weight.iter().flatten().chain(std::iter::repeat(&1.0));
+        intervals.extend(
+            times
+                .zip(weights)
+                .map(|(pair, weight)| ((pair[1] - pair[0]) * 1e6 / weight).round() as u64),
+        );
+    }
+    intervals.sort_unstable();
+    intervals.get(intervals.len() / 2).copied().unwrap_or(0)
 }

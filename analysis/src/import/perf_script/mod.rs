@@ -4,8 +4,10 @@
 //! are not kept.
 
 mod line;
+mod recognise;
 
 use line::{Frame, Header};
+pub(super) use recognise::recognises;
 
 use super::byte_map::ByteMap;
 use super::frames::{self, StackPath};
@@ -17,34 +19,7 @@ use crate::model::*;
 const MOST_CACHED_LINES: usize = 1 << 17;
 const INLINED: &[u8] = b"inlined";
 
-pub(super) fn recognises(head: &[u8]) -> bool {
-    let head = &head[..head.len().min(8192)];
-    let mut lines = text::lines(head).filter(|line| !line.is_empty());
-    let first = lines.next().unwrap_or_default();
-    let is_frame = |line: &[u8]| {
-        let width = line.len() - text::word(line).1.len();
-        line[0].is_ascii_whitespace() && width >= 16 && Frame::parse(line).is_some()
-    };
-    let mut frames_follow = || lines.next().is_some_and(is_frame);
-    let has_frame = |header: &Header| {
-        Frame::on_header(header.rest).is_some_and(|frame| !frame.object.is_empty())
-    };
-    match (Header::timed(first), Header::untimed(first)) {
-        _ if first.starts_with(b"#") => false,
-        (Some(header), _) => {
-            let is_tracepoint = header.event.contains(&b':') && !header.comm.is_empty();
-            has_frame(&header)
-                || header.period.is_some() && !header.event.is_empty()
-                || is_tracepoint
-                || frames_follow()
-        }
-        (None, Some(header)) => has_frame(&header) || header.rest.is_empty() && frames_follow(),
-        (None, None) if first.starts_with(b"\t") => is_frame(first),
-        (None, None) => Header::of_task(first).tid != 0 && frames_follow(),
-    }
-}
-
-pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
     let mut reader = Reader { builder: ProfileBuilder::new("perf script"), ..Reader::default() };
     while let Some(line) = input.next_line()? {
         if !line.ended && reader.is_cut(line.text) {
@@ -59,7 +34,9 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     }
     reader.end_sample()?;
     let Reader { mut builder, events, skipped, .. } = reader;
+    skipped.refuse_an_excerpt(events.count())?;
     skipped.report(&mut builder, "a sample or a frame");
+    options.origin.clock = events.first_time();
     events.finish(&mut builder);
     Ok(builder.finish())
 }
@@ -77,6 +54,10 @@ struct Reader {
     /// What the file's first sample showed of its fields.
     layout: Option<Layout>,
     names_objects: bool,
+    /// Some time had six decimals.
+    has_microseconds: bool,
+    /// No blank line or other text has come since the open sample's last line.
+    is_in_sample: bool,
     sample: Option<Sample>,
     event: Vec<u8>,
     /// The open sample's frames with their addresses, innermost first.
@@ -89,6 +70,8 @@ struct Reader {
 enum Layout {
     Timed,
     Untimed,
+    /// Neither a time nor an event, and no call graph.
+    Flat,
     TaskOnly,
     /// Only blank lines separate the samples.
     FramesOnly,
@@ -108,32 +91,60 @@ impl Reader {
             return Ok(());
         }
         if line.trim_ascii().is_empty() {
+            // Where each line is followed by a blank one, only the frames tell where a sample ends.
+            self.is_in_sample &= self.frames.is_empty();
             return if self.layout == Some(Layout::FramesOnly) {
                 self.end_sample()
             } else {
                 Ok(())
             };
         }
-        if let Some(header) = self.header(line) {
+        if let Some(mut header) = self.header(line) {
+            // simpleperf separates its fields with tabs.
+            self.has_microseconds |=
+                header.decimals == 6 || header.decimals < 6 && line.contains(&b'\t');
+            if self.has_microseconds {
+                header.restore_microseconds();
+            }
             self.end_sample()?;
             self.begin_sample(&header);
+            self.is_in_sample = true;
         } else if !(line[0] == b'#'
-            || line[0] == b' ' && (self.frame(line)? || self.source_line(line)))
+            || (line[0] == b' ' || self.is_unindented_frame(line)) && self.frame(line)?
+            || (line[0] == b' ' || self.is_in_sample && !line.contains(&b' '))
+                && self.source_line(line))
         {
             self.skipped.add(number);
+            self.is_in_sample = false;
         }
         Ok(())
     }
 
+    /// Pasted text may have lost its indentation, and a word such as `added` is no address.
+    fn is_unindented_frame(&self, line: &[u8]) -> bool {
+        let has_digit = text::word(line).0.iter().any(u8::is_ascii_digit);
+        self.sample.is_some()
+            && Frame::parse(line).is_some_and(|frame| match self.names_objects {
+                true => !frame.object.is_empty(),
+                false => self.is_in_sample && has_digit,
+            })
+    }
+
     fn header<'a>(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
-        let layouts = [Layout::Timed, Layout::Untimed, Layout::TaskOnly].into_iter();
+        let layouts = [Layout::Timed, Layout::Untimed, Layout::Flat, Layout::TaskOnly].into_iter();
         let mut allowed = layouts.filter(|&layout| self.layout.is_none_or(|known| known == layout));
         let (layout, header) = allowed.find_map(|layout| {
             let header = match layout {
                 _ if line.starts_with(b"# ") => None,
                 Layout::Timed => Header::timed(line),
                 Layout::Untimed => Header::untimed(line),
-                _ => Some(Header::of_task(line)).filter(|header| header.tid != 0),
+                Layout::Flat => Header::flat(line),
+                // perf ends this line with a space, which is all that tells a bare name.
+                _ => Some(Header::of_task_and_period(line)).filter(|header| {
+                    header.tid != 0
+                        || header.period.is_some()
+                        || line.ends_with(b" ") && line[0] != b' '
+                }),
             };
             Some((layout, header?))
         })?;
@@ -306,6 +317,7 @@ fn location(builder: &mut ProfileBuilder, frame: &Frame) -> LocationId {
         (symbol, _) if in_kernel => (text::lossy(symbol), FunctionKind::Kernel),
         (symbol, _) => (text::lossy(symbol), FunctionKind::Code),
     };
+    let name = frames::without_tier(&name);
     let function =
         Function { library, kind, ..Function::named(builder.string(&elf::demangle(&name))) };
     let function = builder.function(function);

@@ -2,16 +2,18 @@
 //!
 //! It has no timestamps. Of a sample's labels, only those that name a thread are kept.
 
+mod dropped_frames;
 pub(crate) mod proto;
 
 use std::borrow::Cow;
 
+use dropped_frames::DroppedFrames;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::binaries::{Address, Binaries};
 use super::frames::{self, StackPath};
-use super::{Input, OpenError, OpenOptions, elf, text};
+use super::{Input, OpenError, OpenOptions, elf};
 use crate::model::*;
 
 const SAMPLE_FIELD: u64 = 2;
@@ -52,6 +54,8 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
     let mut reader = Reader::new(&tables, input.is_cut());
     let scales = reader.metrics()?;
     let locations = reader.locations(options)?;
+    let dropped = reader.dropped_frames()?;
+    let mut has_base = false;
     let (mut sample, mut path) = (proto::Sample::default(), StackPath::default());
     let (mut frames, mut costs) = (Vec::new(), Vec::new());
     let fields = Fields { bytes: &bytes, offset: 0 };
@@ -61,6 +65,10 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
         if sample.value.len() != scales.len() {
             let (has, wanted) = (sample.value.len(), scales.len());
             return Err(field.error(format!("a sample has {has} values for {wanted} sample types")));
+        }
+        if reader.is_of_the_base(&sample.label)? {
+            has_base = true;
+            continue;
         }
         frames.clear();
         for id in sample.location_id.iter().rev() {
@@ -73,6 +81,9 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
                 None => return Err(field.error(format!("there is no location {id}"))),
             }
         }
+        if let Some(dropped) = &dropped {
+            dropped.apply(&reader.builder, &mut frames);
+        }
         if frames.is_empty() {
             frames.push(frames::named(&mut reader.builder, NO_STACK));
         }
@@ -84,6 +95,7 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
         }
     }
     reader.describe()?;
+    describe_comparison(&mut reader.builder, has_base);
     Ok(reader.builder.finish())
 }
 
@@ -143,12 +155,13 @@ impl<'a> Reader<'a> {
             let (path, build_id) = (self.string(mapping.filename)?, self.string(mapping.build_id)?);
             let path = if path.starts_with("[kernel.") { KERNEL } else { &path };
             if !path.is_empty() {
-                let library = self.builder.library(path, &text::hex_bytes(build_id.as_bytes()));
+                let library =
+                    self.builder.library(path, &hex::decode(&*build_id).unwrap_or_default());
                 mappings.insert(mapping.id, (mapping, library));
             }
         }
         let stated: FxHashMap<_, _> = self.tables.function.iter().map(|it| (it.id, it)).collect();
-        let (mut functions, mut files) = (FxHashMap::default(), FxHashMap::default());
+        let (mut functions, mut homes) = (FxHashMap::default(), self.homes()?);
         let (mut binaries, mut locations) = (Binaries::default(), FxHashMap::default());
         for location in &self.tables.location {
             let mapping = mappings.get(&location.mapping_id);
@@ -158,7 +171,7 @@ impl<'a> Reader<'a> {
                 let id = line.function_id;
                 let function = match (functions.get(&(id, library)), stated.get(&id)) {
                     (Some(&known), _) => known,
-                    (None, Some(stated)) => self.function(stated, library, &mut files)?,
+                    (None, Some(stated)) => self.function(stated, library, &mut homes)?,
                     (None, None) if self.is_cut || id == 0 => None,
                     (None, None) => {
                         return Err(OpenError::new(format!("there is no function {id}")));
@@ -186,13 +199,29 @@ impl<'a> Reader<'a> {
         Ok(locations)
     }
 
-    /// The function, if it has a name, and the file of its lines. A symboliser that knows no
-    /// start lines repeats a function for each file that gave it code: `files` joins those.
+    /// A symboliser that knows no start lines repeats a native function for each file that gave it
+    /// code. This is the file of each name that has one source file of its own, and none for a name
+    /// that has several. Both are indices into the table of strings.
+    fn homes(&self) -> Result<FxHashMap<i64, Option<i64>>, OpenError> {
+        let mut homes = FxHashMap::default();
+        for stated in self.tables.function.iter().filter(|stated| stated.start_line == 0) {
+            if !frames::may_be_inlined_code(
+                &self.string(stated.name)?,
+                &self.string(stated.filename)?,
+            ) {
+                let home = homes.entry(stated.name).or_insert(Some(stated.filename));
+                *home = home.filter(|&home| home == stated.filename);
+            }
+        }
+        Ok(homes)
+    }
+
+    /// The function, if it has a name, and the file of its lines.
     fn function(
         &mut self,
         stated: &proto::Function,
         library: Option<LibraryId>,
-        files: &mut FxHashMap<(StrId, Option<LibraryId>), Option<FileId>>,
+        homes: &mut FxHashMap<i64, Option<i64>>,
     ) -> Result<Option<(FunctionId, Option<FileId>)>, OpenError> {
         let name = self.string(stated.name)?;
         let name = if name.is_empty() { self.string(stated.system_name)? } else { name };
@@ -203,13 +232,42 @@ impl<'a> Reader<'a> {
         let mut function = frames::in_source(&mut self.builder, &elf::demangle(&name), &path);
         let file = function.file;
         (function.library, function.line) = (library, stated.start_line.try_into().unwrap_or(0));
-        if function.line == 0 {
-            function.file = *files.entry((function.name, library)).or_insert(file);
+        if function.line == 0
+            && library.is_some()
+            && stated.name != 0
+            && frames::may_be_inlined_code(&name, &path)
+            && let Some(home) = *homes.entry(stated.name).or_insert(Some(stated.filename))
+        {
+            let home = self.string(home)?;
+            function.file = frames::in_source(&mut self.builder, &name, &home).file;
         }
         if library.is_some_and(|library| self.builder.library_path(library) == KERNEL) {
             function.kind = FunctionKind::Kernel;
         }
         Ok(Some((self.builder.function(function), file)))
+    }
+
+    fn dropped_frames(&mut self) -> Result<Option<DroppedFrames>, OpenError> {
+        let (drop, keep) =
+            (self.string(self.tables.drop_frames)?, self.string(self.tables.keep_frames)?);
+        if drop.is_empty() {
+            return Ok(None);
+        }
+        let dropped = DroppedFrames::new(&self.builder, &drop, &keep);
+        if dropped.is_none() {
+            self.builder.warn(
+                "The file asks to drop some frames, by a pattern that cannot be read. Here they are shown.",
+                "Hide them to give their cost to their callers.",
+            );
+        }
+        Ok(dropped)
+    }
+
+    /// `pprof -diff_base` marks the samples of the run that it compares with, and negates them.
+    fn is_of_the_base(&self, labels: &[proto::Label]) -> Result<bool, OpenError> {
+        labels
+            .iter()
+            .try_fold(false, |found, label| Ok(found || self.string(label.key)? == "pprof::base"))
     }
 
     fn thread(&mut self, labels: &[proto::Label]) -> Result<ThreadId, OpenError> {
@@ -247,13 +305,34 @@ impl<'a> Reader<'a> {
         }
         self.builder.meta.started = tables.time_nanos.try_into().ok().filter(|&time| time > 0);
         self.builder.meta.duration = tables.duration_nanos.try_into().unwrap_or(0);
-        if !self.string(tables.drop_frames)?.is_empty() {
-            self.builder.warn(
-                "The file asks pprof to drop some frames, such as the allocator's. Here they are shown.",
-                "Hide them to give their cost to their callers.",
-            );
-        }
         Ok(())
+    }
+}
+
+/// Says so if the file is one that pprof saved of two runs. Its duration is then that of both.
+fn describe_comparison(builder: &mut ProfileBuilder, has_base: bool) {
+    let has_negative_counts = |(metric, column): (&Metric, &Vec<f64>)| {
+        (metric.unit == Unit::Samples || metric.unit == Unit::Nanoseconds)
+            && column.iter().any(|&cost| cost < 0.0)
+    };
+    let is_difference =
+        builder.metrics.iter().zip(&builder.samples.costs.columns).any(has_negative_counts);
+    let text = match (has_base, is_difference) {
+        (true, _) => {
+            "The file is a comparison that `pprof -diff_base` saved. Only the later run is shown."
+        }
+        (_, true) => {
+            "The file is the difference of two runs, as `pprof -base` saves it. Each cost is a change."
+        }
+        _ => return,
+    };
+    builder.warn(text, "To compare the runs, give their own files to `stackglass diff`.");
+    (builder.meta.duration, builder.meta.started) = (0, None);
+    // A change in the number of samples is no number of samples.
+    for metric in
+        builder.metrics.iter_mut().filter(|metric| is_difference && metric.unit == Unit::Samples)
+    {
+        *metric = Metric { name: format!("change in {}", metric.name), unit: Unit::Count };
     }
 }
 
@@ -262,9 +341,11 @@ fn unit(name: &str, unit: &str) -> (Unit, f64) {
     let unit = unit.to_lowercase();
     match unit.strip_suffix('s').filter(|_| unit.len() > 2).unwrap_or(&unit) {
         "nanosecond" | "ns" => (Unit::Nanoseconds, 1.0),
-        "microsecond" | "us" => (Unit::Nanoseconds, 1e3),
+        // The micro sign and the Greek letter, each without its `s`.
+        "microsecond" | "us" | "µ" | "μ" => (Unit::Nanoseconds, 1e3),
         "millisecond" | "ms" => (Unit::Nanoseconds, 1e6),
         "second" | "sec" | "s" => (Unit::Nanoseconds, 1e9),
+        "minute" => (Unit::Nanoseconds, 60e9),
         "byte" | "b" => (Unit::Bytes, 1.0),
         "kilobyte" | "kbyte" | "kb" => (Unit::Bytes, 1024.0),
         "megabyte" | "mbyte" | "mb" => (Unit::Bytes, 1024.0 * 1024.0),

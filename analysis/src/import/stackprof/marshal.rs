@@ -126,8 +126,7 @@ fn frame(fields: ValueRef, size: &mut usize) -> Frame {
 
 /// An address or, in a dump that Stackprof merged from several, a digest in hexadecimal.
 fn frame_id(id: ValueRef) -> u64 {
-    let digest = || u64::from_str_radix(id.as_str()?.get(..16)?, 16).ok();
-    digest().unwrap_or_else(|| count(id))
+    id.as_str().and_then(super::digest_id).unwrap_or_else(|| count(id))
 }
 
 fn count(value: ValueRef) -> u64 {

@@ -11,13 +11,14 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use super::{Input, OpenError, OpenOptions, json};
 use crate::model::*;
 use frames::Frames;
 
-pub(super) const JSON_KEYS: &[&str] = &["gc_samples", "missed_samples", "raw", "mode"];
+pub(super) const JSON_KEYS: &[&str] = &["gc_samples", "missed_samples", "frames.*.total_samples"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -28,6 +29,7 @@ struct Dump {
     samples: u64,
     /// Signals less samples, which wraps around where samples come without a signal.
     missed_samples: f64,
+    #[serde(deserialize_with = "by_frame_id")]
     frames: BTreeMap<u64, Frame>,
     /// Runs of: a depth, that many frame ids from the root, a count.
     raw: Vec<u64>,
@@ -46,9 +48,26 @@ struct Frame {
     samples: u64,
     total_samples: u64,
     /// Samples by callee. Each level of a recursion counts.
+    #[serde(deserialize_with = "by_frame_id")]
     edges: BTreeMap<u64, u64>,
     /// Total and self samples by line. Each level of a recursion counts in the total.
     lines: BTreeMap<u32, (u64, u64)>,
+}
+
+/// An id is an address or, in a dump that Stackprof merged from several, a digest.
+fn by_frame_id<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    parser: D,
+) -> Result<BTreeMap<u64, T>, D::Error> {
+    let entries = BTreeMap::<String, T>::deserialize(parser)?.into_iter();
+    let entries = entries.map(|(id, value)| Some((digest_id(&id).or(id.parse().ok())?, value)));
+    entries
+        .collect::<Option<_>>()
+        .ok_or_else(|| D::Error::custom("a frame's id is no number and no digest"))
+}
+
+/// The start of a digest in hexadecimal.
+fn digest_id(id: &str) -> Option<u64> {
+    u64::from_str_radix(id.get(..16).filter(|_| id.len() >= 32)?, 16).ok()
 }
 
 pub(super) fn recognises(head: &[u8]) -> bool {

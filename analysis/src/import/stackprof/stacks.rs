@@ -1,11 +1,10 @@
 //! The samples of a dump taken with `raw: true`.
 
-use std::collections::BinaryHeap;
-
 use rustc_hash::FxHashMap;
 
-use super::{Dump, Frame, Frames, sum, without_frames};
+use super::{Dump, Frames, sum, without_frames};
 use crate::import::OpenError;
+use crate::import::line_dealer::LineDealer;
 use crate::model::*;
 
 /// Consecutive samples with one stack.
@@ -54,9 +53,13 @@ pub(super) fn add(
             let location = locate(builder, &frames, Some(frame), line)?;
             caller = Some(builder.stack(caller, location));
         }
-        let dealer = dealers
-            .entry(leaf)
-            .or_insert_with(|| Dealer::new(leaf.and_then(|leaf| dump.frames.get(&leaf))));
+        let dealer = dealers.entry(leaf).or_insert_with(|| {
+            let lines = leaf
+                .and_then(|leaf| dump.frames.get(&leaf))
+                .into_iter()
+                .flat_map(|frame| &frame.lines);
+            LineDealer::new(lines.map(|(&line, &(_, own))| (line, own)))
+        });
         let mut left = run.count;
         while left > 0 {
             let wanted = if timed { 1 } else { left };
@@ -101,40 +104,4 @@ fn locate(
     let Some(frame) = frame else { return Ok(without_frames(builder)) };
     let unknown = || OpenError::new(format!("`raw` has the frame {frame}, and `frames` does not"));
     Ok(builder.location(frames.location(frame, line).ok_or_else(unknown)?))
-}
-
-/// Deals out a frame's self samples by line, spreading each line's evenly over the run.
-struct Dealer(BinaryHeap<Pile>);
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Pile {
-    /// The share that is left, as the bits of a positive float, which sort as it does.
-    fullness: u64,
-    line: u32,
-    left: u64,
-    size: u64,
-}
-
-impl Dealer {
-    fn new(frame: Option<&Frame>) -> Self {
-        let lines = frame.into_iter().flat_map(|frame| &frame.lines);
-        let piles =
-            lines.map(|(&line, &(_, own))| Pile { fullness: u64::MAX, line, left: own, size: own });
-        Self(piles.filter(|pile| pile.left > 0).collect())
-    }
-
-    /// A line, and how many of the `wanted` samples are on it.
-    fn deal(&mut self, wanted: u64) -> (u32, u64) {
-        let Some(pile) = self.0.pop() else { return (0, wanted) };
-        let (line, dealt) = (pile.line, wanted.min(pile.left));
-        let left = pile.left - dealt;
-        if left > 0 {
-            self.0.push(Pile {
-                fullness: (left as f64 / pile.size as f64).to_bits(),
-                left,
-                ..pile
-            });
-        }
-        (line, dealt)
-    }
 }

@@ -4,10 +4,12 @@
 //! The metrics are `calls` and, with `-T`, `time`: wall time, as `strace -c -w` adds it up.
 
 mod line;
+mod recognise;
 mod targets;
 mod tasks;
 
 use line::{Body, Line, Outcome, Stamp};
+pub(super) use recognise::{is_line, recognises};
 use targets::Role;
 use tasks::{Tasks, Unfinished};
 
@@ -21,33 +23,7 @@ const CALLS: usize = 0;
 const TIME: usize = 1;
 const UNFINISHED: &[u8] = b" <unfinished ...>";
 
-pub(super) fn recognises(head: &[u8]) -> bool {
-    let is_call = |text: &[u8]| match Line::parse(text) {
-        Some(Line { body: Body::Call(_, rest) | Body::Resumed(_, rest), .. }) => {
-            rest.ends_with(UNFINISHED) || Outcome::parse(rest).is_some()
-        }
-        _ => false,
-    };
-    let head = &head[..head.len().min(1 << 17)];
-    let mut lines = text::lines(head).filter(|line| !line.is_empty());
-    let Some(first @ Line { body: Body::Call(name, _), .. }) = &lines.next().and_then(Line::parse)
-    else {
-        return false;
-    };
-    // A program may print `fib(30) = 832040`.
-    let is_likely = first.pid.is_some()
-        || first.stamp.is_some()
-        || Role::of(&text::lossy(name)) != Role::Other
-        || COMMON.split(' ').any(|common| name.starts_with(common.as_bytes()));
-    // The program's output may have broken the first line.
-    is_likely && text::lines(head).filter(|line| !line.is_empty()).take(20).any(is_call)
-}
-
-/// How the names of other calls start, that a filtered or attached log may begin with.
-const COMMON: &str = "brk mmap munmap mprotect madvise restart_ rt_sig poll ppoll select pselect \
-    epoll_ nanosleep clock_ wait get set sched_ kill tgkill arch_ prctl prlimit uname exit io_ pause";
-
-pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
+pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
     let mut reader = Reader { builder: ProfileBuilder::new("strace"), ..Reader::default() };
     reader.builder.metric("calls", Unit::Count);
     while let Some(line) = input.next_line()? {
@@ -58,6 +34,8 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
             reader.skipped.add(line.number);
         }
     }
+    options.origin.clock = reader.clock.first_of_day;
+    options.origin.children = std::mem::take(&mut reader.children);
     reader.finish()
 }
 
@@ -82,6 +60,9 @@ struct Reader {
     broken: Option<ThreadId>,
     /// The log has ids, so children are traced too.
     follows: bool,
+    /// In a log without ids, the id of each child, and whether it is a thread.
+    children: Vec<(u32, bool)>,
+    saw_an_exit: bool,
     in_summary: bool,
     /// The call that `-k` frames belong to, and those frames, innermost first.
     last_call: Option<Kind>,
@@ -108,7 +89,10 @@ impl Reader {
         (self.broken, self.in_summary) = (None, false);
         match body {
             Body::Signal => {}
-            Body::Exit => self.tasks.exited(&self.builder, task),
+            Body::Exit => {
+                self.saw_an_exit = true;
+                self.tasks.exited(&self.builder, task);
+            }
             Body::Call(name, rest) => {
                 let call = self.kind(name);
                 match Outcome::parse(rest) {
@@ -197,6 +181,10 @@ impl Reader {
             descriptors.borrow_mut().target(builder, call.role, arguments, result, outcome.note);
         match (call.role, target) {
             (Role::Spawn, _) if result > 0 => {
+                if !self.follows {
+                    let is_thread = memchr::memmem::find(arguments, b"CLONE_THREAD").is_some();
+                    self.children.push((result as u32, is_thread));
+                }
                 self.tasks.spawned(builder, thread, result as u32, arguments, self.follows)
             }
             (Role::Execute, Some(path)) if result == 0 => {
@@ -274,6 +262,14 @@ impl Reader {
     fn finish(mut self) -> Result<Profile, OpenError> {
         self.attach_callers()?;
         let mut builder = self.builder;
+        if builder.io_calls.is_empty() {
+            return Err(OpenError::empty("the log has no call that returned")
+                .remedy("Trace more calls, or for longer."));
+        }
+        // On stderr, a program may print far more lines than strace does.
+        if !self.saw_an_exit && builder.meta.title.is_empty() {
+            self.skipped.refuse_an_excerpt(builder.io_calls.len())?;
+        }
         self.skipped.report(&mut builder, "a system call");
         let has_times = builder.samples.time.len() == builder.io_calls.len();
         let metric = if builder.metrics.len() > TIME { TIME } else { CALLS };
@@ -319,12 +315,17 @@ struct Clock {
     now: u64,
     last: Option<u64>,
     started: Option<u64>,
+    /// The first line's time of day.
+    first_of_day: Option<u64>,
 }
 
 impl Clock {
     #[inline]
     fn read(&mut self, stamp: Stamp) -> u64 {
         const DAY: i64 = 86_400_000_000_000;
+        if let Stamp::OfDay(time) = stamp {
+            self.first_of_day.get_or_insert(time);
+        }
         let mut since_last =
             |time: u64| time as i64 - self.last.replace(time).unwrap_or(time) as i64;
         let step = match stamp {

@@ -99,6 +99,7 @@ impl Descriptors {
         result: i64,
         note: &[u8],
     ) -> Option<StrId> {
+        let arguments = without_name(arguments);
         match role {
             Role::Spawn | Role::Other => None,
             Role::Transfer | Role::OnDescriptor => self.first(builder, arguments).1.target,
@@ -209,7 +210,17 @@ impl Descriptors {
     fn path_at(&self, builder: &mut ProfileBuilder, arguments: &[u8]) -> Option<StrId> {
         let folder = self.first(builder, arguments).1.target;
         let after = memchr::memchr(b'>', arguments).filter(|_| annotated(arguments)).unwrap_or(0);
-        path(builder, folder, split_once(&arguments[after..], b' ')?.1).or(folder)
+        path(builder, folder, without_name(split_once(&arguments[after..], b' ')?.1)).or(folder)
+    }
+}
+
+/// `-N` writes an argument's name before it, as in `fd=3`.
+#[inline]
+fn without_name(argument: &[u8]) -> &[u8] {
+    let in_name = |byte: &&u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || **byte == b'_';
+    match argument.split_at(argument.iter().take_while(in_name).count()) {
+        ([_, ..], [b'=', value @ ..]) => value,
+        _ => argument,
     }
 }
 

@@ -7,10 +7,20 @@ use rustc_hash::FxHashMap;
 use crate::import::OpenError;
 use crate::model::*;
 
+/// Writers round a start and a length apart, and a float holds a time since 1970 only to a quarter
+/// of a microsecond. So an end may be this many nanoseconds late.
+const ROUNDING: i64 = 1000;
+/// The end of a call that was under way when the trace ended, until that time is known.
+const UNFINISHED: i64 = i64::MAX;
+
 /// One thread's events. Times are in nanoseconds.
 #[derive(Default)]
 pub(super) struct Track {
     pub name: String,
+    /// Its events were made from samples, so they say nothing of how often a function was called.
+    pub is_sampled: bool,
+    /// It holds asynchronous calls, and is no thread of the program.
+    pub is_async: bool,
     edges: Vec<(i64, Edge)>,
     calls: Vec<Stretch>,
 }
@@ -38,18 +48,20 @@ struct Faults {
     overlapping: usize,
 }
 
-/// Adds every call to the metric `time`, and to the figures for single calls.
+/// Adds every call to the metric `time` or `async`, and to the figures for single calls.
 pub(super) fn add(
     builder: &mut ProfileBuilder,
     mut tracks: Vec<(ThreadId, Track)>,
 ) -> Result<(), OpenError> {
-    builder.metric("time", Unit::Nanoseconds);
     let mut faults = Faults::default();
     tracks.iter_mut().for_each(|(_, track)| track.pair_edges(&mut faults));
     let starts = tracks.iter().flat_map(|(_, track)| &track.calls).map(|call| call.start);
     let origin = starts.min().unwrap_or(0);
     for (thread, track) in tracks {
-        Nest { builder, thread, origin, now: origin, open: Vec::new() }
+        let metric =
+            builder.metric(if track.is_async { "async" } else { "time" }, Unit::Nanoseconds);
+        let counts_calls = !track.is_sampled;
+        Nest { builder, thread, metric, counts_calls, origin, now: origin, open: Vec::new() }
             .all(track.calls, &mut faults)?;
     }
     for (count, what) in [
@@ -73,9 +85,15 @@ impl Track {
         self.edges.push((time, Edge::End(frame)));
     }
 
-    pub fn whole(&mut self, start: i64, length: i64, frame: LocationId) {
+    /// A call that had not ended has no `length`.
+    pub fn whole(&mut self, start: i64, length: Option<i64>, frame: LocationId) {
         let rank = 1 << 31 | self.calls.len() as u32;
-        self.calls.push(Stretch { start, end: start + length, frame, rank });
+        self.calls.push(Stretch {
+            start,
+            end: length.map_or(UNFINISHED, |length| start.saturating_add(length)),
+            frame,
+            rank,
+        });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -86,8 +104,15 @@ impl Track {
     fn pair_edges(&mut self, faults: &mut Faults) {
         let mut edges = std::mem::take(&mut self.edges);
         edges.sort_by_key(|&(time, _)| time);
-        let ends = self.calls.iter().map(|call| call.end).chain(edges.last().map(|edge| edge.0));
-        let last = ends.max().unwrap_or(0);
+        let ends = self
+            .calls
+            .iter()
+            .map(|call| if call.end == UNFINISHED { call.start } else { call.end });
+        let last = ends.chain(edges.last().map(|edge| edge.0)).max().unwrap_or(0);
+        for call in self.calls.iter_mut().filter(|call| call.end == UNFINISHED) {
+            call.end = last;
+            faults.never_ended += 1;
+        }
         // Rows of the calls that are open: from before this instant, and from it.
         let (mut older, mut newer): (Vec<usize>, Vec<usize>) = Default::default();
         let calls = &mut self.calls;
@@ -134,6 +159,8 @@ impl Track {
 struct Nest<'a> {
     builder: &'a mut ProfileBuilder,
     thread: ThreadId,
+    metric: usize,
+    counts_calls: bool,
     origin: i64,
     now: i64,
     /// The open calls, with their ends.
@@ -144,18 +171,30 @@ impl Nest<'_> {
     fn all(&mut self, mut calls: Vec<Stretch>, faults: &mut Faults) -> Result<(), OpenError> {
         calls.sort_unstable_by_key(|call| (call.start, Reverse(call.end), call.rank));
         for Stretch { start, end, frame, .. } in calls {
+            let mut start = start.max(self.now);
+            let end = end.max(start);
             self.advance(start);
+            // A call that starts just before another ends, and lies mostly after it, follows it.
+            while let Some(&(_, limit)) = self.open.last()
+                && limit.saturating_sub(start) <= ROUNDING
+                && end.saturating_sub(limit) > limit - start
+            {
+                start = limit;
+                self.advance(start);
+            }
             if self.open.len() == MAX_DEPTH {
                 return Err(OpenError::too_deep());
             }
             let (caller, limit) =
                 self.open.last().map_or((None, end), |&(stack, end)| (Some(stack), end));
-            faults.overlapping += usize::from(end > limit);
+            faults.overlapping += usize::from(end.saturating_sub(limit) > ROUNDING);
             let end = end.min(limit);
             self.open.push((self.builder.stack(caller, frame), end));
             let function = self.builder.locations[frame].function;
             let began = (self.thread, start.abs_diff(self.origin));
-            self.builder.single_call(function, 0, (end - start) as f64, Some(began));
+            if self.counts_calls {
+                self.builder.single_call(function, self.metric, (end - start) as f64, Some(began));
+            }
             self.builder.meta.duration = self.builder.meta.duration.max(end.abs_diff(self.origin));
         }
         self.advance(i64::MAX);
@@ -168,7 +207,9 @@ impl Nest<'_> {
             let until = end.min(time);
             if until > self.now {
                 let start = self.now.abs_diff(self.origin);
-                self.builder.sample(stack, self.thread, Some(start), &[(until - self.now) as f64]);
+                let mut costs = [0.0; 2];
+                costs[self.metric] = (until - self.now) as f64;
+                self.builder.sample(stack, self.thread, Some(start), &costs[..=self.metric]);
                 self.now = until;
             }
             if end > time {

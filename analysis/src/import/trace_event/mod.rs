@@ -1,13 +1,15 @@
 //! The Trace Event Format of Chrome, Node, clang's `-ftime-trace` and many tracers.
 //!
 //! A trace that holds a sampled profile opens as that. Otherwise its duration events are calls.
-//! Instant, counter, flow and asynchronous events are on no thread's stack, and are left out.
+//! Instant, counter and flow events take no time, and are left out.
 
+mod asynchronous;
 mod durations;
 mod sampled;
 
 use std::fmt;
 
+use asynchronous::AsyncEvents;
 use durations::Track;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -16,11 +18,11 @@ use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::json_values::{Scalar, Text, each};
+use super::json_values::{Index, Scalar, Text, each};
 use super::{Input, OpenError, OpenOptions, frames, json};
 use crate::model::*;
 
-pub(super) const KEYS: &[&str] = &["traceEvents", "stackFrames", "[]ph"];
+pub(super) const KEYS: &[&str] = &["traceEvents", "stackFrames.*.name", "[].ph"];
 
 /// Times are in microseconds.
 #[derive(Default, Deserialize)]
@@ -28,6 +30,7 @@ pub(super) const KEYS: &[&str] = &["traceEvents", "stackFrames", "[]ph"];
 struct Event<'a> {
     ph: Text<'a>,
     name: Text<'a>,
+    cat: Option<&'a RawValue>,
     pid: Scalar<'a>,
     tid: Scalar<'a>,
     ts: Scalar<'a>,
@@ -35,6 +38,7 @@ struct Event<'a> {
     /// The duration by the thread's own clock, which stands in for a missing one.
     tdur: Scalar<'a>,
     id: Scalar<'a>,
+    id2: Option<&'a RawValue>,
     /// A sample's entry in `stackFrames`.
     sf: Scalar<'a>,
     args: Option<&'a RawValue>,
@@ -71,6 +75,7 @@ struct Trace<'a> {
     tracks: IndexMap<(Key, Key), Track, FxBuildHasher>,
     process_names: FxHashMap<Key, Text<'a>>,
     sampled: Sampled<'a>,
+    asynchronous: AsyncEvents<'a>,
 }
 
 pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
@@ -96,6 +101,11 @@ impl<'a> Trace<'a> {
                 let track = self.track(&event);
                 self.sampled.add_chunk(track, &event);
             }
+            ("X", _) if event.is_summary() => {}
+            ("b" | "e" | "S" | "F", _) => {
+                let frame = self.frame(&event);
+                self.asynchronous.add(&event, event.time()?, frame);
+            }
             ("B" | "E" | "X", _) => self.duration(event)?,
             ("P", _) if !matches!(event.sf, Scalar::Null) => self.sample(event)?,
             ("M", "thread_name") => {
@@ -110,18 +120,33 @@ impl<'a> Trace<'a> {
         Ok(())
     }
 
+    fn frame(&mut self, event: &Event<'a>) -> LocationId {
+        if event.is_in("py-spy") {
+            let args = json::inner::<SourceArgs>(event.args, "args").unwrap_or_default();
+            let function = frames::in_source(&mut self.builder, &event.name, &args.filename);
+            let location = frames::at_line(&mut self.builder, function, args.line.line());
+            return self.builder.location(location);
+        }
+        *self.frames.entry(event.name.clone()).or_insert_with_key(|name| {
+            frames::named(&mut self.builder, if name.is_empty() { "(unnamed)" } else { name })
+        })
+    }
+
     fn duration(&mut self, event: Event<'a>) -> Result<(), String> {
-        let (track, time) = (self.track(&event), event.time()?);
-        let is_named = !event.name.is_empty();
-        let frame = *self.frames.entry(event.name).or_insert_with_key(|name| {
-            frames::named(&mut self.builder, if is_named { name } else { "(unnamed)" })
-        });
+        // py-spy and dotnet-trace write an event wherever a sample's stack differs from the last.
+        let is_sampled = event.is_in("py-spy") || event.is_in("sampleEvent");
+        if is_sampled && frames::marks_self_time(&event.name) {
+            return Ok(());
+        }
+        let (track, time, frame) = (self.track(&event), event.time()?, self.frame(&event));
         let track = &mut self.tracks[track];
+        track.is_sampled |= is_sampled;
         match (&*event.ph, event.dur.number().or(event.tdur.number())) {
             ("B", _) => track.begin(time, frame),
-            ("E", _) => track.end(time, is_named.then_some(frame)),
+            ("E", _) => track.end(time, (!event.name.is_empty()).then_some(frame)),
             // Chrome writes no duration, or -1, for a call that had not ended.
-            (_, length) => track.whole(time, nanoseconds(length.unwrap_or(0.0).max(0.0)), frame),
+            (_, None | Some(-1.0)) => track.whole(time, None, frame),
+            (_, Some(length)) => track.whole(time, Some(nanoseconds(length.max(0.0))), frame),
         }
         Ok(())
     }
@@ -133,7 +158,7 @@ impl<'a> Trace<'a> {
     }
 
     fn finish(self, is_cut: bool) -> Result<Profile, OpenError> {
-        let Self { mut builder, tracks, process_names, sampled, .. } = self;
+        let Self { mut builder, tracks, process_names, sampled, asynchronous, .. } = self;
         let thread = |builder: &mut ProfileBuilder, track: usize| {
             let ((process, thread), track) =
                 tracks.get_index(track).expect("tracks are never removed");
@@ -147,26 +172,75 @@ impl<'a> Trace<'a> {
         if !sampled.add_to(&mut builder, &thread, is_cut)? {
             let used = (0..tracks.len()).filter(|&track| !tracks[track].is_empty());
             let threads: Vec<_> = used.map(|track| thread(&mut builder, track)).collect();
-            if threads.is_empty() {
+            let used = tracks.into_values().filter(|track| !track.is_empty());
+            let mut tracks: Vec<_> = threads.into_iter().zip(used).collect();
+            let (lanes, unpaired) = asynchronous.into_tracks();
+            if tracks.is_empty() && lanes.is_empty() {
                 return Err(OpenError::new("the trace has no duration events and no samples")
                     .remedy("Record it with a category that has them, or with the sampling profiler on."));
             }
-            let used = tracks.into_values().filter(|track| !track.is_empty());
-            durations::add(&mut builder, threads.into_iter().zip(used).collect())?;
+            if !tracks.is_empty() && !lanes.is_empty() {
+                builder.warn("The trace also has asynchronous calls. They overlap the others, so they are not in `time`.",
+                    "Choose the metric `async` to see them.");
+            }
+            if unpaired > 0 {
+                builder.warn(
+                    format!(
+                        "Asynchronous events that have no partner, and are left out: {unpaired}."
+                    ),
+                    "",
+                );
+            }
+            for (process, lane) in lanes {
+                let (pid, key) = process.parts();
+                let process = process_names.get(&process).map_or(key, |name| name);
+                tracks.push((builder.thread(pid, 0, &lane.name, process), lane));
+            }
+            durations::add(&mut builder, tracks)?;
         }
         Ok(builder.finish())
     }
 }
 
+/// Where py-spy says that a function was running.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct SourceArgs<'a> {
+    filename: Text<'a>,
+    line: Index,
+}
+
 impl Event<'_> {
     fn time(&self) -> Result<i64, String> {
-        self.ts.number().map(nanoseconds).ok_or_else(|| "an event has no time (`ts`)".into())
+        match self.ts.number() {
+            Some(time) if time < LATEST => Ok(nanoseconds(time)),
+            Some(_) => Err(
+                "an event's time (`ts`) is too large to be in microseconds, as the format needs it"
+                    .into(),
+            ),
+            None => Err("an event has no time (`ts`)".into()),
+        }
+    }
+
+    fn is_in(&self, category: &str) -> bool {
+        self.cat.is_some_and(|own| own.get().trim_matches('"') == category)
+    }
+
+    /// Whether it repeats time that other events have: the sums that end a trace of clang or lld,
+    /// and the bar that PyTorch draws over its whole recording.
+    fn is_summary(&self) -> bool {
+        self.name.starts_with("Total ")
+            && self.args.is_some_and(|args| args.get().contains("\"avg ms\""))
+            || self.is_in("Trace") && self.pid.text() == "Spans"
     }
 }
 
+/// A time since 1970 is less than this many microseconds.
+const LATEST: f64 = 4e15;
+
 /// Whole and fraction apart, since a time since 1970 leaves a float no room for both.
 fn nanoseconds(microseconds: f64) -> i64 {
-    let microseconds = microseconds.clamp(-2e15, 4e15);
+    let microseconds = microseconds.clamp(-2e15, LATEST);
     microseconds as i64 * 1000 + (microseconds.fract() * 1e3).round() as i64
 }
 

@@ -1,6 +1,8 @@
 //! The samples in a trace: V8's profiles, whole or in chunks, or the format's own `samples`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -9,10 +11,13 @@ use serde_json::value::RawValue;
 
 use super::{Event, Key};
 use crate::import::error::quote;
-use crate::import::json_values::{Scalar, Text};
+use crate::import::json_values::{Index, Scalar, Text};
 use crate::import::v8::{self, CpuProfile, Node};
 use crate::import::{OpenError, frames, json};
 use crate::model::*;
+
+/// Each sample is compared with every other profile of its thread.
+const MOST_PROFILES: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Sampled<'a> {
@@ -50,6 +55,7 @@ struct Chunk<'a> {
     nodes: Vec<Node<'a>>,
     samples: Vec<i32>,
     time_deltas: Vec<f64>,
+    lines: Vec<Index>,
     cpu_profile: Option<Box<Chunk<'a>>>,
 }
 
@@ -91,14 +97,23 @@ impl<'a> Sampled<'a> {
         }
         let starts = profiles.iter().map(|(_, profile)| profile.start_time);
         let origin = starts.fold(f64::INFINITY, f64::min);
-        let mut threads = FxHashMap::default();
+        // Of two profiles of one thread at one time, the one with more samples counts.
+        profiles.sort_by_key(|(track, profile)| (*track, Reverse(profile.samples.len())));
+        let mut threads = FxHashMap::<_, (_, Vec<Range<f64>>)>::default();
         for (track, profile) in profiles {
-            let thread = *threads.entry(track).or_insert_with(|| thread_of(builder, track));
-            v8::add(
-                builder,
-                thread,
-                CpuProfile { start_time: profile.start_time - origin, ..profile },
-            )?;
+            let (thread, covered) =
+                threads.entry(track).or_insert_with(|| (thread_of(builder, track), Vec::new()));
+            if covered.len() == MOST_PROFILES {
+                return Err(OpenError::new(format!(
+                    "a thread has more than {MOST_PROFILES} profiles"
+                )));
+            }
+            let profile = CpuProfile { start_time: profile.start_time - origin, ..profile };
+            let own = v8::add(builder, *thread, profile, covered)?;
+            if covered.iter().any(|other| other.start < own.end && own.start < other.end) {
+                builder.warn("A thread was sampled by two profiles at once. That time is counted once, from the profile with more samples.", "");
+            }
+            covered.push(own);
         }
         Ok(true)
     }
@@ -156,13 +171,19 @@ impl<'a> Chunks<'a> {
         let mut profile = CpuProfile { start_time: self.events[0].0, ..CpuProfile::default() };
         for (_, args) in self.events {
             let mut next = json::inner::<Args>(args, "args")?.data;
+            // Not every chunk has lines.
+            profile.lines.resize(profile.samples.len(), 0);
             while let Some(chunk) = next {
                 profile.start_time = chunk.start_time.unwrap_or(profile.start_time);
                 chunk.nodes.into_iter().for_each(|node| profile.nodes.push(node));
                 profile.samples.extend(chunk.samples);
+                profile.lines.extend(chunk.lines.iter().map(|line| line.line()));
                 profile.time_deltas.extend(chunk.time_deltas);
                 next = chunk.cpu_profile.map(|inner| *inner);
             }
+        }
+        if profile.lines.iter().all(|&line| line == 0) {
+            profile.lines.clear();
         }
         Ok(profile)
     }

@@ -7,6 +7,7 @@ mod nested;
 mod tree;
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Error, IgnoredAny, MapAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -14,10 +15,12 @@ use serde_json::value::RawValue;
 use tree::Tree;
 pub(super) use tree::{Node, Nodes};
 
+use super::json_values::Scalar;
 use super::{Input, OpenError, OpenOptions, json};
 use crate::model::*;
 
-pub(super) const KEYS: &[&str] = &["nodes", "head", "timeDeltas"];
+pub(super) const KEYS: &[&str] =
+    &["nodes[].callFrame", "head.callFrame", "head.functionName", "timeDeltas"];
 
 /// Times are in microseconds.
 #[derive(Default)]
@@ -27,6 +30,8 @@ pub(super) struct CpuProfile<'a> {
     pub samples: Vec<i32>,
     /// The time before each sample.
     pub time_deltas: Vec<f64>,
+    /// The line of each sample, or 0. A trace has these in place of each node's counts by line.
+    pub lines: Vec<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,6 +40,7 @@ struct File<'a> {
     nodes: Nodes<'a>,
     /// Older files and heap profiles nest their nodes.
     head: Option<&'a RawValue>,
+    start_time: Scalar<'a>,
     samples: Option<Vec<Sample>>,
     time_deltas: Vec<f64>,
     /// Older files have these in place of deltas.
@@ -70,8 +76,14 @@ impl<'de> Visitor<'de> for Sample {
     }
 }
 
-pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
-    json::read_with(input, |parser, is_cut| Ok(build(File::deserialize(parser)?, is_cut)))?
+pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
+    json::read_with(input, |parser, is_cut| {
+        let file = File::deserialize(parser)?;
+        let start =
+            file.start_time.number().filter(|&start| start > 0.0).zip(file.time_deltas.first());
+        options.origin.clock = start.map(|(start, delay)| ((start + delay) * 1e3) as u64);
+        Ok(build(file, is_cut))
+    })?
 }
 
 fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
@@ -96,7 +108,7 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
     }
     if time_deltas.is_empty() {
         builder.metric(SAMPLES, Unit::Samples);
-        let tree = Tree::new(&mut builder, &nodes)?;
+        let mut tree = Tree::new(&mut builder, &nodes)?;
         if nodes.list.iter().any(|node| node.hit_count > 0.0) {
             tree.add_totals(&mut builder, thread, |node| node.hit_count);
         } else {
@@ -114,20 +126,28 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
         return Err(OpenError::new(format!("there are {samples} samples and {deltas} times")));
     }
     let start_time = -time_deltas[0];
-    add(&mut builder, thread, CpuProfile { nodes, start_time, samples, time_deltas })?;
+    add(
+        &mut builder,
+        thread,
+        CpuProfile { nodes, start_time, samples, time_deltas, lines: Vec::new() },
+        &[],
+    )?;
     Ok(builder.finish())
 }
 
 /// Adds one thread's samples, in the metrics `time` and `samples`, to a builder with no others.
+/// It leaves out the stretches in `covered`, which another profile of the thread has given, and
+/// returns its own stretch.
 pub(super) fn add(
     builder: &mut ProfileBuilder,
     thread: ThreadId,
     profile: CpuProfile,
-) -> Result<(), OpenError> {
+    covered: &[Range<f64>],
+) -> Result<Range<f64>, OpenError> {
     builder.metric("time", Unit::Nanoseconds);
     builder.metric(SAMPLES, Unit::Samples);
-    let CpuProfile { nodes, start_time, mut samples, time_deltas: mut times } = profile;
-    let tree = Tree::new(builder, &nodes)?;
+    let CpuProfile { nodes, start_time, mut samples, time_deltas: mut times, lines } = profile;
+    let mut tree = Tree::new(builder, &nodes)?;
     samples.truncate(times.len());
     times.truncate(samples.len());
     deltas_to_times(&mut times, &samples, start_time);
@@ -136,10 +156,18 @@ pub(super) fn add(
         let (mut stack, is_idle) = tree.sampled(builder, id, previous);
         if tree.is_interruption(stack) {
             stack = tree::on_top_of(builder, previous, stack);
+        } else {
+            let line = lines.get(index).copied().unwrap_or_else(|| tree.next_line(id));
+            stack = tree::on_line(builder, stack, line);
         }
         previous = Some(stack).filter(|_| !is_idle);
-        let start = times[index] * 1e3;
-        let length = times.get(index + 1).map_or(0.0, |next| (next - times[index]) * 1e3);
+        let now = times[index];
+        if covered.iter().any(|stretch| (stretch.start..=stretch.end).contains(&now)) {
+            continue;
+        }
+        let next = times.get(index + 1).copied().unwrap_or(now);
+        let starts = covered.iter().map(|stretch| stretch.start).filter(|&start| start > now);
+        let (start, length) = (now * 1e3, (starts.fold(next, f64::min) - now) * 1e3);
         builder.sample(
             stack,
             thread,
@@ -148,7 +176,7 @@ pub(super) fn add(
         );
         builder.meta.duration = builder.meta.duration.max(start as u64);
     }
-    Ok(())
+    Ok(times.first().copied().unwrap_or(0.0)..times.last().copied().unwrap_or(0.0))
 }
 
 /// V8 emits negative deltas. A change of stack waits for the latest change before it, and the

@@ -6,6 +6,7 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 
 use crate::import::json_values::{Index, Text, each};
+use crate::import::line_dealer::LineDealer;
 use crate::import::{OpenError, frames};
 use crate::model::*;
 
@@ -19,6 +20,15 @@ pub(in crate::import) struct Node<'a> {
     children: Vec<i32>,
     hit_count: f64,
     self_size: f64,
+    position_ticks: Vec<LineTicks>,
+}
+
+/// How many of a node's samples fell on one line, which counts from 1.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct LineTicks {
+    line: Index,
+    ticks: u32,
 }
 
 /// Lines and columns count from 0.
@@ -38,6 +48,8 @@ pub(in crate::import) struct Nodes<'a> {
     frames: IndexSet<CallFrame<'a>, FxBuildHasher>,
     /// The ids of a child and its parent.
     links: Vec<(i32, i32)>,
+    /// By the node's id.
+    ticks: FxHashMap<i32, Vec<LineTicks>>,
 }
 
 pub(super) struct Entry {
@@ -52,6 +64,9 @@ impl<'a> Nodes<'a> {
         let Node { id, hit_count, self_size, .. } = node;
         self.links.extend(node.parent.map(|parent| (id, parent)));
         self.links.extend(node.children.iter().map(|&child| (child, id)));
+        if !node.position_ticks.is_empty() {
+            self.ticks.insert(id, node.position_ticks);
+        }
         let frame = self.frames.insert_full(node.call_frame).0 as u32;
         self.list.push(Entry { id, frame, hit_count, self_size });
     }
@@ -78,6 +93,8 @@ pub(super) struct Tree<'a> {
     idle: Option<StackId>,
     /// The stacks that are work of V8's own, which it records with no callers.
     interruptions: FxHashSet<StackId>,
+    /// The lines of each node's samples, by its id.
+    lines: FxHashMap<i32, LineDealer>,
 }
 
 /// Finds a node's row by its id.
@@ -137,7 +154,16 @@ impl<'a> Tree<'a> {
             .find(|&stack| builder.name(builder.leaf(stack)) == "(idle)");
         let interruptions =
             stacks.iter().flatten().copied().filter(|&stack| interrupts(builder, stack)).collect();
-        Ok(Self { entries: &nodes.list, rows, stacks, idle, interruptions })
+        let lines = nodes.ticks.iter().map(|(&id, ticks)| {
+            (id, LineDealer::new(ticks.iter().map(|it| (it.line.line(), it.ticks.into()))))
+        });
+        Ok(Self { entries: &nodes.list, rows, stacks, idle, interruptions, lines: lines.collect() })
+    }
+
+    /// The line of the next of a node's samples, or 0.
+    #[inline]
+    pub fn next_line(&mut self, id: i32) -> u32 {
+        self.lines.get_mut(&id).map_or(0, |lines| lines.deal(1).0)
     }
 
     #[inline]
@@ -166,7 +192,7 @@ impl<'a> Tree<'a> {
 
     /// Adds a row for each node that has a cost.
     pub fn add_totals(
-        &self,
+        &mut self,
         builder: &mut ProfileBuilder,
         thread: ThreadId,
         cost: fn(&Entry) -> f64,
@@ -175,9 +201,35 @@ impl<'a> Tree<'a> {
             self.entries.iter().zip(&self.stacks).filter(|(entry, _)| cost(entry) > 0.0)
         {
             let stack = stack.unwrap_or_else(|| root(builder));
-            builder.sample(stack, thread, None, &[cost(entry)]);
+            let mut left = cost(entry);
+            while let Some(lines) = self.lines.get_mut(&entry.id).filter(|_| left >= 1.0) {
+                let (line @ 1.., count) = lines.deal(left as u64) else { break };
+                let stack = on_line(builder, stack, line);
+                builder.sample(stack, thread, None, &[count as f64]);
+                left -= count as f64;
+            }
+            if left > 0.0 {
+                builder.sample(stack, thread, None, &[left]);
+            }
         }
     }
+}
+
+/// `stack` with its innermost frame on `line`. V8 sometimes gives a line of a function that it
+/// inlined, so one above the function's start is unknown.
+#[inline]
+pub(super) fn on_line(builder: &mut ProfileBuilder, stack: StackId, line: u32) -> StackId {
+    let Stack { caller, location } = builder.stacks[stack];
+    let location = builder.locations[location];
+    if line == 0
+        || location.place.file.is_none()
+        || line < builder.functions[location.function].line
+    {
+        return stack;
+    }
+    let location =
+        builder.location(Location { place: Place { line, ..location.place }, ..location });
+    builder.stack(caller, location)
 }
 
 fn root(builder: &mut ProfileBuilder) -> StackId {
@@ -218,16 +270,18 @@ impl CallFrame<'_> {
         let name = match (&*self.function_name, &*self.url) {
             ("(root)", _) | (_, "native dummy.js") => return None,
             ("", "") => "(anonymous)".into(),
-            ("", url) => format!("(anonymous {}:{line})", url.rsplit('/').next().unwrap_or(url)),
+            ("", url) => format!("(anonymous {}:{line})", base_name(&frames::source_path(url))),
             (name, _) => name.into(),
         };
+        // Vernier gives the line that was running, and V8 the one where the function starts.
+        let (line, running) = if self.url.ends_with(".rb") { (0, line) } else { (line, 0) };
         let mut function = Function { line, ..frames::in_source(builder, &name, &self.url) };
         // Minified code has many functions of one name on one line.
         if *columns.entry(function).or_insert(self.column_number) != self.column_number {
             function.name =
                 builder.string(&format!("{name} (column {})", from_one(self.column_number)));
         }
-        let location = frames::at_line(builder, function, 0);
+        let location = frames::at_line(builder, function, running);
         Some(builder.location(location))
     }
 }

@@ -2,6 +2,12 @@
 //!
 //! The format has no threads, times or source positions, and does not say what it counts.
 
+mod line;
+mod recognise;
+
+use line::{bad_count, continues, has_frames, is_remark, reads_as_prose, split};
+pub(super) use recognise::{data_start, doubt};
+
 use super::byte_map::ByteMap;
 use super::error::quote;
 use super::frames;
@@ -9,53 +15,37 @@ use super::text::{self, Skipped};
 use super::{Input, OpenError, OpenOptions};
 use crate::model::*;
 
-/// The offset of the first line that is a stack, if most lines from there on are stacks.
-pub(super) fn data_start(window: &[u8]) -> Option<usize> {
-    let mut offset = 0;
-    let mut lines = Vec::new();
-    for line in window.split_inclusive(|&byte| byte == b'\n') {
-        if !is_remark(line) {
-            lines.push((offset, line));
-        }
-        offset += line.len();
-    }
-    let is_stack = |line: &[u8]| split(line).is_some() || resembles_a_stack(line);
-    let start = match lines.iter().position(|(_, line)| resembles_a_stack(line)) {
-        Some(first) => {
-            lines[..first].iter().rposition(|(_, line)| !is_stack(line)).map_or(0, |at| at + 1)
-        }
-        None => {
-            lines.iter().position(|(_, line)| is_stack(line)).filter(|at| at * 2 < lines.len())?
-        }
-    };
-    let data = &lines[start..];
-    let stacks = data.iter().filter(|(_, line)| is_stack(line) && !line.contains(&0)).count();
-    (stacks * 2 >= data.len()).then_some(data[0].0)
-}
-
 pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
     let mut reader = Reader { builder: ProfileBuilder::new("folded stacks"), ..Reader::default() };
     let mut skipped = Skipped::default();
-    // Lines at the top such as `Listening on port 8080`, which may be a program's own output.
-    let mut doubtful = Vec::new();
+    // Lines such as `Listening on port 8080` above the stacks or after other text, which may be a
+    // program's own output.
+    let (mut doubtful, mut among_stacks) = (Vec::new(), false);
     let mut rows = Vec::new();
     let mut all_have_two_counts = true;
     let mut last_is_open = false;
     while let Some(line) = input.next_line()? {
         match split(line.text) {
             _ if is_remark(line.text) => {}
-            Some((stack, count)) if rows.is_empty() && reads_as_prose(stack) => {
+            Some((stack, count)) if !among_stacks && reads_as_prose(stack) => {
                 doubtful.push((line.number, stack.to_vec(), count));
             }
             Some((stack, count)) => {
                 all_have_two_counts = all_have_two_counts && split(stack).is_some();
                 let stack = reader.stack(stack).map_err(|error| error.on_line(line.number))?;
                 rows.push((stack, count));
-                last_is_open = !line.ended;
+                (last_is_open, among_stacks) = (!line.ended, true);
             }
             None if !line.ended && line.text.contains(&b';') => input.cut_short(),
-            None if has_frames(line.text) => return Err(line.error(bad_count(line.text))),
-            None => skipped.add(line.number),
+            None if has_frames(line.text)
+                && (among_stacks || rows.is_empty() || reader.knows_root(line.text)) =>
+            {
+                return Err(line.error(bad_count(line.text)));
+            }
+            None => {
+                skipped.add(line.number);
+                among_stacks = false;
+            }
         }
     }
     if last_is_open && input.is_cut() {
@@ -64,12 +54,12 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     }
     let is_flat = reader.builder.stacks.iter().all(|stack| stack.caller.is_none());
     for (number, name, count) in doubtful {
-        if is_flat || reader.frames.get(&name).is_some() {
+        if is_flat || reader.knows_root(&name) {
             rows.push((reader.stack(&name)?, count));
         } else {
             reader.builder.warn(
                 format!("Line {number}, {}, was taken for a program's output.", quote(&name)),
-                "If it is a stack, move it to the end of the file.",
+                "If it is a stack, move it below a line that has several frames.",
             );
         }
         if reader.builder.meta.warnings.len() > 3 {
@@ -105,9 +95,15 @@ struct Reader {
 }
 
 impl Reader {
+    /// Whether the first frame of `line` has been in a stack.
+    fn knows_root(&self, line: &[u8]) -> bool {
+        self.frames.get(text::split_once(line, b';').map_or(line, |(root, _)| root)).is_some()
+    }
+
     fn stack(&mut self, text: &[u8]) -> Result<StackId, OpenError> {
         let shared = shared_length(&self.last_text, text);
-        self.last_frames.truncate(self.last_frames.partition_point(|&(end, _)| end < shared));
+        // The byte after a semicolon can decide whether that ends a frame.
+        self.last_frames.truncate(self.last_frames.partition_point(|&(end, _)| end + 1 < shared));
         self.last_text.truncate(shared);
         self.last_text.extend_from_slice(&text[shared..]);
         let first = self.last_frames.last().map_or(0, |&(end, _)| end + 1);
@@ -117,6 +113,10 @@ impl Reader {
             memchr::memchr_iter(b';', &text[first..]).map(|at| first + at).chain([text.len()])
         {
             let name = text[start..end].trim_ascii();
+            let known = self.frames.get(name);
+            if known.is_none() && continues(name, &text[end..]) {
+                continue;
+            }
             start = end + 1;
             if name.is_empty() {
                 continue;
@@ -124,21 +124,24 @@ impl Reader {
             if self.last_frames.len() == MAX_DEPTH {
                 return Err(OpenError::too_deep());
             }
-            let frame = self.frame(name);
+            let frame = known.unwrap_or_else(|| self.new_frame(name));
             let callee = self.builder.stack(stack, frame);
             self.last_frames.push((end, callee));
             stack = Some(callee);
         }
         Ok(stack.unwrap_or_else(|| {
-            let frame = self.frame(NO_STACK.as_bytes());
+            let frame = frames::named(&mut self.builder, NO_STACK);
             self.builder.stack(None, frame)
         }))
     }
 
-    fn frame(&mut self, name: &[u8]) -> LocationId {
-        self.frames.get(name).unwrap_or_else(|| {
-            self.frames.insert(name, frames::named(&mut self.builder, &text::lossy(name)))
-        })
+    fn new_frame(&mut self, text: &[u8]) -> LocationId {
+        let mut frame = frames::named(&mut self.builder, &frames::without_tier(&text::lossy(text)));
+        if text.ends_with(b"_[i]") {
+            let location = Location { inlined: true, ..self.builder.locations[frame] };
+            frame = self.builder.location(location);
+        }
+        self.frames.insert(text, frame)
     }
 }
 
@@ -147,50 +150,4 @@ fn shared_length(a: &[u8], b: &[u8]) -> usize {
     let steps = a.as_chunks::<STEP>().0.iter().zip(b.as_chunks::<STEP>().0);
     let start = steps.take_while(|(a, b)| a == b).count() * STEP;
     start + a[start..].iter().zip(&b[start..]).take_while(|(a, b)| a == b).count()
-}
-
-/// Names hold spaces and digits, so only the last word is the count.
-fn split(line: &[u8]) -> Option<(&[u8], f64)> {
-    let (stack, count) = text::last_word(line);
-    let whole = text::decimal(count).map(|count| count as f64);
-    let count = whole.or_else(|| str::from_utf8(count).ok()?.parse().ok())?;
-    (!stack.is_empty() && (0.0..1e30).contains(&count)).then_some((stack.trim_ascii(), count))
-}
-
-fn is_remark(line: &[u8]) -> bool {
-    // Ruby's `#<Class:Foo>#bar` is a frame.
-    matches!(
-        line.trim_ascii(),
-        [] | [b'#'] | [b'#', b' ' | b'#' | b'\t', ..] | [b'/', b'/', b' ', ..]
-    )
-}
-
-/// In a sentence a space follows a semicolon, and in a colour code a digit stands before it.
-fn has_frames(line: &[u8]) -> bool {
-    let joins = |pair: &[u8]| pair[0] == b';' && !pair[1].is_ascii_whitespace();
-    line.windows(2).any(joins) && !line.contains(&0x1b)
-}
-
-/// Several frames, and a count or an attempt at one.
-fn resembles_a_stack(line: &[u8]) -> bool {
-    let (stack, count) = text::last_word(line);
-    let in_a_number = |byte: &u8| byte.is_ascii_digit() || b"+-.,eE".contains(byte);
-    has_frames(stack) && count.iter().all(in_a_number) && count.iter().any(u8::is_ascii_digit)
-}
-
-fn reads_as_prose(stack: &[u8]) -> bool {
-    let has = |wanted: &[u8]| stack.iter().any(|byte| wanted.contains(byte));
-    let is_label = matches!(stack.last(), Some(b':' | b'='));
-    let is_code = has(b"(<") || stack.ends_with(b"]");
-    !has_frames(stack) && (is_label || has(b" \t") && !is_code)
-}
-
-fn bad_count(line: &[u8]) -> String {
-    let count = text::last_word(line).1;
-    let hint = match count {
-        [b'-', ..] => ": a count cannot be negative",
-        [b'0'..=b'9', ..] if count.contains(&b',') => ": write counts as 1234.5, with no comma",
-        _ => "",
-    };
-    format!("expected a space and a count after the stack, found {}{hint}", quote(count))
 }

@@ -1,0 +1,167 @@
+#!/usr/bin/env python3
+"""Profiles programs/ with other tools, and keeps each file with the tool's own figures.
+
+It rewrites this folder's profiles and expected.json, which recorder/tests/import.rs checks.
+It needs root, for bpftrace, and on PATH: bpftrace, cc, clang-19, go, node, perf, py-spy,
+pyinstrument, stackprof, strace, valgrind, xz and zstd.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+# The tools record the folder that a program ran in, so it is the same everywhere.
+FOLDER = Path("/tmp/demo")
+expected: list[dict[str, object]] = []
+
+
+def run(command: str) -> str:
+    return subprocess.run(
+        command, shell=True, cwd=FOLDER, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def number(pattern: str, text: str) -> int:
+    """The sum of the numbers that `pattern` finds."""
+    found = re.findall(pattern, text, re.MULTILINE)
+    assert found, f"{pattern} is not in: {text}"
+    return sum(int(digits.replace(",", "")) for digits in found)
+
+
+def keep(files: str, metric: str, source: str, total: float, own: dict[str, float]) -> None:
+    """`source` says where the figures are from, and `own` has the self cost of some functions."""
+    paths = sorted(FOLDER.glob(files))
+    for path in paths:
+        shutil.copy(path, HERE / "files")
+    names = [path.name for path in paths]
+    expected.append(
+        {"files": names, "metric": metric, "source": source, "total": total, "self": own}
+    )
+
+
+def perf() -> None:
+    run("perf record -q -e cpu-clock:u -F 200 -g -o perf.data ./app")
+    table = run("perf report -i perf.data --stdio --no-children -g none -F sample,sym")
+    own: dict[str, float] = {
+        name: number(rf"(\d+) +\[\.\] {name}\b", table) for name in ("heavy", "light")
+    }
+    for name, flags in (("stacks.txt.xz", "| xz"), ("flat.txt.zst", "-G -F tid,ip,sym | zstd")):
+        run(f"perf script -i perf.data {flags} > perf-{name}")
+        keep(f"perf-{name}", "samples", "perf report", number(r"^ +(\d+) +\[", table), own)
+
+
+def strace() -> None:
+    run("env -i strace -f -C -T -o calls.strace ./app")
+    summary = run("cat calls.strace").partition("% time")[2]
+    calls = {
+        name: float(number(rf"^ *\S+ +\S+ +\d+ +(\d+) .* {name}$", summary))
+        for name in ("read", "total")
+    }
+    keep("calls.strace", "calls", "strace -C", calls.pop("total"), calls)
+
+
+def callgrind() -> None:
+    flags = (
+        "--separate-threads=yes --separate-callers=2 --compress-mangled=yes --collect-atstart=no"
+    )
+    run(
+        f"valgrind -q --tool=callgrind {flags} --toggle-collect=heavy --toggle-collect=light --callgrind-out-file=callgrind.out ./short"
+    )
+    total = number(
+        r"^([\d,]+) .*PROGRAM TOTALS",
+        run("for file in callgrind.out-*; do callgrind_annotate $file; done"),
+    )
+    light = number(r"^([\d,]+) .*PROGRAM TOTALS", run("callgrind_annotate callgrind.out-02"))
+    keep(
+        "callgrind.out*",
+        "Ir",
+        "callgrind_annotate",
+        total,
+        {"light": light, "heavy": total - light},
+    )
+
+
+def bpftrace() -> None:
+    run(
+        "bpftrace -q -o stacks.bpftrace -e 'profile:hz:199 /pid == cpid/ { @[ustack, comm] = count(); @all = count(); }' -c ./app"
+    )
+    keep(
+        "stacks.bpftrace",
+        "count",
+        "bpftrace's own @all",
+        number(r"^@all: (\d+)", run("cat stacks.bpftrace")),
+        {},
+    )
+
+
+def clang() -> None:
+    run(
+        "clang-19 -ftime-trace -ftime-trace-granularity=0 -DROUNDS=1 -S -emit-llvm app.c -o clang.ll && gzip -n clang.json"
+    )
+    totals = {
+        event["name"]: event.get("dur")
+        for event in json.loads(run("zcat clang.json.gz"))["traceEvents"]
+    }
+    keep("clang.json.gz", "time", "clang's own totals", 1000 * totals["Total ExecuteCompiler"], {})
+
+
+def go() -> None:
+    run("CGO_ENABLED=0 go build -trimpath -o go-app app.go && ./go-app")
+    table = run("go tool pprof -top -sample_index=samples cpu.pb.gz")
+    own = {"main.spin": float(number(r"^ +(\d+) .* main\.spin$", table))}
+    keep("cpu.pb.gz", "samples", "go tool pprof -top", number(r"of (\d+) total", table), own)
+
+
+def node() -> None:
+    run("node --cpu-prof --cpu-prof-interval 5000 --cpu-prof-name node.cpuprofile app.js")
+    profile = json.loads(run("cat node.cpuprofile"))
+    ids = [node["id"] for node in profile["nodes"] if node["callFrame"]["functionName"] == "sum"]
+    own = {"sum": float(sum(sample in ids for sample in profile["samples"]))}
+    keep("node.cpuprofile", "samples", "the file's list of samples", len(profile["samples"]), own)
+
+
+def python() -> None:
+    said = run(
+        "py-spy record -r 50 -f raw -o py-spy.folded -- /usr/bin/python3 -S app.py || test -s py-spy.folded"
+    )
+    keep("py-spy.folded", "samples", "py-spy's last line", number(r"Samples: (\d+)", said), {})
+    run("pyinstrument -i 0.01 -r session -o session app.py")
+    run("pyinstrument --load session -r speedscope -o pyinstrument.json")
+    root = json.loads(run("pyinstrument --load session -r json"))["root_frame"]
+    work = next(frame for frame in root["children"] if frame["function"] == "work")
+    own = work["time"] - sum(
+        frame["time"] for frame in work["children"] if frame["function"] != "[self]"
+    )
+    keep(
+        "pyinstrument.json", "time", "pyinstrument -r json", 1e9 * root["time"], {"work": 1e9 * own}
+    )
+
+
+def stackprof() -> None:
+    run(
+        "ruby app.rb 1.dump && ruby app.rb 2.dump && stackprof --json 1.dump 2.dump > stackprof.json"
+    )
+    table = run("stackprof --text 1.dump 2.dump")
+    own = {"Class#new": float(number(r"(\d+) +\([\d.]+%\) +Class#new$", table))}
+    for files in ("stackprof.json", "?.dump"):
+        keep(files, "samples", "stackprof --text", number(r"Samples: (\d+)", table), own)
+
+
+def main() -> None:
+    shutil.copytree(HERE / "programs", FOLDER)
+    try:
+        shutil.rmtree(HERE / "files", ignore_errors=True)
+        (HERE / "files").mkdir()
+        for program, rounds in (("app", 30_000_000), ("short", 1000)):
+            run(f"cc -O1 -g -fno-omit-frame-pointer -DROUNDS={rounds} app.c -o {program}")
+        for tool in (perf, strace, callgrind, bpftrace, clang, go, node, python, stackprof):
+            tool()
+    finally:
+        shutil.rmtree(FOLDER)
+    (HERE / "expected.json").write_text("[\n" + ",\n".join(map(json.dumps, expected)) + "\n]\n")
+
+
+main()
