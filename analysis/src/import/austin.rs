@@ -81,7 +81,12 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
         input.cut_short();
     }
     if builder.samples.stack.is_empty() {
-        return Err(OpenError::empty("the file has no samples").remedy("Record for longer."));
+        return Err(match skipped.first() {
+            Some(line) => {
+                OpenError::at_line(line, "expected a sample such as `P1;T1;app.py:main:3 100`")
+            }
+            None => OpenError::empty("the file has no samples").remedy("Record for longer."),
+        });
     }
     skipped.refuse_an_excerpt(builder.samples.stack.len())?;
     skipped.report(&mut builder, "a sample");

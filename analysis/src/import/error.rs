@@ -58,7 +58,8 @@ impl OpenError {
     }
 
     pub(super) fn after_a_cut(self) -> Self {
-        let cause = format!("the file is cut off too early to open: {}", self.cause);
+        let detail = if self.is_empty { "nothing is left" } else { &self.cause };
+        let cause = format!("the file is cut off too early to open: {detail}");
         Self { cause, is_empty: false, ..self }
             .remedy("Copy it again, or let the program that writes it finish.")
     }

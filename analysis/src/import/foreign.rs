@@ -29,7 +29,7 @@ const fn foreign(sign: Sign, name: &'static str, remedy: &'static str) -> Foreig
 }
 
 const XTREE: &str =
-    "Run Valgrind with `--xtree-memory=full`, and open the xtmemory.kcg file that it writes.";
+    "Run `valgrind --tool=massif --xtree-memory=full PROGRAM`, and open xtmemory.kcg.PID.";
 const PPROF: &str = "Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.";
 const PERF_DATA: &str = "Open perf.data itself, or the output of `perf script`.";
 

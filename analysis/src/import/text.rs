@@ -102,6 +102,10 @@ impl Skipped {
         self.count += 1;
     }
 
+    pub fn first(&self) -> Option<u64> {
+        (self.count > 0).then_some(self.first)
+    }
+
     /// Refuses a file in which the `read` measurements are a few among many other lines, as they
     /// are in a manual that shows an example.
     pub fn refuse_an_excerpt(&self, read: usize) -> Result<(), OpenError> {

@@ -23,6 +23,7 @@ fn ordinary_text_is_no_profile() {
         "Left = 120\n      0A0B0C0D0E0F1011\n      0A0B0C0D0E0F1012\n".into(),
         "get_size(list) = 3\nset_size(list, 4) = 0\n".into(),
         format!("{prose}a;b 1\n{prose}"),
+        format!("{prose}main;parse 1\nmain;draw 2\n{prose}"),
         format!("{prose}open(\"/dev/null\", O_RDONLY) = 3\n{prose}"),
         r#"{"mode":"fast","raw":[1],"samples":3}"#.into(),
         r#"{"nodes":[{"id":1}],"head":{"ref":"main"}}"#.into(),

@@ -56,6 +56,7 @@ fn bpftrace_has_a_metric_for_each_map_of_stacks() {
     assert_eq!(stacks(&profile), ["[no stack] 1", "main;read;entry_SYSCALL_64;vfs_read 5"]);
     assert_eq!(stacks_in(&profile, Some("bytes")), ["main;f(int) 4096"]);
     assert_eq!(profile.metrics.len(), 2);
+    assert_eq!(stacks(&open("@[, \n\t55a7dfe3a18a f+1 (/app)\n, app]: 7\n")), ["f 7"]);
     assert_eq!(
         profile.functions[profile.leaf(profile.samples.stack[1])].kind,
         FunctionKind::Kernel
@@ -108,6 +109,7 @@ fn perf_script_without_call_graphs_opens_with_any_fields() {
 
 #[test]
 fn perf_script_may_have_lost_its_indentation() {
+    assert_eq!(stacks(&open("4 5.000000:\n11b8 f\n")), ["f 1"]);
     for object in ["", " (/opt/app)"] {
         let text = format!("app 4 5.000000: 10 cycles:\n11b8 heavy{object}\n1060 main{object}\n\n")
             .repeat(2);
@@ -380,4 +382,11 @@ fn a_comparison_that_pprof_saved_is_not_taken_for_a_run() {
     assert!(warns(&profile, "-diff_base"));
     let difference = open(pprof(&[("main;f", -200, false), ("main;g", 205, false)], ""));
     assert_eq!(select(&difference, None).samples(), None);
+}
+
+#[test]
+fn a_heap_profile_that_caught_nothing_is_still_of_bytes() {
+    let profile =
+        open(r#"{"head":{"callFrame":{"functionName":"(root)"},"selfSize":0},"samples":[]}"#);
+    assert_eq!(profile.metrics[0].unit, Unit::Bytes);
 }

@@ -45,6 +45,7 @@ fn every_text_format_survives_every_wrapping() {
             ("UTF-16 LE", utf16(text, u16::to_le_bytes)),
             ("UTF-16 BE", gzip(&utf16(text, u16::to_be_bytes))),
             ("blank lines", format!("\n \n{}", text.replace('\n', "\n\n")).into()),
+            ("spaces at the ends", each_line(text, "", "  ")),
             ("colours", each_line(text, "\x1b[1;32m", "\x1b[0m")),
             ("GitHub's times", each_line(text, "2026-03-04T10:15:00.1000001Z ", "")),
             ("gh run view", each_line(text, "test\tRun it\t2026-03-04T10:15:00.1000001Z ", "")),

@@ -112,6 +112,8 @@ fn unit_of(name: &str, description: &str, writer: Writer) -> (Unit, i64) {
     match (writer, name) {
         (Writer::Xdebug, "Time") => (Unit::Nanoseconds, 1_000),
         (Writer::Xdebug, "Memory") => (Unit::Bytes, 1),
+        // Valgrind's `--xtree-memory`.
+        (_, "curB" | "totB" | "totFdB") => (Unit::Bytes, 1),
         (Writer::Stackprof, _) => (Unit::Samples, 1),
         _ => stated_unit(name)
             .or(stated_unit(description).filter(|_| described))

@@ -52,6 +52,7 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
         // Its count may have lost digits.
         rows.pop();
     }
+    skipped.refuse_an_excerpt(rows.len() + doubtful.len())?;
     let is_flat = reader.builder.stacks.iter().all(|stack| stack.caller.is_none());
     for (number, name, count) in doubtful {
         if is_flat || reader.knows_root(&name) {

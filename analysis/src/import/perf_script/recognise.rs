@@ -5,9 +5,9 @@ use crate::import::text;
 
 pub(in crate::import) fn recognises(head: &[u8]) -> bool {
     let head = &head[..head.len().min(8192)];
-    let mut lines = text::lines(head).filter(|line| !line.is_empty());
-    let first = lines.next().unwrap_or_default();
-    let mut frames_follow = || lines.next().is_some_and(is_frame);
+    let first = text::lines(head).find(|line| !line.is_empty()).unwrap_or_default();
+    let next = || text::lines(head).filter(|line| !line.is_empty()).nth(1).unwrap_or(b"-");
+    let frames_follow = || is_frame(next());
     let has_frame =
         |header: &Header| Frame::on_header(header.rest).is_some_and(|frame| is_code(&frame));
     if first.starts_with(b"#") {
@@ -18,6 +18,7 @@ pub(in crate::import) fn recognises(head: &[u8]) -> bool {
             || header.period.is_some() && !header.event.is_empty()
             || is_tracepoint
             || is_sampled_event(header.event)
+            || header.rest.is_empty() && is_bare_frame(next())
             || frames_follow()
     } else if let Some(header) = Header::untimed(first) {
         let is_sample =
@@ -25,7 +26,8 @@ pub(in crate::import) fn recognises(head: &[u8]) -> bool {
         is_sample
             && has_frame(&header)
             && (is_sampled_event(header.event) || is_followed_by_samples(head, Header::untimed))
-            || header.rest.is_empty() && frames_follow()
+            || header.rest.is_empty()
+                && (frames_follow() || is_sampled_event(header.event) && is_bare_frame(next()))
     } else if first.starts_with(b"\t") {
         is_frame(first)
     } else if Header::flat(first).is_some() {
@@ -51,6 +53,13 @@ fn is_frame(line: &[u8]) -> bool {
                 && is_symbol(frame.symbol)
                 && (has_digit || !frame.symbol.is_empty())
     })
+}
+
+/// A line of a call graph that has lost its indentation. Alone it is no evidence.
+fn is_bare_frame(line: &[u8]) -> bool {
+    text::word(line).0.iter().any(u8::is_ascii_digit)
+        && Frame::parse(line)
+            .is_some_and(|frame| !frame.symbol.is_empty() && is_symbol(frame.symbol))
 }
 
 fn names_an_object(frame: &Frame) -> bool {

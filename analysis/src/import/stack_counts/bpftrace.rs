@@ -92,7 +92,8 @@ enum Step {
 impl Entry {
     /// Adds a line to the entry that is `open`, or begins one.
     fn read(open: &mut Option<Self>, line: &str) -> Step {
-        if line.trim().is_empty() {
+        let line = line.trim_end();
+        if line.is_empty() {
             return Step::Continued;
         }
         let start = line.strip_prefix('@').and_then(|line| line.split_once('['));
@@ -121,7 +122,7 @@ impl Entry {
         entry.in_stack = false;
         match value.map(|value| value.trim().parse::<i64>()) {
             Some(Ok(value)) => Step::Ended(entry, value as f64),
-            None if keys.is_empty() || keys.trim_end().ends_with(',') => {
+            None if keys.is_empty() || keys.ends_with(',') => {
                 *open = Some(entry);
                 Step::Continued
             }

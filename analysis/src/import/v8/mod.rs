@@ -94,7 +94,7 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
     };
     let mut builder = ProfileBuilder::new("V8");
     let thread = builder.thread(0, 0, "", "");
-    if nodes.list.iter().any(|node| node.self_size > 0.0) {
+    if nodes.have_sizes {
         builder.metric("bytes", Unit::Bytes);
         Tree::new(&mut builder, &nodes)?.add_totals(&mut builder, thread, |node| node.self_size);
         return Ok(builder.finish());

@@ -19,7 +19,7 @@ pub(in crate::import) struct Node<'a> {
     pub parent: Option<i32>,
     children: Vec<i32>,
     hit_count: f64,
-    self_size: f64,
+    self_size: Option<f64>,
     position_ticks: Vec<LineTicks>,
 }
 
@@ -45,6 +45,8 @@ pub(in crate::import) struct CallFrame<'a> {
 #[derive(Default)]
 pub(in crate::import) struct Nodes<'a> {
     pub(super) list: Vec<Entry>,
+    /// They are of a heap profile, which may have caught no allocation.
+    pub(super) have_sizes: bool,
     frames: IndexSet<CallFrame<'a>, FxBuildHasher>,
     /// The ids of a child and its parent.
     links: Vec<(i32, i32)>,
@@ -61,7 +63,8 @@ pub(super) struct Entry {
 
 impl<'a> Nodes<'a> {
     pub fn push(&mut self, node: Node<'a>) {
-        let Node { id, hit_count, self_size, .. } = node;
+        let (id, hit_count, self_size) = (node.id, node.hit_count, node.self_size.unwrap_or(0.0));
+        self.have_sizes |= node.self_size.is_some();
         self.links.extend(node.parent.map(|parent| (id, parent)));
         self.links.extend(node.children.iter().map(|&child| (child, id)));
         if !node.position_ticks.is_empty() {
