@@ -35,12 +35,13 @@ struct User {
 }
 
 impl Rights {
-    /// Of a process that has ended nothing is known, so it may read what everybody may.
-    #[expect(dead_code)]
-    pub fn of_process(pid: u32) -> Self {
-        Self::of_running(pid).unwrap_or_else(Self::of_nobody)
+    /// The rights of a file's owner, without that user's other groups.
+    pub fn of_owner(file: &fs::Metadata) -> Self {
+        let user = User { uid: file.uid(), gid: file.gid(), groups: Vec::new() };
+        Self { user: (user.uid != 0).then_some(user), root: None }
     }
 
+    /// For a process that ended before its rights were known.
     pub fn of_nobody() -> Self {
         Self { user: Some(User { uid: NOBODY, gid: NOBODY, groups: Vec::new() }), root: None }
     }

@@ -1,18 +1,19 @@
 //! Puts the text of source files into a profile.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use stackglass_analysis::model::Profile;
+use stackglass_analysis::model::{FileId, Profile};
 use stackglass_analysis::share::is_source_code;
 
 const LARGEST_SOURCE: u64 = 16 << 20;
 
 /// Which files a profile's paths may lead to.
 pub enum Allowed<'a> {
-    /// For a profile that was made here.
-    Anywhere,
+    /// For a profile that was made here: whatever this opens.
+    OpenedBy(&'a dyn Fn(FileId, &Path) -> Option<File>),
     /// For anyone's profile, which can name any path: the working folder and these.
     Under(&'a [PathBuf]),
 }
@@ -21,11 +22,18 @@ pub enum Allowed<'a> {
 /// written after `built` is marked as changed.
 pub fn attach(profile: &mut Profile, allowed: &Allowed, built: Option<SystemTime>) -> Vec<PathBuf> {
     let mut attached = Vec::new();
-    for file in profile.files.iter_mut().filter(|file| file.text.is_none()) {
-        let Some(path) = allowed.find(Path::new(&profile.strings[file.path])) else { continue };
+    for id in profile.files.ids() {
+        let file = &mut profile.files[id];
+        let named = Path::new(&profile.strings[file.path]);
+        let Some((path, mut opened)) =
+            file.text.is_none().then(|| allowed.open(id, named)).flatten()
+        else {
+            continue;
+        };
+        let mut bytes = Vec::new();
         let found =
-            fs::metadata(&path).ok().filter(|found| (1..=LARGEST_SOURCE).contains(&found.len()));
-        let Some((found, Ok(bytes))) = found.map(|found| (found, fs::read(&path))) else {
+            opened.metadata().ok().filter(|found| (1..=LARGEST_SOURCE).contains(&found.len()));
+        let Some(found) = found.filter(|_| opened.read_to_end(&mut bytes).is_ok()) else {
             continue;
         };
         // Code without debug information names its binary as its file.
@@ -40,16 +48,18 @@ pub fn attach(profile: &mut Profile, allowed: &Allowed, built: Option<SystemTime
 }
 
 impl Allowed<'_> {
-    fn find(&self, named: &Path) -> Option<PathBuf> {
-        let Self::Under(folders) = self else {
-            return named.is_file().then(|| named.into());
+    fn open(&self, file: FileId, named: &Path) -> Option<(PathBuf, File)> {
+        let folders = match self {
+            Self::OpenedBy(open) => return Some((named.into(), open(file, named)?)),
+            Self::Under(folders) => folders,
         };
         // The program was built elsewhere, so try ever shorter tails of its path.
         let parts: Vec<_> = named.components().collect();
         let tails = || (0..parts.len()).map(|start| PathBuf::from_iter(&parts[start..]));
         let given =
             folders.iter().find_map(|folder| tails().find_map(|tail| inside(folder, &tail)));
-        given.or_else(|| inside(Path::new("."), named))
+        let path = given.or_else(|| inside(Path::new("."), named))?;
+        File::open(&path).ok().map(|file| (path, file))
     }
 }
 

@@ -5,19 +5,28 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use stackglass_ring::{Slot, settings};
 
+use crate::thread::{self, Thread};
 use crate::{next, session, sys};
 
 /// A visit takes microseconds, unless the thread or the tracer has to wait for a core.
 const PAUSE: u64 = 200_000;
 const MOST_PAUSES: u32 = 250;
 
-/// While it lives, the tracer stays away from this process. An `exec` that succeeds never drops it,
-/// and the new image has a slot of its own.
+/// While it lives, the tracer stays away. An `exec` that succeeds never drops it, and the new image
+/// has a slot of its own.
 pub struct Hold(Option<&'static Slot>);
 
 impl Hold {
-    pub fn new() -> Self {
-        let slot = session::own().filter(|_| is_on()).map(|session| session.ring.slot);
+    pub fn of_process() -> Self {
+        Self::of(session::own().map(|session| session.ring.slot))
+    }
+
+    pub fn of_thread() -> Self {
+        Self::of(thread::current().and_then(Thread::link).map(|(_, ring)| ring.slot))
+    }
+
+    fn of(slot: Option<&'static Slot>) -> Self {
+        let slot = slot.filter(|_| is_on());
         if let Some(slot) = slot {
             slot.beat_holds.fetch_add(1, SeqCst);
             for _ in (0..MOST_PAUSES).take_while(|_| slot.visits.load(SeqCst) != 0) {

@@ -4,7 +4,7 @@ use core::ffi::{CStr, c_char};
 use core::ptr::null;
 use core::sync::atomic::Ordering::Relaxed;
 
-use stackglass_ring::{SESSION_VARIABLE, image};
+use stackglass_ring::{Header, PADDING_VARIABLE, SESSION_VARIABLE, image};
 
 use crate::session::Session;
 use crate::sys::{self, Text};
@@ -60,7 +60,11 @@ pub fn take_invitation() -> Option<(Text<64>, u64)> {
         let mut parts = value.split(|&byte| byte == b',');
         let mut locator = Text::new();
         locator.push(parts.next()?)?;
+        let length = as_slice(own()).len();
         remove(index);
+        if let Some((index, _)) = find(own(), PADDING_VARIABLE.to_bytes().split_last()?.1) {
+            remove(index);
+        }
         if let Some((index, value)) = find(own(), PRELOAD).filter(|it| it.1.starts_with(b"/proc/"))
         {
             match value.iter().position(|&byte| byte == b':') {
@@ -73,6 +77,11 @@ pub fn take_invitation() -> Option<(Text<64>, u64)> {
                 None => remove(index),
             }
         }
+        // The auxiliary vector follows the array's final null. It now starts two words earlier, with
+        // an entry that readers pass over.
+        if as_slice(own()).len() + 2 == length {
+            *environ.add(length - 1) = libc::AT_IGNORE as *const c_char;
+        }
         Some((locator, parts.next().and_then(number).unwrap_or(0)))
     }
 }
@@ -84,10 +93,37 @@ pub unsafe fn remove(index: usize) {
     unsafe { environ.add(index + 1).copy_to(environ.add(index), as_slice(own()).len() - index) };
 }
 
+/// Whether the process can still open the recorder's files after `exec` has recomputed its
+/// capabilities, as capabilities(7) describes. That takes CAP_SYS_PTRACE, or all that the recorder has.
+fn keeps_access(header: &Header) -> bool {
+    const CAP_SYS_PTRACE: usize = 19;
+    const SECBIT_NOROOT: isize = 1;
+    // SAFETY: none of these calls takes a pointer.
+    let call = |number, arguments: [usize; 5]| unsafe { sys::syscall(number, arguments) };
+    let prctl = |option: i32, a, b| call(libc::SYS_prctl, [option as usize, a, b, 0, 0]);
+    let id = |number| call(number, [0; 5]);
+    // With differing ids the loader is in its secure mode, and preloads nothing.
+    if id(libc::SYS_getuid) != id(libc::SYS_geteuid)
+        || id(libc::SYS_getgid) != id(libc::SYS_getegid)
+    {
+        return false;
+    }
+    let is_root =
+        id(libc::SYS_geteuid) == 0 && prctl(libc::PR_GET_SECUREBITS, 0, 0) & SECBIT_NOROOT == 0;
+    let keeps = |capability| match is_root {
+        true => prctl(libc::PR_CAPBSET_READ, capability, 0) == 1,
+        false => prctl(libc::PR_CAP_AMBIENT, libc::PR_CAP_AMBIENT_IS_SET as usize, capability) == 1,
+    };
+    let needed = header.capabilities.load(Relaxed);
+    needed == 0 || keeps(CAP_SYS_PTRACE) || (0..64).filter(|bit| needed >> bit & 1 == 1).all(keeps)
+}
+
 /// Our variables for a new image, each as `NAME=value`.
 pub struct Invitation {
     pub preload: Text<1024>,
     pub session: Text<128>,
+    /// Present if `preload` replaces a variable, so that two are added either way.
+    pub padding: Option<&'static CStr>,
 }
 
 impl Invitation {
@@ -102,12 +138,13 @@ impl Invitation {
         let path = Text::<64>::formatted(format_args!("/proc/{pid}/fd/{agent}"))?;
         let path = path.as_c_str();
         let is_agent = image::status(path)?.st_ino == header.agent_inode.load(Relaxed);
-        if !is_agent || !image::is_accessible(path, libc::R_OK) {
+        if !is_agent || !image::is_accessible(path, libc::R_OK) || !keeps_access(header) {
             return None;
         }
         let mut preload = Text::formatted(format_args!("LD_PRELOAD={}", path.to_str().ok()?))?;
         // SAFETY: as the caller promised.
-        if let Some((_, theirs)) = unsafe { find(strings, PRELOAD) } {
+        let theirs = unsafe { find(strings, PRELOAD) };
+        if let Some((_, theirs)) = theirs {
             preload.push(b":")?;
             preload.push(theirs)?;
         }
@@ -115,6 +152,7 @@ impl Invitation {
             (SESSION_VARIABLE.to_str().ok()?, session.locator.as_c_str().to_str().ok()?);
         Some(Self {
             preload,
+            padding: theirs.map(|_| PADDING_VARIABLE),
             session: Text::formatted(format_args!("{name}={locator},{accounted}"))?,
         })
     }
@@ -138,6 +176,7 @@ impl Invitation {
         };
         array[..count].copy_from_slice(theirs);
         array[count] = self.session.as_c_str().as_ptr();
+        array[count + 1] = self.padding.map_or(null(), CStr::as_ptr);
         array[preload.map_or(count + 1, |(index, _)| index)] = self.preload.as_c_str().as_ptr();
         let result = run(array.as_ptr());
         if let Some(address) = large {

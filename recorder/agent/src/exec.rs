@@ -10,9 +10,9 @@ use stackglass_ring::image::{self, Image};
 use stackglass_ring::{SESSION_VARIABLE, role};
 
 use crate::environment::{self, Invitation, Strings};
-use crate::next;
 use crate::session::{self, Session};
-use crate::sys::{self, Text};
+use crate::sys::{self, Next, Text};
+use crate::{namespaces, next};
 
 type Exec = unsafe extern "C" fn(*const c_char, Strings, Strings) -> c_int;
 type ExecDescriptor = unsafe extern "C" fn(c_int, Strings, Strings) -> c_int;
@@ -60,6 +60,8 @@ unsafe fn plan(image: impl FnOnce() -> Image, strings: Strings, accounted: u64) 
             header.privileged.fetch_add(1, Relaxed);
             Plan::Leave
         }
+        _ if namespaces::have_changed() => Plan::Trace(session),
+        Image::Dynamic(_) if !session.fits_limits() => Plan::Trace(session),
         Image::Dynamic(loader) if loader == header.loader_inode.load(Relaxed) => {
             // SAFETY: as the caller promised.
             let invitation = unsafe { Invitation::new(session, strings, accounted) };
@@ -103,7 +105,7 @@ unsafe fn replace_image(
 ) -> c_int {
     let accounted = session::own().map_or(0, |_| sys::cpu_time());
     // The kernel starts a setuid program without its privileges if it is traced just then.
-    let _hold = crate::beat::Hold::new();
+    let _hold = crate::beat::Hold::of_process();
     let exec = |strings| crate::signals::as_wished(|| exec(strings));
     // SAFETY: as the caller promised.
     unsafe {
@@ -114,18 +116,11 @@ unsafe fn replace_image(
             }
             Plan::Trace(session) => {
                 session::before_leaving();
-                trace(session, sys::pid());
+                session.request(role::TRACE);
                 exec(strings)
             }
             Plan::Leave => exec(strings),
         }
-    }
-}
-
-fn trace(session: &Session, pid: u32) {
-    session.check_recorder();
-    if session::is_connected() {
-        session.request(role::TRACE, pid);
     }
 }
 
@@ -211,11 +206,13 @@ macro_rules! spawner {
             arguments: Strings,
             strings: Strings,
         ) -> c_int {
-            let real = next!($symbol as Spawn);
+            static NEXT: Next = Next::with_version($symbol, c"GLIBC_2.15");
+            // SAFETY: that is the function's type.
+            let real = unsafe { core::mem::transmute::<*mut c_void, Spawn>(NEXT.address()) };
             // SAFETY: the caller's arguments.
             unsafe {
-                let run = |pid, strings| real(pid, path, actions, attributes, arguments, strings);
-                spawn(|| inspect(path, $searches), pid, strings, run)
+                let run = |strings| real(pid, path, actions, attributes, arguments, strings);
+                spawn(|| inspect(path, $searches), strings, run)
             }
         }
     };
@@ -225,28 +222,22 @@ spawner!(posix_spawn, c"posix_spawn", searches: false);
 spawner!(posix_spawnp, c"posix_spawnp", searches: true);
 
 /// # Safety
-/// `pid` and `strings` are as for `posix_spawn`, which `run` calls.
+/// `strings` is as for `posix_spawn`, which `run` calls.
 unsafe fn spawn(
     image: impl FnOnce() -> Image,
-    pid: *mut pid_t,
     strings: Strings,
-    run: impl FnOnce(*mut pid_t, Strings) -> c_int,
+    run: impl FnOnce(Strings) -> c_int,
 ) -> c_int {
-    let run = |pid, strings| crate::signals::as_wished(|| run(pid, strings));
+    let run = |strings| crate::signals::as_wished(|| run(strings));
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, 0) {
-            Plan::Invite(invitation) => invitation.add_to(strings, |strings| run(pid, strings)),
+            Plan::Invite(invitation) => invitation.add_to(strings, run),
             Plan::Trace(session) => {
-                let mut spare = 0;
-                let pid = if pid.is_null() { &raw mut spare } else { pid };
-                let error = run(pid, strings);
-                if error == 0 {
-                    trace(session, *pid as u32);
-                }
-                error
+                session.request(role::TRACE_CHILD);
+                run(strings)
             }
-            Plan::Leave => run(pid, strings),
+            Plan::Leave => run(strings),
         }
     }
 }
@@ -305,6 +296,9 @@ fn write_script<const N: usize>(
     };
     quoted_after(b"export ", invitation.session.as_c_str())?;
     quoted_after(b" ", invitation.preload.as_c_str())?;
+    if let Some(padding) = invitation.padding {
+        quoted_after(b" ", padding)?;
+    }
     quoted_after(b"; exec /bin/sh -c -- ", command)?;
     script.push(b" sh")
 }

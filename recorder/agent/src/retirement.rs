@@ -1,4 +1,4 @@
-//! Leaves a process that can no longer be signalled to the recorder's tracer.
+//! Leaves a process that can no longer be signalled, or has no memory to spare, to the recorder's tracer.
 
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,7 +16,7 @@ pub fn has_retired() -> bool {
 /// Says whether the agent is now retired.
 pub fn retire() -> bool {
     let Some(session) = session::own() else { return has_retired() };
-    core::mem::forget(crate::beat::Hold::new());
+    core::mem::forget(crate::beat::Hold::of_process());
     session::disconnect();
     HAS_RETIRED.store(true, Relaxed);
     let threads = session.table.slots.iter().take(session.table.header.used.load(Relaxed) as usize);
@@ -27,6 +27,6 @@ pub fn retire() -> bool {
             thread::delete_timer(id as c_int);
         }
     }
-    session.request(role::RETIRE, session.pid);
+    session.request(role::RETIRE);
     true
 }

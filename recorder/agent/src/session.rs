@@ -7,12 +7,12 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use stackglass_ring::image::File;
 use stackglass_ring::{
-    Header, PAGE, PROTOCOL, RING_BYTES, Ring, Slot, Table, ring_offset, role, settings, state,
-    wait_while, wake,
+    Header, PAGE, PROTOCOL, RING_BYTES, Ring, Slot, Table, limits, ring_offset, role, settings,
+    state, wait_while, wake,
 };
 
 use crate::sys::{self, Text, syscall};
-use crate::{adopt, beat, environment, exec, maps, seccomp, signals, thread};
+use crate::{adopt, beat, environment, exec, maps, namespaces, signals, system_calls, thread};
 
 /// It has a page of its own, which reads as zeros in a child: one made by a raw `clone` runs none of
 /// our code, and has none of our rings.
@@ -68,7 +68,7 @@ extern "C" fn on_load() {
 
 extern "C" fn on_exit() {
     // LeakSanitizer traces the process as it exits, and a thread can have only one tracer.
-    core::mem::forget(beat::Hold::new());
+    core::mem::forget(beat::Hold::of_process());
     before_leaving();
     crate::standalone::before_exit();
 }
@@ -80,8 +80,9 @@ pub fn join_from_environment() {
     if !TRIED.swap(true, Relaxed) {
         exec::find_next();
         signals::find_next();
-        seccomp::find_next();
+        system_calls::find_next();
         beat::find_next();
+        namespaces::find_next();
         crate::calls::find_next();
         if !crate::standalone::is_second_copy()
             && let Some((locator, accounted)) = environment::take_invitation()
@@ -178,7 +179,7 @@ fn publish(table: &'static Table) -> Option<&'static Session> {
 /// Yama lets only ancestors trace a process or read its stacks, and the descendants of a process
 /// that it names.
 fn allow_tracing(header: &Header) {
-    if !seccomp::has_named_a_tracer() {
+    if !system_calls::has_named_a_tracer() {
         let recorder = header.recorder_pid.load(Relaxed);
         // SAFETY: the call takes no pointer.
         unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as _, recorder as _]) };
@@ -186,7 +187,8 @@ fn allow_tracing(header: &Header) {
 }
 
 extern "C" fn before_fork() {
-    match own() {
+    namespaces::before_clone(0);
+    match own().filter(|_| !namespaces::have_changed()) {
         Some(session) => _ = session.table.header.forking.fetch_add(1, Relaxed),
         // A process that a raw `clone` made may be in another pid namespace, and so may its children.
         None => INHERITED.0.store(null_mut(), Relaxed),
@@ -281,17 +283,29 @@ pub fn claim_ring(table: &'static Table, role: u32, pid: u32) -> Option<(u32, Ri
 }
 
 impl Session {
-    /// Asks the recorder to do what `role` says to process `pid`.
-    pub fn request(&self, role: u32, pid: u32) {
+    /// Asks the recorder to do what `role` says to the calling process or thread.
+    pub fn request(&self, role: u32) {
         const PATIENCE: u64 = 1_000_000_000;
-        if pid == sys::pid() {
-            allow_tracing(&self.table.header);
+        self.check_recorder();
+        if self.table.header.ended.load(Relaxed) != 0 {
+            return;
         }
-        if let Some((_, slot)) = claim(self.table, role, pid) {
+        allow_tracing(&self.table.header);
+        if let Some((_, slot)) = claim(self.table, role, sys::pid()) {
+            slot.tid.store(sys::tid(), Relaxed);
             slot.state.store(state::LIVE, Release);
             self.await_answer(slot, PATIENCE);
             slot.state.store(state::ENDED, Release);
         }
+    }
+
+    /// Whether the limits on this process's memory leave room for the agent in one more thread or
+    /// image. Mapping a ring briefly takes the address space of all the slots before it.
+    pub fn fits_limits(&self) -> bool {
+        let header = &self.table.header;
+        let fits = limits::have_room_for(header.used.load(Relaxed) + 2);
+        header.limited.fetch_add((!fits).into(), Relaxed);
+        fits
     }
 
     /// `patience` counts from the first request that the recorder has not looked at, so one that is

@@ -23,26 +23,51 @@ macro_rules! next {
 
 pub struct Next {
     name: &'static CStr,
+    /// The version that programs are linked with today, of a function that glibc has two of.
+    version: Option<&'static CStr>,
     address: AtomicPtr<c_void>,
 }
 
 impl Next {
     pub const fn new(name: &'static CStr) -> Self {
-        Self { name, address: AtomicPtr::new(core::ptr::null_mut()) }
+        Self { name, version: None, address: AtomicPtr::new(core::ptr::null_mut()) }
+    }
+
+    pub const fn with_version(name: &'static CStr, version: &'static CStr) -> Self {
+        Self { version: Some(version), ..Self::new(name) }
     }
 
     /// The first call takes the loader's lock, so it must not be in a handler or after `vfork`.
     pub fn address(&self) -> *mut c_void {
         if !self.is_found() {
-            // SAFETY: the name is a C string.
-            self.address
-                .store(unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
+            self.address.store(self.find(), Relaxed);
         }
         self.address.load(Relaxed)
     }
 
+    /// Before glibc 2.36, `dlsym` with `RTLD_NEXT` gives a function's oldest version. It is asked first
+    /// all the same, since another library's wrapper has no version.
+    fn find(&self) -> *mut c_void {
+        // SAFETY: the names are C strings.
+        unsafe {
+            let found = libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr());
+            let of = |version: &CStr| {
+                libc::dlvsym(libc::RTLD_NEXT, self.name.as_ptr(), version.as_ptr())
+            };
+            self.version.filter(|_| found == of(crate::arch::OLDEST_GLIBC)).map_or(found, of)
+        }
+    }
+
     pub fn is_found(&self) -> bool {
         !self.address.load(Relaxed).is_null()
+    }
+}
+
+/// Whether the program or one of its libraries has this function. It takes the loader's lock.
+pub fn is_linked(name: &CStr) -> bool {
+    // SAFETY: the name is a C string. The program must not find our failure in `dlerror`.
+    unsafe {
+        !libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).is_null() || libc::dlerror().is_null()
     }
 }
 

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU32, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicU32, compiler_fence};
 
 use stackglass_ring::{
     PAGE, Plain, RING_BYTES, Ring, SIGNAL, ThreadMark, kind, role, settings, state,
@@ -43,8 +43,10 @@ pub struct Start {
 }
 
 static EXIT_KEY: AtomicU32 = AtomicU32::new(u32::MAX);
+static USES_LIBURING: AtomicBool = AtomicBool::new(false);
 
 pub fn prepare() {
+    USES_LIBURING.store(sys::is_linked(c"io_uring_queue_init"), Relaxed);
     let mut key = 0;
     // SAFETY: `key` is writable.
     if unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } == 0 {
@@ -151,6 +153,10 @@ impl Thread {
     }
 
     pub fn arm(&self, session: &Session) {
+        // liburing makes its calls itself, so our signal cannot be kept from ending its waits.
+        if USES_LIBURING.load(Relaxed) {
+            return;
+        }
         let period = session.table.header.period.load(Relaxed);
         // A random first period gives a thread that lives for less than one a fair chance.
         let first = sys::clock(libc::CLOCK_MONOTONIC) % period.max(1) + 1;
@@ -298,6 +304,9 @@ pub unsafe extern "C" fn pthread_create(
     argument: *mut c_void,
 ) -> c_int {
     session::join_from_environment();
+    if session::own().is_some_and(|session| !session.fits_limits()) {
+        crate::retirement::retire();
+    }
     let create = next!(
         c"pthread_create"
             as unsafe extern "C" fn(

@@ -2,9 +2,42 @@
 
 use core::arch::x86_64::*;
 use core::arch::{asm, global_asm, naked_asm};
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 
 use stackglass_ring::BLOCK_BYTES;
+
+/// The version that glibc's first functions have on this processor.
+pub const OLDEST_GLIBC: &CStr = c"GLIBC_2.2.5";
+
+/// Defines a function that only the agent's own code can call.
+#[cfg(panic = "abort")]
+macro_rules! hidden_function {
+    ($name:literal: $($line:literal),+) => {
+        global_asm!(
+            concat!(".globl ", $name), concat!(".hidden ", $name), concat!(".type ", $name, ",@function"),
+            concat!($name, ":"), ".cfi_startproc", $($line),+, "ret", ".cfi_endproc",
+            concat!(".size ", $name, ", . - ", $name),
+        );
+    };
+}
+
+// The compiler calls these. libc's may be a sanitizer's, which would check the agent's memory against
+// what it knows of the program's, and report races that are not there.
+#[cfg(panic = "abort")]
+mod memory_functions {
+    use super::global_asm;
+
+    hidden_function!("memcpy": "mov rax, rdi", "mov rcx, rdx", "rep movsb");
+    hidden_function!("memmove":
+        "mov rax, rdi", "mov rcx, rdi", "sub rcx, rsi", "cmp rcx, rdx", "jae memcpy",
+        "2: dec rdx", "mov cl, [rsi + rdx]", "mov [rdi + rdx], cl", "jnz 2b");
+    hidden_function!("memset": "mov r8, rdi", "mov eax, esi", "mov rcx, rdx", "rep stosb", "mov rax, r8");
+    hidden_function!("memcmp":
+        "xor eax, eax", "xor r8d, r8d", "2: cmp r8, rdx", "je 3f", "movzx eax, byte ptr [rdi + r8]",
+        "movzx ecx, byte ptr [rsi + r8]", "inc r8", "sub eax, ecx", "jz 2b", "3:");
+    hidden_function!("bcmp": "jmp memcmp");
+    hidden_function!("strlen": "mov rax, -1", "2: inc rax", "cmp byte ptr [rdi + rax], 0", "jne 2b");
+}
 
 // Stable Rust has no thread-local that is safe in a signal handler: this one never allocates.
 global_asm!(

@@ -9,6 +9,7 @@ pub mod calls;
 pub mod control;
 pub mod http;
 pub mod image;
+pub mod limits;
 mod records;
 mod ring;
 pub mod ruby;
@@ -26,6 +27,9 @@ pub use x86_64 as arch;
 pub const SIGNAL: i32 = libc::SIGURG;
 /// Holds the locator, which is the shared file's path, and may go on `,CPU_NANOSECONDS_ACCOUNTED`.
 pub const SESSION_VARIABLE: &CStr = c"STACKGLASS_SESSION";
+/// Stands in for `LD_PRELOAD` as the second added variable where the user has set that one.
+/// Removing exactly two leaves room for one entry of the auxiliary vector.
+pub const PADDING_VARIABLE: &CStr = c"STACKGLASS_PADDING=";
 /// The value that the signal carries when the tracer sends it, on its beat.
 pub const BEAT_MARK: usize = 0x7367_6265_6174;
 /// Changes when the recorder and an earlier agent no longer understand each other.
@@ -70,6 +74,8 @@ pub struct Header {
     pub loader_inode: AtomicU64,
     /// When the oldest request that the recorder has not looked at was made, or 0.
     pub unanswered_since: AtomicU64,
+    /// The recorder's permitted capabilities. Only a process that has them all can open its files.
+    pub capabilities: AtomicU64,
     pub agent_descriptor: AtomicU32,
     pub recorder_pid: AtomicU32,
     /// The process that started the recorder for itself, or 0.
@@ -91,6 +97,8 @@ pub struct Header {
     pub unplaced: AtomicU32,
     /// Programs that were left alone because they gain privileges.
     pub privileged: AtomicU32,
+    /// Processes that were left to the tracer because of a limit on their memory.
+    pub limited: AtomicU32,
     /// Under [`settings::BEAT`], whether the tracer has been let in by any thread, and refused by any.
     pub beat_was_allowed: AtomicU32,
     pub beat_was_refused: AtomicU32,
@@ -130,10 +138,10 @@ pub struct Slot {
     pub huge_frame: [[AtomicU64; 2]; 2],
     /// The system does not let the tracer attach to this thread.
     pub beat_was_refused: AtomicU32,
-    /// For a process, how many of its threads are doing what a tracer would disturb. The tracer
+    /// How often the thread or process is doing what a tracer would disturb. The tracer
     /// raises `visits` and then reads this; the agent does the reverse.
     pub beat_holds: AtomicU32,
-    /// For a process, how many of its threads the tracer is attached to for a sample.
+    /// How many threads of this thread or process the tracer is attached to for a sample.
     pub visits: AtomicU32,
 }
 
@@ -154,6 +162,8 @@ pub mod role {
     pub const RETIRE: u32 = 4;
     /// A thread's table of counted calls. `answered` asks it to begin a new one.
     pub const CALLS: u32 = 5;
+    /// Asks the recorder to trace the next child of the thread whose id is in `tid`, from its birth.
+    pub const TRACE_CHILD: u32 = 6;
 }
 
 /// Sleeps while `word` holds `value`, at most for `limit` nanoseconds.

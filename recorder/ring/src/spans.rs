@@ -5,7 +5,7 @@
 pub const BEGIN: u32 = 16;
 /// The depth as a `u32`.
 pub const END: u32 = 17;
-/// This thread read a request line, whose first byte came at the record's time.
+/// This thread read a request line, whose first byte came at the record's time. It holds the name.
 pub const REQUEST: u32 = 18;
 /// This thread ended a reply: the time of its [`REQUEST`] as a `u64`, the thread that read that
 /// as a `u32`, then the name.
@@ -16,6 +16,9 @@ pub const NOT_HTTP: u32 = 20;
 pub const PIPELINED: u32 = 21;
 /// A span was not written because the ring was full.
 pub const LOST: u32 = 22;
+
+/// Added to the kind of the first four if sampling was paused at the record's time.
+pub const WHILE_PAUSED: u32 = 0x100;
 
 /// Longer names are cut.
 pub const MAX_NAME: usize = 256;

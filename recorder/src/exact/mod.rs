@@ -13,6 +13,7 @@ use stackglass_analysis::import::elf;
 use stackglass_analysis::model::{Mode, Profile, Warning, base_name};
 
 use crate::record::{Exit, RunningCommand};
+use crate::rights::Rights;
 use crate::sources::{self, Allowed};
 use dumps::Dumps;
 
@@ -71,7 +72,16 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
             profile.meta.warnings.push(Warning { text, remedy: String::new() });
         }
     }
-    sources::attach(&mut profile, &Allowed::Anywhere, built);
+    // Callgrind does not say which user ran what. A binary's owner chose the files that it names.
+    let mut owners = vec![Rights::default()];
+    for library in profile.libraries.ids() {
+        let rights =
+            fs::metadata(profile.library_path(library)).map(|file| Rights::of_owner(&file));
+        owners.extend(rights.ok().filter(|rights| !owners.contains(rights)));
+    }
+    let open =
+        |_, path: &Path| owners.iter().try_fold(None, |_, it| it.open(path).ok().map(Some))?;
+    sources::attach(&mut profile, &Allowed::OpenedBy(&open), built);
     Ok((profile, exit))
 }
 

@@ -77,7 +77,7 @@ impl Agents {
         let shared = self.shared.clone();
         for (number, slot) in shared.published() {
             let (role, pid) = (slot.role.load(Relaxed), slot.pid.load(Relaxed));
-            if role != role::TRACE && role != role::RETIRE {
+            if ![role::TRACE, role::TRACE_CHILD, role::RETIRE].contains(&role) {
                 continue;
             }
             if slot.state.load(Acquire) == state::ENDED {
@@ -86,7 +86,12 @@ impl Agents {
                 if role == role::RETIRE {
                     self.retire(pid, recording, guests);
                 }
-                traced.take_on(pid, &shared, recording);
+                match role {
+                    role::TRACE_CHILD => {
+                        traced.await_child(pid, slot.tid.load(Relaxed), &shared, recording)
+                    }
+                    _ => traced.take_on(pid, &shared, recording),
+                }
                 arming::answer(slot);
             }
         }
@@ -182,6 +187,9 @@ impl Agents {
             if let Some(source) = reader.source.filter(|_| slot.beat_was_refused.load(Relaxed) != 0)
             {
                 recording.get(source.thread).lacks_beat = true;
+            }
+            if !self.bytes.is_empty() {
+                recording.note_rights(image.pid);
             }
             if slot.lost.load(Relaxed) != 0 {
                 recording.lost += u64::from(slot.lost.swap(0, Relaxed));
@@ -348,7 +356,8 @@ impl Reader {
         recording.get(source.thread).trail = trail;
         let has = |flag| sample.flags & flag != 0;
         let uses_beat = owner.shared.header().settings.load(Relaxed) & settings::BEAT != 0;
-        let origin = match (uses_beat, has(flag::BEAT)) {
+        let lacks_event = owner.shared.slot(owner.ring).beat_was_refused.load(Relaxed) != 0;
+        let origin = match (uses_beat || lacks_event && sample.period == 0, has(flag::BEAT)) {
             (false, _) => Origin::Final,
             (true, false) => Origin::Tick,
             (true, true) => Origin::Beat,

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use stackglass_ring::{SIGNAL, Slot, role, settings, wait_while, wake};
 
 use super::shared::Shared;
-use super::signals;
+use super::{procfs, signals};
 
 pub struct Arming {
     shared: Arc<Shared>,
@@ -110,7 +110,7 @@ fn answer_until_ended(shared: &Shared, events: &Mutex<Events>, period: Option<u6
                     events.extend(event.map(|event| (number, event)));
                     answer(slot);
                 }
-                role::TRACE | role::RETIRE => signals::wake_loop(),
+                role::TRACE | role::TRACE_CHILD | role::RETIRE => signals::wake_loop(),
                 _ => {}
             }
         }
@@ -132,7 +132,10 @@ fn arm(shared: &Shared, slot: &Slot, period: u64) -> Option<OwnedFd> {
     }
     // Random and short at first, so that a thread that lives for less than a period is sampled.
     let first = rand::random_range(period / 4..=period);
-    start_clock(tid as i32, first, SIGNAL, || slot.period.store(first, Relaxed))
+    let event = start_clock(tid as i32, first, SIGNAL, || slot.period.store(first, Relaxed));
+    // Only its CPU timer is left, which fires on the kernel's tick.
+    slot.beat_was_refused.store(event.is_none().into(), Relaxed);
+    event
 }
 
 /// Has a thread sent `signal` after every `period` in user code. Calls `ready` just before that.
@@ -141,7 +144,7 @@ pub fn start_clock(tid: i32, period: u64, signal: i32, ready: impl FnOnce()) -> 
     const F_SETSIG: i32 = 10;
     const F_SETOWN_EX: i32 = 15;
     const F_OWNER_TID: i32 = 0;
-    let event = open_clock(tid, period).ok()?;
+    let event = open_clock(tid, period).ok().filter(procfs::may_keep)?;
     let descriptor = event.as_raw_fd();
     // SAFETY: the array is laid out as an `f_owner_ex`; the other requests take numbers.
     let is_directed = unsafe {

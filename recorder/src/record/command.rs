@@ -20,6 +20,8 @@ pub struct Exit {
     pub status: u8,
     /// It died of a SIGINT that its whole process group got, as from Ctrl-C.
     pub is_interrupted: bool,
+    /// Its CPU time, with that of the children that it waited for.
+    pub cpu: Duration,
 }
 
 impl Exit {
@@ -97,14 +99,18 @@ impl RunningCommand {
     /// How it ended, if it has. This also waits for every other child that has ended: as a
     /// container's first process, the recorder is the parent of all orphans.
     pub fn poll(&mut self) -> Option<Exit> {
-        let mut status = 0;
-        // SAFETY: `status` is valid for a write.
-        while let pid @ 1.. = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+        // SAFETY: zeros are a valid `rusage`.
+        let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+        let length =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        // SAFETY: both are valid for a write.
+        while let pid @ 1.. = unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage) } {
             if pid as u32 == self.pid && self.exit.is_none() {
                 let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
                 self.exit = Some(Exit {
                     status: signal.map_or(libc::WEXITSTATUS(status), |signal| 128 + signal) as u8,
                     is_interrupted: signal == Some(libc::SIGINT),
+                    cpu: length(usage.ru_utime) + length(usage.ru_stime),
                 });
             }
         }

@@ -93,6 +93,11 @@ impl Ending {
         }
     }
 
+    /// How the command ended, once [`poll`](Self::poll) has found that it has.
+    pub fn exit(&mut self) -> Option<Exit> {
+        self.command.as_mut().filter(|_| self.ended.is_some())?.poll()
+    }
+
     /// True once, when the command has been asked to end and is slow to.
     pub fn wants_early_save(&mut self) -> bool {
         self.ended.is_none() && self.early_save.take_if(|due| Instant::now() >= *due).is_some()

@@ -23,14 +23,14 @@ impl Guests {
     }
 
     /// Takes a record of a kind that is not the core's, in its thread's order.
-    pub fn record(&mut self, _recording: &mut Recording, from: Source, record: &Record) {
+    pub fn record(&mut self, recording: &Recording, from: Source, record: &Record) {
         self.ruby.record(from, record);
-        self.spans.record(from, record);
+        self.spans.record(from, record, &recording.pauses);
     }
 
-    pub fn add_to(&self, naming: &mut ProfileAssembler) {
+    pub fn add_to(&self, naming: &mut ProfileAssembler, recording: &Recording, end: u64) {
         self.ruby.add_to(naming);
-        self.spans.add_to(naming);
+        self.spans.add_to(naming, recording, end);
         self.calls.add_to(naming);
         self.io.add_to(naming);
     }

@@ -1,50 +1,93 @@
 //! Starts the command, with the agent in it where it can be.
 
-use std::ffi::{CString, OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{CString, OsStr, OsString, c_char};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, bail};
-use stackglass_ring::SESSION_VARIABLE;
 use stackglass_ring::image::{self, Image};
+use stackglass_ring::{PADDING_VARIABLE, SESSION_VARIABLE, limits};
 
+use super::procfs;
 use super::shared::Shared;
 
 /// How a command is to be sampled.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Way {
+pub enum Backend {
     Agent,
     Tracer,
+    /// Neither can work, since `/proc` does not describe our processes.
+    None,
 }
 
-pub fn prepare(words: &[OsString], shared: &Shared) -> Result<(Command, Way)> {
+pub fn prepare(words: &[OsString], shared: &Shared) -> Result<(Command, Backend)> {
     let (name, arguments) = words.split_first().context("give a command to record, after `--`")?;
     let path = find(name)?;
     let mut command = Command::new(name);
     command.args(arguments);
-    let way = match image::inspect(&c_string(&path)?) {
+    let backend = match image::inspect(&c_string(&path)?) {
+        _ if !procfs::is_ours() => Backend::None,
         Image::Privileged if !nix::unistd::geteuid().is_root() => bail!(
             "{} gains privileges when it runs (setuid, setgid or file capabilities), so the system \
              lets only root record it. Run stackglass with sudo",
             path.display()
         ),
+        Image::Dynamic(_) if !limits::have_room_for(2) => {
+            shared.header().limited.fetch_add(1, Relaxed);
+            Backend::Tracer
+        }
         Image::Dynamic(loader) if loader == shared.header().loader_inode.load(Relaxed) => {
-            Way::Agent
+            Backend::Agent
         }
-        _ => Way::Tracer,
+        _ => Backend::Tracer,
     };
-    if way == Way::Agent {
-        let mut preload = OsString::from(shared.agent_path());
-        if let Some(theirs) = std::env::var_os("LD_PRELOAD") {
-            preload.extend([OsStr::new(":"), &theirs]);
-        }
-        command
-            .env("LD_PRELOAD", preload)
-            .env(OsStr::from_bytes(SESSION_VARIABLE.to_bytes()), shared.locator());
+    if backend == Backend::Agent {
+        set_environment(&mut command, environment_with_agent(shared))?;
     }
-    Ok((command, way))
+    Ok((command, backend))
+}
+
+/// Our own environment in its order, with the two variables that the agent removes again.
+fn environment_with_agent(shared: &Shared) -> Vec<Vec<u8>> {
+    const PRELOAD: &str = "LD_PRELOAD";
+    let session = OsStr::from_bytes(SESSION_VARIABLE.to_bytes());
+    let entry = |name: &OsStr, value: &OsStr| [name.as_bytes(), b"=", value.as_bytes()].concat();
+    let agent = shared.agent_path();
+    let mut entries: Vec<Vec<u8>> = std::env::vars_os()
+        .filter(|(name, _)| name != session)
+        .map(|(name, value)| match name == PRELOAD {
+            true => [format!("{PRELOAD}={agent}:").into_bytes(), value.into_vec()].concat(),
+            false => entry(&name, &value),
+        })
+        .collect();
+    entries.push(entry(session, shared.locator().as_ref()));
+    entries.push(match std::env::var_os(PRELOAD) {
+        Some(_) => PADDING_VARIABLE.to_bytes().into(),
+        None => entry(PRELOAD.as_ref(), agent.as_ref()),
+    });
+    entries
+}
+
+/// `Command::env` would sort the variables, which the program could see.
+fn set_environment(command: &mut Command, entries: Vec<Vec<u8>>) -> Result<()> {
+    unsafe extern "C" {
+        static mut environ: *const *const c_char;
+    }
+    let entries: Vec<CString> = entries.into_iter().map(CString::new).collect::<Result<_, _>>()?;
+    let addresses: Vec<usize> =
+        entries.iter().map(|entry| entry.as_ptr() as usize).chain([0]).collect();
+    let replace = move || {
+        let _kept_alive = &entries;
+        // SAFETY: the child has one thread, and the array outlives its `exec`.
+        unsafe { environ = addresses.as_ptr().cast() };
+        Ok(())
+    };
+    // SAFETY: the hook only stores a pointer.
+    unsafe { command.pre_exec(replace) };
+    Ok(())
 }
 
 /// The file that `execvp` would run.

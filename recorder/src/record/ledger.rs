@@ -41,6 +41,8 @@ pub struct Wait {
 #[derive(Default)]
 pub struct Ledger {
     pub rows: Rows,
+    /// The CPU time that has ever been put in rows.
+    pub cpu_in_rows: u64,
     interval: u64,
     /// The reading of the CPU clock up to which time is in a row or in `debt`.
     cpu: u64,
@@ -235,6 +237,7 @@ impl Ledger {
     }
 
     fn add_running(&mut self, mut row: Row) {
+        self.cpu_in_rows += row.length;
         if let Some(wall) = &mut self.wall {
             row.start = wall.cursor;
             wall.cursor += row.length;

@@ -1,7 +1,10 @@
 //! What `/proc` says of processes and threads.
 
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+
+use stackglass_ring::limits::soft_limit;
 
 use super::signals::SignalSet;
 
@@ -10,6 +13,8 @@ pub struct Stat {
     /// The letter that `ps` shows.
     pub state: u8,
     pub parent: u32,
+    /// Nanoseconds of CPU time of the children that its process has waited for, to the nearest 10 ms.
+    pub children_cpu: u64,
     /// In its process.
     pub threads: usize,
     pub stack_start: u64,
@@ -30,6 +35,8 @@ impl Stat {
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
+        /// The unit of times, which is the same on every system.
+        const CLOCK_TICK: u64 = 10_000_000;
         // The name is the second field, and may hold anything.
         let after_name = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
         let mut fields = (3..).zip(after_name.split_ascii_whitespace());
@@ -38,6 +45,8 @@ impl Stat {
         Some(Self {
             state: field(3)?.bytes().next()?,
             parent: field(4)?.parse().ok()?,
+            children_cpu: (field(16)?.parse::<u64>().ok()? + field(17)?.parse::<u64>().ok()?)
+                * CLOCK_TICK,
             threads: field(20)?.parse().ok()?,
             stack_start: field(28)?.parse().ok()?,
             core: field(39)?.parse().ok()?,
@@ -87,8 +96,12 @@ impl Status {
         self.field(name)?.parse().ok()
     }
 
+    pub fn bits(&self, name: &str) -> u64 {
+        self.field(name).and_then(|set| u64::from_str_radix(set, 16).ok()).unwrap_or(0)
+    }
+
     pub fn signals(&self, name: &str) -> SignalSet {
-        SignalSet(self.field(name).and_then(|set| u64::from_str_radix(set, 16).ok()).unwrap_or(0))
+        SignalSet(self.bits(name))
     }
 
     pub fn has_handler_for(&self, signal: i32) -> bool {
@@ -103,6 +116,21 @@ impl Status {
     pub fn has_signal_to_take(&self) -> bool {
         (self.signals("SigPnd").0 | self.signals("ShdPnd").0) & !self.signals("SigBlk").0 != 0
     }
+}
+
+/// Whether `/proc` is there, and is that of our own pid namespace.
+pub fn is_ours() -> bool {
+    let ids = fs::read_to_string("/proc/self/status").map(Status);
+    ids.is_ok_and(|ids| {
+        ids.field("NSpid").or(ids.field("Pid")) == Some(&std::process::id().to_string())
+    })
+}
+
+/// Whether a descriptor may be kept open for long. Some must stay free, since a process whose files
+/// cannot be opened would be taken to have ended.
+pub fn may_keep(descriptor: &impl AsRawFd) -> bool {
+    const RESERVE: u64 = 96;
+    descriptor.as_raw_fd() as u64 + RESERVE < soft_limit(libc::RLIMIT_NOFILE)
 }
 
 pub fn thread_file(pid: u32, tid: u32, name: &str) -> Option<File> {
@@ -133,7 +161,8 @@ mod tests {
     fn a_name_may_look_like_other_fields() {
         let numbers: String = (4..=52).map(|number| format!(" {number}")).collect();
         let stat = Stat::parse(format!("7 (a) R 1 (b) S{numbers}\n").as_bytes()).unwrap();
-        let Stat { state, parent, threads, stack_start, core } = stat;
+        let Stat { state, parent, threads, stack_start, core, children_cpu } = stat;
+        assert_eq!(children_cpu, 330_000_000);
         assert_eq!((state, parent, threads, stack_start, core), (b'S', 4, 20, 28, 39));
     }
 }

@@ -7,12 +7,14 @@ use stackglass_ring::arch::Registers;
 use super::code::Code;
 use super::ledger::{Ledger, Tick};
 use super::now;
+use super::pauses::Pauses;
 use super::procfs::{SchedStat, thread_name};
 use super::space::Process;
 use super::stacks::{Frame, Node, Stacks};
 use super::tracer::Snapshot;
 use super::unwind::{Memory, Outcome, Scene, State, Trail, Unwinder, Unwound};
 use super::wall::Watch;
+use crate::rights::Rights;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadKey(pub(super) u32);
@@ -32,6 +34,7 @@ pub struct Thread {
     pub name: String,
     pub process: String,
     began: u64,
+    pub ended: Option<u64>,
     pub ledger: Ledger,
     pub trail: Trail,
     /// In wall mode, while the thread lives.
@@ -49,9 +52,14 @@ pub struct Recording {
     pub(super) watched: Vec<ThreadKey>,
     pub(super) warnings: Vec<Warning>,
     pub(super) lost: u64,
+    /// Some process could not be traced, or not all of the time.
+    pub(super) has_untraced: bool,
     pub(super) ticks: u64,
     pub(super) is_wall: bool,
     pub(super) is_paused: bool,
+    pub(super) pauses: Pauses,
+    /// What each process may read, and when that was last looked up.
+    pub(super) rights: FxHashMap<u32, (Rights, u64)>,
     /// Nanoseconds between samples.
     pub(super) period: u64,
     unwinder: Unwinder,
@@ -84,6 +92,7 @@ impl Recording {
             name,
             process,
             began: 0,
+            ended: None,
             ledger,
             trail: Trail::default(),
             watch: None,
@@ -136,6 +145,10 @@ impl Recording {
         Some(self.threads[latest.0 as usize].began).filter(|&began| began > thread.began)
     }
 
+    pub fn is_watched(&self, pid: u32, tid: u32) -> bool {
+        self.by_id.get(&(pid, tid)).is_some_and(|key| self.threads[key.0 as usize].watch.is_some())
+    }
+
     pub fn rename_thread(&mut self, key: ThreadKey, name: String) {
         let thread = self.get(key);
         if thread.pid == thread.tid && thread.ledger.rows.count == 0 {
@@ -156,6 +169,7 @@ impl Recording {
         let delay = thread.watch.as_ref().and_then(Watch::clocks).map(|it| it.delay);
         let cpu =
             cpu.or(thread.watch.as_ref().and_then(Watch::last_cpu)).filter(|_| !self.is_paused);
+        thread.ended = Some(time);
         thread.ledger.close(&mut self.stacks, time, cpu.unwrap_or(0), routine, delay);
     }
 
@@ -174,7 +188,8 @@ impl Recording {
     pub fn add_sample(&mut self, key: ThreadKey, tick: &Tick, stack: Unwound, guest: Option<u32>) {
         let node = guest
             .map_or(stack.node, |guest| self.stacks.push(Some(stack.node), Frame::Guest(guest)));
-        let Thread { ledger, watch, .. } = &mut self.threads[key.0 as usize];
+        let Thread { ledger, watch, ended, .. } = &mut self.threads[key.0 as usize];
+        *ended = None;
         let delay = || watch.as_ref()?.clocks().map(|clocks| clocks.delay);
         ledger.tick(&mut self.stacks, tick, (node, stack.is_in_kernel), delay);
         watch.iter_mut().for_each(Watch::wake);
@@ -195,6 +210,17 @@ impl Recording {
                 "The program kept a SIGURG of its own blocked, so some of its time has no stacks.",
                 "Attach to the running process with --pid, which needs no signal.",
             );
+        }
+    }
+
+    /// Call while a process is being sampled. It may give up rights as it runs.
+    pub fn note_rights(&mut self, pid: u32) {
+        const TRUSTED_FOR: u64 = 20_000_000;
+        let time = now();
+        if self.rights.get(&pid).is_none_or(|&(_, noted)| time > noted + TRUSTED_FOR)
+            && let Some(rights) = Rights::of_running(pid)
+        {
+            self.rights.insert(pid, (rights, time));
         }
     }
 
@@ -287,6 +313,7 @@ impl Recording {
     /// Drops the samples and their stacks. Threads and libraries stay.
     pub(super) fn forget(&mut self) {
         (self.stacks, self.lost) = (Stacks::default(), 0);
+        self.rights.retain(|&pid, _| super::is_running(pid));
         for thread in &mut self.threads {
             thread.ledger.forget();
             thread.trail = Trail::default();

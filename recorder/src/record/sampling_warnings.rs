@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use stackglass_analysis::model::{Profile, ProfileBuilder};
 use stackglass_ring::Header;
 
-use super::Options;
+use super::{Options, Recording};
 
 pub fn without_perf_events(
     builder: &mut ProfileBuilder,
@@ -65,12 +65,30 @@ pub fn unrecorded(builder: &mut ProfileBuilder, header: &Header) {
                 format!("At most {} can be recorded at once. Raise `ulimit -v` and `ulimit -f` if they are set.", header.capacity.load(Relaxed)),
             );
     }
+    if header.limited.load(Relaxed) > 0 {
+        builder.warn(
+            "A process with a limit on its address space or data (`ulimit -v`, `ulimit -d`) was traced from outside, so \
+             that it has all its memory to itself. It has no spans, requests or Ruby frames.",
+            "Lift the limit to record those.",
+        );
+    }
     if header.privileged.load(Relaxed) > 0 {
         builder.warn(
                 "Programs that gain privileges (setuid, setgid or file capabilities) ran unrecorded, with their children.",
                 "Run stackglass with sudo, on the program itself.",
             );
     }
+}
+
+/// Why the profile lacks some of the time that the kernel counted, if the recorder knows.
+pub fn cause_of_gap(header: &Header, recording: &Recording) -> Option<&'static str> {
+    let causes = [
+        (recording.has_untraced, "Some programs could not be traced."),
+        (header.privileged.load(Relaxed) > 0, "Programs that gain privileges cannot be sampled."),
+        (header.unplaced.load(Relaxed) > 0, "There was no room for some threads' rings."),
+        (recording.lost > 0, "Samples were lost while the recorder was stopped or behind."),
+    ];
+    causes.into_iter().find(|&(applies, _)| applies).map(|(_, cause)| cause)
 }
 
 /// Samples for each second on the CPU.

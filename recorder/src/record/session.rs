@@ -12,17 +12,22 @@ use stackglass_ring::{Header, settings};
 
 use super::agents::Agents;
 use super::assemble::{ProfileAssembler, SymbolCache};
+use super::balance::Balance;
 use super::census::Census;
 use super::command::{Exit, RunningCommand};
 use super::ending::Ending;
-use super::launch::{self, Way};
+use super::launch;
 use super::recording::Recording;
 use super::shared::Shared;
 use super::signals::SignalSet;
+use super::source_rights::SourceRights;
 use super::traced::Traced;
 use super::wall::Watcher;
-use super::{Guests, Options, is_running, now, sampling_warnings, signals};
+use super::{Guests, Options, is_running, now, procfs, sampling_warnings, signals};
 use crate::sources::{self, Allowed};
+
+const FOREIGN_PROC: &str =
+    "Nothing can be sampled here, since /proc is missing or is that of another pid namespace.";
 
 pub enum Target {
     Command(Vec<OsString>),
@@ -45,6 +50,7 @@ pub struct Session {
     traced: Traced,
     watcher: Watcher,
     census: Census,
+    balance: Balance,
     /// When the rings were last read.
     drained: u64,
     ending: Ending,
@@ -65,7 +71,10 @@ impl Session {
         let agents = Agents::new(shared, period)?;
         let guests = Guests::new(&options, agents.shared.header());
         let has_perf_events = agents.arming.refusal.is_none();
-        let uses_beat = !has_perf_events && !options.tick_only && !matches!(target, Target::Pid(_));
+        let uses_beat = procfs::is_ours()
+            && !has_perf_events
+            && !options.tick_only
+            && !matches!(target, Target::Pid(_));
         if uses_beat {
             agents.shared.header().settings.fetch_or(settings::BEAT, Relaxed);
         }
@@ -74,8 +83,8 @@ impl Session {
         let start = (now() / 1000 * 1000, SystemTime::now());
         let (pid, child, command) = match target {
             Target::Command(words) => {
-                let (mut command, way) = launch::prepare(&words, &agents.shared)?;
-                let spawn = |command: &mut _| traced.spawn(command, way == Way::Tracer);
+                let (mut command, backend) = launch::prepare(&words, &agents.shared)?;
+                let spawn = |command: &mut _| traced.spawn(command, backend);
                 let child = RunningCommand::start(&mut command, spawn)?;
                 (
                     child.pid,
@@ -85,6 +94,10 @@ impl Session {
             }
             Target::Pid(pid) | Target::Agent(pid) => {
                 signals::listen(false)?;
+                ensure!(
+                    procfs::is_ours(),
+                    "{FOREIGN_PROC} Mount one, as `unshare --mount-proc` does"
+                );
                 ensure!(
                     is_running(pid),
                     "no process has the id {pid}. Find the one you mean with `ps` or `pgrep`"
@@ -103,6 +116,7 @@ impl Session {
         setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
         let mut session = Self {
             locator: agents.shared.locator(),
+            balance: Balance::new(pid, child.is_none()),
             ending: Ending::new(pid, child, passed_on, options.duration),
             recording: Recording::new(period, is_wall),
             watcher: Watcher::default(),
@@ -117,6 +131,8 @@ impl Session {
             start,
         };
         session.follow_pause();
+        session.recording.pauses.begin_profile(start.0);
+        session.recording.note_rights(pid);
         Ok(session)
     }
 
@@ -188,6 +204,15 @@ impl Session {
             self.names.prepare(&self.recording.code);
         }
         self.census.take(&self.agents, &mut self.traced, &mut self.recording);
+        match self.ending.exit() {
+            Some(exit) => self.balance.on_exit(exit.cpu),
+            None if !has_ended => {
+                // An agent that joined a running process has a thread of its own.
+                let own_threads = usize::from(self.header().owner_pid.load(Relaxed) != 0);
+                self.balance.look(&self.agents, &self.recording, own_threads);
+            }
+            None => {}
+        }
         let survivors = || {
             // Read in this order, since a child takes its slot before it counts itself born.
             let is_forking = self.agents.shared.header().forking.load(Acquire) != 0;
@@ -208,7 +233,7 @@ impl Session {
     pub fn snapshot(&mut self) -> Profile {
         self.drain();
         self.recording.flush_waits();
-        self.build(now())
+        self.build(now(), false)
     }
 
     /// Like [`snapshot`](Self::snapshot), and the next profile begins here.
@@ -216,9 +241,10 @@ impl Session {
         self.drain();
         self.recording.flush_waits();
         let end = (now() / 1000 * 1000, SystemTime::now());
-        let profile = self.build(end.0);
+        let profile = self.build(end.0, true);
         self.recording.forget();
         self.guests.forget();
+        self.recording.pauses.begin_profile(end.0);
         self.start = end;
         profile
     }
@@ -242,12 +268,13 @@ impl Session {
         if self.traced.has_ended_program() {
             exit.status = exit.status.max(1);
         }
-        let profile = self.build(end);
+        let profile = self.build(end, true);
         signals::release();
         Finished { profile, exit }
     }
 
-    fn build(&mut self, end: u64) -> Profile {
+    /// With `is_last`, no later profile has any of this one's time.
+    fn build(&mut self, end: u64, is_last: bool) -> Profile {
         self.agents.read_tables(&mut self.recording, &mut self.guests);
         self.traced.warn_of_lost_calls(&mut self.recording);
         let header = self.header();
@@ -284,7 +311,10 @@ impl Session {
         if self.recording.period != 0 {
             naming.add_samples(if self.recording.is_wall { "wall" } else { "cpu" });
         }
-        self.guests.add_to(&mut naming);
+        self.guests.add_to(&mut naming, &self.recording, end);
+        let cause = sampling_warnings::cause_of_gap(self.agents.shared.header(), &self.recording);
+        let cause = if procfs::is_ours() { cause } else { Some(FOREIGN_PROC) };
+        self.balance.show_gap(&self.recording, &mut naming.builder, cause, is_last);
         if let Some(refusal) = &self.agents.arming.refusal {
             sampling_warnings::without_perf_events(
                 &mut naming.builder,
@@ -303,9 +333,10 @@ impl Session {
             .iter()
             .filter_map(|it| it.elf())
             .filter(|it| it.has_debug_info);
+        let rights = SourceRights::new(&profile, &self.recording.rights);
         sources::attach(
             &mut profile,
-            &Allowed::Anywhere,
+            &Allowed::OpenedBy(&|file, path| rights.open(file, path)),
             with_sources.filter_map(|it| it.modified).max(),
         );
         profile

@@ -14,6 +14,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use stackglass_ring::image::{self, Image};
 use stackglass_ring::{MAX_SLOTS, PROTOCOL, RING_BYTES, Ring, ring_offset, state};
 
+use super::procfs::Status;
 use super::slot_table::{self, SlotTable};
 
 /// The agent, as a shared library.
@@ -46,6 +47,8 @@ impl Shared {
         header.settings.store(settings, Relaxed);
         header.capacity.store(capacity as u32, Relaxed);
         header.recorder_pid.store(std::process::id(), Relaxed);
+        let capabilities = Status::of(std::process::id()).map(|status| status.bits("CapPrm"));
+        header.capabilities.store(capabilities.unwrap_or(0), Relaxed);
         header.agent_descriptor.store(shared.agent.as_raw_fd() as u32, Relaxed);
         header.agent_inode.store(shared.agent.metadata()?.ino(), Relaxed);
         if let Image::Dynamic(loader) = image::inspect(c"/proc/self/exe")

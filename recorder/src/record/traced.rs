@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::FunctionKind;
 use stackglass_analysis::words::counted;
 
+use super::launch::Backend;
 use super::ledger::{PROCESS_START, Tick};
 use super::procfs::{Stat, thread_file};
 use super::rows::Origin;
@@ -85,9 +86,9 @@ impl Traced {
         self.deaths > 0 && self.tracer.is_none() && !self.is_filtered
     }
 
-    pub fn spawn(&mut self, command: &mut Command, has_no_agent: bool) -> Result<Child> {
-        self.is_filtered = self.settings.io;
-        let is_traced = has_no_agent || self.settings.io;
+    pub fn spawn(&mut self, command: &mut Command, backend: Backend) -> Result<Child> {
+        self.is_filtered = self.settings.io && backend != Backend::None;
+        let is_traced = backend == Backend::Tracer || self.is_filtered;
         if is_traced {
             self.tracer()?.prepare(command);
         }
@@ -103,18 +104,40 @@ impl Traced {
     }
 
     pub fn attach(&mut self, pid: u32) -> Result<()> {
-        self.tracer()?.attach(pid, true)
+        self.tracer()?.attach(pid)
     }
 
     /// Samples a process of the recorded program that has no agent.
     pub fn take_on(&mut self, pid: u32, table: &SlotTable, recording: &mut Recording) {
-        let attached = match table.is_recorded(pid, pid) {
-            true => self.attach(pid),
+        self.trace_proved((pid, pid), table, recording, |tracer| tracer.attach(pid));
+    }
+
+    /// Samples the next process that a thread of the recorded program starts.
+    pub fn await_child(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        table: &SlotTable,
+        recording: &mut Recording,
+    ) {
+        self.trace_proved((pid, tid), table, recording, |tracer| tracer.await_child(pid, tid));
+    }
+
+    fn trace_proved(
+        &mut self,
+        (pid, tid): (u32, u32),
+        table: &SlotTable,
+        recording: &mut Recording,
+        trace: impl FnOnce(&mut Tracer) -> Result<()>,
+    ) {
+        let attached = match table.is_recorded(pid, tid) {
+            true => self.tracer().and_then(trace),
             false => Err(anyhow!("it could not be shown to be part of the recorded program")),
         };
         if let Err(error) = attached
             && super::is_running(pid)
         {
+            recording.has_untraced = true;
             let error = format!("{error:#}");
             let cause = error.split_once(": ").map_or(&*error, |(_, cause)| cause);
             recording.warn(
@@ -158,6 +181,7 @@ impl Traced {
         self.threads.end_all(recording);
         self.tracer = None;
         self.deaths += 1;
+        recording.has_untraced = true;
         if self.is_filtered {
             recording.warn(
                 "The tracer (glass-tracer) was killed, so the program was killed too: under --io, its \
@@ -267,20 +291,26 @@ impl Threads {
                         is_after_gap,
                     };
                     let key = thread.key;
+                    recording.note_rights(pid);
                     let stack = recording.unwind_traced(self.process(pid), &stack);
                     recording.add_sample(key, &tick, stack, None);
                 }
             }
-            Event::Io { .. } if recording.is_paused => {}
             Event::Io { pid, tid, call, stack } => {
+                let whole = call.start..call.start + call.duration;
+                let Some(recorded) = recording.pauses.recorded_part(whole) else { return };
+                recording.note_rights(pid);
                 let node = match stack.is_launch() {
                     true => recording.stacks.push_label(None, PROCESS_START, FunctionKind::Runtime),
                     false => recording.unwind_traced(self.process(pid), &stack).node,
                 };
-                guests.io.add(tid, &call, node);
+                guests.io.add(tid, &call, recorded, node);
                 recording.ticks += 1;
             }
-            Event::Warning { text, remedy } => recording.warn(text, remedy),
+            Event::NotRecorded { text, remedy } => {
+                recording.has_untraced = true;
+                recording.warn(text, remedy);
+            }
             Event::Lost { samples, calls } => {
                 recording.lost += samples;
                 self.lost_calls += calls;

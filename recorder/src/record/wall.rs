@@ -10,12 +10,14 @@ use super::io::target::Targets;
 use super::io::{memory, syscalls};
 use super::ledger::Wait;
 use super::now;
-use super::procfs::{SchedStat, Stat, thread_file, thread_name};
+use super::procfs::{SchedStat, Stat, may_keep, thread_file, thread_name};
 use super::recording::{Recording, Source, ThreadKey};
 use super::stacks::Frame;
 use super::unwind::{Copied, Memory, State};
 
 pub struct Watch {
+    ids: (u32, u32),
+    /// Kept open where there are descriptors enough.
     schedstat: Option<File>,
     /// As they were when the thread was last found blocked, unless it has run since.
     blocked: Option<SchedStat>,
@@ -27,12 +29,14 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(pid: u32, tid: u32) -> Self {
-        let schedstat = thread_file(pid, tid, "schedstat");
-        Self { schedstat, blocked: None, active: 0, due: 0, waits: 0 }
+        let schedstat = thread_file(pid, tid, "schedstat").filter(may_keep);
+        Self { ids: (pid, tid), schedstat, blocked: None, active: 0, due: 0, waits: 0 }
     }
 
     pub fn clocks(&self) -> Option<SchedStat> {
-        SchedStat::read(self.schedstat.as_ref()?)
+        self.schedstat
+            .as_ref()
+            .map_or_else(|| SchedStat::of(self.ids.0, self.ids.1), SchedStat::read)
     }
 
     pub fn last_cpu(&self) -> Option<u64> {
@@ -186,6 +190,7 @@ impl Recording {
     pub(super) fn set_paused(&mut self, is_paused: bool) {
         self.flush_waits();
         self.is_paused = is_paused;
+        self.pauses.note(is_paused, now());
         for key in &self.watched {
             let thread = &mut self.threads[key.0 as usize];
             thread.ledger.stop_wall();

@@ -1,9 +1,14 @@
 //! `stackglass record` as a user runs it. The workloads beside this folder grade its accuracy.
 
+mod beat;
 mod endings;
+mod failures;
 mod names;
 mod outputs;
 mod refusals;
 mod rig;
+mod sandboxes;
+mod scenarios;
 mod signals;
+mod transparency;
 mod truth;

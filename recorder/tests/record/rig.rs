@@ -1,10 +1,13 @@
 //! A folder in which to build programs and record them.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use stackglass_analysis::glass;
 use stackglass_analysis::model::Profile;
 use tempfile::TempDir;
@@ -30,6 +33,24 @@ impl Rig {
             "#include \"truth.h\"\n#include <fcntl.h>\n#include <pthread.h>\n#include <signal.h>\n";
         fs::write(self.path(&format!("{name}.c")), format!("{headers}{source}\n")).unwrap();
         self.shell(&format!("gcc -O2 -g -pthread -I\"$SRC\" {name}.c -o {name} {flags}"));
+    }
+
+    /// Builds `./refuse_perf` and `./refuse_both`, which run a command without perf events, and also
+    /// without ptrace.
+    pub fn with_refusers(self) -> Self {
+        self.shell("gcc \"$SRC/refuse_perf.c\" -o refuse_perf");
+        self.shell("gcc -DREFUSE_PTRACE \"$SRC/refuse_perf.c\" -o refuse_both");
+        self
+    }
+
+    /// Whether this machine lets a test do what `script` does. If not, it says that the test is skipped.
+    pub fn allows(&self, script: &str) -> bool {
+        let is_allowed = self.run(script).0 == 0;
+        if !is_allowed {
+            // The test harness hides what `eprintln!` prints.
+            writeln!(std::io::stderr(), "SKIPPED: this machine refuses `{script}`").unwrap();
+        }
+        is_allowed
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -105,4 +126,32 @@ pub fn seconds_in(profile: &Profile, frames: &str) -> f64 {
 
 pub fn warnings(profile: &Profile) -> String {
     profile.meta.warnings.iter().map(|it| format!("{} {}\n", it.text, it.remedy)).collect()
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    kill(Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+/// The first word of a field of `/proc/PID/status`.
+pub fn status(pid: u32, field: &str) -> String {
+    let text = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let value = text.split(&format!("\n{field}:")).nth(1).unwrap();
+    value.split_whitespace().next().unwrap().into()
+}
+
+#[track_caller]
+pub fn wait_until(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it did not happen");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Gives a program that [`Rig::start`] started a line, and returns the line that it answers with.
+pub fn ask(program: &mut Child) -> String {
+    writeln!(program.stdin.as_ref().unwrap()).unwrap();
+    let mut line = String::new();
+    BufReader::new(program.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    line.trim().into()
 }

@@ -16,8 +16,8 @@ fn the_environment_and_the_descriptors_are_the_programs_own() {
 
 #[test]
 fn the_total_agrees_with_the_cpu_clock_with_and_without_perf_events() {
-    let rig = Rig::with_program(r#"int main(void) { burn(0.4); printf("%f", cpu_now()); }"#);
-    rig.shell("gcc \"$SRC/refuse_perf.c\" -o refuse_perf");
+    let rig = Rig::with_program(r#"int main(void) { burn(0.4); printf("%f", cpu_now()); }"#)
+        .with_refusers();
     for prefix in ["", "./refuse_perf"] {
         let clock: f64 = rig.shell(&format!("{prefix} $RECORD -F 10000 -- ./app")).parse().unwrap();
         let total = seconds_where(&rig.profile(), |_| true);

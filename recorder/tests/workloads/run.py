@@ -69,7 +69,7 @@ def all_cases() -> list[tuple[Case, Path]]:
 
 
 def needs_perf_events(case: Case) -> bool:
-    return case.rate or case.name.startswith("alias")
+    return case.rate
 
 
 def run(job: Job, binary: str, prefixes: Mapping[bool, Sequence[str]]) -> tuple[str, str]:

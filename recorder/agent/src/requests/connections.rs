@@ -10,7 +10,8 @@ use core::sync::atomic::{AtomicPtr, AtomicU8};
 use stackglass_ring::http::{Connection, Event};
 use stackglass_ring::spans::{NOT_HTTP, PIPELINED, REPLY, REQUEST};
 
-use crate::{session, sys, thread};
+use crate::spans::as_of_now;
+use crate::{sys, thread};
 
 /// Higher descriptors are not followed. Only the pages in use take memory.
 const DESCRIPTORS: usize = 1 << 17;
@@ -93,7 +94,7 @@ impl Followed {
             }
         }
         if happened(Event::Request) {
-            let told = session::is_recording() && write(REQUEST, self.first_byte, &[]);
+            let told = write(as_of_now(REQUEST), self.first_byte, &[self.connection.name()]);
             self.reader = told.then(sys::tid);
         }
         if happened(Event::Reply)
@@ -101,7 +102,7 @@ impl Followed {
         {
             let name = self.connection.name();
             write(
-                REPLY,
+                as_of_now(REPLY),
                 sys::now(),
                 &[&self.first_byte.to_ne_bytes(), &reader.to_ne_bytes(), name],
             );

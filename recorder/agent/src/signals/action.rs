@@ -33,6 +33,8 @@ static THEIRS: Action = Action {
     flags: AtomicU64::new(0),
     mask: AtomicU64::new(0),
 };
+/// The signals whose handlers have our signal's bit in their mask other than the program set it.
+static ADJUSTED: AtomicU64 = AtomicU64::new(0);
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 pub fn install() {
@@ -69,6 +71,25 @@ pub fn run_theirs(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
     unsafe { transmute::<usize, Handler>(handler)(SIGNAL, info, ptr::from_mut(context).cast()) };
 }
 
+pub fn has_their_handler() -> bool {
+    THEIRS.handler.load(Relaxed) > SIG_IGN
+}
+
+/// Decides whether another signal's handler is sampled, and says whether that changed its mask.
+///
+/// A sample that such a handler blocked would stay pending, and end the next wait that unblocks it.
+/// But a second frame could overflow a small alternate stack.
+fn adjust_mask(action: &mut libc::sigaction) -> bool {
+    let Some(thread) = thread::known().filter(|_| !retirement::has_retired()) else { return false };
+    let is_cramped = action.sa_flags & libc::SA_ONSTACK != 0
+        && !thread.wishes.stack.get().is_some_and(|(_, size)| holds_frames(size, 4));
+    let mask = first_word(&mut action.sa_mask);
+    let blocks = is_cramped || *mask & BIT != 0 && has_their_handler();
+    let changes = blocks != (*mask & BIT != 0);
+    *mask ^= if changes { BIT } else { 0 };
+    changes
+}
+
 fn is_our_handler(handler: usize) -> bool {
     handler == on_signal as *const () as usize
 }
@@ -94,18 +115,22 @@ pub unsafe extern "C" fn sigaction(
     // SAFETY: the pointers are null or valid, as for libc's function.
     let (mut new, mut old) = unsafe { (new.as_ref().copied(), old.as_mut()) };
     if !is_ours(signal) {
-        // A second frame could overflow a small alternate stack, so that handler is not sampled.
-        if let Some(new) = new.as_mut().filter(|new| new.sa_flags & libc::SA_ONSTACK != 0)
-            && let Some(thread) = thread::known()
-            && !thread.wishes.stack.get().is_some_and(|(_, size)| holds_frames(size, 4))
-        {
-            *first_word(&mut new.sa_mask) |= BIT;
-        }
+        let bit = 1u64.wrapping_shl(signal.wrapping_sub(1) as u32);
+        let was_adjusted = ADJUSTED.load(Relaxed) & bit != 0;
+        let adjusts = new.as_mut().map(adjust_mask);
         let new = new.as_ref().map_or(null(), ptr::from_ref);
         // SAFETY: as above.
         let result = unsafe {
             (real().sigaction)(signal, new, old.as_deref_mut().map_or(null_mut(), ptr::from_mut))
         };
+        match adjusts.filter(|_| result == 0) {
+            Some(true) => _ = ADJUSTED.fetch_or(bit, Relaxed),
+            Some(false) => _ = ADJUSTED.fetch_and(!bit, Relaxed),
+            None => {}
+        }
+        if let Some(old) = old.as_deref_mut().filter(|_| result == 0 && was_adjusted) {
+            *first_word(&mut old.sa_mask) ^= BIT;
+        }
         // A retired agent leaves its handler until the program sets another.
         old.into_iter()
             .filter(|old| result == 0 && is_our_handler(old.sa_sigaction))
@@ -131,14 +156,13 @@ unsafe fn replace_handler(set: SetHandler, signal: c_int, handler: usize, flags:
     unsafe {
         if !is_ours(signal) {
             let old = set(signal, handler);
+            ADJUSTED.fetch_and(!1u64.wrapping_shl(signal.wrapping_sub(1) as u32), Relaxed);
             return if is_our_handler(old) { THEIRS.handler.load(Relaxed) } else { old };
         }
         let mut old: libc::sigaction = zeroed();
-        sigaction(
-            signal,
-            &libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..old },
-            &mut old,
-        );
+        let mut new = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..old };
+        *first_word(&mut new.sa_mask) = if flags & libc::SA_NODEFER == 0 { BIT } else { 0 };
+        sigaction(signal, &new, &mut old);
         old.sa_sigaction
     }
 }

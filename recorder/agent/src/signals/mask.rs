@@ -10,6 +10,7 @@ use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t};
 use stackglass_ring::SIGNAL;
 
 use super::{SetMask, Source, real, source_of};
+use crate::beat::Hold;
 use crate::sys::{self, syscall};
 use crate::thread::{self, Thread};
 use crate::{retirement, session};
@@ -131,6 +132,32 @@ impl Drop for Blocked {
             mask &= !BIT;
         }
         set_mask(SIG_SETMASK, mask);
+    }
+}
+
+/// While it lives, nothing of ours interrupts the calling thread's system call. A sample that falls
+/// due is taken afterwards.
+pub struct Undisturbed {
+    was_unblocked: bool,
+    _hold: Hold,
+}
+
+impl Undisturbed {
+    pub fn new() -> Self {
+        // The program's own signal must still be able to end a wait.
+        let is_ours = thread::current().is_some() && !super::action::has_their_handler();
+        Self {
+            was_unblocked: is_ours && set_mask(SIG_BLOCK, BIT) & BIT == 0,
+            _hold: Hold::of_thread(),
+        }
+    }
+}
+
+impl Drop for Undisturbed {
+    fn drop(&mut self) {
+        if self.was_unblocked {
+            set_mask(SIG_UNBLOCK, BIT);
+        }
     }
 }
 

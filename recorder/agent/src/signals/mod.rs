@@ -9,7 +9,7 @@ use core::ffi::{c_int, c_void};
 
 pub use action::install;
 use libc::{sigset_t, stack_t};
-pub use mask::{Blocked, as_wished, block_if_wished};
+pub use mask::{Blocked, Undisturbed, as_wished, block_if_wished};
 pub use stack::{offer_stack, withdraw_stack};
 
 use crate::thread::{self, TIMER_MARK, Thread};

@@ -1,6 +1,6 @@
 //! The span functions that the SDKs call.
 
-use stackglass_ring::spans::{BEGIN, END, LOST, MAX_NAME};
+use stackglass_ring::spans::{BEGIN, END, LOST, MAX_NAME, WHILE_PAUSED};
 
 use crate::thread::{self, Thread};
 use crate::{session, sys};
@@ -20,11 +20,10 @@ pub unsafe extern "C" fn stackglass_span_begin(name: *const u8, length: usize) {
     let mut open = Open::of(thread);
     open.depth = open.depth.saturating_add(1);
     if open.unwritten_from == 0 {
-        let recording = session::is_recording();
         let depth = u32::from(open.depth).to_ne_bytes();
-        if !(recording && thread.write(BEGIN, sys::now(), &[&depth, name])) {
+        if !thread.write(as_of_now(BEGIN), sys::now(), &[&depth, name]) {
             open.unwritten_from = open.depth;
-            open.lost |= recording;
+            open.lost = true;
         }
     }
     open.store(thread);
@@ -40,13 +39,18 @@ pub extern "C" fn stackglass_span_end() {
     }
     if open.unwritten_from == 0 {
         let time = sys::now();
-        open.lost |= !thread.write(END, time, &[&u32::from(open.depth).to_ne_bytes()]);
+        open.lost |= !thread.write(as_of_now(END), time, &[&u32::from(open.depth).to_ne_bytes()]);
         open.lost = open.lost && !thread.write(LOST, time, &[]);
     } else if open.unwritten_from == open.depth {
         open.unwritten_from = 0;
     }
     open.depth -= 1;
     open.store(thread);
+}
+
+/// Spans are written during a pause too, since one may outlast it.
+pub fn as_of_now(kind: u32) -> u32 {
+    if session::is_recording() { kind } else { kind | WHILE_PAUSED }
 }
 
 /// A thread's open spans, kept in one of its guest words.

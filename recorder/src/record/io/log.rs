@@ -1,9 +1,12 @@
 //! The traced calls of a recording, before their stacks have names.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use stackglass_analysis::model::{Id, IoCall, StrId, ThreadId};
 
 use super::{Call, syscalls};
+use crate::record::pauses::CUT_MARK;
 use crate::record::{Node, ProfileAssembler};
 
 #[derive(Default)]
@@ -21,7 +24,8 @@ struct Entry {
     result: i64,
     /// No call moves more than 2 GiB.
     bytes: u32,
-    number: u32,
+    number: u16,
+    is_cut: bool,
     caller: u32,
     stack: Node,
     target: Option<StrId>,
@@ -49,16 +53,29 @@ impl Log {
         }
     }
 
-    pub fn add(&mut self, tid: u32, call: &Call, stack: Node) {
+    /// `recorded` is the part of the call that lies inside the recording.
+    pub fn add(&mut self, tid: u32, call: &Call, recorded: Range<u64>, stack: Node) {
         let Some(&caller) = self.latest.get(&tid) else { return };
         let next = StrId::at(self.targets.len());
         let target = call.target.map(|target| match self.targets.get(target) {
             Some(&known) => known,
             None => *self.targets.entry(target.into()).or_insert(next),
         });
-        let Call { start, duration, result, .. } = *call;
-        let (bytes, number) = (call.bytes.try_into().unwrap_or(u32::MAX), call.number as u32);
-        self.entries.push(Entry { start, duration, result, bytes, number, caller, stack, target });
+        let (start, duration, result) =
+            (recorded.start, recorded.end - recorded.start, call.result);
+        let (bytes, number) = (call.bytes.try_into().unwrap_or(u32::MAX), call.number as u16);
+        let is_cut = call.is_unfinished || duration < call.duration;
+        self.entries.push(Entry {
+            start,
+            duration,
+            result,
+            bytes,
+            number,
+            is_cut,
+            caller,
+            stack,
+            target,
+        });
     }
 
     pub fn add_to(&self, naming: &mut ProfileAssembler) {
@@ -81,11 +98,16 @@ impl Log {
         let (mut threads, mut names) = (vec![None; self.callers.len()], FxHashMap::default());
         naming.builder.io_calls.reserve_exact(self.entries.len());
         for entry in &self.entries {
-            let name = syscalls::name(entry.number.into());
+            let name = || match syscalls::name(entry.number.into()) {
+                name if entry.is_cut => format!("{name}{CUT_MARK}"),
+                name => name.into(),
+            };
             let thread = || self.thread(entry.caller, &sampled, naming);
             let call = IoCall {
                 thread: *threads[entry.caller as usize].get_or_insert_with(thread),
-                call: *names.entry(entry.number).or_insert_with(|| naming.builder.string(name)),
+                call: *names
+                    .entry((entry.number, entry.is_cut))
+                    .or_insert_with(|| naming.builder.string(&name())),
                 target: entry.target.and_then(|target| targets[target.index()]),
                 stack: Some(naming.stack_at(entry.stack, entry.start)),
                 start: naming.time(entry.start),

@@ -10,8 +10,9 @@ use stackglass_analysis::model::Span;
 use stackglass_analysis::words;
 use stackglass_ring::{Header, Record, settings, spans as kind};
 
-use super::{ProfileAssembler, Source, ThreadKey};
-use timeline::{LeftOut, Timeline};
+use super::pauses::Pauses;
+use super::{ProfileAssembler, Recording, Source, ThreadKey};
+use timeline::{Answered, LeftOut, Stretch, Timeline};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[group(skip)]
@@ -37,26 +38,35 @@ impl Spans {
         Self { awaits_a_request: args.requests, ..Self::default() }
     }
 
-    pub fn record(&mut self, from: Source, record: &Record) {
-        if (kind::BEGIN..=kind::LOST).contains(&record.kind) {
-            self.awaits_a_request &= record.kind != kind::REQUEST;
-            self.threads.entry(from.thread).or_default().note(from.tid, record, &mut self.left_out);
+    pub fn record(&mut self, from: Source, record: &Record, pauses: &Pauses) {
+        let base = record.kind & !kind::WHILE_PAUSED;
+        if !(kind::BEGIN..=kind::LOST).contains(&base) {
+            return;
+        }
+        self.awaits_a_request &= base != kind::REQUEST;
+        let timeline = self.threads.entry(from.thread).or_default();
+        let answered = timeline.note(from.tid, record, &mut self.left_out);
+        // A recording may stay paused for days.
+        timeline.drop_latest_if(|span| span.recorded_part(pauses).is_none());
+        if let Some(Answered { start, reader }) = answered.filter(|it| it.reader != from.tid) {
+            let readers = self.threads.values_mut().filter(|timeline| timeline.tid == reader);
+            readers.for_each(|timeline| timeline.forget_request(start));
         }
     }
 
-    pub fn add_to(&self, naming: &mut ProfileAssembler) {
+    /// Spans that are still open are cut at `end`, or where their thread ended.
+    pub fn add_to(&self, naming: &mut ProfileAssembler, recording: &Recording, end: u64) {
         let mut left_out = self.left_out;
         let mut threads: Vec<_> = self.threads.iter().collect();
-        threads.sort_by_key(|(_, timeline)| timeline.first_start());
+        threads.sort_by_key(|(thread, _)| thread.0);
         for (&thread, timeline) in threads {
-            let mut finished: Vec<_> = timeline.finished().collect();
-            finished.sort_by_key(|span| (span.start, Reverse(span.end)));
-            for span in timeline::nested(finished, &mut left_out) {
+            let end = recording.threads[thread.0 as usize].ended.unwrap_or(end);
+            let all = timeline.finished().cloned().chain(timeline.unfinished(end));
+            let mut spans: Vec<Stretch> =
+                all.filter_map(|span| span.cut_to(&recording.pauses)).collect();
+            spans.sort_by_key(|span| (span.start, Reverse(span.end)));
+            for span in timeline::nested(spans.iter().collect(), &mut left_out) {
                 let (start, duration) = (naming.time(span.start), span.end - span.start);
-                if naming.time(span.end) - start < duration {
-                    left_out.divided += 1;
-                    continue;
-                }
                 let (thread, name) = (naming.thread(thread), naming.builder.string(&span.name));
                 naming.builder.spans.push(Span { name, thread, start, duration });
             }
@@ -105,11 +115,6 @@ fn warn(naming: &mut ProfileAssembler, left_out: LeftOut) {
             left_out.crossing,
             "Spans left out because they crossed the end of a request or span",
             "End each span inside the request in which it began.",
-        ),
-        (
-            left_out.divided,
-            "Spans left out because they began before the last save",
-            "Save less often.",
         ),
         (
             left_out.overflows,

@@ -1,13 +1,58 @@
 //! Pairs one thread's beginnings and ends, and keeps only spans that are that thread's own time.
 
+use std::ops::Range;
+
 use stackglass_ring::{Record, spans as kind};
 
-#[derive(Debug, PartialEq)]
-pub struct Finished {
+use crate::record::pauses::{CUT_MARK, Pauses};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stretch {
     pub name: Box<str>,
     pub start: u64,
     pub end: u64,
     is_request: bool,
+    /// Whether sampling was paused at its start, and at its end.
+    was_paused: [bool; 2],
+    is_unfinished: bool,
+}
+
+impl Stretch {
+    pub fn recorded_part(&self, pauses: &Pauses) -> Option<Range<u64>> {
+        /// The recorder notices a pause late, so a brief one may really lie before the span.
+        const SURELY_INSIDE: u64 = 50_000_000;
+        let whole = self.start..self.end;
+        let [began_paused, ended_paused] = self.was_paused;
+        let overlapping = pauses.overlapping(&whole);
+        let is_real = |pause: &&Range<u64>| match (pause.start <= self.start, pause.end >= self.end)
+        {
+            (true, true) => began_paused && (ended_paused || self.is_unfinished),
+            (true, false) => began_paused,
+            (false, true) => ended_paused || self.is_unfinished,
+            (false, false) => {
+                began_paused || ended_paused || pause.end - pause.start > SURELY_INSIDE
+            }
+        };
+        let was_ever_on =
+            !began_paused || !ended_paused || overlapping.iter().any(|it| it.end < self.end);
+        pauses.longest_part(whole, overlapping.iter().filter(is_real)).filter(|_| was_ever_on)
+    }
+
+    /// What was recorded of it, with a mark on its name unless that is all of it.
+    pub fn cut_to(self, pauses: &Pauses) -> Option<Self> {
+        let part = self.recorded_part(pauses)?;
+        let is_whole =
+            part == (self.start..self.end) && self.was_paused == [false; 2] && !self.is_unfinished;
+        let name = if is_whole { self.name } else { format!("{}{CUT_MARK}", self.name).into() };
+        Some(Self { name, start: part.start, end: part.end, ..self })
+    }
+}
+
+/// A request that has had its reply.
+pub struct Answered {
+    pub start: u64,
+    /// The thread that read it.
+    pub reader: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -17,60 +62,96 @@ pub struct LeftOut {
     pub pipelined: u64,
     pub not_http: u64,
     pub crossing: u64,
-    pub divided: u64,
     pub overflows: u64,
 }
 
 #[derive(Default)]
 pub struct Timeline {
+    pub tid: u32,
+    /// The request that this thread read last, until it has had its reply.
+    unanswered: Option<Stretch>,
     /// With their depths, outermost first.
-    open: Vec<(u32, Finished)>,
-    spans: Vec<Finished>,
+    open: Vec<(u32, Stretch)>,
+    spans: Vec<Stretch>,
     last_arrival: u64,
     last_reply: u64,
     /// The last reply was to a request that another thread read, and it is in `requests`.
     last_was_handed_over: bool,
-    requests: Vec<Finished>,
+    requests: Vec<Stretch>,
 }
 
 impl Timeline {
-    /// `None` for a malformed record, which is ignored.
-    pub fn note(&mut self, tid: u32, record: &Record, left_out: &mut LeftOut) -> Option<()> {
-        let finished = |name: &[u8], start: u64| Finished {
+    /// A malformed record is ignored.
+    pub fn note(&mut self, tid: u32, record: &Record, left_out: &mut LeftOut) -> Option<Answered> {
+        self.tid = tid;
+        let (base, is_paused) =
+            (record.kind & !kind::WHILE_PAUSED, record.kind & kind::WHILE_PAUSED != 0);
+        let finished = |name: &[u8], start: u64| Stretch {
             name: String::from_utf8_lossy(&name[..name.len().min(kind::MAX_NAME)]).into(),
             start,
             end: record.time.max(start),
-            is_request: record.kind == kind::REPLY,
+            is_request: matches!(base, kind::REQUEST | kind::REPLY),
+            was_paused: [is_paused; 2],
+            is_unfinished: false,
         };
-        match record.kind {
+        match base {
             kind::BEGIN | kind::END => {
                 let (depth, name) = record.payload.split_first_chunk()?;
                 let depth = u32::from_ne_bytes(*depth);
                 // Any deeper ones have lost their ends.
                 let kept = self.open.partition_point(|(open, _)| *open < depth);
                 let same = self.open.drain(kept..).next().filter(|(open, _)| *open == depth);
-                if record.kind == kind::BEGIN {
+                if base == kind::BEGIN {
                     self.open.push((depth, finished(name, record.time)));
                 } else if let Some((_, span)) = same {
-                    self.spans.push(Finished { end: record.time.max(span.start), ..span });
+                    let was_paused = [span.was_paused[0], is_paused];
+                    self.spans.push(Stretch {
+                        end: record.time.max(span.start),
+                        was_paused,
+                        ..span
+                    });
                 }
             }
-            kind::REQUEST => self.last_arrival = record.time,
+            kind::REQUEST => {
+                self.last_arrival = record.time;
+                self.unanswered = Some(finished(record.payload, record.time));
+            }
             kind::REPLY => {
                 let (start, rest) = record.payload.split_first_chunk()?;
                 let (reader, name) = rest.split_first_chunk()?;
-                let request = finished(name, u64::from_ne_bytes(*start));
-                self.reply(request, u32::from_ne_bytes(*reader) == tid, left_out);
+                let (start, reader) = (u64::from_ne_bytes(*start), u32::from_ne_bytes(*reader));
+                let mut request = finished(name, start);
+                if let Some(arrival) = self.unanswered.take_if(|arrival| arrival.start == start) {
+                    request.was_paused[0] = arrival.was_paused[0];
+                }
+                // What was left out during a pause is not missing from the profile.
+                let mut ignored = LeftOut::default();
+                self.reply(request, reader == tid, if is_paused { &mut ignored } else { left_out });
+                return Some(Answered { start, reader });
             }
-            kind::PIPELINED => left_out.pipelined += 1,
+            kind::PIPELINED => {
+                self.unanswered = None;
+                left_out.pipelined += 1;
+            }
             kind::NOT_HTTP => left_out.not_http += 1,
             _ => left_out.overflows += 1,
         }
-        Some(())
+        None
+    }
+
+    /// Another thread has replied to the request that came at `start`.
+    pub fn forget_request(&mut self, start: u64) {
+        self.unanswered.take_if(|request| request.start == start);
+    }
+
+    pub fn drop_latest_if(&mut self, is_unwanted: impl Fn(&Stretch) -> bool) {
+        for list in [&mut self.spans, &mut self.requests] {
+            list.pop_if(|span| span.was_paused == [true; 2] && is_unwanted(span));
+        }
     }
 
     /// Keeps a request if this thread had no other from its arrival to its reply.
-    fn reply(&mut self, request: Finished, read_here: bool, left_out: &mut LeftOut) {
+    fn reply(&mut self, request: Stretch, read_here: bool, left_out: &mut LeftOut) {
         let is_alone = self.last_reply <= request.start && self.last_arrival <= request.start;
         let previous = std::mem::replace(&mut self.last_was_handed_over, is_alone && !read_here);
         self.last_reply = request.end;
@@ -87,12 +168,22 @@ impl Timeline {
         }
     }
 
-    pub fn finished(&self) -> impl Iterator<Item = &Finished> {
+    pub fn finished(&self) -> impl Iterator<Item = &Stretch> {
         self.requests.iter().chain(&self.spans)
     }
 
-    pub fn first_start(&self) -> Option<u64> {
-        self.finished().next().map(|span| span.start)
+    /// The spans and the request that are still open, as far as `end`.
+    pub fn unfinished(&self, end: u64) -> impl Iterator<Item = Stretch> {
+        let request = self.unanswered.iter().filter(|request| request.start >= self.last_reply);
+        let open = request
+            .chain(self.open.iter().map(|(_, span)| span))
+            .filter(move |span| span.start < end);
+        open.map(move |span| Stretch {
+            end,
+            is_unfinished: true,
+            was_paused: [span.was_paused[0], false],
+            ..span.clone()
+        })
     }
 
     /// Drops the finished spans, and says whether any is open.
@@ -104,9 +195,9 @@ impl Timeline {
 
 /// Of `spans`, which go by start with the longer first, those that nest or are apart. A request that
 /// middleware has named again counts once.
-pub fn nested<'a>(spans: Vec<&'a Finished>, left_out: &mut LeftOut) -> Vec<&'a Finished> {
-    let mut around: Vec<&Finished> = Vec::new();
-    let fits = |span: &&'a Finished| {
+pub fn nested<'a>(spans: Vec<&'a Stretch>, left_out: &mut LeftOut) -> Vec<&'a Stretch> {
+    let mut around: Vec<&Stretch> = Vec::new();
+    let fits = |span: &&'a Stretch| {
         around.truncate(around.partition_point(|outer| outer.end > span.start));
         match around.last() {
             Some(outer) if outer.end < span.end => left_out.crossing += 1,
@@ -151,7 +242,7 @@ mod tests {
         }
         let mut spans: Vec<_> = timeline.finished().collect();
         spans.sort_by_key(|span| span.start);
-        let shown = |span: &Finished| format!("{} {}-{};", span.name, span.start, span.end);
+        let shown = |span: &Stretch| format!("{} {}-{};", span.name, span.start, span.end);
         (nested(spans, &mut left_out).into_iter().map(shown).collect(), left_out)
     }
 
@@ -185,6 +276,43 @@ mod tests {
         let left_out = LeftOut { handed_over: 3, ..LeftOut::default() };
         let expected = ("a 2-3;b 4-6;".into(), left_out);
         assert_eq!(play(&[&free[..], &queued, &together].concat()), expected);
+    }
+
+    #[test]
+    fn a_span_across_a_start_or_a_stop_is_cut_and_marked() {
+        let paused = |(kind, time, payload)| (kind | kind::WHILE_PAUSED, time, payload);
+        let mut pauses = Pauses::default();
+        for (is_paused, time) in [(true, 1), (false, 10), (true, 20), (false, 30)] {
+            pauses.note(is_paused, time);
+            pauses.begin_profile(1);
+        }
+        let records = [
+            paused(begin(2, 1, "unseen")),
+            paused(end(3, 1)),
+            paused(begin(5, 1, "early")),
+            end(12, 1),
+            begin(13, 1, "whole"),
+            end(14, 1),
+            request(15),
+            paused(reply(25, 15, TID, "GET /")),
+            begin(35, 1, "open"),
+        ];
+        let mut timeline = Timeline::default();
+        for (kind, time, payload) in &records {
+            timeline.note(
+                TID,
+                &Record { kind: *kind, time: *time, payload },
+                &mut LeftOut::default(),
+            );
+        }
+        let all = timeline.finished().cloned().chain(timeline.unfinished(40));
+        let cut = all.filter_map(|span| span.cut_to(&pauses));
+        let shown: Vec<_> =
+            cut.map(|span| format!("{} {}-{}", span.name, span.start, span.end)).collect();
+        assert_eq!(
+            shown,
+            ["GET / (cut) 15-20", "early (cut) 10-12", "whole 13-14", "open (cut) 35-40"]
+        );
     }
 
     #[test]

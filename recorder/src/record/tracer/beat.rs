@@ -8,7 +8,7 @@ use std::fs::File;
 use rustc_hash::FxHashMap;
 
 use super::now;
-use crate::record::procfs::{SchedStat, Stat, thread_file};
+use crate::record::procfs::{SchedStat, Stat, may_keep, thread_file};
 
 /// Nanoseconds. A beat that comes later than this has waited for a core, and so for the tick.
 const MOST_DELAY: u64 = 300_000;
@@ -86,7 +86,7 @@ impl RunWatch {
     pub fn new(pid: u32, tid: u32) -> Option<Self> {
         Some(Self {
             stat: thread_file(pid, tid, "stat")?,
-            schedstat: thread_file(pid, tid, "schedstat")?,
+            schedstat: thread_file(pid, tid, "schedstat").filter(may_keep)?,
             counters: SchedStat::default(),
             core: None,
             given_core: 0,

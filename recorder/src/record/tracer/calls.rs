@@ -73,6 +73,16 @@ impl Tracees {
     }
 
     pub fn close_call(&mut self, tid: u32, result: i64, end: u64) -> Option<()> {
+        self.report_call(tid, Some(result), end)
+    }
+
+    /// For a call that is still under way when the recording ends.
+    pub fn report_unfinished_call(&mut self, tid: u32, end: u64) {
+        self.report_call(tid, None, end);
+    }
+
+    fn report_call(&mut self, tid: u32, outcome: Option<i64>, end: u64) -> Option<()> {
+        let (result, is_unfinished) = (outcome.unwrap_or(0), outcome.is_none());
         let thread = self.threads.get_mut(&tid)?;
         let (pid, OpenCall { start, number, args, mut target, stack }) =
             (thread.pid, thread.call.take()?);
@@ -80,7 +90,7 @@ impl Tracees {
         let mut name_new = |descriptor| self.targets.of_new_descriptor(pid, tid, descriptor);
         let mut bytes = 0;
         match syscalls::describe(number)?.1 {
-            _ if result < 0 => {}
+            _ if result < 0 || is_unfinished => {}
             Outcome::Other => {}
             Outcome::Bytes => bytes = result as u64,
             Outcome::Messages => bytes = message_bytes(tid, args[1], result as usize),
@@ -97,7 +107,15 @@ impl Tracees {
             return None;
         }
         let duration = end.saturating_sub(start);
-        let call = Call { number, target: target.as_deref(), start, duration, bytes, result };
+        let call = Call {
+            number,
+            target: target.as_deref(),
+            start,
+            duration,
+            bytes,
+            result,
+            is_unfinished,
+        };
         self.events.send_with_stack(tid, stack, |stack| Event::Io { pid, tid, call, stack });
         Some(())
     }

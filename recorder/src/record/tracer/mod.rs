@@ -93,10 +93,19 @@ impl Tracer {
         unsafe { command.pre_exec(hook) };
     }
 
-    /// Traces every thread of a process and its future children. With `sample`, the tracer
-    /// samples its present image. After an exec it does so wherever no agent is preloaded.
-    pub fn attach(&mut self, pid: u32, sample: bool) -> Result<()> {
-        (Request::Attach { pid, sample }.ask(&self.control, || self.keep_running()))
+    /// Traces every thread of a process and its future children. The tracer samples its present
+    /// image, and after an exec wherever no agent is preloaded.
+    pub fn attach(&mut self, pid: u32) -> Result<()> {
+        self.ask(pid, &Request::Attach(pid))
+    }
+
+    /// Traces the next process that this thread starts, from its birth.
+    pub fn await_child(&mut self, pid: u32, tid: u32) -> Result<()> {
+        self.ask(pid, &Request::AwaitChild { pid, tid })
+    }
+
+    fn ask(&self, pid: u32, request: &Request) -> Result<()> {
+        (request.ask(&self.control, || self.keep_running()))
             .map_err(|error| anyhow!("cannot trace process {pid}: {}", refusal(pid, &error)))
     }
 

@@ -12,6 +12,7 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use nix::unistd::{Pid, getsid, setpgid, setsid};
 
 use super::beat::Beat;
+use super::ptrace::wait;
 use super::tracees::Tracees;
 use super::visits::Visits;
 use super::wire::{Request, Sender};
@@ -72,7 +73,7 @@ fn serve(settings: Settings) -> io::Result<()> {
         }
         if !tracees.are_recorded() && !tracees.need_a_tracer() {
             // A signal whose stop is left unanswered would be delivered.
-            let Ok(Some((tid, status))) = wait(libc::WNOHANG) else { break };
+            let Ok(Some((tid, status))) = wait(-1, libc::WNOHANG) else { break };
             tracees.on_status(tid, status);
             continue;
         }
@@ -150,7 +151,8 @@ fn answer(control: &mut File, tracees: &mut Tracees) {
         let outcome =
             match control.read_exact(&mut request).map(|()| postcard::from_bytes(&request)) {
                 Ok(Ok(Request::Launch(pid))) => tracees.launch(pid),
-                Ok(Ok(Request::Attach { pid, sample })) => tracees.attach(pid, sample),
+                Ok(Ok(Request::Attach(pid))) => tracees.attach(pid),
+                Ok(Ok(Request::AwaitChild { pid, tid })) => tracees.await_child(pid, tid),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 _ => {
                     leave_session();
@@ -179,9 +181,9 @@ impl Waiter {
     fn collect(&mut self, stops: &mut Vec<(u32, i32)>, all: bool) -> nix::Result<()> {
         stops.extend(match self.spin()? {
             Some(stop) => Some(stop),
-            None => wait(0)?,
+            None => wait(-1, 0)?,
         });
-        while all && let Ok(Some(stop)) = wait(libc::WNOHANG) {
+        while all && let Ok(Some(stop)) = wait(-1, libc::WNOHANG) {
             stops.push(stop);
         }
         Ok(())
@@ -194,7 +196,7 @@ impl Waiter {
         }
         let deadline = now() + SPIN_FOR;
         while now() < deadline {
-            if let Some(stop) = wait(libc::WNOHANG)? {
+            if let Some(stop) = wait(-1, libc::WNOHANG)? {
                 self.misses = self.misses.saturating_sub(1);
                 return Ok(Some(stop));
             }
@@ -203,11 +205,4 @@ impl Waiter {
         self.sleeps_left = (1 << self.misses) / 8;
         Ok(None)
     }
-}
-
-fn wait(flags: libc::c_int) -> nix::Result<Option<(u32, i32)>> {
-    let mut status = 0;
-    // SAFETY: `status` is valid for a write.
-    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | flags) })?;
-    Ok((tid > 0).then_some((tid as u32, status)))
 }

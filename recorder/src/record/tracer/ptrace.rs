@@ -39,6 +39,16 @@ pub fn seize_briefly(tid: u32) -> nix::Result<()> {
     ptrace::seize(pid(tid), Options::PTRACE_O_TRACESYSGOOD)
 }
 
+/// The next stop or end of thread `tid`, or of any for -1: its id, and what `waitpid` gave.
+pub fn wait(tid: i32, flags: c_int) -> nix::Result<Option<(u32, c_int)>> {
+    let mut status = 0;
+    // SAFETY: `status` is valid for a write.
+    let tid = nix::errno::Errno::result(unsafe {
+        libc::waitpid(tid, &mut status, libc::__WALL | flags)
+    })?;
+    Ok((tid > 0).then_some((tid as u32, status)))
+}
+
 pub fn interrupt(tid: u32) -> bool {
     ptrace::interrupt(pid(tid)).is_ok()
 }

@@ -29,11 +29,33 @@ impl Tracees {
             // A new thread's first stop may come before its creator's.
             self.adopt(tid, None);
         }
+        let Some(thread) = self.threads.get(&tid) else { return self.resume(tid, 0) };
+        if thread.awaits_child {
+            return self.on_stop_of_parent(tid, signal, event);
+        } else if thread.is_leaving {
+            ptrace::resume(tid, libc::PTRACE_DETACH, 0);
+            return self.on_gone(tid);
+        }
         if self.on_stop(tid, signal, event).is_none() {
             self.resume(tid, 0);
         }
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.has_stopped = true;
+        }
+    }
+
+    /// The thread is between asking for its child to be traced and starting it, and waits for nothing.
+    fn on_stop_of_parent(&mut self, tid: u32, signal: c_int, event: c_int) {
+        match event {
+            libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
+                ptrace::event_thread(tid).map(|child| self.attach(child));
+                ptrace::resume(tid, libc::PTRACE_DETACH, 0);
+                self.threads.remove(&tid);
+            }
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
+                ptrace::resume(tid, libc::PTRACE_LISTEN, 0);
+            }
+            _ => ptrace::resume(tid, libc::PTRACE_CONT, if event == 0 { signal } else { 0 }),
         }
     }
 

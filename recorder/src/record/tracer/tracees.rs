@@ -48,6 +48,10 @@ pub struct Thread {
     pub clock: Option<Clock>,
     /// The tracer has interrupted it for a sample, which its next stop gives.
     pub interrupted: bool,
+    /// It is traced only until it starts a process, which is then traced instead.
+    pub awaits_child: bool,
+    /// It is let go at its next stop.
+    pub is_leaving: bool,
     /// It has stopped since it was attached to.
     pub has_stopped: bool,
     /// Its next system call stop is the call's exit.
@@ -109,6 +113,10 @@ impl Tracees {
     }
 
     pub fn stop_recording(&mut self) {
+        let time = now();
+        for tid in Vec::from_iter(self.threads.keys().copied()) {
+            self.report_unfinished_call(tid, time);
+        }
         self.events.close();
     }
 
@@ -120,17 +128,41 @@ impl Tracees {
         Ok(())
     }
 
-    pub fn attach(&mut self, pid: u32, sample: bool) -> nix::Result<()> {
+    /// Under Yama only the tracee can name its tracer, which a program without the agent never does.
+    /// So the tracer attaches to its parent, and inherits the child.
+    pub fn await_child(&mut self, pid: u32, tid: u32) -> nix::Result<()> {
+        if !self.threads.contains_key(&tid) {
+            self.finish_visit(tid);
+            ptrace::seize(tid, false)?;
+            self.threads.insert(tid, Thread { pid, awaits_child: true, ..Thread::default() });
+        }
+        Ok(())
+    }
+
+    /// A visit ends by detaching, so it has to be over before the thread is attached to for good.
+    fn finish_visit(&mut self, tid: u32) {
+        const PATIENCE: u64 = 100_000_000;
+        let deadline = now() + PATIENCE;
+        while self.visits.as_ref().is_some_and(|it| it.is_open(tid)) && now() < deadline {
+            match ptrace::wait(tid as i32, libc::WNOHANG) {
+                Ok(Some((tid, status))) => self.on_status(tid, status),
+                _ => std::thread::sleep(std::time::Duration::from_micros(100)),
+            }
+        }
+    }
+
+    pub fn attach(&mut self, pid: u32) -> nix::Result<()> {
         let mut refusal = Errno::ESRCH;
         // A thread that is not yet seized may start another.
         let mut found_more = true;
         while std::mem::take(&mut found_more) {
             for tid in procfs::threads(pid) {
-                if self.threads.contains_key(&tid) {
+                if self.threads.get(&tid).is_some_and(|thread| !thread.awaits_child) {
                     continue;
                 }
+                self.finish_visit(tid);
                 refusal = ptrace::seize(tid, false).err().unwrap_or(refusal);
-                if self.adopt(tid, Some(sample)) {
+                if self.adopt(tid, Some(true)) {
                     found_more = true;
                     if self.stops_at_every_call() {
                         ptrace::interrupt(tid);
@@ -139,7 +171,7 @@ impl Tracees {
             }
         }
         let process = self.processes.get_mut(&pid).ok_or(refusal)?;
-        if sample && !std::mem::replace(&mut process.sampled, true) {
+        if !std::mem::replace(&mut process.sampled, true) {
             procfs::threads(pid).into_iter().for_each(|tid| self.announce(tid));
         }
         Ok(())
@@ -190,28 +222,36 @@ impl Tracees {
         if self.processes.get(&pid).is_some_and(|process| !process.launching) {
             self.close_call(former, 0, now());
         }
+        // Its system calls could not be finished if tracing cut them short.
+        let is_32_bit = ptrace::registers(pid).is_some_and(|it| it.cs != ptrace::USER_CS_64);
         let is_privileged = privileged::lacks_its_privileges(pid);
-        let starts_again = is_privileged && !self.filtered;
+        let starts_again = is_privileged && !self.filtered && !is_32_bit;
         let Thread { in_call, call, .. } = self.threads.remove(&former).unwrap_or_default();
         let in_call = in_call || starts_again;
         let thread =
             Thread { pid, has_stopped: true, in_call, call, starts_again, ..Thread::default() };
-        self.threads.insert(pid, thread);
-        let sampled = !starts_again && !self.preloads_agent(pid);
+        self.threads.insert(pid, Thread { is_leaving: is_32_bit && !self.filtered, ..thread });
+        let sampled = !starts_again && !is_32_bit && !self.preloads_agent(pid);
         self.processes.insert(pid, Process::new(pid, pid, sampled));
         self.targets.forget(pid);
         if former != pid {
             self.on_gone(former);
         }
         self.announce(pid);
-        if is_privileged {
+        if is_32_bit {
+            let text = &format!(
+                "{} is a 32-bit program, so it was not recorded.",
+                procfs::thread_name(pid, pid)
+            );
+            self.events.send(&Event::NotRecorded { text, remedy: "Build it for x86-64." });
+        } else if is_privileged {
             let outcome = match starts_again {
                 true => "so it was not recorded",
                 false => "but ran without its privileges because of --io",
             };
             let text =
                 &format!("{} is setuid or setgid, {outcome}.", procfs::thread_name(pid, pid));
-            self.events.send(&Event::Warning { text, remedy: "Run stackglass as root." });
+            self.events.send(&Event::NotRecorded { text, remedy: "Run stackglass as root." });
         }
     }
 
@@ -276,6 +316,7 @@ impl Tracees {
         running.extend(self.visits.iter_mut().flat_map(|visits| visits.running(moment)));
         for tid in running {
             match (self.threads.get_mut(&tid), &mut self.visits) {
+                (_, Some(visits)) if visits.is_held(tid) => {}
                 (Some(thread), _) => thread.interrupt_for_sample(tid),
                 (None, Some(visits)) => _ = visits.begin(tid),
                 (None, None) => {}

@@ -13,7 +13,7 @@ use stackglass_ring::{SIGNAL, Slot, role, state};
 use super::beat::{self, Moment, RunWatch};
 use super::ptrace::{self, SYSCALL_STOP};
 use super::redo::{self, Redo};
-use crate::record::procfs::Status;
+use crate::record::procfs::{Stat, Status, is_running};
 use crate::record::slot_table::SlotTable;
 
 /// A thread that is ending refuses once or twice.
@@ -41,8 +41,8 @@ struct AgentThread {
 
 struct Visit {
     pid: u32,
-    /// The slot of its process.
-    process: usize,
+    /// The slots of the thread and of its process.
+    slots: [usize; 2],
     /// The rest of a call that the interrupt has cut short, and whether the thread is inside it.
     redo: Option<(Redo, bool)>,
 }
@@ -84,6 +84,9 @@ impl Visits {
                 _ => {
                     let watch =
                         RunWatch::new(pid, tid).filter(|_| self.table.is_recorded(pid, tid));
+                    if watch.is_none() && is_running(pid) && Stat::of(pid, tid).is_some() {
+                        slot.beat_was_refused.store(1, Relaxed);
+                    }
                     let thread = AgentThread { pid, slot: number, watch, refusals: 0, seen: time };
                     self.threads.insert(tid, thread);
                 }
@@ -100,10 +103,11 @@ impl Visits {
             thread.refusals += 1;
             return None;
         }
-        let visit = Visit { pid: thread.pid, process: self.table.process_of(slot), redo: None };
-        let process = self.table.slot(visit.process);
-        process.visits.fetch_add(1, SeqCst);
-        let is_welcome = process.beat_holds.load(SeqCst) == 0
+        let slots = [thread.slot, self.table.process_of(slot)];
+        let visit = Visit { pid: thread.pid, slots, redo: None };
+        let slots = slots.map(|number| self.table.slot(number));
+        slots.iter().for_each(|slot| _ = slot.visits.fetch_add(1, SeqCst));
+        let is_welcome = slots.iter().all(|slot| slot.beat_holds.load(SeqCst) == 0)
             && thread.watch.as_ref().is_some_and(RunWatch::is_runnable);
         match is_welcome.then(|| ptrace::seize_briefly(tid)) {
             Some(Ok(())) => {
@@ -127,9 +131,22 @@ impl Visits {
     }
 
     fn count_ended(&self, visit: &Visit) {
-        // The slot may have been freed meanwhile.
-        let visits = &self.table.slot(visit.process).visits;
-        let _ = visits.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+        for number in visit.slots {
+            // The slot may have been freed meanwhile.
+            let visits = &self.table.slot(number).visits;
+            let _ = visits.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+        }
+    }
+
+    /// Whether the thread is waiting in a call that an interrupt would end.
+    pub fn is_held(&self, tid: u32) -> bool {
+        self.threads
+            .get(&tid)
+            .is_some_and(|it| self.table.slot(it.slot).beat_holds.load(Relaxed) != 0)
+    }
+
+    pub fn is_open(&self, tid: u32) -> bool {
+        self.open.contains_key(&tid)
     }
 
     /// For a thread that is traced anyway, at the stop that follows an interrupt.

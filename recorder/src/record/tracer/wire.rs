@@ -39,7 +39,8 @@ pub enum Event<'a, Stack = Snapshot<'a>> {
     /// A `timer` sample stands for CPU time that the perf event missed.
     Sample { pid: u32, tid: u32, time: u64, cpu: u64, timer: bool, stack: Stack },
     Io { pid: u32, tid: u32, call: Call<'a>, stack: Stack },
-    Warning { text: &'a str, remedy: &'a str },
+    /// Why a program could not be recorded, or not as it runs alone.
+    NotRecorded { text: &'a str, remedy: &'a str },
     /// These were dropped, since the recorder was too far behind.
     Lost { samples: u64, calls: u64 },
 }
@@ -258,7 +259,7 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
             }
             Event::Exit { tid, time, cpu, name } => Event::Exit { tid, time, cpu, name },
             Event::Maps { pid, text } => Event::Maps { pid, text },
-            Event::Warning { text, remedy } => Event::Warning { text, remedy },
+            Event::NotRecorded { text, remedy } => Event::NotRecorded { text, remedy },
             Event::Lost { samples, calls } => Event::Lost { samples, calls },
         });
     }
@@ -269,14 +270,16 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
 pub enum Request {
     /// The process is the recorder's child, about to exec the command.
     Launch(u32),
-    Attach {
+    Attach(u32),
+    /// The thread is about to start a process, which is to be traced.
+    AwaitChild {
         pid: u32,
-        sample: bool,
+        tid: u32,
     },
 }
 
 impl Request {
-    pub const SIZE: usize = 8;
+    pub const SIZE: usize = 12;
 
     /// Safe between fork and exec. `meanwhile` is called each time that the socket times out.
     pub fn ask(&self, mut control: &UnixStream, mut meanwhile: impl FnMut()) -> io::Result<()> {

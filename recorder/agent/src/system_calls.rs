@@ -1,13 +1,14 @@
-//! Retires the agent from a process that installs a seccomp filter.
+//! The system calls that the agent has to know of, which programs make through `syscall` and `prctl`.
 //!
-//! The filter may kill the process for any call that the handler makes, or for returning from it.
-//! The recorder traces the process instead, which takes no calls inside it.
+//! A seccomp filter may kill the process for any call that the handler makes, or for returning from
+//! it. So the agent retires, and the recorder traces the process instead.
 
 use core::ffi::{c_int, c_long};
 use core::mem::transmute;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::retirement::retire;
+use crate::signals::Undisturbed;
 use crate::sys::{self, Next};
 
 static HAS_NAMED_A_TRACER: AtomicBool = AtomicBool::new(false);
@@ -24,7 +25,7 @@ pub fn find_next() {
 
 /// # Safety
 /// The arguments are valid for the call.
-unsafe fn call(number: c_long, arguments: [usize; 6]) -> c_long {
+pub unsafe fn call(number: c_long, arguments: [usize; 6]) -> c_long {
     let [first, second, third, ..] = arguments;
     // Libraries probe for seccomp with arguments that cannot succeed.
     let installs = match number {
@@ -43,6 +44,10 @@ unsafe fn call(number: c_long, arguments: [usize; 6]) -> c_long {
     if installs {
         retire();
     }
+    crate::namespaces::before_call(number, arguments);
+    // io_uring runs the timers' work while it waits, and the signal that follows would end the wait.
+    let waits = number == libc::SYS_io_uring_enter && third as u32 > 0;
+    let _undisturbed = waits.then(Undisturbed::new);
     // SAFETY: as the caller promised; `errno` is the calling thread's.
     unsafe {
         // An allocator may call this while the loader is looking the real one up.
