@@ -17,7 +17,8 @@ use crate::{arch, next, sample, signals};
 
 /// The program's own handlers run here too, if they ask for a stack that it never set.
 pub const SIGNAL_STACK_BYTES: usize = 256 << 10;
-const AREA_BYTES: usize = SIGNAL_STACK_BYTES + PAGE + stack::AREA_BYTES;
+/// A guard page, the signal stack, the page of the [`Thread`], and the memory of its `stacks`.
+const AREA_BYTES: usize = PAGE + SIGNAL_STACK_BYTES + PAGE + stack::AREA_BYTES;
 /// The value that the signals of our timers carry.
 pub const TIMER_MARK: usize = 0x7367_6c61_7373;
 
@@ -89,7 +90,10 @@ pub fn adopt(session: &'static Session, accounted: u64) -> Option<&'static Threa
 
 impl Thread {
     fn create() -> Option<&'static Self> {
-        let address = sys::allocate(AREA_BYTES)? + SIGNAL_STACK_BYTES;
+        let guard = sys::allocate(AREA_BYTES)?;
+        // SAFETY: the page is ours, and nothing is kept in it.
+        unsafe { syscall(libc::SYS_mprotect, [guard, PAGE, libc::PROT_NONE as usize]) };
+        let address = guard + PAGE + SIGNAL_STACK_BYTES;
         let thread = Self {
             guest: Default::default(),
             stacks: Stacks::new(address + PAGE),
@@ -112,7 +116,7 @@ impl Thread {
     unsafe fn destroy(&self) {
         self.stacks.reset();
         // SAFETY: as the caller promised.
-        unsafe { sys::release(self.signal_stack(), AREA_BYTES) };
+        unsafe { sys::release(self.signal_stack() - PAGE, AREA_BYTES) };
     }
 
     pub fn signal_stack(&self) -> usize {

@@ -82,13 +82,16 @@ impl Balance {
         cause: Option<&str>,
         is_last: bool,
     ) {
-        let is_counted = |pid| self.attached_at.is_none() || pid == self.pid;
-        let threads = recording.threads.iter().filter(|thread| is_counted(thread.pid));
+        // Once the process has ended, its forgotten threads are counted with the others that have.
+        let is_counted = |pid| self.attached_at.is_none() || pid == self.pid || pid == 0;
+        let threads = recording.threads.values().filter(|thread| is_counted(thread.pid));
         // A running thread's latest time is not in a row until its next sample.
         let pending =
             |is_running: bool| u64::from(is_running) * 8 * recording.period.max(2_000_000);
         let recorded: u64 =
             threads.map(|it| it.ledger.cpu_in_rows + pending(it.ended.is_none())).sum();
+        let forgotten = recording.forgotten_cpu.iter().filter(|&(&pid, _)| is_counted(pid));
+        let recorded = recorded + forgotten.map(|(_, cpu)| cpu).sum::<u64>();
         let cpu_gap = match recording.pauses.has_ever_paused || recording.period == 0 {
             true => 0,
             false => self.used.saturating_sub(recorded + self.shown),

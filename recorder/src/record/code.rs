@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::library::{Contents, Elf, Library, Stamp, VDSO};
-use super::remapped_text;
 use super::space::Mapping;
+use super::{is_running, remapped_text};
 use crate::rights::Rights;
 use crate::symbols::JitSymbols;
 
@@ -30,6 +30,8 @@ pub struct Code {
     /// Each site's library, and its address as that library states it.
     pub sites: Vec<(u32, u64)>,
     site_ids: FxHashMap<(u32, u64), Site>,
+    /// The libraries that a process has mapped since [`Code::forget_unused`] was last called.
+    recent: FxHashSet<u32>,
     /// Another tool recorded the processes, so their ids mean nothing here.
     pub is_replayed: bool,
     /// The libraries of generated code.
@@ -50,6 +52,32 @@ impl Code {
     pub fn get(&self, site: Site) -> (&Library, u64) {
         let (library, address) = self.sites[site.0 as usize];
         (&self.libraries[library as usize], address)
+    }
+
+    /// Drops the libraries that are neither `mapped` nor recent. If there are any, it drops every site
+    /// too, and gives each library's new number.
+    pub fn forget_unused(&mut self, mapped: &FxHashSet<u32>) -> Option<Vec<Option<u32>>> {
+        let recent = std::mem::take(&mut self.recent);
+        let mut numbers = 0..;
+        let renumbered: Vec<Option<u32>> = (0..self.libraries.len() as u32)
+            .map(|old| {
+                (mapped.contains(&old) || recent.contains(&old)).then(|| numbers.next()).flatten()
+            })
+            .collect();
+        self.remapped.retain(|&(pid, _), _| is_running(pid));
+        if !renumbered.contains(&None) {
+            return None;
+        }
+        let renumber =
+            |library: &mut u32| renumbered[*library as usize].map(|new| *library = new).is_some();
+        let mut kept = renumbered.iter();
+        self.libraries.retain(|_| kept.next().is_some_and(Option::is_some));
+        self.library_ids.retain(|_, library| renumber(library));
+        self.generated.retain_mut(renumber);
+        self.remapped
+            .retain(|_, found| found.as_mut().is_none_or(|(library, _)| renumber(library)));
+        (self.sites, self.site_ids) = Default::default();
+        Some(renumbered)
     }
 
     /// Notes the time at which maps of generated code grow. Call it often.
@@ -132,6 +160,7 @@ impl Code {
     ) -> u32 {
         let count = self.libraries.len() as u32;
         let index = *self.library_ids.entry(identity).or_insert(count);
+        self.recent.insert(index);
         if index == count {
             let contents = Contents::Lost;
             self.libraries.push(Library { path: path.into(), contents, rights: None });

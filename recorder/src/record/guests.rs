@@ -36,9 +36,9 @@ impl Guests {
     }
 
     /// After a cut, when every [`Node`](super::Node) is void.
-    pub fn forget(&mut self) {
+    pub fn forget(&mut self, recording: &Recording) {
         self.ruby.forget();
-        self.spans.forget();
+        self.spans.forget(recording);
         self.calls.forget();
         self.io.forget();
     }

@@ -1,6 +1,8 @@
 //! All that has been gathered, before it has names.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::{FunctionKind, Warning};
 use stackglass_ring::arch::Registers;
 
@@ -8,7 +10,7 @@ use super::code::Code;
 use super::ledger::{Ledger, Tick};
 use super::now;
 use super::pauses::Pauses;
-use super::procfs::{SchedStat, thread_name};
+use super::procfs::{SchedStat, is_running, thread_name};
 use super::space::Process;
 use super::stacks::{Frame, Node, Stacks};
 use super::tracer::Snapshot;
@@ -16,8 +18,11 @@ use super::unwind::{Memory, Outcome, Scene, State, Trail, Unwinder, Unwound};
 use super::wall::Watch;
 use crate::rights::Rights;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ThreadKey(pub(super) u32);
+/// In the order in which the threads were first seen. None is used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadKey(u64);
+
+pub(super) const KNOWN: &str = "a thread is forgotten only once nothing refers to it";
 
 /// The thread that something came from.
 #[derive(Clone, Copy)]
@@ -41,13 +46,20 @@ pub struct Thread {
     pub watch: Option<Watch>,
     /// The system does not let the tracer choose the moments of its samples.
     pub lacks_beat: bool,
+    /// Nothing samples it any more, and whether that was so at the last cut already.
+    is_dropped: bool,
+    was_dropped: bool,
 }
 
 #[derive(Default)]
 pub struct Recording {
     pub stacks: Stacks,
     pub(super) code: Code,
-    pub(super) threads: Vec<Thread>,
+    pub(super) threads: BTreeMap<ThreadKey, Thread>,
+    /// How many there have ever been.
+    pub(super) thread_count: u64,
+    /// By process, or under 0 for those that have ended, the CPU time of the threads that have been forgotten.
+    pub(super) forgotten_cpu: FxHashMap<u32, u64>,
     /// The threads that have a [`Watch`].
     pub(super) watched: Vec<ThreadKey>,
     pub(super) warnings: Vec<Warning>,
@@ -81,23 +93,28 @@ impl Recording {
     }
 
     fn add_thread(&mut self, pid: u32, tid: u32, name: String, cpu: u64) -> ThreadKey {
-        let first =
-            self.by_id.get(&(pid, pid)).map(|key| self.threads[key.0 as usize].process.clone());
+        let first = self.by_id.get(&(pid, pid)).map(|key| self.threads[key].process.clone());
         let process =
             if pid == tid { name.clone() } else { first.unwrap_or_else(|| thread_name(pid, pid)) };
-        let (key, ledger) = (ThreadKey(self.threads.len() as u32), Ledger::new(self.period, cpu));
-        self.threads.push(Thread {
-            pid,
-            tid,
-            name,
-            process,
-            began: 0,
-            ended: None,
-            ledger,
-            trail: Trail::default(),
-            watch: None,
-            lacks_beat: false,
-        });
+        let (key, ledger) = (ThreadKey(self.thread_count), Ledger::new(self.period, cpu));
+        self.thread_count += 1;
+        self.threads.insert(
+            key,
+            Thread {
+                pid,
+                tid,
+                name,
+                process,
+                began: 0,
+                ended: None,
+                ledger,
+                trail: Trail::default(),
+                watch: None,
+                lacks_beat: false,
+                is_dropped: false,
+                was_dropped: false,
+            },
+        );
         self.by_id.insert((pid, tid), key);
         key
     }
@@ -120,7 +137,8 @@ impl Recording {
             }
             _ => self.add_thread(pid, tid, name, cpu),
         };
-        self.get(key).began = time;
+        let thread = self.get(key);
+        (thread.began, thread.is_dropped, thread.was_dropped) = (time, false, false);
         if self.is_wall {
             let is_paused = self.is_paused;
             let thread = self.get(key);
@@ -140,13 +158,13 @@ impl Recording {
 
     /// When something else began to account for this thread, if anything has since.
     pub fn taken_over(&self, key: ThreadKey) -> Option<u64> {
-        let thread = &self.threads[key.0 as usize];
+        let thread = &self.threads[&key];
         let latest = self.by_id.get(&(thread.pid, thread.tid))?;
-        Some(self.threads[latest.0 as usize].began).filter(|&began| began > thread.began)
+        Some(self.threads[latest].began).filter(|&began| began > thread.began)
     }
 
     pub fn is_watched(&self, pid: u32, tid: u32) -> bool {
-        self.by_id.get(&(pid, tid)).is_some_and(|key| self.threads[key.0 as usize].watch.is_some())
+        self.by_id.get(&(pid, tid)).is_some_and(|key| self.threads[key].watch.is_some())
     }
 
     pub fn rename_thread(&mut self, key: ThreadKey, name: String) {
@@ -165,7 +183,7 @@ impl Recording {
         cpu: Option<u64>,
         routine: Option<Node>,
     ) {
-        let thread = &mut self.threads[key.0 as usize];
+        let thread = self.threads.get_mut(&key).expect(KNOWN);
         let delay = thread.watch.as_ref().and_then(Watch::clocks).map(|it| it.delay);
         let cpu =
             cpu.or(thread.watch.as_ref().and_then(Watch::last_cpu)).filter(|_| !self.is_paused);
@@ -177,18 +195,19 @@ impl Recording {
     pub fn drop_thread(&mut self, key: ThreadKey) {
         let thread = self.get(key);
         thread.ledger.stop_wall();
+        thread.is_dropped = true;
         (thread.watch, thread.trail) = (None, Trail::default());
     }
 
     pub(super) fn get(&mut self, key: ThreadKey) -> &mut Thread {
-        &mut self.threads[key.0 as usize]
+        self.threads.get_mut(&key).expect(KNOWN)
     }
 
     /// Adds a sample of a running thread. `guest` is its interpreter's stack.
     pub fn add_sample(&mut self, key: ThreadKey, tick: &Tick, stack: Unwound, guest: Option<u32>) {
         let node = guest
             .map_or(stack.node, |guest| self.stacks.push(Some(stack.node), Frame::Guest(guest)));
-        let Thread { ledger, watch, ended, .. } = &mut self.threads[key.0 as usize];
+        let Thread { ledger, watch, ended, .. } = self.threads.get_mut(&key).expect(KNOWN);
         *ended = None;
         let delay = || watch.as_ref()?.clocks().map(|clocks| clocks.delay);
         ledger.tick(&mut self.stacks, tick, (node, stack.is_in_kernel), delay);
@@ -220,7 +239,9 @@ impl Recording {
         if self.rights.get(&pid).is_none_or(|&(_, noted)| time > noted + TRUSTED_FOR)
             && let Some(rights) = Rights::of_running(pid)
         {
-            self.rights.insert(pid, (rights, time));
+            // What it named as one user must not be read as root because it has run `su` since.
+            let earlier = self.rights.remove(&pid).filter(|_| rights == Rights::default());
+            self.rights.insert(pid, (earlier.map_or(rights, |(earlier, _)| earlier), time));
         }
     }
 
@@ -310,14 +331,41 @@ impl Recording {
         }
     }
 
-    /// Drops the samples and their stacks. Threads and libraries stay.
+    /// Drops the samples and their stacks, and the threads that are gone.
     pub(super) fn forget(&mut self) {
         (self.stacks, self.lost) = (Stacks::default(), 0);
-        self.rights.retain(|&pid, _| super::is_running(pid));
-        for thread in &mut self.threads {
+        self.rights.retain(|&pid, _| is_running(pid));
+        // Records of a thread may still have been on their way at the cut that found it gone.
+        for (_, thread) in self.threads.extract_if(.., |_, thread| thread.was_dropped) {
+            *self.forgotten_cpu.entry(thread.pid).or_default() += thread.ledger.cpu_in_rows;
+        }
+        let ended =
+            self.forgotten_cpu.extract_if(|&pid, _| !is_running(pid)).map(|(_, cpu)| cpu).sum();
+        self.forgotten_cpu.insert(0, ended);
+        self.by_id.retain(|_, key| self.threads.contains_key(key));
+        self.watched.retain(|key| self.threads.contains_key(key));
+        let pids: FxHashSet<u32> = self.by_id.keys().map(|&(pid, _)| pid).collect();
+        self.processes.retain(|&pid, _| pids.contains(&pid) || is_running(pid));
+        for thread in self.threads.values_mut() {
+            thread.was_dropped = thread.is_dropped;
             thread.ledger.forget();
             thread.trail = Trail::default();
             thread.watch.iter_mut().for_each(Watch::wake);
         }
+    }
+
+    /// Drops the libraries that no process maps and none has used since the last call, and says
+    /// whether there were any. Every [`Site`](super::code::Site) is then void, so call it after
+    /// [`forget`](Self::forget). `others` are the processes that the tracer samples.
+    pub(super) fn forget_libraries<'a>(
+        &'a mut self,
+        others: impl Iterator<Item = &'a mut Process>,
+    ) -> bool {
+        let mut processes: Vec<&mut Process> = self.processes.values_mut().chain(others).collect();
+        let mapped = processes.iter().flat_map(|process| process.libraries()).collect();
+        let Some(renumbered) = self.code.forget_unused(&mapped) else { return false };
+        processes.iter_mut().for_each(|process| process.renumber_libraries(&renumbered));
+        self.unwinder = Unwinder::default();
+        true
     }
 }

@@ -49,7 +49,7 @@ impl Recording {
         // The coarse clock advances on the tick.
         let tick = ClockId::CLOCK_MONOTONIC_COARSE.res().map_or(Duration::ZERO, Duration::from);
         let pace = Pace { tick: (tick.as_micros() as u64).max(1), interval: self.period / 1000 };
-        let undecided = || self.threads.iter().filter(|thread| thread.ledger.rows.has_choice);
+        let undecided = || self.threads.values().filter(|thread| thread.ledger.rows.has_choice);
         let samples_of = |rows: &Rows| rows.iter().filter(is_sample).collect::<Vec<_>>();
         let short = undecided().map(|thread| samples_of(&thread.ledger.rows));
         let mut short: Vec<Row> = short.filter(|it| it.len() < FEW_SAMPLES).flatten().collect();
@@ -57,7 +57,7 @@ impl Recording {
         let for_short = choose(&short, &self.stacks, &pace);
 
         let mut has_unknown = false;
-        for thread in self.threads.iter_mut().filter(|thread| thread.ledger.rows.has_choice) {
+        for thread in self.threads.values_mut().filter(|thread| thread.ledger.rows.has_choice) {
             let mut rows: Vec<Row> = std::mem::take(&mut thread.ledger.rows).iter().collect();
             let places: Vec<usize> = (0..rows.len()).filter(|&at| is_sample(&rows[at])).collect();
             let stretches = (places.len() / STRETCH).max(1);

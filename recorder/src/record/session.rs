@@ -182,7 +182,7 @@ impl Session {
         let period = Duration::from_nanos(self.recording.period);
         let rest = Duration::from_nanos(self.watcher.due.saturating_sub(now())).max(period);
         signals::sleep(if is_watching { rest.min(LONGEST_TURN) } else { LONGEST_TURN });
-        let activity = |recording: &Recording| (recording.ticks, recording.threads.len());
+        let activity = |recording: &Recording| (recording.ticks, recording.thread_count);
         let (has_ended, before) = (self.ending.poll(), activity(&self.recording));
         self.follow_pause();
         let sightings =
@@ -243,7 +243,10 @@ impl Session {
         let end = (now() / 1000 * 1000, SystemTime::now());
         let profile = self.build(end.0, true);
         self.recording.forget();
-        self.guests.forget();
+        self.guests.forget(&self.recording);
+        if self.recording.forget_libraries(self.traced.processes()) {
+            self.names = SymbolCache::default();
+        }
         self.recording.pauses.begin_profile(end.0);
         self.start = end;
         profile

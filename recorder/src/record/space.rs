@@ -96,6 +96,24 @@ impl Process {
         self.spaces = self.spaces.split_off(&epoch.min(self.latest_epoch()));
     }
 
+    /// The libraries that its mappings have been found to be.
+    pub fn libraries(&self) -> impl Iterator<Item = u32> {
+        let mappings = self.spaces.values().flat_map(|space| &space.mappings);
+        mappings.filter_map(|mapping| Some(mapping.resolved?.0))
+    }
+
+    /// `renumbered` gives each library's new number. Every site is void.
+    pub fn renumber_libraries(&mut self, renumbered: &[Option<u32>]) {
+        for space in self.spaces.values_mut() {
+            space.sites.clear();
+            for mapping in &mut space.mappings {
+                mapping.resolved = mapping
+                    .resolved
+                    .and_then(|(old, bias)| Some((renumbered[old as usize]?, bias)));
+            }
+        }
+    }
+
     /// The space of `epoch`, or failing that the nearest.
     pub fn at(&mut self, epoch: u32) -> View<'_> {
         let nearest = self.spaces.range(epoch..).next().map_or(self.latest_epoch(), |it| *it.0);

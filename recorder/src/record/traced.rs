@@ -147,6 +147,10 @@ impl Traced {
         }
     }
 
+    pub fn processes(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.threads.processes.values_mut()
+    }
+
     pub fn pids(&self) -> impl Iterator<Item = u32> {
         self.threads
             .sampled
@@ -265,6 +269,7 @@ impl Threads {
                 }
             }
             Event::Gone { tid, time } => {
+                guests.io.end_thread(tid);
                 self.sampled.remove(&tid).inspect(|thread| thread.end(recording, time, None));
                 self.processes.remove(&tid);
             }

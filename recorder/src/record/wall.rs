@@ -11,7 +11,7 @@ use super::io::{memory, syscalls};
 use super::ledger::Wait;
 use super::now;
 use super::procfs::{SchedStat, Stat, may_keep, thread_file, thread_name};
-use super::recording::{Recording, Source, ThreadKey};
+use super::recording::{KNOWN, Recording, Source, ThreadKey};
 use super::stacks::Frame;
 use super::unwind::{Copied, Memory, State};
 
@@ -170,7 +170,7 @@ impl Sighting {
             guest.map_or(self.stack, |guest| stacks.push(Some(self.stack), Frame::Guest(guest)));
         let wait =
             Wait { stack, leaf: stacks.push_label(Some(stack), &self.name, FunctionKind::Wait) };
-        let ledger = &mut recording.threads[self.source.thread.0 as usize].ledger;
+        let ledger = &mut recording.threads.get_mut(&self.source.thread).expect(KNOWN).ledger;
         ledger.block(stacks, self.time, self.clocks.cpu, self.clocks.delay, wait);
     }
 }
@@ -180,7 +180,7 @@ impl Recording {
     pub(super) fn flush_waits(&mut self) {
         let time = now();
         for key in &self.watched {
-            let thread = &mut self.threads[key.0 as usize];
+            let thread = self.threads.get_mut(key).expect(KNOWN);
             if let Some(clocks) = thread.watch.as_ref().and_then(|watch| watch.blocked) {
                 thread.ledger.flush_wait(&mut self.stacks, time, clocks.cpu, clocks.delay);
             }
@@ -192,7 +192,7 @@ impl Recording {
         self.is_paused = is_paused;
         self.pauses.note(is_paused, now());
         for key in &self.watched {
-            let thread = &mut self.threads[key.0 as usize];
+            let thread = self.threads.get_mut(key).expect(KNOWN);
             thread.ledger.stop_wall();
             if let Some(watch) = thread.watch.as_mut().filter(|_| !is_paused)
                 && let Some(clocks) = watch.clocks()

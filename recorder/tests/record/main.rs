@@ -9,6 +9,7 @@ mod refusals;
 mod rig;
 mod sandboxes;
 mod scenarios;
+mod series;
 mod signals;
 mod transparency;
 mod truth;

@@ -64,7 +64,7 @@ impl<'a> ProfileAssembler<'a> {
     }
 
     pub fn thread(&mut self, key: ThreadKey) -> ThreadId {
-        let thread = &self.recording.threads[key.0 as usize];
+        let thread = &self.recording.threads[&key];
         self.builder.thread(thread.pid, thread.tid, &thread.name, &thread.process)
     }
 
@@ -173,10 +173,8 @@ impl<'a> ProfileAssembler<'a> {
         let recording = self.recording;
         self.builder.metric(metric, Unit::Nanoseconds);
         self.builder.metric(SAMPLES, Unit::Samples);
-        for (index, thread) in
-            recording.threads.iter().enumerate().filter(|(_, it)| it.ledger.rows.count > 0)
-        {
-            let id = self.thread(ThreadKey(index as u32));
+        for (&key, thread) in recording.threads.iter().filter(|(_, it)| it.ledger.rows.count > 0) {
+            let id = self.thread(key);
             for row in thread.ledger.rows.iter() {
                 // A sample is taken at the end of the time that it stands for.
                 let resolved = self.resolve(row.node, (row.start + row.length) * 1000);

@@ -138,8 +138,18 @@ impl Log {
         same.unwrap_or_else(|| builder.thread(*pid, *tid, name, process))
     }
 
-    /// Drops the calls. The threads stay.
+    /// The thread's calls have all been added.
+    pub fn end_thread(&mut self, tid: u32) {
+        self.latest.remove(&tid);
+    }
+
+    /// Drops the calls, and the threads that have ended.
     pub fn forget(&mut self) {
         (self.entries, self.targets) = Default::default();
+        let mut earlier: Vec<_> = std::mem::take(&mut self.callers).into_iter().map(Some).collect();
+        for caller in self.latest.values_mut() {
+            let index = std::mem::replace(caller, self.callers.len() as u32);
+            self.callers.extend(earlier[index as usize].take());
+        }
     }
 }

@@ -58,9 +58,9 @@ impl Spans {
     pub fn add_to(&self, naming: &mut ProfileAssembler, recording: &Recording, end: u64) {
         let mut left_out = self.left_out;
         let mut threads: Vec<_> = self.threads.iter().collect();
-        threads.sort_by_key(|(thread, _)| thread.0);
+        threads.sort_by_key(|&(thread, _)| thread);
         for (&thread, timeline) in threads {
-            let end = recording.threads[thread.0 as usize].ended.unwrap_or(end);
+            let end = recording.threads[&thread].ended.unwrap_or(end);
             let all = timeline.finished().cloned().chain(timeline.unfinished(end));
             let mut spans: Vec<Stretch> =
                 all.filter_map(|span| span.cut_to(&recording.pauses)).collect();
@@ -82,9 +82,11 @@ impl Spans {
     }
 
     /// Drops what has been saved. Spans that are still open go on.
-    pub fn forget(&mut self) {
+    pub fn forget(&mut self, recording: &Recording) {
         self.left_out = LeftOut::default();
-        self.threads.retain(|_, timeline| timeline.keep_open());
+        let is_alive =
+            |thread: &ThreadKey| recording.threads.get(thread).is_some_and(|it| it.ended.is_none());
+        self.threads.retain(|thread, timeline| is_alive(thread) && timeline.keep_open());
     }
 }
 

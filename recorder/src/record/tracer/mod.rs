@@ -140,6 +140,7 @@ pub fn refusal(pid: u32, error: &io::Error) -> String {
     let owner = std::fs::metadata(format!("/proc/{pid}/mem"))
         .map(|memory| std::os::unix::fs::MetadataExt::uid(&memory));
     match (status.number("TracerPid"), scope.trim()) {
+        _ if error.raw_os_error() == Some(libc::ENOEXEC) => "it is a 32-bit program".into(),
         _ if error.raw_os_error() != Some(libc::EPERM) => error.to_string(),
         (Some(tracer @ 1..), _) => {
             format!("process {tracer} is already tracing it. Detach that debugger or tracer first")

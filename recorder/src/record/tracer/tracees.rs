@@ -1,6 +1,7 @@
 //! The traced processes and threads: how they join, leave and are sampled.
 
 use std::fs;
+use std::io::Read;
 
 use libc::user_regs_struct;
 use nix::errno::Errno;
@@ -152,6 +153,9 @@ impl Tracees {
     }
 
     pub fn attach(&mut self, pid: u32) -> nix::Result<()> {
+        if is_32_bit(pid) {
+            return Err(Errno::ENOEXEC);
+        }
         let mut refusal = Errno::ESRCH;
         // A thread that is not yet seized may start another.
         let mut found_more = true;
@@ -222,8 +226,7 @@ impl Tracees {
         if self.processes.get(&pid).is_some_and(|process| !process.launching) {
             self.close_call(former, 0, now());
         }
-        // Its system calls could not be finished if tracing cut them short.
-        let is_32_bit = ptrace::registers(pid).is_some_and(|it| it.cs != ptrace::USER_CS_64);
+        let is_32_bit = is_32_bit(pid);
         let is_privileged = privileged::lacks_its_privileges(pid);
         let starts_again = is_privileged && !self.filtered && !is_32_bit;
         let Thread { in_call, call, .. } = self.threads.remove(&former).unwrap_or_default();
@@ -378,4 +381,12 @@ impl Process {
 
 fn cpu_time(pid: u32, tid: u32) -> u64 {
     SchedStat::of(pid, tid).map_or(0, |counters| counters.cpu)
+}
+
+/// Such a program is left alone: a system call of its that tracing cut short could not be finished.
+fn is_32_bit(pid: u32) -> bool {
+    let mut identity = [0; libc::EI_NIDENT];
+    let program = fs::File::open(format!("/proc/{pid}/exe"));
+    program.and_then(|mut program| program.read_exact(&mut identity)).is_ok()
+        && identity[libc::EI_CLASS] == libc::ELFCLASS32
 }
