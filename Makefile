@@ -37,7 +37,7 @@ bench: build
 dist: build
 	rm -rf $(TARGET)/dist/$(PACKAGE)
 	mkdir -p $(TARGET)/dist/$(PACKAGE)/man $(TARGET)/dist/$(PACKAGE)/completions
-	cp -r $(STACKGLASS) README.md LICENSE docs $(TARGET)/dist/$(PACKAGE)
+	cp -r $(STACKGLASS) README.md CHANGELOG.md LICENSE docs $(TARGET)/dist/$(PACKAGE)
 	$(STACKGLASS) man $(TARGET)/dist/$(PACKAGE)/man
 	for shell in bash zsh fish; do \
 	  $(STACKGLASS) completions $$shell > $(TARGET)/dist/$(PACKAGE)/completions/stackglass.$$shell || exit; \

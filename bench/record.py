@@ -22,6 +22,7 @@ GPERFTOOLS += ["LD_PRELOAD=libgcc_s.so.1 libprofiler.so.0", "TCMALLOC_STACKTRACE
 
 SLICES = 12
 BARE, CONTROL = "unprofiled", "unprofiled again"
+WITHOUT_PERF, TICK_ONLY = "without perf events", "`--tick-only`"
 
 # The work of busy.c, a slice for each byte on stdin. It keeps to one core, as their speeds differ.
 SLICED = r"""
@@ -87,6 +88,10 @@ def slowdown(options: Options) -> None:
     prefixes = {BARE: [], "stackglass": [*record(options), "--"], **peers("Slowdown"), CONTROL: []}
     if "perf" in prefixes:
         prefixes["an empty handler"] = ["env", "EMPTY_HANDLER=1"]
+    refuser = ["gcc", str(WORKLOADS / "src" / "refuse_perf.c"), "-o", "refuse_perf"]
+    subprocess.run(refuser, check=True)
+    prefixes[WITHOUT_PERF] = ["./refuse_perf", *record(options), "--"]
+    prefixes[TICK_ONLY] = ["./refuse_perf", *record(options), "--tick-only", "--"]
     count = options.rounds(16)
     rounds = []
     for turn in range(count):
@@ -98,8 +103,10 @@ def slowdown(options: Options) -> None:
             for name in prefixes
             if name != BARE
         }
-        ours = percents.pop("stackglass")
+        ours, without_perf = percents.pop("stackglass"), percents.pop(WITHOUT_PERF)
+        beside = {TICK_ONLY: percents.pop(TICK_ONLY)}
         Row(f"Slowdown at 1,000 Hz, {label}", "%", ours, percents, target="≤ 3").emit()
+        Row(f"Slowdown {WITHOUT_PERF}, {label}", "%", without_perf, beside).emit()
 
 
 def sliced_round(prefixes: dict[str, list[str]], turn: int) -> dict[str, list[float]]:

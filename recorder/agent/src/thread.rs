@@ -158,7 +158,8 @@ impl Thread {
 
     pub fn arm(&self, session: &Session) {
         // liburing makes its calls itself, so our signal cannot be kept from ending its waits.
-        if USES_LIBURING.load(Relaxed) {
+        let is_unsafe = session.table.header.settings.load(Relaxed) & settings::NO_TIMERS != 0;
+        if is_unsafe || USES_LIBURING.load(Relaxed) {
             return;
         }
         let period = session.table.header.period.load(Relaxed);

@@ -47,6 +47,8 @@ pub mod settings {
     pub const PERF_EVENTS: u32 = 4;
     /// There are no perf events, so the tracer stops running threads and has them take a sample.
     pub const BEAT: u32 = 8;
+    /// A CPU timer's signal could cut a system call short on this kernel, so threads set none.
+    pub const NO_TIMERS: u32 = 16;
     /// Ruby's allocations are sampled, and time is not.
     pub const OBJECTS: u32 = 64;
 }

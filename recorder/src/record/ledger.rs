@@ -9,7 +9,9 @@ use super::rows::{Origin, Row, Rows};
 use super::stacks::{Node, Stacks};
 
 /// The CPU time of a thread that ended before its first sample.
-pub const NOT_SAMPLED: &str = "[too short to sample]";
+const TOO_SHORT: &str = "[too short to sample]";
+/// That of a thread which ran for long and could not be sampled.
+const NOT_SAMPLED: &str = "[not sampled]";
 /// What the kernel and the loader do before a program's own code runs.
 pub const PROCESS_START: &str = "[process start]";
 /// A wait that was over before the recorder looked.
@@ -190,8 +192,9 @@ impl Ledger {
             return;
         }
         let last = self.last.or(self.last_in_kernel);
+        let label = if self.unsampled(cpu) > 16 * self.interval.max(2_000_000) { NOT_SAMPLED } else { TOO_SHORT };
         let node =
-            last.unwrap_or_else(|| stacks.push_label(routine, NOT_SAMPLED, FunctionKind::Runtime));
+            last.unwrap_or_else(|| stacks.push_label(routine, label, FunctionKind::Runtime));
         self.settle(stacks, time, cpu, node, None, || delay);
         let debt = std::mem::take(&mut self.debt);
         let kernel = self

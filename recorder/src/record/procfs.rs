@@ -126,6 +126,13 @@ pub fn is_ours() -> bool {
     })
 }
 
+/// From Linux 5.9 on, a CPU timer's signal is sent on the way back to user code, and no sooner.
+pub fn has_harmless_timers() -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|it| it.parse::<u32>().ok());
+    numbers.next().flatten().zip(numbers.next().flatten()).is_none_or(|version| version >= (5, 9))
+}
+
 /// Whether a descriptor may be kept open for long. Some must stay free, since a process whose files
 /// cannot be opened would be taken to have ended.
 pub fn may_keep(descriptor: &impl AsRawFd) -> bool {

@@ -78,6 +78,9 @@ impl Session {
         if uses_beat {
             agents.shared.header().settings.fetch_or(settings::BEAT, Relaxed);
         }
+        if !options.tick_only && !procfs::has_harmless_timers() {
+            agents.shared.header().settings.fetch_or(settings::NO_TIMERS, Relaxed);
+        }
         let beat_locator = uses_beat.then(|| agents.shared.locator());
         let mut traced = Traced::new(&options, has_perf_events, beat_locator)?;
         let start = (now() / 1000 * 1000, SystemTime::now());

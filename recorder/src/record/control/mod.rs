@@ -103,6 +103,8 @@ pub struct Control {
     closing: Option<Request>,
     /// Where the program last asked for a profile. Asking for the same again replaces it.
     last_saved: Option<ProfileFile>,
+    /// How many pieces could not be written where they belong.
+    rescued: u32,
 }
 
 impl Control {
@@ -123,7 +125,7 @@ impl Control {
             }
             (Some(path), None) => Sink::File(ProfileFile::new(path)?),
         };
-        Ok(Self { args, sink, live: None, pauses: Pauses::new(), closing: None, last_saved: None })
+        Ok(Self { args, sink, live: None, pauses: Pauses::new(), closing: None, last_saved: None, rescued: 0 })
     }
 
     /// Fails if the profile would replace the program, or a file that it is given.
@@ -254,7 +256,16 @@ impl Control {
 
     fn write_piece(&mut self, session: &mut Session) -> Result<Option<PathBuf>> {
         let piece = self.pauses.mark_and_reset(session.cut());
-        self.write(&piece)
+        self.write(&piece).inspect_err(|_| self.rescue_piece(&piece))
+    }
+
+    /// A disk may stay full for days, and must not fill the temporary folder too.
+    fn rescue_piece(&mut self, piece: &Profile) {
+        const MOST_RESCUED: u32 = 10;
+        self.rescued += 1;
+        if self.rescued <= MOST_RESCUED {
+            rescue(piece);
+        }
     }
 
     /// Returns the file, unless there was nothing to write.

@@ -20,6 +20,6 @@ pub struct Call<'a> {
     pub duration: u64,
     pub bytes: u64,
     pub result: i64,
-    /// It was still under way when the recording ended.
+    /// It was still under way when its thread or the recording ended.
     pub is_unfinished: bool,
 }

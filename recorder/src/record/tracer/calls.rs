@@ -76,7 +76,7 @@ impl Tracees {
         self.report_call(tid, Some(result), end)
     }
 
-    /// For a call that is still under way when the recording ends.
+    /// For a call that is still under way when its thread or the recording ends.
     pub fn report_unfinished_call(&mut self, tid: u32, end: u64) {
         self.report_call(tid, None, end);
     }

@@ -268,6 +268,7 @@ impl Tracees {
 
     /// The thread is about to end, and `/proc` still knows it.
     pub fn on_exiting(&mut self, tid: u32) {
+        self.report_unfinished_call(tid, now());
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let pid = thread.pid;
         *thread = Thread { pid, ..Thread::default() };
