@@ -13,6 +13,7 @@ mod calls;
 mod environment;
 mod exec;
 mod maps;
+mod memory_lock;
 mod namespaces;
 mod requests;
 mod retirement;

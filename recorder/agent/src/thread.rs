@@ -119,6 +119,20 @@ impl Thread {
         unsafe { sys::release(self.signal_stack() - PAGE, AREA_BYTES) };
     }
 
+    /// Has the calling thread forget its state, and frees it unless a handler is running on its stack.
+    ///
+    /// # Safety
+    /// It is the calling thread's state, and no caller uses it again.
+    pub unsafe fn discard(&self) {
+        // SAFETY: with the word cleared, nothing finds the state again.
+        unsafe {
+            *arch::thread_word() = 0;
+            if signals::withdraw_stack(self) {
+                self.destroy();
+            }
+        }
+    }
+
     pub fn signal_stack(&self) -> usize {
         ptr::from_ref(self) as usize - SIGNAL_STACK_BYTES
     }
@@ -257,12 +271,12 @@ pub fn delete_timer(id: c_int) {
 }
 
 unsafe extern "C" fn on_exit(thread: *mut c_void) {
-    // SAFETY: `settle` stored this thread's state under the key.
-    let thread = unsafe { &*thread.cast::<Thread>() };
     // A retired agent must not even call the kernel.
     if crate::retirement::has_retired() {
         return;
     }
+    // SAFETY: `settle` stored this thread's state under the key.
+    let thread = unsafe { &*thread.cast::<Thread>() };
     let _blocked = signals::Blocked::new();
     thread.disarm();
     thread.mark_end();

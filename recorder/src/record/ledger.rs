@@ -192,9 +192,12 @@ impl Ledger {
             return;
         }
         let last = self.last.or(self.last_in_kernel);
-        let label = if self.unsampled(cpu) > 16 * self.interval.max(2_000_000) { NOT_SAMPLED } else { TOO_SHORT };
-        let node =
-            last.unwrap_or_else(|| stacks.push_label(routine, label, FunctionKind::Runtime));
+        let label = if self.unsampled(cpu) > 16 * self.interval.max(2_000_000) {
+            NOT_SAMPLED
+        } else {
+            TOO_SHORT
+        };
+        let node = last.unwrap_or_else(|| stacks.push_label(routine, label, FunctionKind::Runtime));
         self.settle(stacks, time, cpu, node, None, || delay);
         let debt = std::mem::take(&mut self.debt);
         let kernel = self

@@ -67,8 +67,8 @@ pub fn unrecorded(builder: &mut ProfileBuilder, header: &Header) {
     }
     if header.limited.load(Relaxed) > 0 {
         builder.warn(
-            "A process with a limit on its address space or data (`ulimit -v`, `ulimit -d`) was traced from outside, so \
-             that it has all its memory to itself. It has no spans, requests or Ruby frames.",
+            "A process with a limit on its memory (`ulimit -v`, `ulimit -d`, or `ulimit -l` with `mlockall`) was traced from \
+             outside, so that it has all its memory to itself. It has no spans, requests or Ruby frames.",
             "Lift the limit to record those.",
         );
     }

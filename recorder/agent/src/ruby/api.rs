@@ -84,6 +84,7 @@ pub fn find() -> Option<&'static Api> {
     if STATE.compare_exchange(ABSENT, LOOKING, Acquire, Relaxed).is_ok() {
         // SAFETY: the names have Ruby's prefixes.
         let found = unsafe { look_up() }.filter(|api| api.version() >= (3, 1));
+        let found = found.filter(|_| super::frames::allocate() && super::stack::allocate());
         // SAFETY: LOOKING keeps others away from API. The program must not see our lookups fail.
         let found = unsafe {
             libc::dlerror();

@@ -11,6 +11,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use stackglass_ring::ruby::FRAME;
 
 use super::api::{self, Api, DataType, Value, is_object};
+use super::zeroed::Zeroed;
 use crate::sys;
 use crate::thread::{self, Thread};
 
@@ -30,9 +31,14 @@ pub struct Table {
     named: AtomicUsize,
 }
 
-// SAFETY: a table is made of atomic integers, and is empty when they are 0.
-static TABLES: [Table; 2] = unsafe { core::mem::zeroed() };
+// SAFETY: a table is made of atomic integers, and is empty when they are 0. The tables are allocated
+// before Ruby counts as found.
+static TABLES: Zeroed<[Table; 2]> = unsafe { Zeroed::new() };
 static CURRENT: AtomicUsize = AtomicUsize::new(0);
+
+pub fn allocate() -> bool {
+    TABLES.allocate()
+}
 
 pub fn current() -> &'static Table {
     &TABLES[CURRENT.load(Acquire) & 1]
@@ -52,7 +58,7 @@ pub unsafe fn root(api: &Api) {
 /// Marking this way also pins a frame, so that compaction leaves its address alone.
 extern "C" fn mark(_: usize) {
     let Some(api) = api::get() else { return };
-    for table in &TABLES {
+    for table in &*TABLES {
         for (_, frame) in (0..table.count.load(Acquire)).filter_map(|index| table.entry(index)) {
             // SAFETY: the collector is calling, and it ignores what is not an object.
             unsafe { (api.rb_gc_mark_maybe)(frame) };
@@ -73,7 +79,7 @@ pub fn rename() {
 /// # Safety
 /// This thread has the GVL, and no other is in this function.
 pub unsafe fn name_new(api: &Api, thread: &Thread) {
-    for table in &TABLES {
+    for table in &*TABLES {
         // SAFETY: the caller's promise.
         unsafe { table.name_new(api, thread) };
     }

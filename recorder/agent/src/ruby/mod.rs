@@ -8,6 +8,7 @@ mod objects;
 mod stack;
 mod waits;
 mod x86_64;
+mod zeroed;
 
 use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;

@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use stackglass_ring::ruby::{CUT, IN_GC, SAMPLE};
 
 use super::api::{Api, Value};
+use super::zeroed::Zeroed;
 use super::{faults, frames};
 use crate::thread::Thread;
 
@@ -23,9 +24,13 @@ struct Scratch {
 struct Pool([UnsafeCell<Scratch>; u32::BITS as usize]);
 // SAFETY: a thread uses a buffer only while it holds that buffer's bit of TAKEN.
 unsafe impl Sync for Pool {}
-// SAFETY: zeros are valid buffers.
-static POOL: Pool = unsafe { core::mem::zeroed() };
+// SAFETY: zeros are valid buffers, and they are allocated before Ruby counts as found.
+static POOL: Zeroed<Pool> = unsafe { Zeroed::new() };
 static TAKEN: AtomicU32 = AtomicU32::new(0);
+
+pub fn allocate() -> bool {
+    POOL.allocate()
+}
 
 pub enum Outcome {
     Written,
@@ -45,7 +50,7 @@ pub fn write(api: &Api, thread: &Thread, kind: u32, time: u64, flags: u64) -> Ou
     };
     let index = taken.trailing_ones();
     // SAFETY: this call set the bit of the first free buffer.
-    let scratch = unsafe { &mut *POOL.0[index as usize % POOL.0.len()].get() };
+    let scratch = unsafe { &mut *(*POOL).0[(index % u32::BITS) as usize].get() };
     let table = frames::current();
     let outcome = match faults::attempt(thread, || scratch.fill(api, table, kind)).flatten() {
         Some((depth, found)) => {

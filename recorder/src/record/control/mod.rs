@@ -125,7 +125,15 @@ impl Control {
             }
             (Some(path), None) => Sink::File(ProfileFile::new(path)?),
         };
-        Ok(Self { args, sink, live: None, pauses: Pauses::new(), closing: None, last_saved: None, rescued: 0 })
+        Ok(Self {
+            args,
+            sink,
+            live: None,
+            pauses: Pauses::new(),
+            closing: None,
+            last_saved: None,
+            rescued: 0,
+        })
     }
 
     /// Fails if the profile would replace the program, or a file that it is given.
