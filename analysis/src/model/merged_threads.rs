@@ -37,8 +37,8 @@ pub(super) fn add(
             let same = known.iter_mut().rev().find(|&&mut (_, last, before)| {
                 let same_command = parts[last].meta.command == part.meta.command;
                 match (before, stretch) {
-                    _ if last == index => true,
-                    _ if part.edges.is_some() => same_command || !has_ids,
+                    // Callgrind's dumps have no times. `FileSet` tells their runs apart by number.
+                    _ if last == index || part.edges.is_some() => true,
                     (Some(before), Some(now)) if has_ids => {
                         same_command && continues(part, before, now.0)
                     }

@@ -122,5 +122,5 @@ impl Request {
 fn new_key() -> String {
     let bytes = Uint8Array::new_with_length(16);
     fill_at_random(&bytes);
-    bytes.to_vec().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(bytes.to_vec())
 }

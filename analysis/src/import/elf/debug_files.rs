@@ -34,7 +34,7 @@ impl DebugFiles for NoDebugFiles {
 /// Where distributions install the debug file of a build.
 pub fn installed_debug_file(build_id: &[u8]) -> Option<String> {
     let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let rest = hex::encode(rest);
     Some(format!("{SYSTEM_FOLDER}/.build-id/{first:02x}/{rest}.debug"))
 }
 

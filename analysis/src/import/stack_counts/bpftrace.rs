@@ -48,6 +48,8 @@ pub(in crate::import) fn import(
                 let stack = super::stack(&mut builder, &entry.stacks.concat())?;
                 rows.push((stack, entry.keys.join(", "), value));
             }
+            // A map without a key, such as `@total: 3`.
+            Step::Other if line.text.starts_with(b"@") && !line.text.contains(&b'[') => {}
             Step::Other => skipped.add(line.number),
             Step::Continued => {}
         }
