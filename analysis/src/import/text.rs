@@ -109,8 +109,13 @@ impl Skipped {
     /// Refuses a file in which the `read` measurements are a few among many other lines, as they
     /// are in a manual that shows an example.
     pub fn refuse_an_excerpt(&self, read: usize) -> Result<(), OpenError> {
+        self.refuse_more_than(20 + 2 * read, read)
+    }
+
+    /// Like [`Self::refuse_an_excerpt`], for a format that is seldom followed by other text.
+    pub fn refuse_more_than(&self, allowed: usize, read: usize) -> Result<(), OpenError> {
         const ENOUGH: usize = 100;
-        if read >= ENOUGH || self.count <= 20 + 2 * read as u64 {
+        if read >= ENOUGH || self.count <= allowed as u64 {
             return Ok(());
         }
         let cause = format!(

@@ -17,6 +17,8 @@ fn ordinary_text_is_no_profile() {
         "Copyright 2020\n".into(),
         "&copy;The Authors 2020\n&copy;Others 2021\n".into(),
         "name;city;age\nAda;London;36\n".into(),
+        "A WITH GRAVE;0041 0300\nE WITH GRAVE;0045 0300\n".into(),
+        format!("close(3) = 0\n{}", "That call succeeds.\n".repeat(10)),
         "apples 3\npears 5\n".into(),
         "0000000000401136 T main\n0000000000401150 T parse\n".into(),
         "           123456 apples\n           234567 pears\n".into(),

@@ -106,6 +106,8 @@ fn kind(line: &[u8], is_named: bool) -> Kind {
         || count.to_str().is_ok_and(|count| count.parse::<f64>().is_ok());
     let stack = stack.trim_ascii();
     match split(line) {
+        // No tool pads a count with zeros, and tables of codes do.
+        _ if matches!(count, [b'0', b'0'..=b'9', ..]) && !is_named => Kind::Other,
         _ if is_number && (is_call_chain(stack) || is_named && has_frames(stack)) => Kind::Chain,
         Some(_) if reads_as_prose(stack) || has_frames(stack) => Kind::Counted,
         Some(_) => Kind::Name,

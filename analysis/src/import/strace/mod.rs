@@ -266,9 +266,10 @@ impl Reader {
             return Err(OpenError::empty("the log has no call that returned")
                 .remedy("Trace more calls, or for longer."));
         }
-        // On stderr, a program may print far more lines than strace does.
+        // A program that strace started may print far more lines to stderr than strace does. Its
+        // log then has its start or its end.
         if !self.saw_an_exit && builder.meta.title.is_empty() {
-            self.skipped.refuse_an_excerpt(builder.io_calls.len())?;
+            self.skipped.refuse_more_than(5 + builder.io_calls.len(), builder.io_calls.len())?;
         }
         self.skipped.report(&mut builder, "a system call");
         let has_times = builder.samples.time.len() == builder.io_calls.len();
