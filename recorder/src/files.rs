@@ -128,10 +128,15 @@ impl Output {
 
 /// Under sudo, makes the user who called it the file's owner. Some file systems have no owners.
 pub fn give_to_caller(file: &File) {
-    let id = |name| std::env::var(name).ok()?.parse().ok();
-    if geteuid().is_root() && id("SUDO_UID").is_some() {
-        let _ = fchown(file, id("SUDO_UID"), id("SUDO_GID"));
+    if let Some((user, group)) = sudo_caller() {
+        let _ = fchown(file, Some(user), group);
     }
+}
+
+/// The user who called sudo and their group, if this process is root by that way.
+pub fn sudo_caller() -> Option<(u32, Option<u32>)> {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    Some((id("SUDO_UID").filter(|_| geteuid().is_root())?, id("SUDO_GID")))
 }
 
 fn temporary_beside(target: &Path, mode: u32) -> io::Result<NamedTempFile> {

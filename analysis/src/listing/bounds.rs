@@ -23,11 +23,24 @@ const CLOSURE_MARKS: [&str; 9] =
 pub(crate) struct FunctionFinder<'a> {
     path: &'a str,
     lines: &'a [&'a str],
+    /// For each line, whether it begins inside a comment or a string.
+    is_prose: Vec<bool>,
+    /// Every definition has one of [`DEFINING_WORDS`].
+    has_defining_word: bool,
 }
 
 impl<'a> FunctionFinder<'a> {
     pub fn new(path: &'a str, lines: &'a [&'a str]) -> Self {
-        Self { path, lines }
+        let mut highlighter = Highlighter::new(path);
+        let begins_in_prose = |line: &&str| {
+            let is_inside = highlighter.is_inside_block();
+            highlighter.skip(line);
+            is_inside
+        };
+        let is_prose = lines.iter().map(begins_in_prose).collect();
+        let endings = [".py", ".rb", ".rake", ".ru", ".go", ".rs", ".php"];
+        let has_defining_word = endings.iter().any(|ending| path.ends_with(ending));
+        Self { path, lines, is_prose, has_defining_word }
     }
 
     /// The definitions of the function called `name` that have any of the lines `inside`.
@@ -42,11 +55,15 @@ impl<'a> FunctionFinder<'a> {
             }
             // A definition further up that had this line would have had the one before, too.
             let above = searched.max(line.saturating_sub(LONGEST_FUNCTION)) + 1..=line;
-            let first_lines: Vec<u32> = match is_closure {
+            let mut first_lines: Vec<u32> = match is_closure {
                 true => self.closure_start(above).into_iter().collect(),
-                false => above.filter(|&first| defines(self.line(first), identifier)).collect(),
+                false => above.filter(|&first| self.defines(first, identifier)).collect(),
             };
-            // The outermost, since a function that calls itself has its name inside it too.
+            // Without a defining word the outermost is taken, since a function that calls itself
+            // has its name inside it too.
+            if self.has_defining_word {
+                first_lines.reverse();
+            }
             let mut blocks = first_lines.into_iter().map(|first| self.block(first));
             found.extend(blocks.find(|block| block.contains(&line)));
             searched = line;
@@ -58,12 +75,22 @@ impl<'a> FunctionFinder<'a> {
         self.lines[number as usize - 1]
     }
 
+    fn defines(&self, number: u32, identifier: &str) -> bool {
+        let line = self.line(number);
+        let has_defining_word =
+            || line.split(|c| !is_word(c)).any(|it| DEFINING_WORDS.contains(&it));
+        defines(line, identifier)
+            && !self.is_prose[number as usize - 1]
+            && (!self.has_defining_word || has_defining_word())
+    }
+
     /// The innermost line that opens a closure around the last of `above`.
     fn closure_start(&self, above: RangeInclusive<u32>) -> Option<u32> {
         let mut depth = usize::MAX;
         let mut enclosing = above.rev().filter(|&number| {
             let line = self.line(number);
-            let encloses = !line.trim().is_empty() && indentation(line) < depth;
+            let is_code = !line.trim().is_empty() && !self.is_prose[number as usize - 1];
+            let encloses = is_code && indentation(line) < depth;
             depth = if encloses { indentation(line) } else { depth };
             encloses
         });
@@ -74,6 +101,8 @@ impl<'a> FunctionFinder<'a> {
     /// `first`, the lines that are indented under it, and the line that closes them.
     fn block(&self, first: u32) -> RangeInclusive<u32> {
         let (mut highlighter, level) = (Highlighter::new(self.path), indentation(self.line(first)));
+        // Braces close a function in these languages, so it can end in mid-line.
+        let has_braces = highlighter.has_c_comments();
         let (mut last, mut braces, mut parentheses) = (first, 0, 0);
         for number in first..=self.lines.len() as u32 {
             let (line, pieces) = (self.line(number), highlighter.line(self.line(number)));
@@ -83,9 +112,9 @@ impl<'a> FunctionFinder<'a> {
             let code = code.trim();
             // These can stand at any depth. They count if more of the function follows.
             let is_aside = code.is_empty()
-                || !is_code(pieces[0].0)
+                || self.is_prose[number as usize - 1]
                 || code.starts_with('#')
-                || code.strip_suffix(':').is_some_and(|label| label.chars().all(is_word));
+                || has_braces && code.strip_suffix(':').is_some_and(|it| it.chars().all(is_word));
             if number > first && !is_aside && indentation(line) <= level {
                 let word = code.split(|c| !is_word(c)).next().unwrap_or_default();
                 let closes = code.starts_with('}') || word == "end";
@@ -105,16 +134,11 @@ impl<'a> FunctionFinder<'a> {
             };
             let had_body = braces > 0 && parentheses == 0 || code.contains('{');
             (braces, parentheses) = (braces + balance('{', '}'), parentheses + balance('(', ')'));
-            if had_body && braces <= 0 && parentheses <= 0 && self.has_braces() {
+            if has_braces && (had_body || code.ends_with(';')) && braces <= 0 && parentheses <= 0 {
                 break;
             }
         }
         first..=last
-    }
-
-    /// Whether braces close a function in this language, so that it can end in mid-line.
-    fn has_braces(&self) -> bool {
-        Highlighter::new(self.path).has_c_comments()
     }
 }
 
@@ -147,6 +171,10 @@ fn is_closure(name: &str) -> bool {
 fn identifier(name: &str) -> &str {
     if name.contains("::operator") || name.starts_with("operator") {
         return "operator";
+    }
+    // Ruby's `Cart#==`.
+    if let Some((_, operator)) = name.rsplit_once('#').filter(|it| !it.1.contains(is_word)) {
+        return operator;
     }
     let name = name.split(" (").next().unwrap_or(name);
     let (mut depth, mut start, mut found, mut before) = (0, None, "", ' ');

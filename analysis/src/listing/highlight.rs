@@ -133,6 +133,11 @@ impl Highlighter {
         self.language.blocks.contains(&C_COMMENT)
     }
 
+    /// Whether the next line begins inside a comment or a string.
+    pub fn is_inside_block(&self) -> bool {
+        self.open.is_some()
+    }
+
     pub fn skip(&mut self, mut line: &str) {
         let may_open = |(opening, ..): &Block| line.contains(opening);
         if self.open.is_some() || self.language.blocks.iter().any(may_open) {

@@ -141,7 +141,9 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
     fn gap(&self, first: u32, last: u32) -> Vec<Row> {
         let last = last.min(self.text.as_ref().map_or(0, |text| text.len() as u32));
         let (mut rows, mut next) = (Vec::new(), first);
-        for lines in &self.source.left_out {
+        let left_out = &self.source.left_out;
+        let later = &left_out[left_out.partition_point(|lines| *lines.end() < first)..];
+        for lines in later.iter().take_while(|lines| *lines.start() <= last) {
             let (start, end) = (next.max(*lines.start()), last.min(*lines.end()));
             if start <= end {
                 rows.extend(self.fold(next, start - 1));

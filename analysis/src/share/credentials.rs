@@ -39,7 +39,7 @@ const SCRIPT_OPTIONS: &str = "-c -lc -ec -xc -exc -euc -euxc -ic -e --command --
 const SECRET_TEXTS: &str = "password passwd passphrase secret credential apikey accesskey privatekey \
     authorization cookie requirepass masterauth storepass keypass sshpass dbpass pgpass";
 /// So does a name that ends in one of these words.
-const SECRET_ENDINGS: &str = "pass passin passout passcode pwd pw auth creds bearer jwt otp pin sig \
+const SECRET_ENDINGS: &str = "pass passin passout passcode pat pwd pw auth creds bearer jwt otp pin sig \
     signature key keys salt session sessionid";
 /// A name that ends in one of these is about a secret, and does not hold it.
 const HARMLESS_ENDINGS: &str = "file files path dir directory stdin fd env var length len size count \
@@ -96,8 +96,10 @@ pub(super) fn mask_source_line(line: &str) -> String {
             let after = line[at + 1..].trim_start_matches(['=', '>', ' ']);
             let Some(value) = quoted(line, line.len() - after.len()..line.len()) else { continue };
             let name = name_before(line[..at].trim_end());
-            // A parser's `token = "("` is no secret, and neither is a sentence.
-            let may_be_secret = value.len() >= 6 && !line[value.clone()].contains(' ');
+            // A parser's tokens are no secrets, and neither is a sentence.
+            let is_compared = name == "token" && line[at + 1..].starts_with('=');
+            let may_be_secret =
+                value.len() >= 6 && !is_compared && !line[value.clone()].contains(' ');
             if may_be_secret
                 && names_a_secret(name)
                 && (!is_weak(name) || is_random(&line[value.clone()]))
@@ -178,13 +180,18 @@ struct Context {
     attaches_password: bool,
     names_a_user: bool,
     takes_oracle_login: bool,
-    is_git: bool,
+    /// Its arguments are the names of commits, packages or folders.
+    takes_names: bool,
+    /// As in `echo X | docker login --password-stdin`.
+    pipes_password: bool,
+    /// As in SQL's `IDENTIFIED BY 'X'`.
+    identifies: bool,
 }
 
 impl Context {
     /// Any word may be the program, since `env`, `sudo` and their like come before it.
     fn note(&mut self, word: &str) {
-        let program = base_name(word);
+        let program = base_name(word.rsplit([';', '&', '|', '(', '`']).next().unwrap_or(word));
         let is_among = |names: &str| names.split(' ').any(|name| program.starts_with(name));
         for (programs, options) in PASSWORD_OPTIONS {
             if is_among(programs) && !self.password_options.contains(options) {
@@ -193,12 +200,15 @@ impl Context {
         }
         self.attaches_password |= is_among(ATTACHED_PASSWORD);
         self.takes_oracle_login |= is_among("sqlplus sqlldr rman expdp impdp");
-        self.is_git |= program == "git";
+        self.takes_names |= lists("git cargo mkdir", program);
+        self.identifies |= word.eq_ignore_ascii_case("identified");
     }
 
     /// Whether `value`, coming after `before` as a word of its own, is a secret.
     fn makes_secret(&self, before: &str, value: &str) -> bool {
-        if value.starts_with("--") || value.starts_with('-') && value.len() == 2 {
+        let option = value.split('=').next().unwrap_or(value);
+        let is_long_option = option.starts_with("--") && !option.contains(char::is_uppercase);
+        if is_long_option || value.starts_with('-') && value.len() == 2 {
             return false;
         }
         let is_option = before.starts_with('-');
@@ -206,24 +216,31 @@ impl Context {
         // As in `config set requirepass X`, and unlike `grep token FILE` or `cat secrets.txt X`.
         let is_setting = !is_weak(name) && name != "token" && !name.contains('.');
         self.password_options.iter().any(|options| lists(options, before))
-            || before == "-p" && self.names_a_user && !is_number(value)
+            || lists("-p -P", before) && self.may_be_password(value)
+            || lists("echo printf", before) && self.pipes_password
             || lists(SCHEMES, before)
-            || before.eq_ignore_ascii_case("by") && self.attaches_password
+            || before.eq_ignore_ascii_case("by") && self.identifies
             || name.chars().all(is_token_character)
                 && (is_option || is_setting || before.ends_with(':'))
                 && holds_secret(name, value)
     }
 
+    /// Whether the value of an unknown program's `-p` is more likely a password than a port, a
+    /// path or the rest of an option such as `-pthread`.
+    fn may_be_password(&self, value: &str) -> bool {
+        let is_odd_word = value.len() >= 6
+            && value.contains(|c: char| c.is_ascii_digit())
+            && !value.contains(['/', ':', '.']);
+        !is_number(value) && !self.takes_names && (self.names_a_user || is_odd_word)
+    }
+
     /// The length of the option with which `word` begins, if the rest is a password.
     fn attached(&self, word: &str) -> Option<usize> {
         let (option, value) = word.split_at_checked(2)?;
-        let is_password = || {
-            let has_digit = value.contains(|c: char| c.is_ascii_digit());
-            !is_number(value) && (self.names_a_user || has_digit && value.len() >= 6)
-        };
         let is_secret = self.password_options.iter().any(|options| lists(options, option))
             || option == "-p"
-                && (self.attaches_password || !names_a_secret(&word[1..]) && is_password());
+                && (self.attaches_password
+                    || !names_a_secret(&word[1..]) && self.may_be_password(value));
         is_secret.then_some(2)
     }
 }
@@ -231,7 +248,9 @@ impl Context {
 fn find_in_words(line: &str, words: &[Range<usize>], depth: usize, found: &mut Found) {
     let is_user_option = |word: &str| word.starts_with("-u") || word.starts_with("--user");
     let names_a_user = words.iter().any(|word| is_user_option(&line[word.clone()]));
-    let (mut context, mut before) = (Context { names_a_user, ..Context::default() }, "");
+    let pipes_password = words.iter().any(|word| line[word.clone()].contains("password-stdin"));
+    let mut context = Context { names_a_user, pipes_password, ..Context::default() };
+    let mut before = "";
     for place in words {
         let word = &line[place.clone()];
         let mut mask_from = |offset: usize| found.push(place.start + offset..place.end);
@@ -257,16 +276,22 @@ fn find_in_words(line: &str, words: &[Range<usize>], depth: usize, found: &mut F
         } else if let Some(slash) = word.find('/').filter(|_| context.takes_oracle_login) {
             found
                 .push(place.start + slash + 1..place.start + word.rfind('@').unwrap_or(word.len()));
-        } else if is_bare_token(value) && !context.is_git && !lists(CHECKSUMS, &last_word(name)) {
+        } else if is_bare_token(value)
+            && !context.takes_names
+            && !lists(CHECKSUMS, &last_word(name))
+        {
             mask_from(word.len() - value.len());
         }
-        if !is_script {
+        if is_script {
+            // Other languages than the shell's may have spaces around the `=`.
+            find_in_settings(line, place.clone(), &['='], found);
+        } else {
             find_in_text(line, place.clone(), &['=', ':'], found);
         }
         context.note(word);
         // A password says nothing of the next word. Only the first word has nothing before it.
         let is_password = is_value && !lists(SCHEMES, word) && !word.starts_with('-')
-            || context.attaches_password && word.starts_with("-p");
+            || context.attaches_password && word.starts_with("-p") && word.len() > 2;
         before = if word.is_empty() || is_password { " " } else { word };
     }
 }
@@ -369,7 +394,7 @@ fn find_in_settings(line: &str, text: Range<usize>, marks: &[char], found: &mut 
         let start = text.end - after.len();
         let opener = line[text.start..at].trim_end().trim_end_matches(is_token_character);
         // A URL's user may be called `token`, and its password has been found already.
-        if mark == ":" && opener.ends_with('/') {
+        if mark == ":" && opener.trim_end_matches('/').ends_with(':') && opener.ends_with('/') {
             continue;
         }
         let value = quoted(line, start..text.end).unwrap_or_else(|| {
@@ -391,11 +416,17 @@ fn find_in_settings(line: &str, text: Range<usize>, marks: &[char], found: &mut 
     }
 }
 
-/// The segments of a URL's path that are tokens.
+/// The segments of a URL's path, and the values in its query, that are tokens.
 fn find_in_path(line: &str, path: Range<usize>, found: &mut Found) {
     let (mut at, mut before) = (path.start, "");
-    let path = line[path].split(['?', '#', '"', '\'']).next().unwrap_or_default();
-    for segment in path.split('/') {
+    let path = line[path].split(['"', '\'']).next().unwrap_or_default();
+    let in_query = path.find(['?', '#']).map_or(usize::MAX, |offset| at + offset);
+    let mut offset = at;
+    let ends_segment = |c: char| {
+        offset += c.len_utf8();
+        "/?#".contains(c) || offset > in_query && "&=".contains(c)
+    };
+    for segment in path.split(ends_segment) {
         let has_digit = segment.contains(|c: char| c.is_ascii_digit());
         let is_announced = segment.len() >= 10 && has_digit && names_a_secret(before);
         // Text in another alphabet is all escapes, which look random.
@@ -453,7 +484,7 @@ fn names_a_secret(name: &str) -> bool {
     let qualifier = words.iter().rev().nth(1).map_or("", String::as_str);
     let joined = words.concat();
     // Vault's "secret id" is its password.
-    if lists(HARMLESS_ENDINGS, last) && !lists("secret session", qualifier)
+    if lists(HARMLESS_ENDINGS, last) && !(last == "id" && lists("secret session", qualifier))
         || lists(SWITCHES, &words[0])
         || last.starts_with("key") && lists(HARMLESS_KEYS, qualifier)
     {
@@ -472,7 +503,8 @@ fn is_weak(name: &str) -> bool {
 fn holds_secret(name: &str, value: &str) -> bool {
     let is_path = value.starts_with("./") || value.starts_with('/') && !is_random(value);
     let is_file = [".pem", ".key", ".json", ".txt"].iter().any(|ending| value.ends_with(ending));
-    let is_ordinary = || is_path || is_file || is_number(value) && value.len() < 4;
+    let is_ordinary =
+        || is_path || is_file || is_number(value) && (value.len() < 4 || name.ends_with("keys"));
     let is_harmless = lists(HARMLESS_VALUES, value) || is_weak(name) && is_ordinary();
     names_a_secret(name) && !is_harmless
 }

@@ -12,8 +12,9 @@ use axum::response::Redirect;
 use axum::routing::get;
 use subtle::ConstantTimeEq;
 
+use super::protocol;
 use super::refusal::Refusal;
-use super::{private_folder, protocol};
+use crate::files;
 
 /// The first segment of these links' paths.
 pub const SEGMENT: &str = "open";
@@ -56,7 +57,7 @@ async fn follow(
     Path(key): Path<String>,
 ) -> Result<Redirect, Refusal> {
     // Another user's program can be quicker than a browser that is only starting.
-    let caller = private_folder::sudo_caller().map_or(0, |(user, _)| user);
+    let caller = files::sudo_caller().map_or(0, |(user, _)| user);
     let trusted = [0, nix::unistd::geteuid().as_raw(), caller];
     let is_stranger = user_of(peer, links.server).is_some_and(|user| !trusted.contains(&user));
     let mut unused = links.unused.lock().unwrap_or_else(PoisonError::into_inner);

@@ -10,12 +10,6 @@ use nix::unistd::geteuid;
 /// The permission bits of the group and of other users.
 const OTHERS: u32 = 0o077;
 
-/// The user and group who called sudo, if this process is root by that way.
-pub fn sudo_caller() -> Option<(u32, u32)> {
-    let id = |name| std::env::var(name).ok()?.parse().ok();
-    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| geteuid().is_root())
-}
-
 /// Makes `folder` and the missing folders above it.
 pub fn create(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;

@@ -34,7 +34,7 @@ impl Awaited {
 const HOUSEKEEPING: &str = "JLI_Launch CallJavaMainInNewThread runtime.sysmon runtime.templateThread \
     signal_recv DelayedTaskScheduler node::inspector:: SigintWatchdog timer_thread_func \
     ThreadPool::Automaton ConnectionPool::Reaper Timeout.create_timeout_thread Puma::Single#run \
-    Puma::Cluster background_thread_entry";
+    Puma::Cluster PlatformWorkerThread background_thread_entry";
 /// How the names of the Java virtual machine's own threads begin.
 const HELPER_THREADS: [&str; 19] = [
     "GC Thread#",
@@ -80,7 +80,7 @@ const MEANINGS: [(Awaited, &str); 7] = [
 ];
 /// Functions that wait for a queue's next item, close to the wait.
 const QUEUES: &str = "Queue#pop Queue#shift Queue#deq ThreadPool#spawn_thread SimpleQueue_get \
-    uv_cond_wait PlatformWorkerThread runtime.stopm ThreadPoolExecutor.getTask awaitWork \
+    uv_cond_wait runtime.stopm ThreadPoolExecutor.getTask awaitWork \
     rayon_core::sleep";
 /// How many of a stack's innermost frames are searched for [`MEANINGS`] and [`QUEUES`].
 const NEAR: usize = 10;

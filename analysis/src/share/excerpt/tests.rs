@@ -83,6 +83,7 @@ fn a_function_in_braces_is_kept_and_its_neighbours_are_not() {
 
 #[test]
 fn an_indented_function_is_kept_and_its_neighbours_are_not() {
+    check("a.py", "total", "+def total():\n>    f()\n-try:\n-    KEY = 'secret'");
     check(
         "a.py",
         "Cart.total (a.py:5)",
@@ -98,6 +99,19 @@ fn an_indented_function_is_kept_and_its_neighbours_are_not() {
         "block in <main>",
         "-KEY = 'secret'\n+get '/' do\n+  if a\n>    f\n+  end\n+end\n-KEY = 'secret'",
     );
+}
+
+#[test]
+fn a_name_in_a_comment_or_a_string_begins_no_function() {
+    let python =
+        "-'''Write\n-def total():\n-'''\n-KEY = 'secret'\n-'''a'''\n+def total():\n>    f()";
+    check("a.py", "total", python);
+    check(
+        "a.c",
+        "work",
+        "-/*\n-work(n) adds.\n-*/\n-  int secret;\n+  void work() {\n>    f();\n+  }",
+    );
+    check("a.rb", "Cart#==", "-KEY = 'secret'\n+def ==(other)\n>  f\n+end");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
+use crate::files;
 use crate::host::private_folder;
 
 /// The folder in a store that has all of its objects.
@@ -67,8 +68,8 @@ fn open_folder(folder: &Path) -> Result<Arc<dyn ObjectStore>> {
     let objects = folder.join(OBJECTS);
     let new: Vec<&Path> = [folder, &objects].into_iter().filter(|path| !path.exists()).collect();
     private_folder::create(&objects)?;
-    if let Some((user, group)) = private_folder::sudo_caller() {
-        new.iter().try_for_each(|path| lchown(path, Some(user), Some(group)))?;
+    if let Some((user, group)) = files::sudo_caller() {
+        new.iter().try_for_each(|path| lchown(path, Some(user), group))?;
     }
     // The files' names are ids, so other users may not even list them.
     private_folder::close_to_others(&objects).context("cannot make it private")?;
