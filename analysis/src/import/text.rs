@@ -114,7 +114,7 @@ impl Skipped {
 
     /// Like [`Self::refuse_an_excerpt`], for a format that is seldom followed by other text.
     pub fn refuse_more_than(&self, allowed: usize, read: usize) -> Result<(), OpenError> {
-        const ENOUGH: usize = 100;
+        const ENOUGH: usize = 1000;
         if read >= ENOUGH || self.count <= allowed as u64 {
             return Ok(());
         }
