@@ -2,12 +2,12 @@
 //! program. Each gets one signal once it uses the CPU, and its handler does the rest.
 
 use core::ffi::{CStr, c_int, c_void};
-use core::ptr::{self, null, null_mut};
+use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use stackglass_ring::image::File;
-use stackglass_ring::{role, state, wait_while};
+use stackglass_ring::{role, state, wait_while, wake};
 
 use crate::session::{self, Session};
 use crate::{environment, next, signals, sys, thread};
@@ -15,6 +15,8 @@ use crate::{environment, next, signals, sys, thread};
 const NANOSECONDS_BETWEEN_LOOKS: u64 = 50_000_000;
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+/// A futex that is raised when a session closes.
+static CLOSINGS: AtomicU32 = AtomicU32::new(0);
 
 pub fn is_active() -> bool {
     IS_ACTIVE.load(Relaxed) && session::is_connected()
@@ -44,6 +46,12 @@ pub fn start() {
     }
 }
 
+/// Has the thread that `start` made end now, and not at its next look.
+pub fn stop() {
+    CLOSINGS.fetch_add(1, Relaxed);
+    wake(&CLOSINGS);
+}
+
 pub fn after_fork() {
     // A preloaded agent sees every new thread, and a child begins with only one.
     if IS_ACTIVE.load(Relaxed) && !is_preloaded() {
@@ -67,10 +75,11 @@ fn is_preloaded() -> bool {
 }
 
 extern "C" fn watch(_: *mut c_void) -> *mut c_void {
+    let closings = CLOSINGS.load(Relaxed);
     let Some(session) = session::current() else { return null_mut() };
     let looks_once = is_preloaded();
     let mut timers = [0; 1024];
-    while session::is_connected() && session::current().is_some_and(|now| ptr::eq(now, session)) {
+    while session::is_connected() && CLOSINGS.load(Relaxed) == closings {
         let mut count = 0;
         for_each_thread(|tid| {
             if count < timers.len()
@@ -86,7 +95,7 @@ extern "C" fn watch(_: *mut c_void) -> *mut c_void {
         if looks_once && count == 0 {
             break;
         }
-        wait_while(&AtomicU32::new(0), 0, NANOSECONDS_BETWEEN_LOOKS);
+        wait_while(&CLOSINGS, closings, NANOSECONDS_BETWEEN_LOOKS);
         timers[..count].iter().copied().for_each(thread::delete_timer);
         session.check_recorder();
     }

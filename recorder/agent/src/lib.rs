@@ -15,6 +15,7 @@ mod exec;
 mod maps;
 mod memory_lock;
 mod namespaces;
+mod places;
 mod requests;
 mod retirement;
 mod ruby;

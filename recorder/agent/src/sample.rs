@@ -10,7 +10,7 @@ use stackglass_ring::{Plain, Ring, Sample, flag, kind};
 
 use crate::signals::Source;
 use crate::thread::Thread;
-use crate::{maps, sys};
+use crate::{maps, standalone, sys};
 
 /// A sample that takes longer than this many nanoseconds buys the thread a rest.
 const SLOW_SAMPLE: u64 = 100_000;
@@ -44,7 +44,7 @@ impl Pace {
 pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     let Some((session, ring)) = thread.link() else { return };
     let (pace, is_timer) = (&thread.pace, source == Source::Timer);
-    if session.table.header.paused.load(Relaxed) != 0 {
+    if session.table.header.paused.load(Relaxed) != 0 || standalone::filters_out(session) {
         return pace.has_gap.set(true);
     }
     let registers = Registers::from(&context.uc_mcontext);
@@ -78,6 +78,7 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     }
 
     pace.last_sample.set(cpu);
+    standalone::count_sample();
     let taken = pace.taken.replace(pace.taken.get().wrapping_add(1));
     if taken.is_power_of_two() || taken.is_multiple_of(1024) {
         thread.mark(kind::NAME, 0);

@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use stackglass_ring::image::File;
 use stackglass_ring::{
@@ -11,6 +11,7 @@ use stackglass_ring::{
     state, wait_while, wake,
 };
 
+use crate::places::Places;
 use crate::sys::{self, Text, syscall};
 use crate::{adopt, beat, environment, exec, maps, namespaces, signals, system_calls, thread};
 
@@ -18,6 +19,10 @@ use crate::{adopt, beat, environment, exec, maps, namespaces, signals, system_ca
 /// our code, and has none of our rings.
 pub struct Session {
     is_open: AtomicBool,
+    /// Higher than that of any earlier session, also of an ancestor. They share the page.
+    pub id: u64,
+    /// That of this process's first session.
+    first_id: u64,
     pub table: &'static Table,
     pub pid: u32,
     pub locator: Text<64>,
@@ -27,16 +32,18 @@ pub struct Session {
     pub maps: maps::Progress,
 }
 
-/// Closed sessions stay mapped, since a handler may still be using one.
+/// A closed session stays mapped, since a handler may still be using it.
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(null_mut());
 /// What a child needs of its parent's session.
 static INHERITED: (AtomicPtr<Table>, AtomicU32) = (AtomicPtr::new(null_mut()), AtomicU32::new(0));
+static TABLES: Places<{ size_of::<Table>() }> = Places::new();
+static PROCESS_RINGS: Places<RING_BYTES> = Places::new();
 
 #[inline]
 pub fn current() -> Option<&'static Session> {
     let session = SESSION.load(Acquire);
     // SAFETY: a published session is never unmapped, and is whole if its flag is set.
-    unsafe { (!session.is_null() && (*session).is_open.load(Relaxed)).then(|| &*session) }
+    unsafe { (!session.is_null() && (*session).is_open.load(Acquire)).then(|| &*session) }
 }
 
 #[inline]
@@ -106,7 +113,29 @@ pub fn disconnect() {
     if let Some(session) = current() {
         session.is_open.store(false, Relaxed);
     }
+    adopt::stop();
     INHERITED.0.store(null_mut(), Relaxed);
+}
+
+/// Gives back the timers and the memory of a session that has been disconnected. Another thread's
+/// ring goes when that thread next joins a session, or ends.
+pub fn release(session: &Session) {
+    session.delete_timers();
+    // SAFETY: zeros are a table without room, and a ring takes any bytes.
+    unsafe {
+        TABLES.vacate(core::ptr::from_ref(session.table) as usize);
+        PROCESS_RINGS.vacate(session.ring.address());
+    }
+    let _blocked = signals::Blocked::new();
+    thread::known().into_iter().for_each(thread::Thread::unlink);
+}
+
+/// Whether the rings of the session with this id were mapped by this process. A child has none of
+/// its parent's, and may have other things at their addresses.
+pub fn has_mapped(id: u64) -> bool {
+    let session = SESSION.load(Acquire);
+    // SAFETY: a published session is never unmapped. Its page may have become zeros.
+    !session.is_null() && (1..=id).contains(&unsafe { (*session).first_id })
 }
 
 fn open(locator: &CStr, accounted: u64) -> bool {
@@ -150,24 +179,30 @@ fn map_table(locator: &CStr) -> Option<&'static Table> {
     // SAFETY: the mapping is ours for good, and a table is made of atomic integers.
     unsafe {
         sys::advise(address, size_of::<Table>(), libc::MADV_DONTDUMP);
-        Some(&*(address as *const Table))
+        Some(&*(TABLES.reuse(address) as *const Table))
     }
 }
 
 fn publish(table: &'static Table) -> Option<&'static Session> {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     let (recorder, descriptor) =
         (table.header.recorder_pid.load(Relaxed), INHERITED.1.load(Relaxed));
     let locator = Text::formatted(format_args!("/proc/{recorder}/fd/{descriptor}"))?;
-    let (pid, page) = (sys::pid(), sys::allocate(PAGE)?);
+    let earlier = SESSION.load(Acquire) as usize;
+    let (pid, page) = (sys::pid(), if earlier == 0 { sys::allocate(PAGE)? } else { earlier });
     let (slot, ring) = claim_ring(table, role::PROCESS, pid)?;
+    // SAFETY: the ring has just been mapped.
+    let ring = unsafe { Ring::new(ring.slot, PROCESS_RINGS.reuse(ring.address()) as *mut u8) };
     ring.slot.born.store(sys::clock(libc::CLOCK_MONOTONIC), Relaxed);
     ring.slot.state.store(state::LIVE, Release);
-    let (is_open, maps) = (AtomicBool::new(true), maps::Progress::new());
-    let session = page as *mut Session;
-    // SAFETY: the page is ours, and large enough.
+    let (is_open, maps) = (AtomicBool::new(false), maps::Progress::new());
+    let (session, id) = (page as *mut Session, NEXT_ID.fetch_add(1, Relaxed));
+    // SAFETY: the page is ours, and large enough. It holds zeros or a closed session.
     unsafe {
+        let first_id = if has_mapped(id) { (*session).first_id } else { id };
         sys::advise(page, PAGE, libc::MADV_WIPEONFORK);
-        session.write(Session { is_open, table, pid, locator, ring, slot, maps });
+        session.write(Session { is_open, id, first_id, table, pid, locator, ring, slot, maps });
+        (*session).is_open.store(true, Release);
     }
     SESSION.store(session, Release);
     if table.header.settings.load(Relaxed) & (settings::BEAT | settings::WALL) != 0 {
@@ -283,6 +318,18 @@ pub fn claim_ring(table: &'static Table, role: u32, pid: u32) -> Option<(u32, Ri
 }
 
 impl Session {
+    /// Deletes the CPU timers of all of this process's threads.
+    pub fn delete_timers(&self) {
+        let slots = self.table.slots.iter().take(self.table.header.used.load(Relaxed) as usize);
+        for slot in slots.filter(|slot| {
+            slot.process.load(Relaxed) == self.slot && slot.pid.load(Relaxed) == self.pid
+        }) {
+            if let Some(id) = slot.timer.swap(0, Relaxed).checked_sub(1) {
+                thread::delete_timer(id as c_int);
+            }
+        }
+    }
+
     /// Asks the recorder to do what `role` says to the calling process or thread.
     pub fn request(&self, role: u32) {
         const PATIENCE: u64 = 1_000_000_000;

@@ -29,7 +29,8 @@ pub struct Thread {
     pub stacks: Stacks,
     pub pace: sample::Pace,
     pub wishes: signals::Wishes,
-    link: Cell<Option<(&'static Session, Ring<'static>)>>,
+    /// Its ring, and the id of the session that the ring belongs to.
+    link: Cell<Option<(u64, Ring<'static>)>>,
     /// The id of the CPU timer, and the process in which it means that.
     timer: Cell<Option<(c_int, u32)>>,
     is_writing: Cell<bool>,
@@ -151,8 +152,7 @@ impl Thread {
     fn join(&self, session: &'static Session, accounted: u64) {
         /// Long enough for an answer on a busy machine, so that short threads are sampled.
         const PATIENCE: u64 = 2_000_000;
-        self.disarm();
-        self.link.set(None);
+        self.unlink();
         self.stacks.reset();
         self.pace.reset();
         let Some((_, ring)) = session::claim_ring(session.table, role::THREAD, session.pid) else {
@@ -161,13 +161,23 @@ impl Thread {
         let (header, tid) = (&session.table.header, sys::tid());
         ring.slot.tid.store(tid, Relaxed);
         ring.slot.process.store(session.slot, Relaxed);
-        self.link.set(Some((session, ring)));
+        self.link.set(Some((session.id, ring)));
         self.mark(kind::START, accounted);
         ring.slot.state.store(state::LIVE, Release);
         if header.settings.load(Relaxed) & settings::PERF_EVENTS != 0 {
             session.await_answer(ring.slot, PATIENCE);
         }
         self.arm(session);
+    }
+
+    /// Gives up the timer and the ring. Call with signals blocked.
+    pub fn unlink(&self) {
+        self.disarm();
+        let is_free = |&(id, _): &_| session::has_mapped(id) && !self.is_writing();
+        if let Some((_, ring)) = self.link.take().filter(is_free) {
+            // SAFETY: only this thread writes to the ring, and this has interrupted no write.
+            unsafe { sys::release(ring.address(), RING_BYTES) };
+        }
     }
 
     pub fn arm(&self, session: &Session) {
@@ -200,21 +210,20 @@ impl Thread {
     #[inline]
     pub fn link(&self) -> Option<(&'static Session, Ring<'static>)> {
         let now = session::current()?;
-        self.link.get().filter(|(session, _)| ptr::eq(*session, now))
+        self.link.get().filter(|&(id, _)| id == now.id).map(|(_, ring)| (now, ring))
     }
 
     /// Lends the ring to `write`, unless this call interrupted another.
     #[inline]
     pub fn with_ring<T>(&self, write: impl FnOnce(Ring<'static>) -> T) -> Option<T> {
-        let (_, ring) = self.link()?;
         if self.is_writing.replace(true) {
             return None;
         }
         compiler_fence(SeqCst);
-        let result = write(ring);
+        let result = self.link().map(|(_, ring)| write(ring));
         compiler_fence(SeqCst);
         self.is_writing.set(false);
-        Some(result)
+        result
     }
 
     /// Writes one record. Returns false if the ring is full or in use.
@@ -282,11 +291,12 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
     thread.mark_end();
     crate::calls::end_thread(thread);
     let link = thread.link();
+    thread.is_writing.set(false);
+    thread.unlink();
     // SAFETY: with the word cleared, nothing finds the state or the ring again.
     unsafe {
         *arch::thread_word() = 0;
         if let Some((_, ring)) = link {
-            sys::release(ring.address(), RING_BYTES);
             ring.slot.state.store(state::ENDED, Release);
         }
         if signals::withdraw_stack(thread) {

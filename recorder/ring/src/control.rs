@@ -6,6 +6,11 @@ pub const SOCKET: &str = "stackglass-control-";
 
 /// Write what has been gathered to the path.
 pub const SAVE: u8 = b's';
+/// Write what has been gathered since a time, and keep it. Before the path come the time, in
+/// nanoseconds of `CLOCK_MONOTONIC`, and a space.
+pub const COPY_SINCE: u8 = b'k';
+/// The same, and then forget all that has been gathered, as [`SAVE`] does.
+pub const SAVE_SINCE: u8 = b't';
 /// Write what has been gathered to the recorder's own file, and keep it.
 pub const FLUSH: u8 = b'f';
 /// Write what has been gathered to the next numbered file.

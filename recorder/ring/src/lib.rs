@@ -86,6 +86,12 @@ pub struct Header {
     /// Allocations between samples, under [`settings::OBJECTS`].
     pub object_interval: AtomicU32,
     pub paused: AtomicU32,
+    /// How many parts of the program want sampling on just now. Only agents use it.
+    pub holds: AtomicU32,
+    /// In wall mode, how often the program has changed `paused`, and a futex that says how many of
+    /// those changes the recorder has acted on.
+    pub switches: AtomicU32,
+    pub switches_followed: AtomicU32,
     pub ended: AtomicU32,
     /// A futex that is raised when a slot wants an answer.
     pub bell: AtomicU32,

@@ -36,6 +36,8 @@ struct Image {
     /// When it was last known to be running.
     alive: u64,
     is_over: bool,
+    /// The process runs on, but has asked to be recorded no longer.
+    has_left: bool,
     threads: BTreeMap<usize, Reader>,
     /// The slots that hold tables of counted calls.
     tables: BTreeSet<usize>,
@@ -64,7 +66,8 @@ impl Agents {
     /// Each process, with the ids of the threads that have a ring.
     pub fn threads(&self) -> impl Iterator<Item = (u32, BTreeSet<u32>)> {
         let tid = |&number: &usize| self.shared.slot(number).tid.load(Relaxed);
-        self.images.values().map(move |image| (image.pid, image.threads.keys().map(tid).collect()))
+        let images = self.images.values().filter(|image| !image.has_left);
+        images.map(move |image| (image.pid, image.threads.keys().map(tid).collect()))
     }
 
     /// Has the tracer take on the processes whose agents ask for that.
@@ -163,10 +166,12 @@ impl Agents {
     fn drain_image(&mut self, number: usize, recording: &mut Recording, guests: &mut Guests) {
         let Some(mut image) = self.images.remove(&number) else { return };
         let epoch = self.shared.slot(number).epoch.load(Acquire);
+        image.has_left = self.shared.slot(number).state.load(Acquire) == state::ENDED;
         read_maps(&self.shared, number, recording.process(image.pid));
         image.threads.retain(|&thread, reader| {
             let slot = self.shared.slot(thread);
-            let is_over = image.is_over || slot.state.load(Acquire) == state::ENDED;
+            let is_over =
+                image.is_over || image.has_left || slot.state.load(Acquire) == state::ENDED;
             self.shared.read(thread, &mut self.bytes);
             let owner = RingOwner {
                 shared: &self.shared,

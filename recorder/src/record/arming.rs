@@ -98,6 +98,9 @@ fn answer_until_ended(shared: &Shared, events: &Mutex<Events>, period: Option<u6
             return;
         }
         header.unanswered_since.store(0, Relaxed);
+        if header.switches.load(Relaxed) != header.switches_followed.load(Relaxed) {
+            signals::wake_loop();
+        }
         // Holding the lock keeps the slots from being freed.
         let mut events = lock(events);
         for (number, slot) in

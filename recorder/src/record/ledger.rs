@@ -172,6 +172,11 @@ impl Ledger {
         }
     }
 
+    /// Whether no sample has come since the last wait, whose end is therefore in no row yet.
+    pub fn has_open_wait(&self) -> bool {
+        self.wall.as_ref().is_some_and(|wall| wall.is_open)
+    }
+
     /// Puts the wait that the thread is in into a row, up to `time`.
     pub fn flush_wait(&mut self, stacks: &mut Stacks, time: u64, cpu: u64, delay: u64) {
         if let Some(Wall { wait: Some((wait, _)), is_open: true, .. }) = self.wall {

@@ -144,6 +144,11 @@ impl Session {
         &self.locator
     }
 
+    /// When the present profile began, by `CLOCK_MONOTONIC`.
+    pub fn began(&self) -> u64 {
+        self.start.0
+    }
+
     fn header(&self) -> &Header {
         self.agents.shared.header()
     }
@@ -159,12 +164,15 @@ impl Session {
 
     /// The program may have set the flag too.
     fn follow_pause(&mut self) {
-        let is_paused = self.is_paused();
+        let (switches, is_paused) = (self.header().switches.load(Acquire), self.is_paused());
         if is_paused != self.recording.is_paused {
             if is_paused {
                 self.drain();
             }
             self.recording.set_paused(is_paused);
+        }
+        if self.header().switches_followed.swap(switches, Relaxed) != switches {
+            stackglass_ring::wake(&self.header().switches_followed);
         }
     }
 

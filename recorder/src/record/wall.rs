@@ -176,13 +176,17 @@ impl Sighting {
 }
 
 impl Recording {
-    /// Brings the rows of the threads that are blocked up to now.
+    /// Brings the rows of the threads that are blocked, or were when last seen, up to now.
     pub(super) fn flush_waits(&mut self) {
         let time = now();
         for key in &self.watched {
             let thread = self.threads.get_mut(key).expect(KNOWN);
             if let Some(clocks) = thread.watch.as_ref().and_then(|watch| watch.blocked) {
                 thread.ledger.flush_wait(&mut self.stacks, time, clocks.cpu, clocks.delay);
+            } else if thread.ledger.has_open_wait()
+                && let Some(clocks) = thread.watch.as_ref().and_then(Watch::clocks)
+            {
+                thread.ledger.close(&mut self.stacks, time, clocks.cpu, None, Some(clocks.delay));
             }
         }
     }

@@ -63,7 +63,7 @@ fn a_series_keeps_its_newest_files_and_touches_no_others() {
     for other in others {
         user.write(other, "earlier");
     }
-    let script = "await-file app.000008.glass await-gone app.000008.glass first";
+    let script = "await-deletion app.000008.glass first";
     let run = record(&user, &format!("--save-every 100ms --keep 3 -- ./puppet {script}"));
     assert!(String::from_utf8_lossy(&run.stderr).contains("deleted app.000008.glass"));
     let mut files = names(&user.path(""));

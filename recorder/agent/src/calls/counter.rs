@@ -21,8 +21,8 @@ const ELSEWHERE: u64 = u64::MAX;
 
 /// All zeros at first.
 pub struct Counter {
-    /// The session that the table belongs to. A forked child has another, and not the table.
-    session: *const Session,
+    /// The id of the table's session. A forked child has another, and not the table.
+    session: u64,
     slot: *const Slot,
     table: usize,
     epoch: u64,
@@ -77,18 +77,28 @@ impl Counter {
         if self.is_current() {
             self.note_leaving();
             self.hand_over();
+        } else {
+            self.drop_closed_table();
+        }
+    }
+
+    fn drop_closed_table(&mut self) {
+        if self.table != 0 && session::has_mapped(self.session) {
+            // SAFETY: the table is ours, and its session has closed.
+            unsafe { sys::release(core::mem::take(&mut self.table), RING_BYTES) };
         }
     }
 
     fn is_current(&self) -> bool {
-        session::current().is_some_and(|session| ptr::eq(session, self.session))
+        session::current().is_some_and(|session| session.id == self.session)
     }
 
     /// Sees to it that there is a table, and that the index suits the libraries now loaded.
     #[inline]
     fn prepare(&mut self) -> Option<&'static Session> {
         let session = session::current()?;
-        if !ptr::eq(session, self.session) {
+        if session.id != self.session {
+            self.drop_closed_table();
             (self.table, self.unframed) = (0, 0);
             self.renew(session)?;
             self.epoch = maps::open_epoch(session).into();
@@ -118,7 +128,7 @@ impl Counter {
             unsafe { ptr::copy_nonoverlapping(frames(self.table), frames(ring.address()), length) };
             self.hand_over();
         }
-        (self.session, self.slot, self.table) = (session, ring.slot, ring.address());
+        (self.session, self.slot, self.table) = (session.id, ring.slot, ring.address());
         *self.head() = head;
         self.index.fill(0);
         ring.slot.tid.store(sys::tid(), Relaxed);

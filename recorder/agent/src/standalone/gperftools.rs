@@ -1,139 +1,221 @@
-//! The functions and variables of gperftools' CPU profiler, for programs and habits built on them.
+//! The functions of gperftools' `profiler.h`, for programs that were written for them.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::fmt::Write;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use stackglass_ring::control;
 
-use super::{
-    complain, is_second_copy, open, own_recorder, request, stackglass_close, stackglass_start,
-    stackglass_stop, variable,
-};
+use super::turn::{Guarded, Turn};
+use super::variables::{Path, open_for};
+use super::{close, holds, is_descendant, leave, own_recorder, request, save_since};
+use crate::session::{self, Session};
 use crate::sys::{self, Text};
-use crate::{environment, next, session};
 
-/// Holds the locator of the recorder that `CPUPROFILE` has started.
-const ANCESTOR: &CStr = c"STACKGLASS_CPUPROFILE_SESSION";
+type Filter = unsafe extern "C" fn(*mut c_void) -> c_int;
 
-/// Acts on `CPUPROFILE`. After an `exec` the recorder is there already, but not the handler.
-pub fn on_load() {
-    // SAFETY: `getauxval` has no preconditions.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let Some(path) = variable(b"CPUPROFILE").filter(|_| !is_privileged && !is_second_copy()) else {
-        return;
-    };
-    let signal = match variable(b"CPUPROFILESIGNAL").map(environment::number) {
-        None => None,
-        Some(Some(signal @ 1..=64)) if can_handle(signal as c_int) => Some(signal as c_int),
-        Some(_) => {
-            return complain(
-                b"not profiling: set CPUPROFILESIGNAL to a free signal's number, such as 12.",
-            );
-        }
-    };
-    if !session::is_connected() {
-        begin(path, signal.is_some());
+#[repr(C)]
+pub struct ProfilerOptions {
+    filter_in_thread: Option<Filter>,
+    filter_in_thread_arg: *mut c_void,
+}
+
+#[repr(C)]
+pub struct ProfilerState {
+    enabled: c_int,
+    start_time: libc::time_t,
+    profile_name: [u8; 1024],
+    samples_gathered: c_int,
+}
+
+/// The latest profile that was started.
+struct Started {
+    path: Path,
+    /// By the calendar, in seconds.
+    time: u64,
+    /// If `ProfilerStart` found a recorder there: the id of that session, and when that was.
+    borrowed: Option<(u64, u64)>,
+}
+
+static STARTED: Guarded<Started> =
+    Guarded::new(Started { path: Text::new(), time: 0, borrowed: None });
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static SAMPLES: AtomicU32 = AtomicU32::new(0);
+/// The filter, its argument, and the id of the session that they are for.
+static FILTER: (AtomicPtr<c_void>, AtomicPtr<c_void>, AtomicU64) = (
+    AtomicPtr::new(core::ptr::null_mut()),
+    AtomicPtr::new(core::ptr::null_mut()),
+    AtomicU64::new(0),
+);
+
+pub fn note_start(turn: &mut Turn, path: &[u8]) {
+    let started = STARTED.get(turn);
+    started.path.clear();
+    started.path.push(path);
+    (started.time, started.borrowed) = (sys::clock(libc::CLOCK_REALTIME) / 1_000_000_000, None);
+    SAMPLES.store(0, Relaxed);
+    HAS_STARTED.store(true, Relaxed);
+}
+
+/// A program that is sampled only because its parent called `ProfilerStart` may start a profile of
+/// its own, and must not be told that it has one.
+fn is_enabled() -> bool {
+    session::is_recording() && (HAS_STARTED.load(Relaxed) || !is_descendant())
+}
+
+pub fn count_sample() {
+    SAMPLES.fetch_add(1, Relaxed);
+}
+
+/// In the signal handler: whether the program's filter refuses a sample of this thread just now.
+pub fn filters_out(session: &Session) -> bool {
+    if FILTER.2.load(Acquire) != session.id {
+        return false;
     }
-    if let Some(signal) = signal.filter(|_| own_recorder().is_some()) {
-        // SAFETY: the handler is async-signal-safe; `signal` keeps it and restarts system calls.
-        unsafe { libc::signal(signal, toggle as *const () as libc::sighandler_t) };
+    // SAFETY: the program gave this function and its argument for signal handlers to call.
+    unsafe {
+        let filter = core::mem::transmute::<*mut c_void, Filter>(FILTER.0.load(Relaxed));
+        let errno = *libc::__errno_location();
+        let is_refused = filter(FILTER.1.load(Relaxed)) == 0;
+        *libc::__errno_location() = errno;
+        is_refused
     }
 }
 
-/// A descendant inherits `CPUPROFILE`, and must not write over its ancestor's file. It joins that
-/// recording or, once that has ended, adds its process id to the name, as with gperftools.
-fn begin(path: &[u8], is_numbered: bool) {
-    let (mut locator, mut ending) = (Text::<64>::new(), Text::<16>::new());
-    if let Some(inherited) = variable(ANCESTOR.to_bytes()) {
-        if locator.push(inherited).is_some() && session::connect(locator.as_c_str()) {
-            return;
-        }
-        let _ = write!(ending, "_{}", sys::pid());
-    }
-    if open_for(path, ending.as_c_str().to_bytes(), is_numbered) == 0
-        && let Some(session) = session::current()
-    {
-        // Shells replace `setenv` by one that does not work before their `main`.
-        let set =
-            next!(c"setenv" as unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int);
-        // SAFETY: both are C strings, which it copies.
-        unsafe { set(ANCESTOR.as_ptr(), session.locator.as_c_str().as_ptr(), 1) };
-        if !is_numbered {
-            stackglass_start();
-        }
-    }
+/// When `ProfilerStart` began to use this session's recorder, if it did not start it.
+fn borrowed_since(turn: &mut Turn) -> Option<u64> {
+    let (id, since) = STARTED.get(turn).borrowed?;
+    (session::own()?.id == id).then_some(since)
 }
 
 /// Returns whether it has started. Under `stackglass record`, the profile goes to that one's file.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ProfilerStart(path: *const c_char) -> c_int {
-    if path.is_null() || own_recorder().is_some() && session::is_recording() {
+    // SAFETY: the same contract.
+    unsafe { ProfilerStartWithOptions(path, core::ptr::null()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ProfilerStartWithOptions(
+    path: *const c_char,
+    options: *const ProfilerOptions,
+) -> c_int {
+    let Some(mut turn) = Turn::take().filter(|_| !path.is_null()) else { return 0 };
+    let is_running = own_recorder().is_some() && session::is_recording();
+    if is_running || session::is_connected() && borrowed_since(&mut turn).is_some() {
         return 0;
     }
-    // SAFETY: the caller passes a C string.
-    open_for(unsafe { CStr::from_ptr(path) }.to_bytes(), &[], false);
-    (stackglass_start() == 0).into()
+    // SAFETY: the caller passes a C string, and options or null.
+    let (path, options) = unsafe { (CStr::from_ptr(path).to_bytes(), options.as_ref()) };
+    let opened = open_for(&mut turn, path, false);
+    let Some(session) = session::own().filter(|_| [0, libc::EALREADY].contains(&opened)) else {
+        return 0;
+    };
+    note_start(&mut turn, path);
+    if opened != 0 {
+        STARTED.get(&mut turn).borrowed = Some((session.id, sys::now()));
+    }
+    if let Some(ProfilerOptions { filter_in_thread: Some(filter), filter_in_thread_arg }) = options
+        && own_recorder().is_some()
+    {
+        FILTER.0.store(*filter as *mut c_void, Relaxed);
+        FILTER.1.store(*filter_in_thread_arg, Relaxed);
+        FILTER.2.store(session.id, Release);
+    }
+    (holds::stackglass_hold() == 0).into()
 }
 
-/// The options' thread filter is not called: it would have to run in the signal handler.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ProfilerStartWithOptions(path: *const c_char, _: *const c_void) -> c_int {
-    // SAFETY: the same contract.
-    unsafe { ProfilerStart(path) }
-}
-
+/// It ends this process's profile, and never another's.
 #[unsafe(no_mangle)]
 pub extern "C" fn ProfilerStop() {
-    stackglass_close();
-    stackglass_stop();
+    let Some(mut turn) = Turn::take() else { return };
+    stop_borrowing(&mut turn);
+    if core::mem::take(&mut STARTED.get(&mut turn).borrowed).is_none() || is_descendant() {
+        leave(&mut turn);
+        close(&mut turn);
+    }
+    FILTER.2.store(0, Relaxed);
+}
+
+pub fn stop_borrowing(turn: &mut Turn) {
+    if borrowed_since(turn).is_some() {
+        holds::release();
+        flush(turn);
+    }
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ProfilerFlush() {
-    if let Some(header) = own_recorder() {
-        request::make(header, control::FLUSH, &[]);
+    if let Some(mut turn) = Turn::take() {
+        flush(&mut turn);
     }
+}
+
+fn flush(turn: &mut Turn) {
+    let Some(header) = own_recorder() else { return };
+    match borrowed_since(turn) {
+        Some(since) => save_since(STARTED.get(turn).path.as_c_str(), since, false),
+        None => request::make(header, control::FLUSH, &[]),
+    };
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ProfilingIsEnabledForAllThreads() -> c_int {
-    session::is_recording().into()
+    is_enabled().into()
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ProfilerGetCurrentState(state: *mut ProfilerState) {
+    let mut found =
+        ProfilerState { enabled: 0, start_time: 0, profile_name: [0; 1024], samples_gathered: 0 };
+    if let Some(mut turn) = Turn::take().filter(|_| is_enabled()) {
+        let started = STARTED.get(&mut turn);
+        let room = found.profile_name.iter_mut().take(1023);
+        room.zip(started.path.as_c_str().to_bytes()).for_each(|(to, from)| *to = *from);
+        (found.enabled, found.start_time) = (1, started.time as libc::time_t);
+        found.samples_gathered = SAMPLES.load(Relaxed).min(c_int::MAX as u32) as c_int;
+    }
+    if !state.is_null() {
+        // SAFETY: the caller passes room for a state.
+        unsafe { state.write(found) };
+    }
+}
+
+/// The return addresses of the calling thread, from the caller's own outwards. As in gperftools with
+/// libunwind, the walk passes through a signal's frame and has no need of its context.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub unsafe extern "C" fn ProfilerGetStackTrace(
+    result: *mut *mut c_void,
+    max_depth: c_int,
+    skip_count: c_int,
+    _context: *const c_void,
+) -> c_int {
+    const MOST_FRAMES: usize = 512;
+    let mut frames = [core::ptr::null_mut(); MOST_FRAMES];
+    let (skipped, wanted) = (skip_count.max(0) as usize + 1, max_depth.max(0) as usize);
+    // SAFETY: `frames` is long enough, and the caller passes room for `max_depth` addresses.
+    unsafe {
+        let depth = libc::backtrace(frames.as_mut_ptr(), MOST_FRAMES.min(skipped + wanted) as _);
+        let found = frames.get(skipped..depth as usize).unwrap_or_default();
+        found.iter().enumerate().for_each(|(index, &frame)| result.add(index).write(frame));
+        found.len() as c_int
+    }
+}
+
+/// The first `backtrace` loads a library, which a signal handler must not.
+pub fn prepare_stack_traces() {
+    // SAFETY: there is room for one address.
+    unsafe { libc::backtrace(&mut core::ptr::null_mut(), 1) };
 }
 
 /// Every thread is sampled without it.
 #[unsafe(no_mangle)]
 pub extern "C" fn ProfilerRegisterThread() {}
 
-fn can_handle(signal: c_int) -> bool {
-    ![libc::SIGKILL, libc::SIGSTOP, stackglass_ring::SIGNAL].contains(&signal)
-}
+/// These two do nothing in gperftools either.
+#[unsafe(no_mangle)]
+pub extern "C" fn ProfilerEnable() {}
 
-fn open_for(path: &[u8], ending: &[u8], is_numbered: bool) -> c_int {
-    let (mut output, mut frequency) = (Text::<4200>::new(), Text::<64>::new());
-    // A file may be called `-`, which is also the flag's word for stdout.
-    let folder: &[u8] = if path == b"-" { b"./" } else { b"" };
-    if [b"--output=", folder, path, ending].iter().any(|part| output.push(part).is_none()) {
-        return libc::ENAMETOOLONG;
-    }
-    let rate = variable(b"CPUPROFILE_FREQUENCY")
-        .and_then(|rate| frequency.push(b"-F").and(frequency.push(rate)));
-    let mode = (variable(b"CPUPROFILE_OBJECTS").map(|_| c"--mode=object"))
-        .or(variable(b"CPUPROFILE_REALTIME").map(|_| c"--mode=wall"));
-    let optional =
-        [mode, rate.map(|()| frequency.as_c_str()), is_numbered.then_some(c"--numbered")];
-    let (mut flags, mut count) = ([output.as_c_str().as_ptr(); 4], 1);
-    for (slot, flag) in flags.iter_mut().skip(1).zip(optional.into_iter().flatten()) {
-        (*slot, count) = (flag.as_ptr(), count + 1);
-    }
-    open(flags.split_at(count).0)
-}
-
-/// Starts, or stops and has the next numbered file written. It does not wait for that.
-extern "C" fn toggle(_: c_int) {
-    if let Some(header) = session::header()
-        && header.paused.fetch_xor(1, Relaxed) == 0
-    {
-        let _ = request::send(header, control::NEXT, &[]);
-    }
-}
+#[unsafe(no_mangle)]
+pub extern "C" fn ProfilerDisable() {}

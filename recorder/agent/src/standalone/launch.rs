@@ -4,6 +4,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null;
 
+use super::turn::{Guarded, Turn};
 use super::{Descriptor, complain, retrying, variable};
 use crate::environment;
 use crate::sys::{self, Text, syscall};
@@ -13,8 +14,31 @@ const MOST_ARGUMENTS: usize = 64;
 const BESIDE: &[u8] = b"stackglass-recorder";
 const SIGNAL_SET_BYTES: usize = 8;
 
+/// The recorder of the recording that this program was started in. That one has loaded the library
+/// from its memory, where nothing lies beside it.
+static INHERITED: Guarded<[u8; 4096]> = Guarded::new([0; 4096]);
+
+pub fn remember_recorder(pid: u32) {
+    if let Some(link) = Text::<32>::formatted(format_args!("/proc/{pid}/exe"))
+        && let Some(mut turn) = Turn::take()
+    {
+        let path = INHERITED.get(&mut turn);
+        let arguments = [link.as_c_str().as_ptr() as _, path.as_mut_ptr() as _, path.len() - 1];
+        // SAFETY: the link is a C string, and `path` is writable for its length.
+        unsafe { syscall(libc::SYS_readlink, arguments) };
+    }
+}
+
+/// A program that is pid 1 or a subreaper inherits the recorder as a child, which it knows nothing
+/// of. For any other program this returns at once.
+pub fn reap(recorder: u32, is_ending: bool) {
+    let flags = if is_ending { 0 } else { libc::WNOHANG as usize };
+    // SAFETY: no status is asked for.
+    let _ = retrying(|| unsafe { syscall(libc::SYS_wait4, [recorder as usize, 0, flags]) });
+}
+
 /// Returns the locator that the recorder prints once it is ready. It reports its own failures.
-pub fn recorder(flags: &[*const c_char]) -> Result<Text<64>, c_int> {
+pub fn recorder(turn: &mut Turn, flags: &[*const c_char]) -> Result<Text<64>, c_int> {
     let target =
         Text::<32>::formatted(format_args!("--agent={}", sys::pid())).ok_or(libc::EINVAL)?;
     let mut arguments = [null(); MOST_ARGUMENTS + 1];
@@ -30,7 +54,8 @@ pub fn recorder(flags: &[*const c_char]) -> Result<Text<64>, c_int> {
     retrying(|| unsafe { syscall(libc::SYS_pipe2, [ends_address, libc::O_CLOEXEC as usize]) })?;
     let [reader, writer] = ends.map(|end| Descriptor(end as usize));
     let folder = own_folder();
-    in_grandchild(|| become_recorder(&writer, folder, &arguments))?;
+    let inherited = CStr::from_bytes_until_nul(INHERITED.get(turn)).unwrap_or_default().to_bytes();
+    in_grandchild(|| become_recorder(&writer, folder, inherited, &arguments))?;
     drop(writer);
 
     let mut locator = Text::new();
@@ -85,7 +110,12 @@ fn in_grandchild(run: impl FnOnce()) -> Result<(), c_int> {
 
 /// Returns only if there is no recorder to be found. The signals stay blocked: the recorder unblocks
 /// them, since here the program's handlers would run.
-fn become_recorder(output: &Descriptor, folder: &[u8], arguments: &[*const c_char]) {
+fn become_recorder(
+    output: &Descriptor,
+    folder: &[u8],
+    inherited: &[u8],
+    arguments: &[*const c_char],
+) {
     // SAFETY: this process is ours alone, and so is its copy of the environment.
     let variables = unsafe {
         // Ctrl+C is for the program. The recorder ends after it.
@@ -118,6 +148,9 @@ fn become_recorder(output: &Descriptor, folder: &[u8], arguments: &[*const c_cha
     let named = variable(b"STACKGLASS_BIN");
     if named.is_none() && !folder.is_empty() {
         exec(&[folder, BESIDE]);
+    }
+    if named.is_none() && !inherited.is_empty() {
+        exec(&[inherited]);
     }
     match named.unwrap_or(b"stackglass") {
         path if path.contains(&b'/') => exec(&[path]),

@@ -4,19 +4,37 @@
 //! documents them.
 
 mod gperftools;
+mod holds;
 mod launch;
 mod request;
+mod turn;
+mod variables;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use stackglass_ring::{Header, control};
+use stackglass_ring::{Header, control, state};
 
 use crate::environment::{self, Strings};
 use crate::session;
-use crate::sys::{self, syscall};
-pub use gperftools::on_load;
+use crate::sys::{self, Text, syscall};
+pub use gperftools::{count_sample, filters_out};
+use turn::{Guarded, Turn};
+
+/// The process that has left an ancestor's recording for one of its own, and the way back.
+static LEFT: Guarded<(u32, Text<64>)> = Guarded::new((0, Text::new()));
+
+pub fn on_load() {
+    if is_second_copy() {
+        return;
+    }
+    match session::header() {
+        Some(header) if header.owner_pid.load(Relaxed) == 0 => {}
+        Some(header) => launch::remember_recorder(header.recorder_pid.load(Relaxed)),
+        None => gperftools::prepare_stack_traces(),
+    }
+    variables::on_load();
+}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn stackglass_start() -> c_int {
@@ -30,8 +48,17 @@ pub extern "C" fn stackglass_stop() -> c_int {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackglass_open(flags: Strings) -> c_int {
+    let Some(mut turn) = Turn::take() else { return libc::EALREADY };
     // SAFETY: the caller passes null, or C strings up to a null.
-    open(unsafe { environment::as_slice(flags) })
+    open(&mut turn, unsafe { environment::as_slice(flags) })
+}
+
+/// For the gem: the same, but a recorder that an ancestor opened for itself does not count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackglass_open_own(flags: Strings) -> c_int {
+    let Some(mut turn) = Turn::take() else { return libc::EALREADY };
+    // SAFETY: the caller passes null, or C strings up to a null.
+    open_own(&mut turn, unsafe { environment::as_slice(flags) })
 }
 
 #[unsafe(no_mangle)]
@@ -41,20 +68,49 @@ pub unsafe extern "C" fn stackglass_save(path: *const c_char) -> c_int {
         return libc::EINVAL;
     }
     // SAFETY: the caller passes a C string.
-    request::make(header, control::SAVE, unsafe { CStr::from_ptr(path) }.to_bytes())
+    request::make(header, control::SAVE, &[unsafe { CStr::from_ptr(path) }.to_bytes()])
+}
+
+/// For the gem: writes what was gathered from a time by `CLOCK_MONOTONIC` on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackglass_save_since(
+    path: *const c_char,
+    since: u64,
+    forgets: c_int,
+) -> c_int {
+    // SAFETY: the gem passes a C string.
+    save_since(unsafe { CStr::from_ptr(path) }, since, forgets != 0)
+}
+
+fn save_since(path: &CStr, since: u64, forgets: bool) -> c_int {
+    let Some(header) = session::header() else { return libc::ENOTCONN };
+    let Some(since) = Text::<32>::formatted(format_args!("{since} ")) else { return libc::EINVAL };
+    let verb = if forgets { control::SAVE_SINCE } else { control::COPY_SINCE };
+    request::make(header, verb, &[since.as_c_str().to_bytes(), path.to_bytes()])
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn stackglass_close() -> c_int {
-    let Some(header) = own_recorder() else { return 0 };
-    let was_paused = header.paused.swap(1, Relaxed) != 0;
-    session::disconnect();
-    request::make(header, if was_paused { control::CLOSE_PAUSED } else { control::CLOSE }, &[])
+    let Some(mut turn) = Turn::take() else { return libc::EDEADLK };
+    let outcome = close(&mut turn);
+    let (pid, locator) = LEFT.get(&mut turn);
+    if core::mem::take(pid) == sys::pid() && session::current().is_none() {
+        session::connect(locator.as_c_str());
+    }
+    outcome
 }
 
 /// So that the file is there when whoever started the program sees it end.
 pub fn before_exit() {
-    stackglass_close();
+    // A child of `vfork` must not take a turn, which it would do in its parent's memory.
+    if session::own().is_some()
+        && let Some(mut turn) = Turn::take()
+    {
+        gperftools::stop_borrowing(&mut turn);
+        if own_recorder().map(end_recorder).is_none() {
+            while holds::release() {}
+        }
+    }
 }
 
 /// The user's `libstackglass.so` and the recorder's own agent can both be preloaded. The one whose
@@ -81,7 +137,7 @@ fn library_of(address: *const c_void) -> libc::Dl_info {
 
 fn set_paused(paused: bool) -> c_int {
     session::header().map_or(libc::ENOTCONN, |header| {
-        header.paused.store(paused.into(), Relaxed);
+        holds::switch(header, paused);
         0
     })
 }
@@ -91,25 +147,70 @@ fn own_recorder() -> Option<&'static Header> {
     session::header().filter(|header| header.owner_pid.load(Relaxed) == sys::pid())
 }
 
-fn open(flags: &[*const c_char]) -> c_int {
-    static IS_OPENING: AtomicBool = AtomicBool::new(false);
-    if IS_OPENING.swap(true, Acquire) {
-        return libc::EALREADY;
-    }
-    let outcome =
-        if session::is_connected() { Err(libc::EALREADY) } else { launch_and_join(flags) };
-    IS_OPENING.store(false, Release);
-    outcome.err().unwrap_or(0)
+/// Whether this process is in a recording that an ancestor started for itself.
+fn is_descendant() -> bool {
+    session::header().is_some_and(|it| ![0, sys::pid()].contains(&it.owner_pid.load(Relaxed)))
 }
 
-fn launch_and_join(flags: &[*const c_char]) -> Result<(), c_int> {
-    // An earlier recorder may have ended by itself.
-    session::disconnect();
-    if !session::connect(launch::recorder(flags)?.as_c_str()) {
-        complain(b"cannot join the recorder. Run `stackglass sdk DIR` again if it was upgraded.");
-        return Err(libc::EPROTO);
+fn open(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
+    session::current().inspect(|session| session.check_recorder());
+    if session::is_connected() {
+        return libc::EALREADY;
     }
-    Ok(())
+    // An earlier recorder may have ended by itself.
+    close(turn);
+    match launch::recorder(turn, flags) {
+        Ok(locator) if session::connect(locator.as_c_str()) => 0,
+        Ok(_) => {
+            complain(
+                b"cannot join the recorder. Run `stackglass sdk DIR` again if it was upgraded.",
+            );
+            libc::EPROTO
+        }
+        Err(error) => error,
+    }
+}
+
+fn open_own(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
+    leave(turn);
+    open(turn, flags)
+}
+
+/// Takes this process out of an ancestor's recording, which goes on without it.
+fn leave(turn: &mut Turn) {
+    let Some(session) = session::own().filter(|_| is_descendant()) else { return };
+    let (pid, locator) = LEFT.get(turn);
+    *pid = session.pid;
+    locator.clear();
+    locator.push(session.locator.as_c_str().to_bytes());
+    session::disconnect();
+    // The recorder frees the threads' slots, which name the timers, once it sees this one end.
+    session.delete_timers();
+    session.ring.slot.state.store(state::ENDED, Release);
+    session::release(session);
+}
+
+/// Ends this process's own recorder, and lets go of one that has ended.
+fn close(_: &mut Turn) -> c_int {
+    let Some(session) = session::own() else { return 0 };
+    let was_asked = own_recorder().is_some();
+    if !was_asked && session::is_connected() {
+        return 0;
+    }
+    let outcome = own_recorder().map_or(0, end_recorder);
+    let header = &session.table.header;
+    if header.owner_pid.load(Relaxed) == session.pid {
+        launch::reap(header.recorder_pid.load(Relaxed), was_asked && outcome == 0);
+    }
+    session::disconnect();
+    session::release(session);
+    outcome
+}
+
+fn end_recorder(header: &Header) -> c_int {
+    let was_paused = header.paused.swap(1, Relaxed) != 0;
+    session::disconnect();
+    request::make(header, if was_paused { control::CLOSE_PAUSED } else { control::CLOSE }, &[])
 }
 
 fn complain(text: &[u8]) {

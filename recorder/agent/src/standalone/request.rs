@@ -9,8 +9,8 @@ use super::{Descriptor, retrying};
 use crate::sys::{self, Text, syscall};
 
 /// Waits until it has been done, unless the recorder is stopped. That does it when it goes on.
-pub fn make(header: &Header, verb: u8, path: &[u8]) -> c_int {
-    let answered = send(header, verb, path).and_then(|socket| {
+pub fn make(header: &Header, verb: u8, parts: &[&[u8]]) -> c_int {
+    let answered = send(header, verb, parts).and_then(|socket| {
         while !has_answer_soon(&socket)? {
             if is_stopped(header.recorder_pid.load(Relaxed)) {
                 return Err(libc::EINPROGRESS);
@@ -39,9 +39,9 @@ fn is_stopped(pid: u32) -> bool {
     sys::with_stat_field(format_args!("/proc/{pid}/stat"), STATE_FIELD, is_stopped) == Some(true)
 }
 
-pub fn send(header: &Header, verb: u8, path: &[u8]) -> Result<Descriptor, c_int> {
+pub fn send(header: &Header, verb: u8, parts: &[&[u8]]) -> Result<Descriptor, c_int> {
     let socket = connect(header.recorder_pid.load(Relaxed))?;
-    for mut part in [&[verb], path, &[0]] {
+    for mut part in [&[verb][..]].into_iter().chain(parts.iter().copied()).chain([&[0][..]]) {
         while !part.is_empty() {
             let arguments =
                 [socket.0, part.as_ptr() as usize, part.len(), libc::MSG_NOSIGNAL as usize];

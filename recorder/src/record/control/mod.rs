@@ -4,6 +4,7 @@ mod live;
 mod pauses;
 mod profile_file;
 mod series;
+mod since;
 mod socket;
 
 use std::io::{self, IsTerminal, Write};
@@ -241,7 +242,9 @@ impl Control {
                 self.closing = Some(request);
                 return session.stop();
             }
-            (verb::SAVE, _) => self.save_as(&request.path, session),
+            (verb::SAVE | verb::SAVE_SINCE | verb::COPY_SINCE, _) => {
+                self.save_as(&request, session)
+            }
             (verb::NEXT, Sink::Numbered(..)) => self.write_piece(session).map(announce_file),
             (verb::FLUSH, Sink::File(file)) => {
                 file.save(&self.pauses.mark(session.snapshot())).map(drop)
@@ -251,15 +254,16 @@ impl Control {
         request.answer(error_number(&outcome));
     }
 
-    fn save_as(&mut self, path: &Path, session: &mut Session) -> Result<()> {
+    fn save_as(&mut self, request: &Request, session: &mut Session) -> Result<()> {
+        let (path, start) = (&request.path, request.since.saturating_sub(session.began()));
         let earlier = self.last_saved.take().filter(|file| file.output.path() == path);
         let file = self.last_saved.insert(earlier.map_or_else(|| ProfileFile::new(path), Ok)?);
-        let profile = match self.args.agent {
+        let profile = match self.args.agent.filter(|_| request.verb != verb::COPY_SINCE) {
             Some(_) => self.pauses.mark_and_reset(session.cut()),
             // A recording that the user started stays whole.
             None => self.pauses.mark(session.snapshot()),
         };
-        file.save(&profile).map(drop)
+        file.save(&since::since(profile, start)).map(drop)
     }
 
     fn write_piece(&mut self, session: &mut Session) -> Result<Option<PathBuf>> {

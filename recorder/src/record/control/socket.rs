@@ -13,7 +13,7 @@ use stackglass_ring::control;
 
 /// A request is sent straight after connecting, so only a starved program takes this long.
 const PATIENCE: Duration = Duration::from_secs(5);
-const LONGEST_REQUEST: u64 = libc::PATH_MAX as u64 + 2;
+const LONGEST_REQUEST: u64 = libc::PATH_MAX as u64 + 32;
 
 pub struct Socket {
     listener: UnixListener,
@@ -24,6 +24,8 @@ pub struct Socket {
 pub struct Request {
     pub verb: u8,
     pub path: PathBuf,
+    /// By `CLOCK_MONOTONIC`. What came before is not wanted.
+    pub since: u64,
     stream: UnixStream,
 }
 
@@ -48,16 +50,23 @@ impl Socket {
         let mut message = Vec::new();
         BufReader::new(&stream).take(LONGEST_REQUEST).read_until(0, &mut message).ok()?;
         let [verb, ref path @ .., 0] = message[..] else { return None };
+        let has_time = [control::COPY_SINCE, control::SAVE_SINCE].contains(&verb);
+        let (since, path) = if has_time { split_time(path)? } else { (0, path) };
         let folder = std::fs::read_link(format!("/proc/{}/cwd", peer.pid())).unwrap_or_default();
         let request =
-            Request { verb, path: folder.join(Path::new(OsStr::from_bytes(path))), stream };
+            Request { verb, path: folder.join(Path::new(OsStr::from_bytes(path))), since, stream };
         // A program that has given up root may not choose where root writes.
-        if !(if verb == control::SAVE { is_same_user } else { is_owner }) {
+        if !(if verb == control::SAVE || has_time { is_same_user } else { is_owner }) {
             request.answer(libc::EPERM);
             return None;
         }
         Some(request)
     }
+}
+
+fn split_time(message: &[u8]) -> Option<(u64, &[u8])> {
+    let space = memchr::memchr(b' ', message)?;
+    Some((str::from_utf8(&message[..space]).ok()?.parse().ok()?, &message[space + 1..]))
 }
 
 impl Request {
