@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
+require_relative 'lib/stackglass/version'
+
 Gem::Specification.new do |spec|
   spec.name = 'stackglass'
-  spec.version = '0.1.0'
+  spec.version = Stackglass::VERSION
   spec.summary = 'Spans, block profiling and Rack middleware for the stackglass profiler'
   spec.authors = ['The stackglass project']
   spec.license = 'MIT'

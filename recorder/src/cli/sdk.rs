@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use stackglass_analysis::words;
 
 use crate::files::Output;
+use crate::host::upload::quoted;
 use crate::record::AGENT;
 
 macro_rules! embedded {
@@ -14,20 +16,26 @@ macro_rules! embedded {
     };
 }
 
-const SOURCES: [(&str, &[u8]); 5] = embedded! {
+const SOURCES: [(&str, &[u8]); 10] = embedded! {
     "stackglass.h" => "c/stackglass.h",
     "ruby/stackglass.gemspec" => "ruby/stackglass.gemspec",
     "ruby/lib/stackglass.rb" => "ruby/lib/stackglass.rb",
+    "ruby/lib/stackglass/autorun.rb" => "ruby/lib/stackglass/autorun.rb",
     "ruby/lib/stackglass/middleware.rb" => "ruby/lib/stackglass/middleware.rb",
     "ruby/lib/stackglass/native.rb" => "ruby/lib/stackglass/native.rb",
+    "ruby/lib/stackglass/options.rb" => "ruby/lib/stackglass/options.rb",
+    "ruby/lib/stackglass/pending_profile.rb" => "ruby/lib/stackglass/pending_profile.rb",
+    "ruby/lib/stackglass/recorder.rb" => "ruby/lib/stackglass/recorder.rb",
+    "ruby/lib/stackglass/version.rb" => "ruby/lib/stackglass/version.rb",
 };
 /// The library looks for this beside itself.
 const RECORDER_LINK: &str = "stackglass-recorder";
 
 const EXAMPLE: &str = "\
-Example:
+Examples:
   stackglass sdk ~/sdk
-  CPUPROFILE=app.glass LD_PRELOAD=~/sdk/libstackglass.so ./app";
+  CPUPROFILE=app.glass LD_PRELOAD=~/sdk/libstackglass.so ./app
+  CPUPROFILE=app.glass RUBYLIB=~/sdk/ruby/lib RUBYOPT=-rstackglass ruby app.rb";
 
 /// Put the library, the C header and the Ruby gem in a folder
 ///
@@ -53,6 +61,11 @@ pub fn run(Args { folder }: Args) -> Result<ExitCode> {
     for path in written {
         writeln!(std::io::stdout(), "{}", path.display())?;
     }
+    let gem = std::path::absolute(folder.join("ruby/lib"))?;
+    anstream::eprintln!(
+        "Ruby finds the gem with RUBYLIB={}, as RUBYOPT=-rstackglass needs.",
+        words::plain(&quoted(&gem.to_string_lossy()))
+    );
     Ok(ExitCode::SUCCESS)
 }
 

@@ -80,3 +80,134 @@ fn with_nothing_installed_the_program_runs_on() {
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(said.starts_with("stackglass: not profiling") && said.lines().count() == 1, "{said}");
 }
+
+/// Which of `inside` and `outside` a profile has, each with all of its 200 ms.
+#[track_caller]
+fn work_in(rig: &Rig, file: &str) -> Vec<&'static str> {
+    let report = rig.report(&[file]);
+    let was_recorded = |name: &&str| {
+        let total = report.total(&format!("Object#{name}"));
+        assert!(total == 0.0 || (0.12e9..0.3e9).contains(&total), "{name} in {file}: {total}");
+        total > 0.0
+    };
+    ["inside", "outside"].into_iter().filter(was_recorded).collect()
+}
+
+const SERVER: &str = "
+    def serve(**options) = $app = Stackglass::Middleware.new(->(env) { env[:work].call }, options)
+    def request(&work) = $app.call({ 'REQUEST_METHOD' => 'GET', 'PATH_INFO' => '/', work: })
+";
+
+#[test]
+fn runs_within_a_second_keep_their_files_and_leave_nothing_else() {
+    let rig = Rig::new();
+    let script = "
+        def Time.now = at(7)
+        def held = [File.read('/proc/self/maps').scan('memfd:stackglass').size, Dir.children('/proc/self/fd').size]
+        before = held
+        files = Array.new(3) { |number| Stackglass.run(mode: :cpu) { Stackglass.span(number) { } } }
+        puts held == before, files
+    ";
+    let said = run(&mut ruby_with_gem(&rig, script));
+    let lines: Vec<_> = said.lines().collect();
+    assert_eq!((lines[0], lines.len()), ("true", 4));
+    for (number, file) in lines[1..].iter().enumerate() {
+        assert_eq!(rig.report(&[file, "--by", "span"]).span_counts(), format!("{number} ×1"));
+    }
+}
+
+#[test]
+fn a_wait_that_no_sample_follows_is_kept() {
+    let rig = Rig::new();
+    let script = "Stackglass.run(interval: 1_000_000, out: 'out.glass') { sleep 0.5; spin }";
+    run(&mut ruby_with_gem(&rig, script));
+    let report = rig.report(&["out.glass", "--by", "thread"]);
+    assert!(report.0["threads"][0]["total"].as_f64().unwrap() > 0.6e9, "{report:?}");
+}
+
+#[test]
+fn signal_handlers_start_stop_and_save() {
+    let rig = Rig::new();
+    let script = "
+        def in_handler(&) = (trap('USR1', &); Process.kill('USR1', Process.pid))
+        in_handler { p Stackglass.start(mode: :cpu) }
+        inside
+        in_handler { Stackglass.stop; File.open('a.glass', 'w') { |out| Stackglass.results(out) } }
+        serve(enabled: true, path: 'b.glass')
+        request { outside }
+        2.times { in_handler { p Stackglass::Middleware.save } }
+    ";
+    let said = run(&mut ruby_with_gem(&rig, &format!("{SERVER}{script}")));
+    assert_eq!(said, "true\n\"b.glass\"\nnil\n");
+    assert_eq!(work_in(&rig, "a.glass"), ["inside"]);
+    assert_eq!(work_in(&rig, "b.glass"), ["outside"]);
+}
+
+#[test]
+fn a_forked_child_is_stopped_and_has_profiles_of_its_own() {
+    let rig = Rig::new();
+    let script = "
+        Stackglass.run(mode: :cpu, out: 'parent.glass') do
+          Process.wait(fork do
+            p [Stackglass.running?, Stackglass.stop, Stackglass.results]
+            Stackglass.run(mode: :cpu, out: 'child.glass') { inside }
+          end)
+          outside
+        end
+    ";
+    assert_eq!(run(&mut ruby_with_gem(&rig, script)), "[false, false, nil]\n");
+    assert_eq!(work_in(&rig, "parent.glass"), ["outside"]);
+    assert_eq!(work_in(&rig, "child.glass"), ["inside"]);
+}
+
+#[test]
+fn the_middleware_samples_only_requests_and_goes_on_after_a_run() {
+    let rig = Rig::new();
+    let script = "
+        serve(enabled: true, path: 'a.glass', unknown: 1)
+        request { inside }
+        outside
+        Stackglass::Middleware.enabled = false
+        request { outside }
+        Stackglass::Middleware.save
+        Stackglass::Middleware.enabled = true
+        Stackglass::Middleware.path = 'b.glass'
+        request { outside; Stackglass.run(mode: :cpu, out: 'block.glass') { spin } }
+        request { inside }
+        Stackglass::Middleware.save
+    ";
+    run(&mut ruby_with_gem(&rig, &format!("{SERVER}{script}")));
+    assert_eq!(work_in(&rig, "a.glass"), ["inside"]);
+    assert_eq!(work_in(&rig, "b.glass"), ["inside", "outside"]);
+    assert_eq!(work_in(&rig, "block.glass"), [""; 0]);
+    assert_near("the block", rig.report(&["block.glass"]).total("Object#spin"), 0.2e9, 0.4);
+}
+
+#[test]
+fn a_run_under_record_gets_its_block_and_takes_nothing_away() {
+    let rig = Rig::new();
+    let script = "spin; Stackglass.run(out: 'block.glass') { inside }; outside";
+    run(&mut rig.record(&[], &[&ruby(), "-rstackglass", "-e", WORK, "-e", script]));
+    assert_eq!(work_in(&rig, "out.glass"), ["inside", "outside"]);
+    assert_near("the block", rig.report(&["block.glass"]).total("Object#spin"), 0.2e9, 0.4);
+}
+
+#[test]
+fn autorun_profiles_the_whole_program() {
+    let rig = Rig::new();
+    let mut command = rig.command(ruby());
+    command.env("STACKGLASS_MODE", "cpu").env("STACKGLASS_OUT", "out.glass");
+    run(command.args(["-rstackglass/autorun", "-e", WORK, "-e", "inside"]));
+    assert_eq!(work_in(&rig, "out.glass"), ["inside"]);
+}
+
+#[test]
+fn the_manuals_rubyopt_line_works_as_it_is_printed() {
+    let (rig, manual) = (Rig::new(), include_str!("../../../docs/ruby.md"));
+    let block = manual.split("```").find(|block| block.contains("RUBYOPT=")).unwrap();
+    let script =
+        block.trim_start_matches("console").replace("stackglass sdk", "$STACKGLASS_BIN sdk");
+    std::fs::write(rig.path("app.rb"), format!("{WORK}inside")).unwrap();
+    run(rig.command("sh").env_remove("RUBYLIB").env("HOME", rig.path("")).args(["-ec", &script]));
+    assert_eq!(work_in(&rig, "out.glass"), ["inside"]);
+}

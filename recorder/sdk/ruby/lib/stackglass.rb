@@ -1,66 +1,58 @@
 # frozen_string_literal: true
 
 require_relative 'stackglass/native'
+require_relative 'stackglass/options'
+require_relative 'stackglass/pending_profile'
+require_relative 'stackglass/recorder'
+require_relative 'stackglass/version'
 
-# Profiles a block or a stretch of a program, and names spans in it. The methods follow Stackprof's.
+# Profiles a block or a stretch of a program, and names spans in it. The methods follow Stackprof's,
+# and may be called from a signal handler.
 module Stackglass
   autoload :Middleware, File.expand_path('stackglass/middleware', __dir__)
 
-  MODES = %i[cpu wall object].freeze
-  # A profile always has whole stacks and garbage collection, so these options change nothing.
-  STACKPROF_OPTIONS = %i[raw aggregate ignore_gc metadata].freeze
-  private_constant :MODES, :STACKPROF_OPTIONS
+  # What `start` and `stop` have gathered, and what the middleware has.
+  STRETCHES = PendingProfile.new
+  REQUESTS = PendingProfile.new
+  private_constant :Native, :Options, :PendingProfile, :Recorder, :STRETCHES, :REQUESTS
 
   class << self
     # Profiles the block, also if it raises. Returns where the profile went, or nil.
-    def run(**options)
+    def run(out: nil, **options)
       raise ArgumentError, 'Stackglass.run needs a block' unless block_given?
 
-      started = start(**options)
+      profile = Recorder.exclusively { start(out:, **options) ? STRETCHES : start_another(options) }
       pid = Process.pid
       begin
         yield
       ensure
         # A child that was forked in the block leaves the profile to its parent.
-        written = stop && results if started && pid == Process.pid
+        written = finish(profile, out) if profile && pid == Process.pid
       end
-      written || nil
+      written
     end
 
     # Starts or resumes sampling. False if it is running or cannot run.
     # `interval` is in microseconds, or in allocations for `mode: :object`.
-    def start(mode: :wall, interval: nil, out: nil, **others)
-      flags = flags_for(mode, interval, others)
-      return false if running? || !(recorder = Native.open(flags))
+    def start(out: nil, **options)
+      flags = Options.flags(**options)
+      Recorder.exclusively do
+        next false if STRETCHES.running? || !STRETCHES.resume(flags)
 
-      @opened_in = Process.pid if recorder == :opened
-      @mode = mode
-      @out = out
-      @gathered = @running = Native.start
+        @out = out
+        true
+      end
     end
 
     # Pauses sampling. False if it was not running.
-    def stop
-      return false unless running?
+    def stop = STRETCHES.pause
 
-      @running = false
-      Native.stop
-    end
-
-    def running?
-      @running || false
-    end
+    def running? = STRETCHES.running? || REQUESTS.running?
 
     # Writes what was gathered to a path or an IO, and returns that. Nil if nothing was.
     def results(out = nil)
-      return if running? || !@gathered
-
-      out ||= default_out
-      return unless out && save(out)
-
-      Native.close if @opened_in == Process.pid
-      @gathered = @opened_in = nil
-      out
+      profile = STRETCHES.gathered? ? STRETCHES : REQUESTS
+      write(profile, out || (@out if profile == STRETCHES)) if profile.gathered? && !profile.running?
     end
 
     # Runs the block as a named stretch of this thread's time, and returns its value.
@@ -75,37 +67,47 @@ module Stackglass
       end
     end
 
-    # The flags of `stackglass record` for these options.
-    def flags_for(mode, interval, others = {}) # :nodoc:
-      unknown = others.keys - STACKPROF_OPTIONS
-      raise ArgumentError, "unknown option #{unknown.first.inspect}" if unknown.any?
-      raise ArgumentError, "mode is #{mode.inspect}: use :cpu, :wall or :object" unless MODES.include?(mode.to_sym)
-
-      ['--mode', mode.to_s, *(interval_flags(mode.to_sym, interval) if interval)]
-    end
+    # Stackprof's choice of when to take a stack, which there is no need for here.
+    def use_postponed_job! = nil
 
     private
 
-    def interval_flags(mode, interval)
-      unless interval.is_a?(Integer) && interval.between?(1, 1_000_000)
-        raise ArgumentError, "interval is #{interval.inspect}: use a whole number from 1 to 1,000,000"
+    # Inside another run, or beside one on another thread, the block gets a profile of its own.
+    def start_another(options)
+      profile = PendingProfile.new
+      profile if STRETCHES.running? && profile.resume(Options.flags(**options))
+    end
+
+    def finish(profile, out)
+      # Were this done in two steps, another thread's run could start on this profile in between.
+      Recorder.exclusively do
+        profile.pause
+        write(profile, out) if profile.gathered?
+      ensure
+        profile.discard
+        Recorder.close_if_unused
       end
-
-      mode == :object ? ['--object-interval', interval.to_s] : ['-F', [1_000_000 / interval, 10_000].min.to_s]
     end
 
-    # A recorder that someone else started has a file of its own to write.
-    def default_out
-      @out || (Native.unused_path("stackglass-#{@mode}-#{Process.pid}-#{Time.now.to_i}") if @opened_in == Process.pid)
+    def write(profile, out)
+      Recorder.exclusively do
+        # A recorder that someone else started has a file of its own to write.
+        out ||= Native.unused_path("stackglass-#{Recorder.mode}-#{Process.pid}-#{Time.now.to_i}") if Recorder.ours?
+        next profile.discard unless out
+        next unless save(profile, out)
+
+        Recorder.close_if_unused
+        out
+      end
     end
 
-    def save(out)
-      return Native.save(out) unless out.respond_to?(:to_io)
+    def save(profile, out)
+      return profile.save(out) unless out.respond_to?(:to_io)
 
-      require 'tmpdir'
+      Native.outside_signal_handler { require 'tmpdir' }
       Dir.mktmpdir do |folder|
         path = File.join(folder, 'profile.glass')
-        Native.save(path) && IO.copy_stream(path, out) && out.flush
+        profile.save(path) && IO.copy_stream(path, out.to_io) && out.to_io.flush
       end
     end
 
@@ -118,7 +120,6 @@ module Stackglass
     end
   end
 
-  private_constant :Native
   # With CPUPROFILE set, the library starts a recorder as it loads.
   ENV.fetch('CPUPROFILE', '').empty? ? Native.adopt : Native.load
 end

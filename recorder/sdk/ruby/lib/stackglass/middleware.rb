@@ -7,26 +7,26 @@ module Stackglass
   # Rack middleware that makes each request a span, and saves profiles as StackProf::Middleware does.
   class Middleware
     NAME = ->(env) { "#{env['REQUEST_METHOD']} #{env['SCRIPT_NAME']}#{env['PATH_INFO']}" }
-    OPTIONS = %i[enabled mode interval path name save_every save_every_seconds save_at_exit].freeze
-    SAVING = Mutex.new
-    private_constant :NAME, :OPTIONS, :SAVING
+    OWN_OPTIONS = %i[enabled path name save_every save_every_seconds save_at_exit].freeze
+    private_constant :NAME, :OWN_OPTIONS
 
     class << self
       # `enabled` is true, false, or a callable that is given the request's environment.
-      attr_accessor :enabled, :mode, :interval, :path
+      attr_accessor :enabled, :mode, :interval, :path, :raw, :metadata
 
       def enabled?(env)
         enabled.respond_to?(:call) ? enabled.call(env) : enabled
       end
 
-      # Writes what was gathered since the last save. Returns the file's name, or nil.
+      # Writes what was gathered since the last save. Returns the file's name, or nil if nothing was.
       def save
-        return unless Native.loaded?
+        Recorder.exclusively do
+          profile = REQUESTS.gathered? || STRETCHES.running? ? REQUESTS : STRETCHES
+          next unless profile.gathered?
 
-        SAVING.synchronize do
-          file = path.end_with?('/') ? Native.unused_path(File.join(path, next_name)) : path
+          file = next_file
           FileUtils.mkdir_p(File.dirname(file))
-          File.basename(file) if Native.save(file)
+          File.basename(file) if profile.save(file)
         end
       rescue SystemCallError => e
         warn "stackglass: the profile was not saved: #{e.message}"
@@ -34,8 +34,12 @@ module Stackglass
 
       private
 
-      def next_name
-        "stackglass-#{mode}-#{Process.pid}-#{Time.now.strftime('%s%L')}"
+      def next_file
+        place = path.to_s.empty? ? 'tmp/' : path.to_s
+        return place unless place.end_with?('/') || File.directory?(place)
+
+        name = "stackglass-#{Recorder.mode || mode}-#{Process.pid}-#{Time.now.strftime('%s%L')}"
+        Native.unused_path(File.join(place, name))
       end
     end
 
@@ -45,7 +49,7 @@ module Stackglass
       @save_every, @save_every_seconds = options.values_at(:save_every, :save_every_seconds)
       @lock = Mutex.new
       configure(options)
-      at_exit { Middleware.save if @pid == Process.pid && @unsaved.positive? } if options[:save_at_exit]
+      at_exit { Middleware.save } if options[:save_at_exit]
     end
 
     def call(env)
@@ -64,54 +68,41 @@ module Stackglass
       Middleware.enabled = options[:enabled]
       Middleware.mode = options[:mode] || :cpu
       Middleware.interval = options[:interval]
+      Middleware.raw = options[:raw] || false
+      Middleware.metadata = options[:metadata] || {}
       Middleware.path = options[:path].to_s.empty? ? 'tmp/' : options[:path].to_s
       # A wrong option fails now, not in a request.
-      Stackglass.flags_for(Middleware.mode, Middleware.interval, options.except(*OPTIONS))
+      Options.flags(**options.except(*OWN_OPTIONS))
     end
 
+    # Each worker of a forking server connects at its first request, and does not try again.
     def enter
-      @lock.synchronize do
-        connect unless @pid == Process.pid
-        next false unless @recorder
+      return false if @failed_in == Process.pid
 
-        # Whoever started a shared recorder decides when it samples.
-        @sampling ||= Native.start if @recorder == :opened
-        @in_flight += 1
-      end
-    end
-
-    # Each worker of a forking server connects at its first request.
-    def connect
-      @pid = Process.pid
-      @recorder = Native.open(Stackglass.flags_for(Middleware.mode, Middleware.interval))
-      @sampling = false
-      @in_flight = 0
-      start_counting
+      start_counting unless @pid == Process.pid
+      flags = Options.flags(mode: Middleware.mode, interval: Middleware.interval)
+      # Whoever started a shared recorder decides when it samples.
+      REQUESTS.resume(flags, steers: false).tap { |resumed| @failed_in = Process.pid unless resumed }
     end
 
     def leave
+      return unless REQUESTS.pause
+
       due = @lock.synchronize do
-        @in_flight -= 1
         @unsaved += 1
-        pause if @in_flight.zero? && Middleware.enabled != true
         due? && start_counting
       end
       Middleware.save if due
     end
 
-    # Where requests are picked, the others are not to be sampled.
-    def pause
-      Native.stop if @sampling
-      @sampling = false
-    end
-
     def due?
-      (@save_every && @unsaved >= @save_every) || (@save_every_seconds && now - @counted_from >= @save_every_seconds)
+      @unsaved == @save_every || (@save_every_seconds && now - @counted_from >= @save_every_seconds)
     end
 
     def start_counting
       @unsaved = 0
       @counted_from = now
+      @pid = Process.pid
     end
 
     def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)

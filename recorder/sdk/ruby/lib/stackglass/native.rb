@@ -4,17 +4,19 @@ module Stackglass
   # The functions of libstackglass.so, called through Fiddle so that the gem needs no compiler.
   module Native
     LIBRARY = 'libstackglass.so'
-    # Arguments, result, and whether it keeps the GVL. Those that wait for the recorder do not.
+    # Arguments, result, and whether it keeps the GVL. Those that may wait for long do not.
     FUNCTIONS = {
-      open: [%i[voidp], :int, false],
-      start: [[], :int, false],
-      stop: [[], :int, false],
-      save: [%i[voidp], :int, false],
+      open_own: [%i[voidp], :int, false],
+      hold: [[], :int, true],
+      release: [[], :void, true],
+      save_since: [%i[voidp int64_t int], :int, false],
       close: [[], :int, false],
       ruby_attach: [[], :void, true],
       span_begin: [%i[voidp size_t], :void, true],
       span_end: [[], :void, true]
     }.freeze
+    # What a save returns when the recorder has died.
+    LOST = [Errno::ENOTCONN, Errno::ECONNREFUSED, Errno::ECONNRESET, Errno::EPIPE].map { |kind| kind::Errno }.freeze
 
     @functions = nil
     @warned = {}
@@ -50,21 +52,25 @@ module Stackglass
 
       # :opened for a recorder of our own, :shared for one that was there, nil on failure.
       def open(flags)
-        return unless load
+        return unless loaded? || outside_signal_handler { load }
 
         texts = flags.map { |flag| c_string(flag) }
-        status = @functions[:open].call(c_string([*texts.map(&:to_i), 0].pack('J*')))
+        status = @functions[:open_own].call(c_string([*texts.map(&:to_i), 0].pack('J*')))
         texts.each(&:call_free)
         @functions[:ruby_attach].call
         { 0 => :opened, Errno::EALREADY::Errno => :shared }[status]
       end
 
-      def start = @functions[:start].call.zero?
-      def stop = @functions[:stop].call.zero?
+      def hold = @functions[:hold].call.zero?
+      def release = @functions[:release].call
       def close = @functions[:close].call.zero?
-      def save(path) = @functions[:save].call(c_string(File.expand_path(path))).zero?
       def span_begin(name) = @functions[:span_begin].call(name, name.bytesize)
       def span_end = @functions[:span_end].call
+
+      # Returns an error number, or 0.
+      def save(path, since, forget:)
+        @functions[:save_since].call(c_string(File.expand_path(path)), since, forget ? 1 : 0)
+      end
 
       # STEM.glass, or else STEM-2.glass and so on.
       def unused_path(stem)
@@ -75,6 +81,15 @@ module Stackglass
         warn "stackglass: #{text}" unless @warned[text]
         @warned[text] = true
         false
+      end
+
+      # Ruby lets a signal handler neither lock a mutex nor require a file, but it may wait for a thread.
+      def outside_signal_handler(&)
+        Mutex.new.synchronize { nil }
+      rescue ThreadError
+        Thread.new(&).value
+      else
+        yield
       end
 
       private
