@@ -52,7 +52,7 @@ pub fn idle_threads(profile: &Profile) -> Table<ThreadId, bool> {
         for &id in &process.members {
             let thread = &threads[id];
             let is_at_work = !thread.is_helper && process.is_at_work(thread);
-            idle[id] &= !is_at_work && !(process.is_first && process.is_led_by(thread));
+            idle[id] &= !(is_at_work || process.is_first && process.is_led_by(thread));
             if is_at_work || thread.share(thread.running) >= HELPER_SHARE {
                 at_work.push(id);
             }
