@@ -31,6 +31,30 @@ pub fn quantity(value: f64, metric: &Metric) -> String {
     }
 }
 
+/// `ENOENT` for 2. The numbers are Linux's, whichever system reads the profile.
+pub fn error_name(number: u64) -> String {
+    const FROM_1: &str = "PERM NOENT SRCH INTR IO NXIO 2BIG NOEXEC BADF CHILD AGAIN NOMEM ACCES \
+        FAULT NOTBLK BUSY EXIST XDEV NODEV NOTDIR ISDIR INVAL NFILE MFILE NOTTY TXTBSY FBIG NOSPC \
+        SPIPE ROFS MLINK PIPE DOM RANGE DEADLK NAMETOOLONG NOLCK NOSYS NOTEMPTY LOOP";
+    const FROM_95: &str = "OPNOTSUPP PFNOSUPPORT AFNOSUPPORT ADDRINUSE ADDRNOTAVAIL NETDOWN \
+        NETUNREACH NETRESET CONNABORTED CONNRESET NOBUFS ISCONN NOTCONN SHUTDOWN TOOMANYREFS \
+        TIMEDOUT CONNREFUSED HOSTDOWN HOSTUNREACH ALREADY INPROGRESS STALE";
+    let name = [(1, FROM_1), (95, FROM_95)].into_iter().find_map(|(first, names)| {
+        names.split(' ').nth(usize::try_from(number.checked_sub(first)?).ok()?)
+    });
+    name.map_or_else(|| format!("error {number}"), |name| format!("E{name}"))
+}
+
+/// Like [`quantity`], with every digit of a count: `3,055,500 cycles`.
+pub fn exact_quantity(value: f64, metric: &Metric) -> String {
+    match metric.unit {
+        Unit::Count if value.fract() == 0.0 => {
+            format!("{} {}", count(value), event(&metric.name).unwrap_or(&metric.name))
+        }
+        _ => quantity(value, metric),
+    }
+}
+
 fn scaled(value: f64, steps: &[(f64, &str)]) -> String {
     // 999.6 ms would round to four digits, and is 1.00 s.
     let step = steps.iter().find(|(size, _)| value.abs() >= size * 0.9995);

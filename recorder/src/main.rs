@@ -1,6 +1,7 @@
 //! The `stackglass` binary.
 
 mod allocator;
+mod changed_sources;
 mod cli;
 mod exact;
 mod files;

@@ -181,6 +181,7 @@ impl Listing {
             after: after.as_ref().unwrap_or(comparison.after),
             scale: comparison.scale,
             matches: comparison.matches.clone(),
+            clocked: comparison.clocked,
         };
         let baseline = Baseline::new(&comparison, function, options);
         Self {

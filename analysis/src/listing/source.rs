@@ -6,7 +6,7 @@ use super::baseline::{Baseline, Earlier};
 use super::highlight::{Highlighter, Style};
 use super::spots::{LineKey, Spot, Spots};
 use super::{Cost, File, Line, Options, Row, Text};
-use crate::model::{FileId, FunctionId, Part, SourceFile};
+use crate::model::{FileId, Function, FunctionId, Part, RECORDING, SourceFile};
 
 /// Lines shown on each side of one that has a cost.
 const CONTEXT: u32 = 3;
@@ -65,6 +65,11 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
     fn list(mut self, heading: u32) -> File {
         let shown = self.shown(heading);
         let mut highlighter = Highlighter::new(self.path);
+        // Templates and `eval` put cost on any line, and the recorder knows when a script changed.
+        let profile = self.spots.selection.profile();
+        let is_script = |it: &Function| it.file == Some(self.file) && it.library.is_none();
+        let judges_lines =
+            profile.meta.format != RECORDING || !profile.functions.iter().any(is_script);
         let (mut rows, mut next) = (Vec::new(), 1);
         rows.extend(self.removed_after(0));
         for &number in &shown {
@@ -79,11 +84,14 @@ impl<'a, 'spots> Sheet<'a, 'spots> {
             let cost = self.spots.take(&(Some(self.file), number));
             // Nothing runs on a blank line or a comment. Scripts are said to start on line 1.
             let is_code = |(style, piece): &(Style, String)| {
-                *style != Style::Comment && !piece.trim().is_empty()
+                (*style != Style::Comment || piece.contains("#{")) && !piece.trim().is_empty()
             };
             let is_left_out = self.source.is_left_out(number);
-            self.changed |=
-                number > 1 && cost.own() > 0.0 && !is_left_out && !code.iter().any(is_code);
+            self.changed |= judges_lines
+                && number > 1
+                && cost.own() > 0.0
+                && !is_left_out
+                && !code.iter().any(is_code);
             let before =
                 self.earlier.as_ref().map(|earlier| earlier.before(earlier.number(number), &cost));
             rows.push(Row::Line(Line { number, code, is_left_out, cost, before }));

@@ -10,6 +10,10 @@ pub const KERNEL: &str = "[kernel]";
 pub const WAITING_FOR_A_CORE: &str = "[waiting for a core]";
 /// The root of a stack that could not be followed to its thread's entry point.
 pub const CUT_STACK: &str = "[cut stack]";
+/// The wait of a thread whose process was stopped by a signal, or frozen.
+pub const STOPPED: &str = "[stopped]";
+/// An interpreter's own sleep, whichever system call it is made of.
+pub const SLEEP: &str = "[sleep]";
 /// The whole stack of an I/O call for which none was recorded.
 pub const NO_STACK: &str = "[no stack]";
 

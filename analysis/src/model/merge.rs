@@ -27,6 +27,7 @@ impl Profile {
         let default = &first.metrics[first.meta.default_metric];
         let starts: Option<Vec<u64>> = parts.iter().map(|part| part.meta.started).collect();
         sum.meta = Meta {
+            run: Run::merged(parts.iter().map(|part| part.meta.run)),
             default_metric: metrics.iter().position(|metric| metric == default).unwrap_or(0),
             started: starts.and_then(|starts| starts.into_iter().min()),
             interval: parts.iter().map(|part| part.meta.interval).max().unwrap_or(0),

@@ -4,8 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::Run;
+
 /// The name of the metric that counts samples, beside metrics that weigh them.
 pub const SAMPLES: &str = "samples";
+/// The [`Meta::format`] of what `stackglass record` sampled.
+pub const RECORDING: &str = "stackglass";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Meta {
@@ -15,6 +19,7 @@ pub struct Meta {
     /// The format that it first came from, for people: `stackglass`, `Callgrind`.
     pub format: String,
     pub mode: Option<Mode>,
+    pub run: Run,
     /// An index into the metrics.
     pub default_metric: usize,
     /// The wall clock at time 0, in nanoseconds since 1970. It lines up the files of a series.

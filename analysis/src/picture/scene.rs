@@ -74,6 +74,7 @@ pub struct Scene {
 struct Before {
     selection: Rc<Selection>,
     scale: f64,
+    clocked: Option<(f64, f64)>,
     matches: Table<FunctionId, Option<FunctionId>>,
 }
 
@@ -84,9 +85,9 @@ impl Scene {
         staging: Staging,
     ) -> Result<Self, Incomparable> {
         let line_up = |selection: Rc<Selection>| {
-            let Comparison { scale, matches, .. } =
+            let Comparison { scale, clocked, matches, .. } =
                 Comparison::new(&selection, &after, staging.as_shares)?;
-            Ok(Before { selection, scale, matches })
+            Ok(Before { selection, scale, clocked, matches })
         };
         let before = before.map(line_up).transpose()?;
         Ok(Self { before, ..Self::single(after, staging.by_library) })
@@ -107,9 +108,15 @@ impl Scene {
 
     /// A comparison that weighs costs and pairs no functions, which makes it free to build.
     pub fn scales(&self) -> Option<Comparison<'_>> {
-        let Before { selection, scale, .. } = self.before.as_ref()?;
+        let Before { selection, scale, clocked, .. } = self.before.as_ref()?;
         let matches = Table::default();
-        Some(Comparison { before: selection, after: &self.after, scale: *scale, matches })
+        Some(Comparison {
+            before: selection,
+            after: &self.after,
+            scale: *scale,
+            clocked: *clocked,
+            matches,
+        })
     }
 
     /// The scene's id for one of Before's functions.

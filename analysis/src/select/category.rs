@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::my_code::mine;
 use crate::model::*;
-use crate::query::{MyCode, Transform};
+use crate::query::Transform;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Category {
@@ -31,33 +32,6 @@ impl Category {
     }
 }
 
-const SYSTEM_FOLDERS: &[&str] = &[
-    "/usr/",
-    "/lib/",
-    "/lib64/",
-    "/bin/",
-    "/sbin/",
-    "/var/lib/",
-    "/nix/",
-    "/rustc/",
-    "/rust/deps/",
-];
-/// How runtimes name the sources that are built into them.
-const BUILT_IN: &[&str] = &["[", "<", "./<", "node:", "internal/", "native ", "php:", "???"];
-const DEPENDENCIES: &[&str] = &[
-    "/node_modules/",
-    "/vendor/",
-    "/third_party/",
-    "/gems/",
-    "/site-packages/",
-    "/lib/python",
-    "/lib/ruby/",
-    "/.cargo/",
-    "/.rustup/",
-    "/pkg/mod/",
-    "/go/src/runtime/",
-    "/include/c++/",
-];
 const ALLOCATORS: &[&str] =
     &["malloc", "calloc", "realloc", "free", "cfree", "malloc_consolidate", "memalign", "mallocgc"];
 const ALLOCATOR_PREFIXES: &[&str] =
@@ -82,51 +56,6 @@ pub fn categories(profile: &Profile, transforms: &[Transform]) -> Table<Function
         FunctionKind::Code | FunctionKind::Unnamed => Category::Library,
     };
     profile.functions.entries().map(category).collect()
-}
-
-pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
-    let project = &profile.meta.project;
-    let has_project =
-        project.len() > 1 && profile.files.ids().any(|id| is_under(profile.file_path(id), project));
-    let folders = match rule.folders.is_empty() && has_project {
-        true => std::slice::from_ref(project),
-        false => &rule.folders,
-    };
-    let is_mine = |path: &str| {
-        let inside = folders.iter().find(|folder| is_under(path, folder));
-        let rest = &path[inside.map_or(0, |folder| folder.trim_end_matches('/').len())..];
-        let is_system =
-            || SYSTEM_FOLDERS.iter().chain(BUILT_IN).any(|start| path.starts_with(start));
-        let is_dependency = DEPENDENCIES.iter().any(|part| rest.contains(part))
-            || rule.except.iter().any(|part| path.contains(part));
-        let may_be_inside = folders.is_empty() || !path.starts_with('/');
-        !is_dependency && (inside.is_some() || may_be_inside && !is_system())
-    };
-    let files = profile.files.map(|file| is_mine(&profile.strings[file.path]));
-    let libraries = profile.libraries.map(|library| {
-        let path = &profile.strings[library.path];
-        is_mine(path)
-            && (path.contains('/') || !path.starts_with("lib") && !path.starts_with("ld-"))
-    });
-    // With no paths at all there is nothing to tell code apart by.
-    let unknown = files.is_empty() && libraries.is_empty();
-    profile.functions.map(|function| {
-        let library = function.library.map(|library| libraries[library]);
-        let is_code = matches!(function.kind, FunctionKind::Code | FunctionKind::Unnamed);
-        is_code
-            && match function.file {
-                // The system's debug files have relative paths, which say nothing by themselves.
-                Some(file) if !profile.file_path(file).starts_with('/') => {
-                    files[file] && library != Some(false)
-                }
-                Some(file) => files[file],
-                None => library.unwrap_or(unknown),
-            }
-    })
-}
-
-fn is_under(path: &str, folder: &str) -> bool {
-    path.strip_prefix(folder.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'))
 }
 
 fn is_allocator(name: &str) -> bool {

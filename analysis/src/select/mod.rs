@@ -7,7 +7,9 @@ mod flow;
 mod graph;
 mod idle;
 mod metric;
+mod my_code;
 mod rewire;
+mod standard_names;
 mod tree;
 
 use std::sync::{Arc, OnceLock};

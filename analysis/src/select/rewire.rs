@@ -1,6 +1,6 @@
 //! Transforms on stacks. They only re-link the profile's own stacks, so each takes one pass.
 
-use super::category;
+use super::my_code;
 use super::tree::depth_first;
 use crate::model::*;
 use crate::query::{FunctionKey, Transform};
@@ -29,7 +29,7 @@ pub fn subjects(profile: &Profile, transform: &Transform) -> Table<FunctionId, b
         Transform::CollapseRecursion => profile.functions.with(false),
         Transform::MyCode(rule) => {
             use FunctionKind::{Gc, Runnable, Wait};
-            let mine = category::mine(profile, rule);
+            let mine = my_code::mine(profile, rule);
             let remains =
                 |id| mine[id] || matches!(profile.functions[id].kind, Wait | Runnable | Gc);
             mine.ids().map(|id| !remains(id)).collect()

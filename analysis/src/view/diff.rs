@@ -11,10 +11,18 @@ use crate::words::{amount, bare_name, metric_label, quantity, share};
 const STANDARD_ERRORS: f64 = 2.58;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error(
-    "one profile measures {0} and the other {1}: choose a metric that both have, or compare them as shares"
-)]
-pub struct Incomparable(String, String);
+pub enum Incomparable {
+    #[error(
+        "one profile measures {0} and the other {1}: choose a metric that both have, or compare them as shares"
+    )]
+    Metrics(String, String),
+    #[error(
+        "one profile was recorded in {} mode and the other in {} mode: record both in one mode, or compare them as shares",
+        .0.name(),
+        .1.name()
+    )]
+    Modes(Mode, Mode),
+}
 
 /// Two selections, lined up. Every cost that it gives is in After's unit.
 pub struct Comparison<'s> {
@@ -24,6 +32,8 @@ pub struct Comparison<'s> {
     pub scale: f64,
     /// For each of Before's functions, the same one in After.
     pub matches: Table<FunctionId, Option<FunctionId>>,
+    /// If clocks measured them: the time of Before's selected threads, and of After's.
+    pub clocked: Option<(f64, f64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,11 +77,16 @@ impl<'s> Comparison<'s> {
         let scale = match as_shares {
             true if before.whole() > 0.0 => after.whole() / before.whole(),
             true => 1.0,
-            false => {
-                scale(before, after).ok_or_else(|| Incomparable(label(before), label(after)))?
-            }
+            false => scale(before, after).ok_or_else(|| {
+                match before.profile().meta.mode.zip(after.profile().meta.mode) {
+                    Some((old, new)) if old != new => Incomparable::Modes(old, new),
+                    _ => Incomparable::Metrics(label(before), label(after)),
+                }
+            })?,
         };
-        Ok(Self { before, after, scale, matches: matches(before.profile(), after.profile()) })
+        let matches = matches(before.profile(), after.profile());
+        let clocked = clocked_total(before).zip(clocked_total(after));
+        Ok(Self { before, after, scale, matches, clocked })
     }
 
     /// Takes `before` in Before's own unit.
@@ -84,13 +99,36 @@ impl<'s> Comparison<'s> {
         let before = before * self.scale;
         // Samples arrive like a Poisson process. If nothing changed, both sides measured one cost,
         // and the finer side says more about it: so each cost goes with the other's step.
-        let variance = before.abs() * new + after.abs() * old;
+        let mut variance = before.abs() * new + after.abs() * old;
+        // Where clocks gave the totals, samples only divide them, and the count is binomial. One
+        // more sample for and one against keep a share of 100% from looking certain.
+        if let Some((all_before, all_after)) = self.clocked {
+            let (all, step) = (all_before * self.scale + all_after, old + new);
+            let elsewhere = (all - before - after).max(0.0);
+            variance *= (elsewhere + step) / (all + 2.0 * step).max(f64::MIN_POSITIVE);
+        }
         let noise = (STANDARD_ERRORS * variance.sqrt()).max(after.abs() * 1e-12);
         Change { before, after, is_noise: (after - before).abs() <= noise }
     }
 
     pub fn total(&self) -> Change {
-        self.change(self.before.total(), self.after.total())
+        let (before, after) = (self.before.total(), self.after.total());
+        let change = self.change(before, after);
+        let is_same = |one: f64, other: f64| (one - other).abs() <= one.abs() * 1e-12;
+        match self.clocked {
+            Some(all) if is_same(all.0, before) && is_same(all.1, after) => {
+                Change { is_noise: is_same(change.before, change.after), ..change }
+            }
+            _ => change,
+        }
+    }
+
+    /// `After crashed with SIGSEGV.`, for each side that did not end well.
+    pub fn failures(&self) -> Vec<String> {
+        let failure = |(side, selection): (&str, &Selection)| {
+            Some(format!("{side} {}.", selection.profile().meta.run.exit?.failure()?))
+        };
+        [("Before", self.before), ("After", self.after)].into_iter().filter_map(failure).collect()
     }
 
     /// `8.60 s → 3.80 s, 55.8% less`.
@@ -160,6 +198,17 @@ impl<'s> Comparison<'s> {
         };
         format!("{name} went from {before} to {after}: {}.{noise}", change.signed(metric.unit))
     }
+}
+
+/// The time of the selected threads, if their clocks measured it. In a recording each sample weighs
+/// the time since the last, so the sum has no sampling error.
+fn clocked_total(selection: &Selection) -> Option<f64> {
+    let profile = selection.profile();
+    let is_clocked =
+        profile.meta.format == RECORDING && selection.metric().unit == Unit::Nanoseconds;
+    let costs = &profile.samples.costs.columns[selection.metric_index().filter(|_| is_clocked)?];
+    let rows = profile.samples.thread.iter().zip(costs);
+    Some(rows.filter(|(thread, _)| selection.keeps_thread(**thread)).map(|(_, cost)| cost).sum())
 }
 
 fn scale(before: &Selection, after: &Selection) -> Option<f64> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::*;
 use crate::query::{Query, SpanPick};
 use crate::select::Selection;
-use crate::words::{amount, count, counted, quantity, share, short_name};
+use crate::words::{amount, count, counted, exact_quantity, quantity, share, short_name};
 
 pub const SELF: &str = "Self is the cost in a function's own code, without what it calls.";
 pub const TOTAL: &str = "Total is a function's cost including what it calls. Callers include their callees, so this column adds up to over 100%.";
@@ -66,7 +66,7 @@ pub fn cost(
             if figure == Figure::Own { "in its own code" } else { "including what it calls" };
         return format!(
             "{name} cost {} {part}: {}.",
-            quantity(cost, selection.metric()),
+            exact_quantity(cost, selection.metric()),
             of_scope(selection, cost)
         );
     };

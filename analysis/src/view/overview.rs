@@ -36,7 +36,7 @@ pub fn overview(selection: &Selection) -> Overview {
     let mut categories = Vec::from_iter(sums(functions.iter().map(|row| (row.category, row.own))));
     categories.retain(|&(_, cost)| cost > 0.0);
     categories.sort_by_key(|&(category, _)| category);
-    let sentences = match selection.total() == 0.0 {
+    let sentences = match selection.whole() == 0.0 {
         true => vec![Sentence::default().text("Nothing has a cost here.")],
         false => Writer::new(selection).sentences(&functions),
     };
@@ -49,6 +49,16 @@ pub fn overview(selection: &Selection) -> Overview {
         slowest_spans: spans::slowest(selection, None, TOP),
         warnings: warnings::warnings(selection),
     }
+}
+
+/// The overview's sentences about where the cost is, for a report that gives the total itself.
+pub fn findings(selection: &Selection) -> Vec<Sentence> {
+    if selection.whole() == 0.0 {
+        return Vec::new();
+    }
+    let writer = Writer::new(selection);
+    let requests = writer.only_requests.then(|| writer.opening());
+    [requests, writer.longest_wait(), writer.costliest_line()].into_iter().flatten().collect()
 }
 
 struct Writer<'s> {
@@ -102,7 +112,7 @@ impl<'s> Writer<'s> {
         let mut findings: Vec<_> = findings.into_iter().flatten().collect();
         if findings.is_empty() && !self.only_requests {
             let text = Sentence::default().text("The cost is ").strong("spread out", Link::Flame);
-            findings.push(text.text(": no function has more than 5% in its own code."));
+            findings.push(text.text(": no function has more than 5% as its self cost."));
         }
         [self.opening()].into_iter().chain(findings).chain(self.what_is_missing()).collect()
     }
@@ -244,7 +254,7 @@ impl<'s> Writer<'s> {
         }
         let sites =
             waits.iter().filter_map(|&(stack, _, cost)| Some((self.blame.site(stack)?, cost)));
-        Some(match heaviest(sites) {
+        Some(match Site::heaviest(sites) {
             Some((site, part)) if part >= cost * 0.995 => {
                 text.text(", from ").site(self.profile, site).text(".")
             }
@@ -262,11 +272,11 @@ impl<'s> Writer<'s> {
             running.filter_map(|(stack, _, cost)| Some((self.blame.mine(stack)?, cost))).collect();
         blamed.extend(self.edge_lines());
         blamed.retain(|((site, _), _)| site.line != 0 && site.file.is_some());
-        let (site, cost) = heaviest(blamed.iter().map(|&((site, _), cost)| (site, cost)))
+        let (site, cost) = Site::heaviest(blamed.iter().map(|&((site, _), cost)| (site, cost)))
             .filter(|found| self.is_notable(found.1))?;
         let calls = blamed
             .iter()
-            .filter(|((at, _), _)| *at == site)
+            .filter(|((at, _), _)| at.key() == site.key())
             .filter_map(|&((_, called), cost)| Some((called?, cost)));
         let waits = self.with_state(State::is_waiting).next().is_some();
         let start = format!("Your costliest {}line is ", if waits { "running " } else { "" });
@@ -281,12 +291,15 @@ impl<'s> Writer<'s> {
             _ => text.text("."),
         };
         let here = self.with_state(|state| !state.is_waiting());
-        let here =
-            here.filter(|&(stack, ..)| self.blame.mine(stack).is_some_and(|it| it.0 == site));
+        let here = here.filter(|&(stack, ..)| {
+            self.blame.mine(stack).is_some_and(|it| it.0.key() == site.key())
+        });
         let callers =
             here.filter_map(|(stack, _, cost)| Some((self.blame.called_back(stack)?, cost)));
         Some(match heaviest(callers) {
-            Some(((outer, called), part)) if part > cost * 0.75 && outer.line != 0 => {
+            Some(((outer, called), part))
+                if part > cost * 0.75 && outer.line != 0 && outer.key() != site.key() =>
+            {
                 let text = text.text(" It runs under ").function(self.profile, called);
                 text.text(", from ").site(self.profile, outer).text(".")
             }
@@ -300,12 +313,9 @@ impl<'s> Writer<'s> {
         let mut lines = sums([]);
         let edges = self.profile.edges.as_ref().filter(|_| !self.selection.is_estimate());
         if let Some((edges, metric)) = edges.zip(self.selection.metric_index()) {
-            let may_lead = |function| {
-                self.selection.category(function) == Category::Mine
-                    && self.is_notable(self.selection.functions()[function].own)
-            };
+            let is_mine = |function| self.selection.category(function) == Category::Mine;
             for block in edges.own.iter().filter(|block| {
-                may_lead(block.function) && self.selection.keeps_thread(block.thread)
+                is_mine(block.function) && self.selection.keeps_thread(block.thread)
             }) {
                 edges.places.read(&block.places, |place, costs| {
                     *lines.entry((Site::at(block.function, place), None)).or_default() +=
@@ -332,7 +342,7 @@ impl<'s> Writer<'s> {
                 start.strong(part, link).text(" went to garbage collection.")
             }
             _ => {
-                let text = start.text("The function with the most in its own code is ");
+                let text = start.text("The costliest function, not counting what it calls, is ");
                 text.function(self.profile, hottest.function)
                     .text(": ")
                     .strong(part, Link::Functions)
@@ -365,6 +375,10 @@ fn describe_wait(profile: &Profile, leaf: FunctionId) -> String {
         }
         (call, _) if call.starts_with("futex") => "a lock or another thread".into(),
         (call, _) if call.contains("sleep") => "a sleep to end".into(),
+        ("stopped", _) => "the stopped process to be continued".into(),
+        ("blocked", _) => "something that the recorder did not see".into(),
+        ("page fault", _) => "memory to be paged in".into(),
+        ("restart_syscall", _) => "a sleep or timed wait to end".into(),
         ("wait4" | "waitid" | "vfork", _) => "a child process".into(),
         (call, "") => format!("{call} to return"),
         (call, target) => format!("{target} ({call})"),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::tally::{heaviest, sums};
 use crate::model::*;
 use crate::select::{Category, Selection};
 use crate::words::short_name;
@@ -94,6 +95,21 @@ pub struct Site {
 impl Site {
     pub(super) fn at(function: FunctionId, place: Place) -> Self {
         Self { function, file: place.file, line: place.line }
+    }
+
+    /// What identifies its line. Several functions can share one, as a template's instantiations
+    /// or a closure and its parent do. Without a line, the function stands for it.
+    pub(super) fn key(self) -> (Option<FunctionId>, Option<FileId>, u32) {
+        let has_line = self.file.is_some() && self.line != 0;
+        ((!has_line).then_some(self.function), self.file, self.line)
+    }
+
+    /// The line with the highest sum, as a site of the function that has most of it.
+    pub(super) fn heaviest(costs: impl IntoIterator<Item = (Self, f64)>) -> Option<(Self, f64)> {
+        let sites = sums(costs);
+        let (line, cost) = heaviest(sites.iter().map(|(site, &cost)| (site.key(), cost)))?;
+        let (site, _) = heaviest(sites.into_iter().filter(|(site, _)| site.key() == line))?;
+        Some((site, cost))
     }
 }
 

@@ -7,6 +7,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
+use crate::query::Transform;
 use crate::select::{Category, Selection};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,8 +128,20 @@ fn grouped<Key: Hash + Eq>(
         edge_costs(selection, grouping, |function, place, own| _ = add(function, place, own));
     } else {
         let groups = profile.locations.map(|location| add(location.function, location.place, 0.0));
-        let costs =
-            selection.group_costs(rows.len(), |stack| groups[profile.stacks[stack].location]);
+        // "My code only" keeps waits and GC as frames. They have no line, so they go to the calling one.
+        let is_my_code = |transform: &Transform| matches!(transform, Transform::MyCode(_));
+        let charges_callers =
+            grouping != Grouping::Library && selection.query().transforms.iter().any(is_my_code);
+        let is_placed = |&stack: &StackId| {
+            use FunctionKind::{Gc, Runnable, Wait};
+            !charges_callers
+                || !matches!(profile.functions[profile.leaf(stack)].kind, Wait | Runnable | Gc)
+        };
+        let costs = selection.group_costs(rows.len(), |stack| {
+            // A collection can hold a wait, and nothing nests deeper.
+            let frames = std::iter::successors(Some(stack), |&frame| selection.caller(frame));
+            groups[profile.stacks[frames.take(3).find(is_placed).unwrap_or(stack)].location]
+        });
         for (row, (own, total)) in rows.iter_mut().zip(costs) {
             (row.own, row.total) = (own, Some(total));
         }

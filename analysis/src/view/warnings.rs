@@ -1,15 +1,31 @@
 //! What a reader should know before trusting a profile, each with its remedy.
 
 use crate::model::*;
-use crate::select::Selection;
+use crate::query::Transform;
+use crate::select::{Category, Selection};
 use crate::words::{amount, count, counted, share};
 
 /// Under this many samples a whole profile is rough.
 const FEW_SAMPLES: f64 = 100.0;
 const NOTABLE_SHARE: f64 = 0.01;
+const GUESSED_SHARE: f64 = 0.1;
 
+/// All of them. How the command ended comes first.
 pub fn warnings(selection: &Selection) -> Vec<Warning> {
-    let derived = [waited, few_samples, lost, cut_stacks, unnamed, overclaimed, estimated];
+    failure(selection.profile()).into_iter().chain(caveats(selection)).collect()
+}
+
+/// That the recorded command crashed, was killed or failed.
+pub fn failure(profile: &Profile) -> Option<Warning> {
+    Some(Warning {
+        text: format!("The command {}.", profile.meta.run.exit?.failure()?),
+        remedy: "The profile may cover only part of its work.".into(),
+    })
+}
+
+/// All but the [`failure`].
+pub fn caveats(selection: &Selection) -> Vec<Warning> {
+    let derived = [my_code, waited, few_samples, lost, cut_stacks, unnamed, overclaimed, estimated];
     let derived = derived.iter().filter_map(|warning| warning(selection));
     let derived = derived.map(|(text, remedy)| Warning { text, remedy: remedy.into() });
     selection.profile().meta.warnings.iter().cloned().chain(derived).collect()
@@ -24,6 +40,37 @@ pub fn all_samples(profile: &Profile) -> Option<f64> {
     Some(costs.columns[metric].iter().fold(0.0, |sum, count| sum + count))
 }
 
+/// Where "my code only" has too little to go by.
+fn my_code(selection: &Selection) -> Found {
+    let rule = selection.query().transforms.iter().rev().find_map(|transform| match transform {
+        Transform::MyCode(rule) => Some(rule),
+        _ => None,
+    })?;
+    let profile = selection.profile();
+    let mine = || profile.functions.ids().filter(|&id| selection.category(id) == Category::Mine);
+    if mine().next().is_none() {
+        let remedy = match rule.folders.is_empty() {
+            _ if profile.files.is_empty() => "It has no source paths to tell by.",
+            true => "If some is, name its folder: `--my-code=DIR`.",
+            false => "Its paths are listed by `stackglass report --by file`.",
+        };
+        return Some(("None of the code in this profile is known to be yours.".into(), remedy));
+    }
+    let guessed = mine().filter(|&id| profile.functions[id].file.is_none());
+    let guessed: f64 = guessed.map(|id| selection.functions()[id].own).sum();
+    (guessed > selection.whole() * GUESSED_SHARE).then(|| {
+        let text = format!(
+            "Cannot tell for certain which code is yours: {} of the cost is in functions that have \
+             no source path.",
+            share(guessed, selection.whole())
+        );
+        (
+            text,
+            "Standard libraries are known by their names, but other libraries may count as yours.",
+        )
+    })
+}
+
 fn waited(selection: &Selection) -> Found {
     const SHORTEST: u64 = 100_000_000;
     let profile = selection.profile();
@@ -35,36 +82,69 @@ fn waited(selection: &Selection) -> Found {
     (is_cpu_time && profile.edges.is_none() && mostly_waited).then(|| {
         let [cpu, elapsed] =
             [cpu.abs(), meta.duration as f64].map(|time| amount(time, Unit::Nanoseconds));
-        let text = format!(
-            "The program mostly waited, or had no core: it used {cpu} of CPU time in {elapsed}."
-        );
-        (text, "Record with `--mode wall` to see what it waited for.")
+        let text = match meta.format == RECORDING {
+            true => format!(
+                "The recorded threads mostly waited, or had no core: they used {cpu} of CPU time \
+                 in {elapsed}."
+            ),
+            // Other profilers may leave out the kernel, native code or some threads.
+            false => format!(
+                "The samples cover {cpu} of the {elapsed} that elapsed. The file does not say \
+                 whether the rest was waiting, or work that was not sampled."
+            ),
+        };
+        (text, "`stackglass record --mode wall` shows waiting.")
     })
 }
 
 fn few_samples(selection: &Selection) -> Found {
     let samples = selection.samples().filter(|&samples| samples < FEW_SAMPLES)?;
-    let text = format!("These figures rest on {}, so they are rough.", counted(samples, "sample"));
-    let is_part = all_samples(selection.profile()).is_some_and(|all| all >= FEW_SAMPLES);
-    Some((
-        text,
-        if is_part {
-            "Select more of the profile."
-        } else {
-            "Record a longer run, or at a higher rate."
-        },
-    ))
+    let profile = selection.profile();
+    let counts_objects = profile.meta.mode == Some(Mode::Object);
+    // With an interval of 1, every allocation was counted.
+    let is_exact = |costs: &Vec<f64>| Some(costs.iter().sum()) == all_samples(profile);
+    if counts_objects
+        && profile.meta.format == RECORDING
+        && profile.samples.costs.columns.iter().all(is_exact)
+    {
+        return None;
+    }
+    let text = match samples {
+        0.0 if selection.whole() == 0.0 => "There are no samples here.".into(),
+        0.0 => "No sample fell in this time, so where it went is unknown.".into(),
+        _ => format!("These figures rest on {}, so they are rough.", counted(samples, "sample")),
+    };
+    let remedy = match all_samples(profile).unwrap_or(0.0) {
+        all if all >= FEW_SAMPLES || samples == 0.0 && all > 0.0 => "Select more of the profile.",
+        _ if counts_objects => "Record a longer run, or with a shorter interval.",
+        // A longer run of a program that only waits would have no more.
+        _ if waited(selection).is_some() => "",
+        _ => "Record a longer run, or at a higher rate.",
+    };
+    Some((text, remedy))
 }
 
 fn lost(selection: &Selection) -> Found {
-    let lost = Some(selection.profile().meta.lost as f64).filter(|&lost| lost > 0.0)?;
+    let meta = &selection.profile().meta;
+    let lost = Some(meta.lost as f64).filter(|&lost| lost > 0.0)?;
     let due = lost + all_samples(selection.profile()).unwrap_or(0.0);
     let text = format!("Lost samples: {} of {} ({}).", count(lost), count(due), share(lost, due));
-    Some((text, "A lower sampling rate loses fewer."))
+    let remedy = match &*meta.format {
+        RECORDING => {
+            "The recorder fell behind the program. A lower rate (`-F`) leaves it more room."
+        }
+        "Stackprof" => "Stackprof misses those that fall due while Ruby cannot stop to take one.",
+        format if format.starts_with("perf") => {
+            "perf's buffer was full. A larger one (`perf record -m`) or a lower rate loses fewer."
+        }
+        _ => "The file does not say why.",
+    };
+    Some((text, remedy))
 }
 
 fn cut_stacks(selection: &Selection) -> Found {
-    let cut = Some(selection.profile().meta.cut_stacks as f64).filter(|&cut| cut > 0.0)?;
+    let meta = &selection.profile().meta;
+    let cut = Some(meta.cut_stacks as f64).filter(|&cut| cut > 0.0)?;
     let all = all_samples(selection.profile()).unwrap_or(0.0).max(cut);
     let text = format!(
         "Stacks that stop short of their thread's start: {} of {} ({}).",
@@ -72,9 +152,18 @@ fn cut_stacks(selection: &Selection) -> Found {
         count(all),
         share(cut, all)
     );
-    let remedy = "Their outer callers miss that cost. Code needs unwind tables \
-        (`-fasynchronous-unwind-tables`) or frame pointers.";
-    Some((text, if cut > all * NOTABLE_SHARE { remedy } else { "" }))
+    let remedy = match &*meta.format {
+        _ if cut <= all * NOTABLE_SHARE => "",
+        format if format.starts_with("perf") => {
+            "Their outer callers miss that cost. The file does not say why: perf keeps only so \
+             much of a stack, and some code cannot be unwound."
+        }
+        _ => {
+            "Their outer callers miss that cost. The cause is not recorded: it can be a very deep \
+             stack, or code with neither unwind tables nor frame pointers."
+        }
+    };
+    Some((text, remedy))
 }
 
 fn unnamed(selection: &Selection) -> Found {
@@ -85,12 +174,17 @@ fn unnamed(selection: &Selection) -> Found {
     (cost > selection.whole() * NOTABLE_SHARE).then(|| {
         let text =
             format!("{} of the cost is in code that has no names.", share(cost, selection.whole()));
-        // The recorder may have said what to do, for each library.
-        let advises =
-            |text: &str| text.ends_with("shown by address.") || text.ends_with("has no names.");
-        let is_advised = profile.meta.warnings.iter().any(|warning| advises(&warning.text));
-        let remedy = "Install its debug symbols, or build it with `-g` and do not strip it.";
-        (text, if is_advised { "" } else { remedy })
+        // Where stackglass names addresses itself, it gives the cause for each binary.
+        let is_named_here = [RECORDING, "perf.data", "gperftools", "gprof"];
+        let remedy = match &*profile.meta.format {
+            format if is_named_here.contains(&format) => "",
+            "Callgrind" => "Valgrind found no symbol for it.",
+            _ => {
+                "The file does not say why: the profiler may have lacked a binary's symbols, or a \
+                 map of generated code."
+            }
+        };
+        (text, remedy)
     })
 }
 
@@ -116,4 +210,24 @@ fn estimated(selection: &Selection) -> Found {
             "Estimated: this file records calls, not stacks, and focusing or hiding needs stacks.";
         (text.into(), "Without those filters its figures are exact.")
     })
+}
+
+/// What to say where a view of I/O calls is empty.
+pub fn no_io_calls(profile: &Profile) -> &'static str {
+    match profile.io_calls.is_empty() {
+        false => "The filters leave none of this profile's I/O calls.",
+        true if profile.meta.run.traced_io => "I/O was traced, and no call was recorded.",
+        true => "Record with `stackglass record --io`, or open an strace log.",
+    }
+}
+
+/// What to say where a view of spans is empty.
+pub fn no_spans(profile: &Profile) -> &'static str {
+    match profile.spans.is_empty() {
+        false => "The filters leave none of this profile's spans.",
+        true if profile.meta.run.traced_requests => {
+            "No whole plain HTTP/1 request was recorded. Mark other work as spans with the SDK."
+        }
+        true => "Record with `stackglass record --requests`, or mark spans with the SDK.",
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::resource::Database;
 use super::sentence::{Blame, Link, Sentence, Site};
-use super::tally::{Map, heaviest};
+use super::tally::Map;
 use crate::model::*;
 use crate::select::Selection;
 use crate::words::{amount, count};
@@ -89,7 +89,7 @@ pub fn findings(selection: &Selection) -> Vec<Sentence> {
     });
     let sentence = |(&(waste, _), calls): (_, &Vec<&IoCall>)| {
         let sites = calls.iter().filter_map(|call| Some((blame.site(call.stack?)?, 1.0)));
-        describe(profile, waste, calls, time(calls), heaviest(sites))
+        describe(profile, waste, calls, time(calls), Site::heaviest(sites))
     };
     found.iter().map(sentence).collect()
 }

@@ -4,8 +4,10 @@ mod edges;
 mod events;
 mod glass;
 mod idle;
+mod my_code;
 mod properties;
 mod stacks;
+mod statements;
 
 use std::sync::Arc;
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use stackglass_analysis::model::{Exit, Profile};
 use stackglass_analysis::query::Query;
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::diff::Comparison;
@@ -27,7 +28,7 @@ pub struct Args {
     /// Print every row as JSON
     #[arg(long)]
     json: bool,
-    /// Exit with status 1 if the total grew by more than this, and by more than sampling noise
+    /// Exit with status 1 if the total grew by more than this (and than sampling noise, where it has any), or if AFTER's command newly failed
     #[arg(long, value_name = "PERCENT", value_parser = percent, conflicts_with = "shares")]
     fail_above: Option<f64>,
     /// Scale BEFORE to AFTER's total, for runs of unequal length
@@ -76,11 +77,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         _ => {}
     }
     if let Some(limit) = args.fail_above {
+        if let Some(failure) = new_failure(&profiles[0], &profiles[1]) {
+            bail!("the command of {} {failure}, so its total proves nothing", args.after.display());
+        }
         let total = comparison.total();
         let is_within = total.is_noise || total.difference() <= total.before * limit / 100.0;
         ensure!(is_within, "the total grew by more than {limit}%: {}", comparison.headline());
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// How After's command failed, if Before's succeeded. A crash counts unless Before crashed alike.
+fn new_failure(before: &Profile, after: &Profile) -> Option<String> {
+    let (before, after) = (before.meta.run.exit, after.meta.run.exit?);
+    let is_new = before.is_some_and(Exit::is_success) || after.is_crash() && before != Some(after);
+    after.failure().filter(|_| is_new)
 }
 
 pub(super) fn percent(text: &str) -> Result<f64> {

@@ -52,13 +52,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let running = agent.map(Target::Agent).or(args.options.pid.map(Target::Pid));
     let target = running.unwrap_or(Target::Command(args.command));
     control.spare_inputs(&target)?;
-    let Finished { profile, exit } = match target {
+    let Finished { mut profile, exit } = match target {
         Target::Command(command) if is_exact => {
             let (profile, exit) = exact::record(&command, &args.exact)?;
             Finished { profile, exit }
         }
         target => control.record(args.options, target)?,
     };
+    profile.meta.run.exit = exit.own_end;
     // A failure of ours must not hide the command's own.
     let delivered = control.deliver(profile).inspect_err(control::warn).is_ok();
     exit.repeat_interrupt();

@@ -11,7 +11,7 @@ use stackglass_analysis::view::threads::opening_query;
 
 use super::input::InputArgs;
 use super::query::{QueryArgs, find_function};
-use crate::report::{self, By};
+use crate::report::{self, By, Sort};
 
 /// How many rows a table has at a terminal.
 const SCREENFUL: usize = 30;
@@ -29,6 +29,9 @@ pub struct Args {
     /// What a row is
     #[arg(long, value_enum, default_value = "function")]
     by: By,
+    /// Which cost orders the rows of functions, libraries, files and lines
+    #[arg(long, value_enum, default_value = "self")]
+    sort: Sort,
     /// Show one function: its callers, its callees and its source
     #[arg(long, value_name = "NAME", conflicts_with = "by")]
     function: Option<String>,
@@ -54,9 +57,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let function = args.function.map(|name| find_function(&selection, &name)).transpose()?;
     let mut out = BufWriter::new(anstream::stdout().lock());
     match function {
-        _ if args.json => report::json::write(&selection, args.by, function, &mut out)?,
+        _ if args.json => report::json::write(&selection, args.by, args.sort, function, &mut out)?,
         Some(function) => report::function::write(&selection, function, args.assembly, &mut out)?,
-        None => report::write(&selection, args.by, rows(args.top), &mut out)?,
+        None => report::write(&selection, args.by, args.sort, rows(args.top), &mut out)?,
     }
     out.flush()?;
     // Freeing a large profile takes longer than printing it.

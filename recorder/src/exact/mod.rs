@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use stackglass_analysis::import::elf;
 use stackglass_analysis::model::{Mode, Profile, Warning, base_name};
 
+use crate::changed_sources;
 use crate::record::{Exit, RunningCommand};
 use crate::rights::Rights;
 use crate::sources::{self, Allowed};
@@ -59,8 +60,6 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
     describe(&mut profile, command);
     stackglass_analysis::share::mask_credentials(&mut profile);
     name_by_library(&mut profile);
-    let programs = profile.libraries.ids().map(|library| profile.library_path(library));
-    let built = programs.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();
     for library in profile.libraries.ids() {
         let attached = fs::read(profile.library_path(library))
             .map(|bytes| elf::attach_code(&mut profile, library, bytes));
@@ -81,7 +80,8 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
     }
     let open =
         |_, path: &Path| owners.iter().try_fold(None, |_, it| it.open(path).ok().map(Some))?;
-    sources::attach(&mut profile, &Allowed::OpenedBy(&open), built);
+    sources::attach(&mut profile, &Allowed::OpenedBy(&open), None);
+    changed_sources::mark(&mut profile, |path| fs::metadata(path).ok()?.modified().ok());
     Ok((profile, exit))
 }
 

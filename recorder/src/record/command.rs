@@ -8,6 +8,7 @@ use std::time::Duration;
 use libc::c_int;
 use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, getpgid, getpgrp};
+use stackglass_analysis::model;
 
 use super::inherited;
 use super::procfs::Status;
@@ -22,6 +23,8 @@ pub struct Exit {
     pub is_interrupted: bool,
     /// Its CPU time, with that of the children that it waited for.
     pub cpu: Duration,
+    /// `None` if there was no command, or the recorder ended it.
+    pub own_end: Option<model::Exit>,
 }
 
 impl Exit {
@@ -107,8 +110,13 @@ impl RunningCommand {
         while let pid @ 1.. = unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage) } {
             if pid as u32 == self.pid && self.exit.is_none() {
                 let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
+                let end = match signal {
+                    Some(signal) => model::Exit::Signal(signal as u8),
+                    None => model::Exit::Status(libc::WEXITSTATUS(status) as u8),
+                };
                 self.exit = Some(Exit {
-                    status: signal.map_or(libc::WEXITSTATUS(status), |signal| 128 + signal) as u8,
+                    status: end.status(),
+                    own_end: Some(end),
                     is_interrupted: signal == Some(libc::SIGINT),
                     cpu: length(usage.ru_utime) + length(usage.ru_stime),
                 });

@@ -51,7 +51,6 @@ pub struct Elf {
     pub build_id: Vec<u8>,
     pub modified: Option<SystemTime>,
     pub entry: u64,
-    pub has_debug_info: bool,
     /// The stubs through which calls reach other libraries.
     pub stubs: Vec<Range<u64>>,
     pub tables: Tables,
@@ -110,7 +109,6 @@ impl Elf {
             build_id: object.build_id().ok().flatten().unwrap_or_default().into(),
             modified: original.modified().ok(),
             entry: object.entry(),
-            has_debug_info: object.has_debug_symbols(),
             stubs: stubs(&object),
             tables: Tables::read(&object),
             symbols: ElfSymbols::default(),

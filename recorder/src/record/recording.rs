@@ -191,6 +191,14 @@ impl Recording {
         thread.ledger.close(&mut self.stacks, time, cpu.unwrap_or(0), routine, delay);
     }
 
+    /// The tracer holds this thread, since a signal has stopped its process.
+    pub fn note_stop(&mut self, pid: u32, tid: u32) {
+        let key = self.by_id.get(&(pid, tid)).copied();
+        if let Some(watch) = key.and_then(|key| self.get(key).watch.as_mut()) {
+            watch.note_stop();
+        }
+    }
+
     /// Stops looking at a thread that is gone.
     pub fn drop_thread(&mut self, key: ThreadKey) {
         let thread = self.get(key);

@@ -75,7 +75,10 @@ pub fn unrecorded(builder: &mut ProfileBuilder, header: &Header) {
     if header.privileged.load(Relaxed) > 0 {
         builder.warn(
                 "Programs that gain privileges (setuid, setgid or file capabilities) ran unrecorded, with their children.",
-                "Run stackglass with sudo, on the program itself.",
+                match nix::unistd::geteuid().is_root() {
+                    true => "Attach to such a program with --pid.",
+                    false => "Run stackglass with sudo, on the program itself.",
+                },
             );
     }
 }

@@ -24,6 +24,7 @@ use super::source_rights::SourceRights;
 use super::traced::Traced;
 use super::wall::Watcher;
 use super::{Guests, Options, is_running, now, procfs, sampling_warnings, signals};
+use crate::changed_sources;
 use crate::sources::{self, Allowed};
 
 const FOREIGN_PROC: &str =
@@ -203,7 +204,10 @@ impl Session {
             self.drain();
         }
         for sighting in sightings {
-            let guest = self.guests.ruby.current(sighting.source, sighting.time, true);
+            let guest = match sighting.is_stopped() {
+                true => self.guests.ruby.when_stopped(sighting.source, sighting.time),
+                false => self.guests.ruby.current(sighting.source, sighting.time, true),
+            };
             sighting.keep(&mut self.recording, guest);
         }
         if activity(&self.recording) != before {
@@ -268,9 +272,16 @@ impl Session {
         if let Some(pid) =
             survivors.find(|&pid| is_running(pid)).filter(|_| !is_running(self.ending.pid))
         {
+            let duration =
+                if self.options.duration.is_some() { "a longer --duration" } else { "--duration" };
+            let first = if self.options.pid.is_some() {
+                "the process that was named"
+            } else {
+                "the command"
+            };
             self.recording.warn(
-                format!("Process {pid} outlived the command, and was still running when the recording ended."),
-                format!("To record it for longer, give --duration, or attach with --pid {pid}."),
+                format!("Process {pid} outlived {first}, and was still running when the recording ended."),
+                format!("To record it for longer, give {duration}, or attach with --pid {pid}."),
             );
         }
         drop(survivors);
@@ -340,19 +351,18 @@ impl Session {
         sampling_warnings::unrecorded(&mut naming.builder, self.header());
         let mut profile = naming.finish();
         stackglass_analysis::share::mask_credentials(&mut profile);
-        let with_sources = self
-            .recording
-            .code
-            .libraries
-            .iter()
-            .filter_map(|it| it.elf())
-            .filter(|it| it.has_debug_info);
+        profile.meta.run.traced_io = self.options.io;
+        profile.meta.run.traced_requests = self.options.spans.requests;
         let rights = SourceRights::new(&profile, &self.recording.rights);
         sources::attach(
             &mut profile,
             &Allowed::OpenedBy(&|file, path| rights.open(file, path)),
-            with_sources.filter_map(|it| it.modified).max(),
+            None,
         );
+        changed_sources::mark(&mut profile, |path| {
+            let libraries = self.recording.code.libraries.iter().filter(|it| it.path == path);
+            libraries.filter_map(|it| it.elf()?.modified).max()
+        });
         profile
     }
 }

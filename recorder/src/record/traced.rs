@@ -273,6 +273,7 @@ impl Threads {
                 self.sampled.remove(&tid).inspect(|thread| thread.end(recording, time, None));
                 self.processes.remove(&tid);
             }
+            Event::Stopped { pid, tid } => recording.note_stop(pid, tid),
             Event::Maps { pid, text } => self.process(pid).set(0, text, 0),
             Event::Sample { pid, tid, time, cpu, timer, stack } => {
                 let Some(thread) = self.sampled.get_mut(&tid) else { return };

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 
-use stackglass_analysis::model::{CUT_STACK, FunctionKind};
+use stackglass_analysis::model::{CUT_STACK, FunctionKind, STOPPED};
 
 use super::io::target::Targets;
 use super::io::{memory, syscalls};
@@ -25,12 +25,26 @@ pub struct Watch {
     active: u64,
     due: u64,
     waits: u32,
+    /// The tracer has said that a signal stopped it. Its state cannot tell that from the brief
+    /// stops for a sample or a call.
+    is_held: bool,
+    /// Its clocks in that stop, which is over once they move.
+    held_at: Option<SchedStat>,
 }
 
 impl Watch {
     pub fn new(pid: u32, tid: u32) -> Self {
         let schedstat = thread_file(pid, tid, "schedstat").filter(may_keep);
-        Self { ids: (pid, tid), schedstat, blocked: None, active: 0, due: 0, waits: 0 }
+        Self {
+            ids: (pid, tid),
+            schedstat,
+            blocked: None,
+            active: 0,
+            due: 0,
+            waits: 0,
+            is_held: false,
+            held_at: None,
+        }
     }
 
     pub fn clocks(&self) -> Option<SchedStat> {
@@ -41,6 +55,12 @@ impl Watch {
 
     pub fn last_cpu(&self) -> Option<u64> {
         self.blocked.map(|clocks| clocks.cpu)
+    }
+
+    /// The tracer holds the thread until its process is continued.
+    pub fn note_stop(&mut self) {
+        (self.is_held, self.held_at) = (true, None);
+        self.wake();
     }
 
     /// Has the next look be a thorough one, and soon.
@@ -109,12 +129,17 @@ impl Watcher {
         let source =
             Source { pid: recording.get(key).pid, tid: recording.get(key).tid, thread: key };
         let Source { pid, tid, .. } = source;
+        let watch = recording.get(key).watch.as_mut()?;
+        watch.is_held = watch.is_held
+            && *watch.held_at.get_or_insert(clocks) == clocks
+            && Stat::of(pid, tid).is_some_and(|stat| stat.state == b't');
+        let is_held = watch.is_held;
         let mut line = [0; 256];
         let file = File::open(format!("/proc/{pid}/task/{tid}/syscall"));
         let (stack, name) = match file.and_then(|file| file.read_at(&mut line, 0)) {
             Ok(length) => {
                 let call = Call::parse(str::from_utf8(&line[..length]).ok()?)?;
-                let name = self.name(source, &call)?;
+                let name = if is_held { STOPPED.into() } else { self.name(source, &call)? };
                 self.stack.clear();
                 let mut memory =
                     Remote { tid, start: call.sp, bytes: &mut self.stack, is_whole: false };
@@ -126,15 +151,24 @@ impl Watcher {
                 )
             }
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                Stat::of(pid, tid).filter(|stat| b"SD".contains(&stat.state))?;
+                let name = match Stat::of(pid, tid)?.state {
+                    b'S' | b'D' => "[blocked]",
+                    b'T' => STOPPED,
+                    _ => return None,
+                };
+                let remedy = match nix::unistd::geteuid().is_root() {
+                    true => {
+                        "Even root needs CAP_SYS_PTRACE for that: in a container, add `--cap-add SYS_PTRACE`. A security module can also refuse."
+                    }
+                    false => {
+                        "Run as root. A process that changes its user, or leaves its parent under kernel.yama.ptrace_scope=1, is closed to others."
+                    }
+                };
                 recording.warn(
                     "The system does not let the recorder look at some blocked threads, so their waits have no stacks.",
-                    "Run as root. A process that changes its user, or leaves its parent under kernel.yama.ptrace_scope=1, is closed to others.",
+                    remedy,
                 );
-                (
-                    recording.stacks.push_label(None, CUT_STACK, FunctionKind::Runtime),
-                    "[blocked]".into(),
-                )
+                (recording.stacks.push_label(None, CUT_STACK, FunctionKind::Runtime), name.into())
             }
             Err(_) => return None,
         };
@@ -149,12 +183,13 @@ impl Watcher {
     }
 
     fn name(&mut self, source: Source, call: &Call) -> Option<String> {
-        if call.number < 0 {
-            return match Stat::of(source.pid, source.tid)?.state {
-                b'D' | b'S' => Some("[page fault]".into()),
-                b'T' => Some("[stopped]".into()),
-                _ => None,
-            };
+        // A thread that was stopped inside a system call still shows that call.
+        match Stat::of(source.pid, source.tid)?.state {
+            b'T' => return Some(STOPPED.into()),
+            _ if call.number >= 0 => {}
+            b'D' | b'S' if is_frozen(source) => return Some(STOPPED.into()),
+            b'D' | b'S' => return Some("[page fault]".into()),
+            _ => return None,
         }
         let target = self.targets.of_call(source.pid, source.tid, call.number, &call.arguments);
         let name = syscalls::name(call.number);
@@ -162,7 +197,18 @@ impl Watcher {
     }
 }
 
+/// Whether a cgroup's freezer holds the thread, as after `docker pause`.
+fn is_frozen(Source { pid, tid, .. }: Source) -> bool {
+    let function = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/wchan"));
+    let of_freezer = ["do_freezer_trap", "get_signal", "__refrigerator"];
+    function.is_ok_and(|function| of_freezer.contains(&function.trim()))
+}
+
 impl Sighting {
+    pub fn is_stopped(&self) -> bool {
+        self.name == STOPPED
+    }
+
     /// `guest` is the thread's interpreter stack.
     pub fn keep(self, recording: &mut Recording, guest: Option<u32>) {
         let stacks = &mut recording.stacks;

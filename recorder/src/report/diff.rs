@@ -6,7 +6,7 @@ use anstyle::AnsiColor;
 use serde::Serialize;
 use stackglass_analysis::model::Warning;
 use stackglass_analysis::view::diff::{Change, Comparison, FunctionChange};
-use stackglass_analysis::view::warnings::warnings;
+use stackglass_analysis::view::warnings::{caveats, failure};
 use stackglass_analysis::words::{metric_label, plain};
 
 use super::grid::{BOLD, DIM, Grid, Row};
@@ -17,11 +17,7 @@ use super::{describe_function, function_name, header};
 pub fn write(comparison: &Comparison, most: usize, out: &mut dyn Write) -> io::Result<()> {
     let label = metric_label(comparison.after.metric());
     writeln!(out, "{BOLD}{}: {}{BOLD:#}", plain(&label), plain(&comparison.headline()))?;
-    for (side, selection) in [("Before", comparison.before), ("After", comparison.after)] {
-        let of_side =
-            |warning: Warning| Warning { text: format!("{side}: {}", warning.text), ..warning };
-        header::write_warnings(&Vec::from_iter(warnings(selection).into_iter().map(of_side)), out)?;
-    }
+    header::write_warnings(&warnings_of_both(comparison), out)?;
     let changes = comparison.functions();
     let unit = comparison.after.metric().unit;
     let groups = [
@@ -77,11 +73,22 @@ pub fn write(comparison: &Comparison, most: usize, out: &mut dyn Write) -> io::R
     Ok(())
 }
 
+fn warnings_of_both(comparison: &Comparison) -> Vec<Warning> {
+    let sides = [("Before", comparison.before), ("After", comparison.after)];
+    let failures = sides.map(|(side, it)| (side, Vec::from_iter(failure(it.profile()))));
+    let all = failures.into_iter().chain(sides.map(|(side, it)| (side, caveats(it))));
+    all.flat_map(|(side, warnings)| {
+        warnings.into_iter().map(move |it| Warning { text: format!("{side}: {}", it.text), ..it })
+    })
+    .collect()
+}
+
 #[derive(Serialize)]
 struct Diff<'p> {
     metric: &'p str,
     unit: &'static str,
     total: Figures,
+    warnings: Vec<String>,
     functions: Vec<Function<'p>>,
 }
 
@@ -126,6 +133,7 @@ pub fn write_json(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()
             metric: &metric.name,
             unit: unit_name(metric.unit),
             total: comparison.total().into(),
+            warnings: warnings_of_both(comparison).into_iter().map(|it| it.text).collect(),
             functions,
         },
         out,

@@ -1,4 +1,4 @@
-//! What stands above every report: what was measured, and how far to trust it.
+//! What stands above every report: what was measured, where it went, and how far to trust it.
 
 use std::io::{self, Write};
 
@@ -7,9 +7,10 @@ use stackglass_analysis::model::{Unit, Warning};
 use stackglass_analysis::query::Query;
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::explain::scope;
+use stackglass_analysis::view::overview::findings;
 use stackglass_analysis::view::table::gc_cost;
 use stackglass_analysis::view::threads::idle_count;
-use stackglass_analysis::view::warnings::{all_samples, warnings};
+use stackglass_analysis::view::warnings::{caveats, failure};
 use stackglass_analysis::words::{amount, counted, metric_label, plain, quantity, share};
 
 use super::grid::BOLD;
@@ -27,6 +28,7 @@ pub fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
         mode.unwrap_or_default()
     )?;
     writeln!(out, "{}", plain(&facts(selection).join(" · ")))?;
+    write_warnings(failure(selection.profile()).as_slice(), out)?;
     if selection.query().hide_idle_threads {
         let idle = counted(idle_count(selection.profile()) as f64, "idle thread");
         writeln!(
@@ -34,7 +36,10 @@ pub fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
             "{NOTE}Left out: {idle}.{NOTE:#} `--by thread` lists all, and `--thread` picks any."
         )?;
     }
-    write_warnings(&warnings(selection), out)?;
+    for finding in findings(selection) {
+        writeln!(out, "{}", plain(&finding.to_string()))?;
+    }
+    write_warnings(&caveats(selection), out)?;
     writeln!(out)
 }
 
@@ -51,7 +56,9 @@ fn facts(selection: &Selection) -> Vec<String> {
         Unit::Samples | Unit::Count => quantity(selection.total(), metric),
         unit => format!("{}: {}", metric_label(metric), amount(selection.total(), unit)),
     }];
-    if scope(selection.query()) != scope(&Query::default()) {
+    // Idle threads have a line of their own, and the user did not ask to leave them out.
+    let asked = Query { hide_idle_threads: false, ..selection.query().clone() };
+    if scope(&asked) != scope(&Query::default()) {
         facts[0] += " after filters";
     }
     if profile.meta.duration > 0 {
@@ -60,11 +67,6 @@ fn facts(selection: &Selection) -> Vec<String> {
     let Some(samples) = selection.samples() else { return facts };
     if metric.unit != Unit::Samples {
         facts.push(counted(samples, "sample"));
-    }
-    let lost = profile.meta.lost as f64;
-    // Most formats do not say what they missed.
-    if lost > 0.0 || ["stackglass", "Stackprof"].contains(&&*profile.meta.format) {
-        facts.push(format!("{} missed", share(lost, lost + all_samples(profile).unwrap_or(0.0))));
     }
     if let Some(gc) = gc_cost(selection) {
         facts.push(format!("{} GC", share(gc, selection.whole())));

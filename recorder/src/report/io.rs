@@ -6,6 +6,7 @@ use serde::Serialize;
 use stackglass_analysis::model::{StrId, Unit};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::io::{IoCalls, IoGroup, IoGrouping};
+use stackglass_analysis::view::warnings::no_io_calls;
 use stackglass_analysis::view::waste::findings;
 use stackglass_analysis::words::{amount, count, plain};
 
@@ -13,7 +14,7 @@ use super::grid::{Grid, Row};
 
 pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
     if selection.io_calls().next().is_none() {
-        return writeln!(out, "There are no I/O calls here. Record with `--io`.");
+        return writeln!(out, "There are no I/O calls here. {}", no_io_calls(selection.profile()));
     }
     let tables = [
         (IoGrouping::Call, "Call"),

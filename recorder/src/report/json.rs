@@ -1,16 +1,17 @@
 //! `report --json`. Its keys are promised: docs/report.md lists them.
 
 use std::io::{self, Write};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
-use stackglass_analysis::model::{FunctionId, Mode, Profile, Unit};
+use stackglass_analysis::model::{Exit, FunctionId, Meta, Mode, Profile, Unit};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::neighbours::{self, Neighbour};
 use stackglass_analysis::view::table::{self, Grouping, TableRow};
 use stackglass_analysis::view::threads;
 use stackglass_analysis::view::warnings::warnings;
 
-use super::By;
+use super::{By, Sort};
 
 /// A cost, written without a fraction where it has none.
 #[derive(Clone, Copy)]
@@ -36,11 +37,39 @@ struct Report<'p> {
     cut_stacks: u64,
     mode: Option<&'static str>,
     estimated: bool,
+    recording: Recording<'p>,
     warnings: Vec<String>,
     functions: Vec<Function<'p>>,
     lines: Vec<Line<'p>>,
     #[serde(flatten)]
     by: Option<Extra<'p>>,
+}
+
+/// Each is `null` where the profile does not have it.
+#[derive(Serialize)]
+struct Recording<'p> {
+    started: Option<String>,
+    /// No format that is read keeps these two.
+    host: (),
+    labels: (),
+    command: Option<&'p [String]>,
+    exit_status: Option<u8>,
+}
+
+impl<'p> Recording<'p> {
+    fn of(meta: &'p Meta) -> Self {
+        let date = |nanoseconds| {
+            let time = UNIX_EPOCH + Duration::from_nanos(nanoseconds);
+            humantime::format_rfc3339_millis(time).to_string()
+        };
+        Self {
+            started: meta.started.map(date),
+            host: (),
+            labels: (),
+            command: Some(&meta.command[..]).filter(|words| !words.is_empty()),
+            exit_status: meta.run.exit.map(Exit::status),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -143,6 +172,7 @@ struct Call<'p> {
 pub fn write(
     selection: &Selection,
     by: By,
+    sort: Sort,
     function: Option<FunctionId>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -163,10 +193,13 @@ pub fn write(
         cut_stacks: profile.meta.cut_stacks,
         mode: profile.meta.mode.map(Mode::name),
         estimated: selection.is_estimate(),
+        recording: Recording::of(&profile.meta),
         warnings: warnings(selection).into_iter().map(|warning| warning.text).collect(),
-        functions: functions(selection),
+        functions: functions(selection, sort),
         lines: lines.collect(),
-        by: function.map(|function| focus(selection, function)).or_else(|| extra(selection, by)),
+        by: function
+            .map(|function| focus(selection, function))
+            .or_else(|| extra(selection, by, sort)),
     };
     print(&report, out)
 }
@@ -202,7 +235,7 @@ pub fn unit_name(unit: Unit) -> &'static str {
     }
 }
 
-fn functions(selection: &Selection) -> Vec<Function<'_>> {
+fn functions(selection: &Selection, sort: Sort) -> Vec<Function<'_>> {
     let profile = selection.profile();
     let mut stats = profile.functions.with(None);
     for found in
@@ -225,7 +258,7 @@ fn functions(selection: &Selection) -> Vec<Function<'_>> {
             }
         }),
     };
-    table::rows(selection, Grouping::Function).into_iter().map(function).collect()
+    sort.rows(selection, Grouping::Function).into_iter().map(function).collect()
 }
 
 fn focus(selection: &Selection, function: FunctionId) -> Extra<'_> {
@@ -242,7 +275,7 @@ fn focus(selection: &Selection, function: FunctionId) -> Extra<'_> {
     })
 }
 
-fn extra(selection: &Selection, by: By) -> Option<Extra<'_>> {
+fn extra(selection: &Selection, by: By, sort: Sort) -> Option<Extra<'_>> {
     let profile = selection.profile();
     let groups = |grouping| {
         let group = |row: TableRow| Group {
@@ -250,7 +283,7 @@ fn extra(selection: &Selection, by: By) -> Option<Extra<'_>> {
             own: Cost(row.own),
             total: row.total.map(Cost),
         };
-        table::rows(selection, grouping).into_iter().map(group).collect()
+        sort.rows(selection, grouping).into_iter().map(group).collect()
     };
     let thread = |row: threads::ThreadRow| {
         let (thread, [running, kernel, runnable, blocked]) =

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use stackglass_analysis::model::{FunctionId, Profile, base_name};
 use stackglass_analysis::select::Selection;
-use stackglass_analysis::view::table::Grouping;
+use stackglass_analysis::view::table::{self, Grouping, TableRow};
 use stackglass_analysis::view::threads::opening_query;
 use stackglass_analysis::words::short_name;
 
@@ -31,13 +31,38 @@ pub enum By {
     Io,
 }
 
-pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) -> Result<()> {
+/// Which cost puts a row first.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Sort {
+    #[value(name = "self")]
+    Own,
+    Total,
+}
+
+impl Sort {
+    fn rows(self, selection: &Selection, grouping: Grouping) -> Vec<TableRow> {
+        let mut rows = table::rows(selection, grouping);
+        if self == Self::Total {
+            let total = |row: &TableRow| row.total.unwrap_or(row.own);
+            rows.sort_by(|a, b| total(b).total_cmp(&total(a)));
+        }
+        rows
+    }
+}
+
+pub fn write(
+    selection: &Selection,
+    by: By,
+    sort: Sort,
+    rows: usize,
+    out: &mut dyn Write,
+) -> Result<()> {
     header::write(selection, out)?;
     match by {
-        By::Function => tables::costs(selection, Grouping::Function, rows, out),
-        By::Library => tables::costs(selection, Grouping::Library, rows, out),
-        By::File => tables::costs(selection, Grouping::File, rows, out),
-        By::Line => tables::costs(selection, Grouping::Line, rows, out),
+        By::Function => tables::costs(selection, Grouping::Function, sort, rows, out),
+        By::Library => tables::costs(selection, Grouping::Library, sort, rows, out),
+        By::File => tables::costs(selection, Grouping::File, sort, rows, out),
+        By::Line => tables::costs(selection, Grouping::Line, sort, rows, out),
         By::Thread => tables::threads(selection, rows, out),
         By::Span => spans::write(selection, rows, out),
         By::Io => io::write(selection, rows, out),
@@ -48,7 +73,7 @@ pub fn write(selection: &Selection, by: By, rows: usize, out: &mut dyn Write) ->
 pub fn summary(profile: &Arc<Profile>) {
     if let Ok(selection) = Selection::new(profile.clone(), &opening_query(profile)) {
         let mut text = Vec::new();
-        let _ = write(&selection, By::Function, SUMMARY_ROWS, &mut text)
+        let _ = write(&selection, By::Function, Sort::Own, SUMMARY_ROWS, &mut text)
             .and_then(|()| io::write_waste(&selection, &mut text));
         // The program's status must be passed on even if nobody is listening.
         let _ = anstream::stderr().write_all(&text);

@@ -7,6 +7,7 @@ use stackglass_analysis::model::{Mode, Unit};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::resource::Resource;
 use stackglass_analysis::view::spans::{SpanGroup, Split, groups, slow_against_typical, slowest};
+use stackglass_analysis::view::warnings::no_spans;
 use stackglass_analysis::words::{amount, count};
 
 use super::grid::{Grid, Row};
@@ -17,10 +18,7 @@ const SLOWEST: usize = 10;
 pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
     let groups = groups(selection);
     if groups.is_empty() {
-        return writeln!(
-            out,
-            "There are no spans here. Record with `--requests`, or mark spans with the SDK."
-        );
+        return writeln!(out, "There are no spans here. {}", no_spans(selection.profile()));
     }
     let time = |time: f64| amount(time.round(), Unit::Nanoseconds);
     let rows = groups.iter().map(|SpanGroup { name, durations, percentiles, .. }| {

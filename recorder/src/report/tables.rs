@@ -5,12 +5,12 @@ use std::io::{self, Write};
 
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::select::Selection;
-use stackglass_analysis::view::table::{self, Grouping, TableRow};
+use stackglass_analysis::view::table::{Grouping, TableRow};
 use stackglass_analysis::view::threads::{self, State};
 use stackglass_analysis::words::{count, share};
 
 use super::grid::{Grid, Row};
-use super::{describe_function, function_name};
+use super::{Sort, describe_function, function_name};
 
 /// A cost in full, so that a column reads at a glance: times in milliseconds, counts as they are.
 pub fn figure(cost: f64, unit: Unit) -> String {
@@ -40,6 +40,7 @@ pub fn cells(selection: &Selection, cost: Option<f64>) -> [String; 2] {
 pub fn costs(
     selection: &Selection,
     grouping: Grouping,
+    sort: Sort,
     most: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -49,7 +50,7 @@ pub fn costs(
         Grouping::File => "File",
         Grouping::Line => "Line",
     };
-    let rows = table::rows(selection, grouping);
+    let rows = sort.rows(selection, grouping);
     let (shown, rest) = rows.split_at(most.min(rows.len()));
     costs_of(selection, grouping, heading, shown).followed_by(rest.len()).write(most, out)
 }

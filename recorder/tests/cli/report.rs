@@ -127,3 +127,11 @@ fn json_keeps_a_name_s_control_characters_and_escapes_them() {
     assert!(!folder.text("report p --json").trim_end().contains(char::is_control));
     assert_eq!(folder.json("report p")["functions"][0]["name"], name);
 }
+
+#[test]
+fn rows_are_sorted_by_self_or_by_total() {
+    let folder = Folder::with(&[("run", "main;load 30\nmain;sort 50\nmain 1\n")]);
+    let first =
+        |flags: &str| folder.json(&format!("report run{flags}"))["functions"][0]["name"].clone();
+    assert_eq!([first(""), first(" --sort total")], ["sort", "main"]);
+}

@@ -11,5 +11,6 @@ mod sandboxes;
 mod scenarios;
 mod series;
 mod signals;
+mod statements;
 mod transparency;
 mod truth;

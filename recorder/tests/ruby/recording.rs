@@ -45,6 +45,35 @@ fn waits_have_the_ruby_stack_that_began_them() {
 }
 
 #[test]
+fn a_sleep_is_a_sleep_on_every_thread_and_the_timer_thread_has_no_waits() {
+    let script = "def nap = sleep(0.3); Thread.new { nap }.join; nap";
+    let rig = Rig::new();
+    run(&mut rig.record(&["--mode", "wall"], &[&ruby(), "--disable-gems", "-e", script]));
+    let stacks = rig.folded("out.glass");
+    assert!(stacks.cost(&["Object#nap;Kernel#sleep;[sleep]"]) > 0.45e9, "{}", stacks.0);
+    assert_eq!(stacks.cost(&["Kernel#sleep;[futex]"]) + stacks.cost(&["[epoll_wait]"]), 0.0);
+}
+
+#[test]
+fn a_script_is_changed_only_if_it_was_written_after_it_ran() {
+    let work = "def work = (now = Process.clock_gettime(2); nil until Process.clock_gettime(2) > now + 0.2)\n";
+    let rig = Rig::new();
+    // One is written by the program itself, so it is newer than the start and than every binary.
+    let script = format!(
+        "File.write('kept.rb', {work:?}); File.write('edited.rb', {work:?})
+         load 'kept.rb'; work; load 'edited.rb'; work; File.write('edited.rb', ' ', mode: 'a')"
+    );
+    run(&mut rig.record(&[], &[&ruby(), "--disable-gems", "-e", &script]));
+    let file = std::fs::File::open(rig.path("out.glass")).unwrap();
+    let profile = stackglass_analysis::glass::read(file).unwrap();
+    let changed = ["kept.rb", "edited.rb"].map(|name| {
+        let file = profile.files.ids().find(|&id| profile.file_path(id).ends_with(name));
+        profile.files[file.expect(name)].changed
+    });
+    assert_eq!(changed, [false, true]);
+}
+
+#[test]
 fn object_mode_counts_every_allocation() {
     let script = "def many = 300_000.times { [] }; def few = 1_000.times { [] }; many; few";
     for (interval, tolerance) in [("1", 0.02), ("10", 0.03)] {

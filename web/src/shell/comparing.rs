@@ -14,14 +14,16 @@ use crate::worker::Session;
 pub(super) struct Headline(Staging);
 
 impl Question for Headline {
-    type Answer = (String, Paint);
+    /// The change, its colour, and the sides whose commands failed.
+    type Answer = (String, Paint, Vec<String>);
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
         let scene = stage::scene(session, self.0)?;
         let scales = scene.scales().ok_or("Nothing is being compared.")?;
+        let failures = scales.failures();
         Ok(match self.0.as_shares {
-            true => ("Before is scaled to After's total".into(), Paint::SAME),
-            false => (scales.headline(), Paint::of_change(scales.total())),
+            true => ("Before is scaled to After's total".into(), Paint::SAME, failures),
+            false => (scales.headline(), Paint::of_change(scales.total()), failures),
         })
     }
 }
@@ -35,8 +37,9 @@ pub(super) fn Comparing() -> Html {
     use_keys(move |key| (key == "b").then(|| flip(!flipped)).is_some());
     html! {
         <section class="comparing" aria-label="Comparison">
-            if let Some((text, paint)) = headline.value.as_deref() {
+            if let Some((text, paint, failures)) = headline.value.as_deref() {
                 { ui::swatch(*paint) }<b>{ text }</b>
+                for failure in failures { <span class="badge">{ failure }</span> }
             }
             { for headline.error.as_ref().map(|error| html! { <span>{ error }</span> }) }
             <span class="spacer" />

@@ -46,6 +46,11 @@ pub(super) fn Header() -> Html {
                     { duration }
                 </span>
             }
+            if let Some(failure) = &outline.failure {
+                <span class="badge" data-explain={format!("{} {}", failure.text, failure.remedy)}>
+                    { "Run did not succeed" }
+                </span>
+            }
             { metric_picker(&explorer) }
             <span class="spacer" />
             <super::search::SearchField />

@@ -41,3 +41,9 @@ pub fn empty(heading: &str, advice: Html) -> Html {
 pub(crate) fn swatch(paint: Paint) -> Html {
     html! { <span class={format!("swatch paint-{}", paint.0)} /> }
 }
+
+/// Sets what is between backticks as code.
+pub fn with_code(text: &str) -> Html {
+    let part = |(index, part): (usize, &str)| html! { if index % 2 == 1 { <code>{ part }</code> } else { { part } } };
+    text.split('`').enumerate().map(part).collect()
+}

@@ -1,8 +1,8 @@
 //! What the page knows of a profile without asking.
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::model::{Profile, Unit};
-use stackglass_analysis::view::threads;
+use stackglass_analysis::model::{Profile, Unit, Warning};
+use stackglass_analysis::view::{threads, warnings};
 use stackglass_analysis::{select, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ pub struct Outline {
     pub command: String,
     /// Elapsed time in words, where it is known.
     pub duration: Option<String>,
+    /// That the command crashed or failed.
+    pub failure: Option<Warning>,
     pub metrics: Vec<Named>,
     pub default_metric: String,
     pub has_timestamps: bool,
@@ -22,6 +24,9 @@ pub struct Outline {
     pub has_lines: bool,
     pub has_spans: bool,
     pub has_io: bool,
+    /// Why the view of I/O calls, and that of spans, would be empty.
+    pub no_io_calls: String,
+    pub no_spans: String,
     pub idle_threads: usize,
     /// So many threads are idle that it opens without them.
     pub hides_idle_threads: bool,
@@ -58,6 +63,7 @@ impl Outline {
             default_metric: metrics
                 .get(meta.default_metric)
                 .map_or_else(String::new, |m| m.name.clone()),
+            failure: warnings::failure(profile),
             metrics,
             has_timestamps: profile.has_timestamps(),
             has_edges: profile.edges.is_some(),
@@ -65,6 +71,8 @@ impl Outline {
                 || profile.libraries.iter().any(|library| !library.code.is_empty()),
             has_spans: !profile.spans.is_empty(),
             has_io,
+            no_io_calls: warnings::no_io_calls(profile).into(),
+            no_spans: warnings::no_spans(profile).into(),
             idle_threads: if profile.threads.len() > 1 { threads::idle_count(profile) } else { 0 },
             hides_idle_threads: profile.threads.len() > 1
                 && threads::opening_query(profile).hide_idle_threads,

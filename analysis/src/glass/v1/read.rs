@@ -25,6 +25,7 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
     while let Some(section) = input.next_section()? {
         match section.tag {
             wire::META => (profile.meta, profile.metrics) = meta(input.decode(section)?)?,
+            wire::RUN => profile.meta.run = run(input.decode(section)?),
             wire::STRINGS => {
                 for text in input.decode::<Vec<String>>(section)? {
                     profile.strings.push(&text);
@@ -74,6 +75,14 @@ fn listed<T: Copy>(list: &[T], position: u8, noun: &'static str) -> Result<T, Gl
     list.get(usize::from(position)).copied().ok_or(GlassError::Unknown(noun))
 }
 
+fn run(wire::Run { exit, traced_io, traced_requests }: wire::Run) -> Run {
+    let exit = exit.map(|exit| match exit {
+        (false, status) => Exit::Status(status),
+        (true, signal) => Exit::Signal(signal),
+    });
+    Run { exit, traced_io, traced_requests }
+}
+
 fn metric((name, unit): (String, u8)) -> Result<Metric, GlassError> {
     Ok(Metric { name, unit: listed(&wire::UNITS, unit, "unit")? })
 }
@@ -85,6 +94,7 @@ fn meta(found: wire::Meta) -> Result<(Meta, Vec<Metric>), GlassError> {
         command: found.command,
         format: found.format,
         mode: listed(&wire::MODES, found.mode, "mode")?,
+        run: Run::default(),
         default_metric: found.default_metric as usize,
         started: found.started,
         duration: found.duration,

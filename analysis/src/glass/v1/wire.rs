@@ -10,6 +10,7 @@ use crate::model;
 
 pub const SUMMARY: Tag = *b"summ";
 pub const META: Tag = *b"meta";
+pub const RUN: Tag = *b"run.";
 /// A `Vec<String>`.
 pub const STRINGS: Tag = *b"strs";
 pub const LIBRARIES: Tag = *b"libs";
@@ -68,6 +69,15 @@ pub struct Meta {
     pub cut_stacks: u64,
     pub project: String,
     pub warnings: Vec<(String, String)>,
+}
+
+/// Comes after [`META`], and only if it says something.
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    /// Whether a signal ended the command, and then that signal or else the exit status.
+    pub exit: Option<(bool, u8)>,
+    pub traced_io: bool,
+    pub traced_requests: bool,
 }
 
 /// Whole numbers, each `unit` times its entry.

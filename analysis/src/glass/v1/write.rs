@@ -13,6 +13,9 @@ const SUMMARY_TEXT: usize = 200;
 pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> {
     out.section(wire::SUMMARY, &summary(profile))?;
     out.section(wire::META, &meta(profile))?;
+    if profile.meta.run != Run::default() {
+        out.section(wire::RUN, &run(profile.meta.run))?;
+    }
     out.section(wire::STRINGS, &profile.strings.iter().collect::<Vec<_>>())?;
     out.section(wire::LIBRARIES, &column(&profile.libraries, library))?;
     out.section(wire::FILES, &column(&profile.files, file))?;
@@ -88,6 +91,14 @@ fn meta(profile: &Profile) -> wire::Meta {
         project: meta.project,
         warnings: meta.warnings.into_iter().map(|warning| (warning.text, warning.remedy)).collect(),
     }
+}
+
+fn run(Run { exit, traced_io, traced_requests }: Run) -> wire::Run {
+    let exit = exit.map(|exit| match exit {
+        Exit::Status(status) => (false, status),
+        Exit::Signal(signal) => (true, signal),
+    });
+    wire::Run { exit, traced_io, traced_requests }
 }
 
 fn library(library: &Library) -> wire::Library {

@@ -172,7 +172,7 @@ impl Timeline {
             let call = &profile.io_calls[event.index];
             let outcome = match call.bytes {
                 _ if call.failed() => {
-                    format!(" and failed with error {}", call.result.unsigned_abs())
+                    format!(" and failed with {}", words::error_name(call.result.unsigned_abs()))
                 }
                 0 => String::new(),
                 bytes => format!(" and moved {}", words::amount(bytes as f64, Unit::Bytes)),

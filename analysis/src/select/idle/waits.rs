@@ -154,7 +154,7 @@ fn by_call(call: &str, target: &str) -> Awaited {
         _ if starts(call, "futex sem blocked") => Awaited::Thread,
         _ if starts(call, "epoll io_uring") => Awaited::Events,
         _ if starts(call, "msgrcv mq_timedreceive") => Awaited::Queue,
-        "nanosleep" | "clock_nanosleep" | "restart_syscall" => Awaited::Timer,
+        "sleep" | "nanosleep" | "clock_nanosleep" | "restart_syscall" => Awaited::Timer,
         "wait4" | "waitid" | "vfork" => Awaited::Child,
         _ if !is_input => Awaited::Operation,
         // Only a socket that listens is named by the address that stands for all.

@@ -17,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use stackglass_analysis::model::Profile;
 use stackglass_analysis::query::Query;
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::warnings;
 use stackglass_analysis::{glass, words};
 use stackglass_ring::control as verb;
 
@@ -284,7 +285,8 @@ impl Control {
     fn write(&mut self, profile: &Profile) -> Result<Option<PathBuf>> {
         let is_empty = profile.samples.stack.is_empty()
             && profile.spans.is_empty()
-            && profile.io_calls.is_empty();
+            && profile.io_calls.is_empty()
+            && warnings::failure(profile).is_none();
         let written = match &mut self.sink {
             Sink::Nowhere => return Ok(None),
             Sink::Series(_) if is_empty => return Ok(None),
@@ -314,7 +316,8 @@ impl Control {
         let path = written.inspect_err(|_| rescue(&profile))?;
         let viewer = self.live.take().map(|live| live.end(&profile)).transpose()?;
         if let Sink::Series(series) = &self.sink {
-            profile.meta.warnings.iter().for_each(|warning| say(&warning.text));
+            let failure = warnings::failure(&profile);
+            failure.iter().chain(&profile.meta.warnings).for_each(|warning| say(&warning.text));
             say(&format!("see the series with `stackglass view {}`", series.pattern().display()));
         } else if let Some(path) = &path {
             crate::report::summary(&profile);

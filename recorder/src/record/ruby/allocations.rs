@@ -48,9 +48,8 @@ impl Allocations {
         naming.builder.metric("allocations", Unit::Count);
         naming.builder.metric(SAMPLES, Unit::Samples);
         if self.rows.is_empty() {
-            let remedy =
-                "Object mode is for Ruby 3.1 and later: use --mode cpu for other programs.";
-            naming.builder.warn("No Ruby object was allocated.", remedy);
+            let remedy = "Object mode sees Ruby 3.1 and later, while it is not paused. Use --mode cpu for other programs.";
+            naming.builder.warn("No allocation of a Ruby object was recorded.", remedy);
         }
         for row in &self.rows {
             let stack = splicer.stack(row.stack, &mut naming.builder);

@@ -39,8 +39,7 @@ pub fn frames(profile: &Profile, native: StackId) -> Vec<LocationId> {
 fn owner(profile: &Profile, frame: LocationId) -> Owner {
     let function = &profile.functions[profile.locations[frame].function];
     let name = function.library.map_or("", |library| profile.library_name(library));
-    let is_executable = name.starts_with("ruby") && !name.ends_with(".so");
-    if name.starts_with("libruby") || is_executable {
+    if is_interpreter(name) {
         Owner::Interpreter
     // A system library is loaded as `libNAME.so.VERSION`.
     } else if name.ends_with(".so") && !name.starts_with("lib") && !name.starts_with("ld-") {
@@ -48,4 +47,9 @@ fn owner(profile: &Profile, frame: LocationId) -> Owner {
     } else {
         Owner::Other
     }
+}
+
+/// Takes the file name of a library or a program.
+pub fn is_interpreter(name: &str) -> bool {
+    name.starts_with("libruby") || name.starts_with("ruby") && !name.ends_with(".so")
 }

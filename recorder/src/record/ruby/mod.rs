@@ -4,6 +4,7 @@ mod allocations;
 mod extension;
 mod splice;
 mod stacks;
+mod waits;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -115,9 +116,24 @@ impl Ruby {
         self.stacks.intern(from.pid, &stretch?.stack).map(|(stack, _)| stack)
     }
 
-    /// Adds the rows of object mode.
+    /// The Ruby stack of a thread that was stopped at `time`: that of its wait, or else that of its
+    /// last sample, if it has not waited since.
+    pub fn when_stopped(&mut self, from: Source, time: u64) -> Option<u32> {
+        self.current(from, time, true).or_else(|| {
+            let latest = self.threads.get(&from.thread)?;
+            let sampled = latest.sample.start;
+            let has_waited = latest.waits.back().is_some_and(|wait| wait.start > sampled);
+            self.current(from, sampled, false).filter(|_| !has_waited)
+        })
+    }
+
+    /// Adds the rows of object mode, and corrects those of wall mode.
     pub fn add_to(&self, naming: &mut ProfileAssembler) {
         self.allocations.iter().for_each(|it| it.add_to(naming, Splicer::new(self)));
+        if naming.builder.meta.mode == Some(Mode::Wall) {
+            waits::name_sleeps(&mut naming.builder);
+            waits::leave_out_timer_threads(&mut naming.builder);
+        }
     }
 
     /// Drops all but what threads that go on will still refer to.

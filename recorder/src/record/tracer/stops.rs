@@ -6,6 +6,7 @@ use super::clock::Clock;
 use super::ptrace::SYSCALL_STOP;
 use super::redo::Redo;
 use super::tracees::Tracees;
+use super::wire::Event;
 use super::{now, privileged, ptrace};
 use crate::record::io::memory;
 use crate::record::procfs::Status;
@@ -93,6 +94,7 @@ impl Tracees {
                 // The process is stopped, and this keeps it so until SIGCONT.
                 self.watchdog.release(pid);
                 ptrace::resume(tid, libc::PTRACE_LISTEN, 0);
+                self.events.send(&Event::Stopped { pid, tid });
                 return Some(());
             }
             libc::PTRACE_EVENT_STOP => self.start_redo(tid, self.redo_for(pid, tid, &registers)),

@@ -254,7 +254,9 @@ impl Tracees {
             };
             let text =
                 &format!("{} is setuid or setgid, {outcome}.", procfs::thread_name(pid, pid));
-            self.events.send(&Event::NotRecorded { text, remedy: "Run stackglass as root." });
+            let remedy =
+                if nix::unistd::geteuid().is_root() { "" } else { "Run stackglass as root." };
+            self.events.send(&Event::NotRecorded { text, remedy });
         }
     }
 

@@ -34,6 +34,8 @@ pub enum Event<'a, Stack = Snapshot<'a>> {
     Exit { tid: u32, time: u64, cpu: u64, name: &'a str },
     /// A process's first thread is gone after all its others.
     Gone { tid: u32, time: u64 },
+    /// A signal has stopped the thread's process.
+    Stopped { pid: u32, tid: u32 },
     /// The text of `/proc/PID/maps`. It comes before any stack that needs it.
     Maps { pid: u32, text: &'a [u8] },
     /// A `timer` sample stands for CPU time that the perf event missed.
@@ -258,6 +260,7 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
                 Event::Thread { pid, tid, name, time, sampled, cpu }
             }
             Event::Exit { tid, time, cpu, name } => Event::Exit { tid, time, cpu, name },
+            Event::Stopped { pid, tid } => Event::Stopped { pid, tid },
             Event::Maps { pid, text } => Event::Maps { pid, text },
             Event::NotRecorded { text, remedy } => Event::NotRecorded { text, remedy },
             Event::Lost { samples, calls } => Event::Lost { samples, calls },

@@ -3,7 +3,7 @@
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::view::io::IoGrouping;
-use stackglass_analysis::words::{amount, short_name};
+use stackglass_analysis::words::{amount, error_name, short_name};
 use yew::prelude::*;
 
 use super::histogram::histogram;
@@ -51,7 +51,7 @@ pub fn CallList(props: &Props) -> Html {
 fn row(call: &Call, grouping: IoGrouping) -> Html {
     let time = |time: u64| amount(time as f64, Unit::Nanoseconds);
     let outcome = match call.error {
-        Some(number) => format!("error {number}"),
+        Some(number) => error_name(number.unsigned_abs()),
         None if call.bytes > 0 => amount(call.bytes as f64, Unit::Bytes),
         None => String::new(),
     };

@@ -48,7 +48,7 @@ pub fn IoView() -> Html {
     let listed = use_answer(Groups { grouping: state.by, most: *most });
     use_drawn("io", &listed);
     if !explorer.outline.has_io {
-        let advice = html! { <>{ "Record with " }<code>{ "stackglass record --io -- ./app" }</code>{ ", or open an strace log." }</> };
+        let advice = ui::with_code(&explorer.outline.no_io_calls);
         return ui::empty("This profile has no I/O calls", advice);
     }
     let groupings = [

@@ -42,7 +42,8 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
     let sentences = html! {
         <section class="sentences">{ for findings.sentences.iter().map(|words| sentence(words)) }</section>
     };
-    let warnings = findings.warnings.iter().cloned().chain(missing_binaries(outline));
+    let caveats = findings.warnings.iter().filter(|&it| Some(it) != outline.failure.as_ref());
+    let warnings = caveats.cloned().chain(missing_binaries(outline));
     html! {
         <div class="overview" tabindex="-1">
             <article>
@@ -51,6 +52,7 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
                     <Vanished />
                     <h2>{ "After" }</h2>
                 }
+                { for outline.failure.clone().map(warning) }
                 { sentences }
                 { parts(&findings.parts) }
                 if !findings.slowest.is_empty() { { slowest(&findings.slowest) } }
@@ -71,7 +73,7 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
 fn sentence(words: &[Words]) -> Html {
     let phrase = |words: &Words| {
         let text = match words.phrase.tone {
-            Tone::Plain => with_code(&words.phrase.text),
+            Tone::Plain => ui::with_code(&words.phrase.text),
             Tone::Strong => html! { <b>{ &words.phrase.text }</b> },
             Tone::Code => html! { <code>{ &words.phrase.text }</code> },
         };
@@ -89,12 +91,6 @@ fn sentence(words: &[Words]) -> Html {
         html! { <a href="#" role="button" {onclick} {oncontextmenu}>{ text }</a> }
     };
     html! { <p>{ for words.iter().map(phrase) }</p> }
-}
-
-/// Sets what is between backticks as code.
-fn with_code(text: &str) -> Html {
-    let part = |(index, part): (usize, &str)| html! { if index % 2 == 1 { <code>{ part }</code> } else { { part } } };
-    text.split('`').enumerate().map(part).collect()
 }
 
 fn follow(Words { phrase, function, file }: &Words) {
@@ -212,7 +208,7 @@ fn warning(Warning { text, remedy }: Warning) -> Html {
     html! {
         <div class="warning">
             { Icon::Warning.html() }
-            <p>{ with_code(&text) }{ " " }<span class="dim">{ with_code(&remedy) }</span></p>
+            <p>{ ui::with_code(&text) }{ " " }<span class="dim">{ ui::with_code(&remedy) }</span></p>
         </div>
     }
 }

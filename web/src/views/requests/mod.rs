@@ -69,19 +69,13 @@ struct ListProps {
 
 #[component]
 fn List(props: &ListProps) -> Html {
+    let outline = use_explorer().outline;
     let (names, spans) = (use_state(|| PAGE), use_state(|| PAGE));
     let listed =
         use_answer(Requests { name: props.name.clone(), most_names: *names, most_spans: *spans });
     use_drawn("requests", &listed);
     listed.show(|listed| match &listed.chosen {
-        None => {
-            let command =
-                html! { <code>{ "stackglass record --requests --mode wall -- ./server" }</code> };
-            ui::empty(
-                "There are no requests here",
-                html! { <>{ "Record with " }{ command }{ ", or mark spans with the SDK." }</> },
-            )
-        }
+        None => ui::empty("There are no requests here", ui::with_code(&outline.no_spans)),
         Some(chosen) => html! {
             <>
                 { by_name(listed, chosen) }

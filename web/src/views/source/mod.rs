@@ -128,9 +128,9 @@ fn nothing(has_lines: bool) -> Html {
         ),
         false => ui::empty(
             "This profile has no line numbers",
-            html! {
-                <>{ "Build with " }<code>{ "-g" }</code>{ " and record with " }<code>{ "stackglass record -- ./app" }</code>{ "." }</>
-            },
+            ui::with_code(
+                "Native code has them only with debug information (`-g`), and some profilers keep none.",
+            ),
         ),
     }
 }

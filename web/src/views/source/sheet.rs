@@ -228,9 +228,9 @@ impl AskSheet {
             (has(Text::Changed), "The source has changed since it was profiled, so costs may stand beside the wrong lines. Drop the version that was built.".into()),
             (has(Text::Missing), "Source is missing. Drop its file or your project's folder here: it stays on this computer.".into()),
             (has(Text::Withheld), "The sender left the source out. If you have it, drop its file or the project's folder here: it stays on this computer.".into()),
-            (listing.files.is_empty(), "This function has no line numbers. Build it with -g, or install its debug symbols.".into()),
+            (listing.files.is_empty(), "The profile has no line numbers for this function. Native code has them only with debug information (-g), and some profilers keep none.".into()),
             (listing.untransformed, "This file records calls, not stacks, so lines are shown without the transforms.".into()),
-            (self.assembly && assembly.is_none(), "This function has no instruction addresses. stackglass record keeps them, as does Callgrind with --dump-instr=yes.".into()),
+            (self.assembly && assembly.is_none(), "This function has no instruction addresses. A recording has them for code in a binary, not for scripts or generated code. Callgrind has them with --dump-instr=yes.".into()),
             (assembly.is_some_and(|assembly| !assembly.has_code), format!("Drop {binary} here to see its instructions.")),
             (assembly.is_some_and(|assembly| assembly.other_build), format!("These instructions are from another build of {binary}. Drop the one that was profiled.")),
         ];
