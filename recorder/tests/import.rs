@@ -137,6 +137,47 @@ fn perf_data_that_was_killed_opens_as_far_as_it_goes() {
 }
 
 #[test]
+fn perf_data_may_be_compressed() {
+    const DATA: usize = 184;
+    let folder = tempfile::tempdir().unwrap();
+    let plain = recording(folder.path());
+    // A Zstandard frame that is never ended, with one block that holds the records as they are.
+    let block = (((plain.len() - DATA) as u32) << 3).to_le_bytes();
+    let frame = [&[0x28, 0xb5, 0x2f, 0xfd, 0, 0x50][..], &block[..3], &plain[DATA..]].concat();
+    let (first, second) = frame.split_at(64);
+    let mut padded = [&words(&[second.len() as u64])[..], second].concat();
+    padded.resize(padded.len().next_multiple_of(8), 0);
+    let mut bytes = plain[..DATA].to_vec();
+    for (kind, body) in [(81, first), (83, &padded[..])] {
+        bytes.extend(words(&[kind | (body.len() as u64 + 8) << 48]).iter().chain(body));
+    }
+    let size = words(&[(bytes.len() - DATA) as u64]);
+    bytes[48..56].copy_from_slice(&size);
+    assert_eq!(rows(&report(folder.path(), &bytes, "")), ["inner 700 700", "main 300 1000"]);
+}
+
+#[test]
+fn the_kernel_is_named_when_perf_describes_it_with_a_build_id() {
+    let symbols = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();
+    let address = |name: &str| {
+        let line = symbols.lines().find(|line| line.ends_with(&format!(" {name}")))?;
+        u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&address| address != 0)
+    };
+    let (Some(text), Some(schedule)) = (address("_stext"), address("schedule")) else {
+        return eprintln!("skipped: the kernel's addresses are hidden");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let (kernel, with_build_id) = (1, 1 << 14);
+    let mapping = [u32::MAX.into(), text, 1 << 26, text, 0, 0, 0, 0];
+    let mut bytes = recording(folder.path())[..184].to_vec();
+    bytes.extend(record(10, kernel | with_build_id, &mapping, "[kernel.kallsyms]_stext"));
+    bytes.extend(record(9, kernel, &[schedule + 4, PID, 5000, 700, 0], ""));
+    let size = words(&[bytes.len() as u64 - 184]);
+    bytes[48..56].copy_from_slice(&size);
+    assert_eq!(rows(&report(folder.path(), &bytes, "")), ["schedule 700 700"]);
+}
+
+#[test]
 fn no_word_of_perf_data_is_trusted() {
     let folder = tempfile::tempdir().unwrap();
     let bytes = recording(folder.path());

@@ -3,7 +3,7 @@
 //! The `linux-perf-data` crate parses the records. Its own container reader is not used, since it
 //! allocates whatever length a file states and cannot read a recording that was killed.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use linux_perf_data::linux_perf_event_reader::{
     Endianness, PerfEventAttr, RawData, RawEventRecord, RecordParseInfo, RecordType, SampleFormat,
 };
@@ -22,7 +22,9 @@ mod record {
     pub const BUILD_ID: u32 = 67;
     pub const AUXTRACE: u32 = 71;
     pub const FEATURE: u32 = 80;
-    pub const COMPRESSED: [u32; 2] = [81, 83];
+    pub const COMPRESSED: u32 = 81;
+    /// It states its length, since it is padded.
+    pub const COMPRESSED_2: u32 = 83;
 }
 
 mod feature {
@@ -63,7 +65,8 @@ pub struct Record<'a> {
 }
 
 impl<'a> File<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+    /// `unpacked` takes the records that were compressed.
+    pub fn parse(bytes: &'a [u8], unpacked: &'a mut Vec<u8>) -> Result<Self> {
         let mut file = Self::default();
         let header_size = Cursor(bytes).skip(MAGIC.len()).and_then(Cursor::u64);
         let (start, data) = match header_size {
@@ -72,37 +75,11 @@ impl<'a> File<'a> {
                 file.sections(bytes).context("its header is cut off or damaged: record it again")?
             }
         };
-        let mut rest = Cursor(data);
-        while !rest.0.is_empty() {
-            let offset = start + data.len() - rest.0.len();
-            let Some((kind, misc, body)) = rest.record() else {
-                ensure!(
-                    rest.0.len() < usize::from(u16::MAX) || file.is_cut,
-                    "the record at byte {offset} is damaged: record it again"
-                );
-                file.is_cut = true;
-                break;
-            };
-            match kind {
-                ..record::FIRST_OF_PERF => file.add_record(offset, kind, misc, body)?,
-                record::ATTR => {
-                    file.add_event(body, &[]).context("an event's attributes are damaged")?
-                }
-                record::BUILD_ID => _ = file.add_build_id(misc, body),
-                record::FEATURE => {
-                    let mut body = Cursor(body);
-                    body.u64().and_then(|number| file.add_feature(number, body));
-                }
-                // Their data follows them, outside the size that they state.
-                record::AUXTRACE => _ = Cursor(body).u64().and_then(|size| rest.take(size)),
-                record::TRACING_DATA => {
-                    _ = Cursor(body).u32().and_then(|size| rest.take(size.into()))
-                }
-                _ if record::COMPRESSED.contains(&kind) => {
-                    bail!("it was compressed by `perf record -z`: {THROUGH_PERF}")
-                }
-                _ => {}
-            }
+        let packed = file.add_records(start, data)?;
+        if !packed.is_empty() {
+            file.is_cut |= !super::compressed::unpack(packed, unpacked)?;
+            ensure!(!unpacked.is_empty(), "its compressed records are damaged: record it again");
+            file.add_records(0, unpacked).context("after unpacking")?;
         }
         let reads_counters =
             |event: &Event| event.attributes.sample_format.contains(SampleFormat::READ);
@@ -112,6 +89,45 @@ impl<'a> File<'a> {
         );
         file.records.sort_by_key(|record| record.time);
         Ok(file)
+    }
+
+    /// `data` is at offset `start`. Returns the contents of the compressed records among them.
+    fn add_records(&mut self, start: usize, data: &'a [u8]) -> Result<Vec<u8>> {
+        let (mut rest, mut packed) = (Cursor(data), Vec::new());
+        while !rest.0.is_empty() {
+            let offset = start + data.len() - rest.0.len();
+            let Some((kind, misc, body)) = rest.record() else {
+                ensure!(
+                    rest.0.len() < usize::from(u16::MAX) || self.is_cut,
+                    "the record at byte {offset} is damaged: record it again"
+                );
+                self.is_cut = true;
+                break;
+            };
+            match kind {
+                ..record::FIRST_OF_PERF => self.add_record(offset, kind, misc, body)?,
+                record::ATTR => {
+                    self.add_event(body, &[]).context("an event's attributes are damaged")?
+                }
+                record::BUILD_ID => _ = self.add_build_id(misc, body),
+                record::FEATURE => {
+                    let mut body = Cursor(body);
+                    body.u64().and_then(|number| self.add_feature(number, body));
+                }
+                // Their data follows them, outside the size that they state.
+                record::AUXTRACE => _ = Cursor(body).u64().and_then(|size| rest.take(size)),
+                record::TRACING_DATA => {
+                    _ = Cursor(body).u32().and_then(|size| rest.take(size.into()))
+                }
+                record::COMPRESSED => packed.extend(body),
+                record::COMPRESSED_2 => {
+                    let mut body = Cursor(body);
+                    packed.extend(body.u64().and_then(|size| body.take(size)).unwrap_or_default());
+                }
+                _ => {}
+            }
+        }
+        Ok(packed)
     }
 
     pub fn raw(&self, record: &Record<'a>) -> RawEventRecord<'a> {

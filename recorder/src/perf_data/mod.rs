@@ -2,6 +2,7 @@
 //! naming.
 
 mod binaries;
+mod compressed;
 mod file;
 
 use std::collections::BTreeSet;
@@ -11,8 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use file::{Event, File};
 use linux_perf_data::linux_perf_event_reader::{
-    CpuMode, EventRecord, Mmap2FileId, PerfEventType, RawData, SampleRecord, SamplingPolicy,
-    SoftwareCounterType,
+    ClockId, CpuMode, EventRecord, Mmap2FileId, PerfClock, PerfEventType, RawData, SampleRecord,
+    SamplingPolicy, SoftwareCounterType,
 };
 use rustc_hash::FxHashMap;
 use stackglass_analysis::import::{OpenOptions, PerfEvents};
@@ -25,6 +26,7 @@ use crate::symbols::KernelSymbols;
 /// In a call chain, a value from here up says whose frames follow.
 const CONTEXT_MARKS: u64 = -4095i64 as u64;
 const USER_CONTEXT: u64 = -512i64 as u64;
+const KERNEL_PATH: &str = "[kernel.kallsyms]";
 /// perf's number for each x86-64 register, in DWARF's order.
 const REGISTERS: [u64; 17] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
 
@@ -46,7 +48,8 @@ pub fn load(path: &Path, stream: impl Read, binaries: &[PathBuf]) -> Result<Prof
 }
 
 fn read(bytes: &[u8], binaries: &[PathBuf]) -> Result<Profile> {
-    let file = File::parse(bytes).context("perf.data")?;
+    let mut unpacked = Vec::new();
+    let file = File::parse(bytes, &mut unpacked).context("perf.data")?;
     let mut reader = Reader { binaries, ..Reader::default() };
     for record in &file.records {
         let parsed = file.raw(record).parse().with_context(|| {
@@ -66,8 +69,8 @@ struct Reader<'a> {
     replay: Replay,
     /// The file to read for each path and build id.
     found: FxHashMap<(String, Vec<u8>), Option<PathBuf>>,
-    /// Where the recording says that one of the kernel's symbols was.
-    kernel_anchor: Option<(String, u64)>,
+    /// Where the recording says that one of the kernel's symbols was, and the kernel's build id.
+    kernel_anchor: Option<(String, u64, Vec<u8>)>,
     kernel: Option<KernelSymbols>,
     /// An index into `names`, by thread id.
     name_of: FxHashMap<i32, usize>,
@@ -117,7 +120,11 @@ impl Reader<'_> {
             EventRecord::Mmap(map) if map.is_executable => {
                 self.map(file, map.pid, (map.address, map.length, map.page_offset), map.path, None);
             }
-            EventRecord::Mmap2(map) if map.protection & libc::PROT_EXEC as u32 != 0 => {
+            // With `--buildid-mmap`, perf describes the kernel in this form, with no protection.
+            EventRecord::Mmap2(map)
+                if map.protection & libc::PROT_EXEC as u32 != 0
+                    || map.cpu_mode == CpuMode::Kernel =>
+            {
                 let build_id = match &map.file_id {
                     Mmap2FileId::BuildId(id) => Some(&id[..]),
                     Mmap2FileId::InodeAndVersion(_) => None,
@@ -145,8 +152,9 @@ impl Reader<'_> {
         let build_id =
             build_id.or_else(|| file.build_ids.get(&*path.as_slice()).copied()).unwrap_or_default();
         let path = text(path);
-        if let Some(symbol) = path.strip_prefix("[kernel.kallsyms]") {
-            self.kernel_anchor = Some((symbol.into(), offset));
+        if let Some(symbol) = path.strip_prefix(KERNEL_PATH) {
+            let listed = file.build_ids.get(KERNEL_PATH.as_bytes()).copied();
+            self.kernel_anchor = Some((symbol.into(), offset, listed.unwrap_or(build_id).into()));
         } else if pid >= 0 {
             let found = self.found.entry((path.clone(), build_id.into()));
             let file =
@@ -179,10 +187,9 @@ impl Reader<'_> {
         let mut stack = self.unwind(file, sample).or_else(|| self.replay.chain(pid as u32, &user));
         for (depth, &address) in kernel.iter().enumerate().rev() {
             let symbols = self.kernel.get_or_insert_with(|| {
-                let build_id = file.build_ids.get(&b"[kernel.kallsyms]"[..]).copied();
                 let anchor = self.kernel_anchor.as_ref();
                 anchor
-                    .and_then(|(name, at)| KernelSymbols::read((name, *at), build_id))
+                    .and_then(|(name, at, build_id)| KernelSymbols::read((name, *at), build_id))
                     .unwrap_or_default()
             });
             let name = symbols.name(address.wrapping_sub(u64::from(depth > 0)));
@@ -237,7 +244,12 @@ impl Reader<'_> {
                 let thread = *threads.entry(row.thread).or_insert_with(|| {
                     naming.builder.thread(pid.max(0) as u32, tid.max(0) as u32, name(row.thread.name), name(row.thread.process))
                 });
-                samples.add(&events[row.event], row.period, naming.stack(row.stack), thread, row.time)?;
+                // Only this clock is that of a jitdump file.
+                let stack = match (file.events[row.event].attributes.clock, row.time) {
+                    (PerfClock::ClockId(ClockId::Monotonic), Some(time)) => naming.stack_at(row.stack, time),
+                    _ => naming.stack(row.stack),
+                };
+                samples.add(&events[row.event], row.period, stack, thread, row.time)?;
             }
             let builder = &mut naming.builder;
             samples.finish(builder);

@@ -10,7 +10,8 @@ pub struct KernelSymbols {
 
 impl KernelSymbols {
     /// `anchor` is a symbol and its address in the recording. Each boot puts the kernel elsewhere.
-    pub fn read(anchor: (&str, u64), build_id: Option<&[u8]>) -> Option<Self> {
+    /// `build_id` is empty if it is not known.
+    pub fn read(anchor: (&str, u64), build_id: &[u8]) -> Option<Self> {
         let listing = fs::read_to_string("/proc/kallsyms").ok()?;
         let all = || {
             listing.lines().filter_map(|line| {
@@ -21,7 +22,10 @@ impl KernelSymbols {
         };
         let shift = anchor.1.wrapping_sub(all().find(|symbol| symbol.2 == anchor.0)?.0);
         let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
-        let is_ours = build_id.map_or(shift == 0, |id| memchr::memmem::find(&notes, id).is_some());
+        let is_ours = match build_id {
+            [] => shift == 0,
+            _ => memchr::memmem::find(&notes, build_id).is_some(),
+        };
         // After another boot, a module may be anywhere.
         let code = all()
             .filter(|&(_, kind, _, in_module)| "tTwW".contains(kind) && (shift == 0 || !in_module));
