@@ -62,7 +62,7 @@ unsafe fn plan(image: impl FnOnce() -> Image, strings: Strings, accounted: u64) 
         }
         _ if namespaces::have_changed() => Plan::Trace(session),
         Image::Dynamic(_) if !session.fits_limits() => Plan::Trace(session),
-        Image::Dynamic(loader) if loader == header.loader_inode.load(Relaxed) => {
+        Image::Dynamic(loader) if loader.suits_agent(header) => {
             // SAFETY: as the caller promised.
             let invitation = unsafe { Invitation::new(session, strings, accounted) };
             invitation.map_or(Plan::Trace(session), Plan::Invite)

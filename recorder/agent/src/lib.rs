@@ -12,6 +12,7 @@ mod beat;
 mod calls;
 mod environment;
 mod exec;
+mod invited;
 mod maps;
 mod memory_lock;
 mod namespaces;

@@ -66,7 +66,7 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     let origin = match source {
         Source::Timer => flag::TIMER,
         Source::Beat => flag::BEAT,
-        Source::PerfEvent | Source::Program => 0,
+        Source::PerfEvent | Source::Invitation | Source::Program => 0,
     };
     let flags = origin | if pace.has_gap() { flag::AFTER_GAP } else { 0 };
     let (skipped, home, away) = (pace.skipped.take(), [0; 2], [0; 2]);

@@ -241,6 +241,7 @@ extern "C" fn in_child() {
         && let Some(session) = publish(table)
     {
         crate::ruby::after_fork();
+        crate::invited::after_fork();
         thread::adopt(session, 0);
         adopt::after_fork();
     }

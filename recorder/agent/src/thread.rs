@@ -89,6 +89,18 @@ pub fn adopt(session: &'static Session, accounted: u64) -> Option<&'static Threa
     current()
 }
 
+/// Like [`adopt`], for a new thread. Nothing will run when it ends.
+pub fn adopt_without_key(session: &'static Session) -> Option<&'static Thread> {
+    let _blocked = signals::Blocked::new();
+    let thread = Thread::create()?;
+    thread.stacks.locate_running();
+    // SAFETY: the word is the calling thread's.
+    unsafe { *arch::thread_word() = ptr::from_ref(thread) as usize };
+    signals::offer_stack(thread);
+    thread.join(session, sys::cpu_time());
+    Some(thread)
+}
+
 impl Thread {
     fn create() -> Option<&'static Self> {
         let guard = sys::allocate(AREA_BYTES)?;
@@ -131,6 +143,22 @@ impl Thread {
             if signals::withdraw_stack(self) {
                 self.destroy();
             }
+        }
+    }
+
+    /// Does for a thread from [`adopt_without_key`] what others do as they end.
+    ///
+    /// # Safety
+    /// The thread has ended, and nothing else uses its state.
+    pub unsafe fn free_after_end(&self) {
+        self.disarm();
+        // SAFETY: as the caller promised.
+        unsafe {
+            if let Some((_, ring)) = self.link() {
+                sys::release(ring.address(), RING_BYTES);
+                ring.slot.state.store(state::ENDED, Release);
+            }
+            self.destroy();
         }
     }
 

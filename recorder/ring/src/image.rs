@@ -2,13 +2,15 @@
 
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
 
+use crate::Header;
 use crate::arch::syscall;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "the agent has no heap to box it on")]
 pub enum Image {
-    /// Dynamically linked, by the loader with this inode.
-    Dynamic(u64),
+    Dynamic(Loader),
     /// Built by Go, whose runtime uses the agent's signal and starts programs without libc.
     Go,
     /// Static, unreadable or for another processor.
@@ -16,6 +18,38 @@ pub enum Image {
     /// It gains privileges: its loader would complain of the agent, and tracing would drop them.
     Privileged,
     Missing,
+}
+
+/// The dynamic loader that a program names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loader {
+    pub inode: u64,
+    path: [u8; 256],
+}
+
+impl Loader {
+    /// Whether it can load the agent. It is the recorder's own, or that of another glibc that is
+    /// recent enough, as under Nix or Homebrew. Any other would refuse to start the program.
+    pub fn suits_agent(&self, header: &Header) -> bool {
+        let (own, needed) = (header.loader_inode.load(Relaxed), header.agent_glibc.load(Relaxed));
+        self.inode == own || needed != 0 && self.glibc().is_some_and(|version| version >= needed)
+    }
+
+    /// The N of glibc 2.N, from the text that its loader has printed for `--version` since 2.33.
+    fn glibc(&self) -> Option<u32> {
+        const BEFORE: &[u8] = b" release version 2.";
+        const LENGTH: usize = BEFORE.len() + 2;
+        const LARGEST_LOADER: u64 = 1 << 20;
+        let (file, mut part) = (File::open(until_nul(&self.path))?, [0; 1024]);
+        for offset in (0..LARGEST_LOADER).step_by(part.len() - LENGTH) {
+            let length = Some(file.read_at(offset, &mut part)).filter(|&length| length > 0)?;
+            let mut texts = part[..length].windows(LENGTH);
+            if let Some(digits) = texts.find_map(|text| text.strip_prefix(BEFORE)) {
+                return str::from_utf8(digits).ok()?.parse().ok();
+            }
+        }
+        None
+    }
 }
 
 /// What would run if `path` were executed. Scripts count as their interpreters.
@@ -66,7 +100,9 @@ fn inspect_elf(file: &File, head: &[u8; 256]) -> Image {
             libc::PT_INTERP => {
                 let mut path = [0; 256];
                 file.read_at(offset, &mut path);
-                image = status(until_nul(&path)).map_or(image, |it| Image::Dynamic(it.st_ino));
+                if let Some(status) = status(until_nul(&path)) {
+                    image = Image::Dynamic(Loader { inode: status.st_ino, path });
+                }
             }
             libc::PT_NOTE if has_go_note(file, offset, size) => return Image::Go,
             _ => {}

@@ -72,7 +72,7 @@ pub struct Header {
     pub period: AtomicU64,
     /// The inode of the agent's file, which is open in the recorder as `agent_descriptor`.
     pub agent_inode: AtomicU64,
-    /// The inode of the only dynamic loader that is known to suit the agent.
+    /// The inode of the recorder's own dynamic loader, which suits the agent.
     pub loader_inode: AtomicU64,
     /// When the oldest request that the recorder has not looked at was made, or 0.
     pub unanswered_since: AtomicU64,
@@ -110,6 +110,18 @@ pub struct Header {
     /// Under [`settings::BEAT`], whether the tracer has been let in by any thread, and refused by any.
     pub beat_was_allowed: AtomicU32,
     pub beat_was_refused: AtomicU32,
+    /// The agent needs at least glibc 2.N. 0 if no other loader than the recorder's is to be used.
+    pub agent_glibc: AtomicU32,
+    /// The threads that the recorder has found without a ring. One of our signals makes them join.
+    pub invited: [InvitedThread; 64],
+}
+
+#[repr(C)]
+pub struct InvitedThread {
+    /// 0 for none.
+    pub tid: AtomicU32,
+    /// The slot of another thread of its process.
+    pub sibling: AtomicU32,
 }
 
 #[repr(C, align(128))]

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::FunctionKind;
 
 use super::agents::Agents;
+use super::invitations::Invitations;
 use super::now;
 use super::procfs::{self, SchedStat, Stat};
 use super::recording::{Recording, ThreadKey};
@@ -24,6 +25,9 @@ pub struct Census {
     stacks: FxHashMap<u32, u64>,
     /// Threads without a ring, and their CPU clocks as far as those are accounted for.
     threads: FxHashMap<u32, (Option<ThreadKey>, u64)>,
+    invitations: Invitations,
+    /// The threads that were invited to join. One that did keeps its ring after it has ended.
+    invited: FxHashSet<u32>,
 }
 
 impl Census {
@@ -41,6 +45,7 @@ impl Census {
             (time + PERIOD * (1 + with_agent.len() as u64 / 16), self.round + 1);
         self.stacks.retain(|pid, _| with_agent.contains(pid));
         let (mut strays, mut threads) = (FxHashMap::default(), FxHashMap::default());
+        let (mut without_ring, mut invited) = (Vec::new(), FxHashSet::default());
         for (pid, tids) in agents.threads().filter(|(pid, _)| !with_tracer.contains(pid)) {
             let Some(stat) = Stat::of(pid, pid) else { continue };
             let listed = tids.iter().cycle().skip(self.round * LISTS % tids.len().max(1));
@@ -63,14 +68,21 @@ impl Census {
                 }
                 strays.insert(suspect, was_tried == Some(true));
             }
-            if stat.threads > tids.len() && self.stacks.contains_key(&pid) {
+            let joined = || tids.iter().copied().filter(|tid| self.invited.contains(tid));
+            invited.extend(joined());
+            let ended = joined().filter(|&tid| Stat::of(pid, tid).is_none()).count();
+            if stat.threads > tids.len() - ended && self.stacks.contains_key(&pid) {
                 let others = procfs::threads(pid).into_iter().filter(|tid| !tids.contains(tid));
-                threads.extend(
-                    others.filter_map(|tid| Some((tid, self.account(pid, tid, recording)?))),
-                );
+                for tid in others {
+                    threads.extend(self.account(pid, tid, recording).map(|it| (tid, it)));
+                    without_ring.push((pid, tid));
+                }
             }
         }
         (self.strays, self.threads) = (strays, threads);
+        invited.extend(without_ring.iter().map(|&(_, tid)| tid));
+        self.invited = invited;
+        self.invitations.renew(without_ring, &agents.shared);
     }
 
     /// Counts the CPU time of a thread without a ring, so that the shares of the others are right.
@@ -94,7 +106,7 @@ impl Census {
         ledger.skip_to(accounted);
         ledger.charge(node, now(), cpu);
         recording.warn(
-            "Some threads were started by libc itself or by a raw `clone`, so their time has no stacks.",
+            "Some threads were not started through the agent and could not be signalled, so their time has no stacks.",
             "Attach to the running process with --pid, which samples every thread.",
         );
         Some((Some(key), cpu))

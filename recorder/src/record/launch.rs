@@ -39,9 +39,7 @@ pub fn prepare(words: &[OsString], shared: &Shared) -> Result<(Command, Backend)
             shared.header().limited.fetch_add(1, Relaxed);
             Backend::Tracer
         }
-        Image::Dynamic(loader) if loader == shared.header().loader_inode.load(Relaxed) => {
-            Backend::Agent
-        }
+        Image::Dynamic(loader) if loader.suits_agent(shared.header()) => Backend::Agent,
         _ => Backend::Tracer,
     };
     if backend == Backend::Agent {

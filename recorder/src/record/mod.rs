@@ -15,6 +15,7 @@ pub mod control;
 mod ending;
 mod guests;
 mod inherited;
+mod invitations;
 mod io;
 mod launch;
 mod ledger;

@@ -54,7 +54,8 @@ impl Shared {
         if let Image::Dynamic(loader) = image::inspect(c"/proc/self/exe")
             && capacity > 1
         {
-            header.loader_inode.store(loader, Relaxed);
+            header.loader_inode.store(loader.inode, Relaxed);
+            header.agent_glibc.store(glibc_of_agent().unwrap_or(0), Relaxed);
         }
         header.protocol.store(PROTOCOL, Release);
         Ok(shared)
@@ -137,4 +138,12 @@ pub fn memory_file(name: &str) -> Result<File> {
 /// A path to an open file that this user's other processes can follow too.
 pub fn path_of(file: &File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+/// The N of the newest glibc 2.N whose symbols the agent uses.
+fn glibc_of_agent() -> Option<u32> {
+    use object::{Object, ObjectSection};
+    let names = object::File::parse(AGENT).ok()?.section_by_name(".dynstr")?.data().ok()?;
+    let versions = names.split(|&byte| byte == 0).filter_map(|name| name.strip_prefix(b"GLIBC_2."));
+    versions.filter_map(|it| str::from_utf8(it).ok()?.split('.').next()?.parse().ok()).max()
 }

@@ -16,6 +16,7 @@ use crate::thread::{self, TIMER_MARK, Thread};
 use crate::{adopt, next, retirement, sample, session};
 
 const POLL_IN: c_int = 1;
+const POLL_HUP: c_int = 6;
 
 /// What the program believes of one thread.
 #[derive(Default)]
@@ -37,6 +38,8 @@ pub enum Source {
     PerfEvent,
     Timer,
     Beat,
+    /// A perf event that fires once, at a thread that the recorder has found without a ring.
+    Invitation,
     Program,
 }
 
@@ -44,6 +47,7 @@ fn source_of(info: &libc::siginfo_t) -> Source {
     // SAFETY: the value is plain bytes, which mean something for a timer's or a queued signal.
     match (info.si_code, unsafe { info.si_value().sival_ptr } as usize) {
         (POLL_IN, _) => Source::PerfEvent,
+        (POLL_HUP, _) => Source::Invitation,
         (libc::SI_TIMER, TIMER_MARK) => Source::Timer,
         (libc::SI_QUEUE, stackglass_ring::BEAT_MARK) => Source::Beat,
         _ => Source::Program,
@@ -61,6 +65,7 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
         return;
     }
     match thread::current().filter(|_| session::is_connected()) {
+        Some(_) if source == Source::Invitation => {}
         Some(thread) => sample::take(thread, context, source),
         None if retirement::has_retired() => {}
         None if source == Source::Timer && adopt::is_active() => {
@@ -70,7 +75,10 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
                 context.uc_stack = stack::in_effect(thread);
             }
         }
-        None => thread::known().into_iter().for_each(Thread::disarm),
+        None => match crate::invited::join() {
+            Some(thread) => context.uc_stack = stack::in_effect(thread),
+            None => thread::known().into_iter().for_each(Thread::disarm),
+        },
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use libc::{c_int, user_regs_struct};
 use rustc_hash::FxHashMap;
-use stackglass_ring::{SIGNAL, Slot, role, state};
+use stackglass_ring::{MAX_SLOTS, SIGNAL, Slot, role, state};
 
 use super::beat::{self, Moment, RunWatch};
 use super::ptrace::{self, SYSCALL_STOP};
@@ -77,8 +77,17 @@ impl Visits {
                 && slot.muted.load(Relaxed) == 0
                 && self.table.slot(self.table.process_of(slot)).beat_holds.load(Relaxed) == 0
         };
-        for (number, slot) in self.table.published().filter(|(_, slot)| is_sampled(slot)) {
-            let (pid, tid) = (slot.pid.load(Relaxed), slot.tid.load(Relaxed));
+        let with_ring =
+            self.table.published().map(|(number, slot)| (number, slot.tid.load(Relaxed)));
+        // A thread that is invited to join has no slot yet, and is visited under another's.
+        let invited = (self.table.header().invited.iter())
+            .map(|it| (it.sibling.load(Relaxed) as usize % MAX_SLOTS, it.tid.load(Relaxed)));
+        for (number, tid) in with_ring.chain(invited).filter(|&(_, tid)| tid != 0) {
+            let slot = self.table.slot(number);
+            if !is_sampled(slot) || self.threads.get(&tid).is_some_and(|it| it.seen == time) {
+                continue;
+            }
+            let pid = slot.pid.load(Relaxed);
             match self.threads.get_mut(&tid) {
                 Some(known) if (known.pid, known.slot) == (pid, number) => known.seen = time,
                 _ => {
