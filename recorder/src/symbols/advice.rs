@@ -65,14 +65,13 @@ pub fn for_changed(path: &str) -> Warning {
 pub fn for_generated(has_map: bool) -> Warning {
     let (text, remedy) = match has_map {
         true => (
-            "Some generated code has no names: the program's map leaves it out, or does not tell \
-             which of several functions was at its address at the time.",
+            "Where the program's map leaves code out, or does not tell which of several functions \
+             was at an address at the time, generated code has no names.",
             "Have the program write a jitdump file, which has times: `node --perf-prof`, or \
              DOTNET_PerfMapEnabled=1. With perf, record with `-k mono`.",
         ),
         false => (
-            "Code that the program generated while it ran has no names, since no map of it was \
-             found.",
+            "No map of it was found, so code that the program generated while it ran has no names.",
             "Have it write a perf map: `node --perf-basic-prof`, `java -XX:+PreserveFramePointer \
              -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit`, or DOTNET_PerfMapEnabled=1.",
         ),
@@ -141,7 +140,7 @@ fn debian_symbols_package(path: &str) -> Option<String> {
         let output = Command::new(program).args(arguments).env("LC_ALL", "C").output().ok()?;
         Some(String::from_utf8_lossy(&output.stdout).into_owned())
     };
-    // Asking apt takes a second. Only the C library has symbols outside the archives of them.
+    // Asking apt takes a second. Without an archive of symbols, that pays only for the C library.
     let is_symbols_archive = |list: fs::DirEntry| {
         ["-debug_", "ddebs"].iter().any(|mark| list.file_name().to_string_lossy().contains(mark))
     };

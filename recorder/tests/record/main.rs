@@ -3,8 +3,10 @@
 mod beat;
 mod endings;
 mod failures;
+mod generated;
 mod names;
 mod outputs;
+mod plugins;
 mod refusals;
 mod rig;
 mod sandboxes;

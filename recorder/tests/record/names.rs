@@ -2,8 +2,9 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::time::Duration;
 
-use stackglass_analysis::model::FunctionKind;
+use stackglass_analysis::model::{FunctionKind, Profile};
 
 use crate::rig::{Rig, seconds_in, warnings};
 
@@ -38,37 +39,191 @@ fn a_program_that_is_overwritten_or_deleted_keeps_its_names() {
     assert_eq!(seconds_in(&profile, "decoy"), 0.0);
 }
 
-#[test]
-fn a_symbol_server_is_asked_when_one_is_set() {
-    let rig = Rig::with_program(WORK);
+/// Strips `./app`, and serves its symbols on loopback in five parts of 200 kB. Returns the URL.
+fn serve_symbols(rig: &Rig, pause: Duration) -> String {
+    const PART: usize = 200_000;
     rig.shell("objcopy --only-keep-debug app symbols && strip app");
     let id = rig.shell("readelf -n app | sed -n 's/.*Build ID: //p'");
-    let (listener, symbols) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), std::fs::read(rig.path("symbols")).unwrap());
+    let mut symbols = std::fs::read(rig.path("symbols")).unwrap();
+    symbols.resize(5 * PART, 0);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&client)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|it| !it.is_empty())
-                .collect();
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|it| !it.is_empty()).collect();
             let is_known = head[0].contains(&format!("/buildid/{}/debuginfo", id.trim()));
             let (status, body) = if is_known { (200, &symbols[..]) } else { (404, &[][..]) };
+            let length = body.len();
             write!(
                 client,
-                "HTTP/1.1 {status} \r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-                body.len()
+                "HTTP/1.1 {status} \r\nContent-Length: {length}\r\nConnection: close\r\n\r\n"
             )
             .unwrap();
-            client.write_all(body).unwrap();
+            for part in body.chunks(PART) {
+                std::thread::sleep(pause);
+                client.write_all(part).ok();
+            }
         }
     });
-    assert_eq!(seconds_in(&rig.record("-- ./app"), "work"), 0.0);
+    server
+}
+
+fn record_with_server(rig: &Rig, server: &str, timeout: u32) -> Profile {
     rig.shell(&format!(
-        "DEBUGINFOD_URLS={server} no_proxy=127.0.0.1 XDG_CACHE_HOME=$PWD/cache $RECORD -- ./app"
+        "DEBUGINFOD_URLS={server} DEBUGINFOD_TIMEOUT={timeout} no_proxy=127.0.0.1 \
+         XDG_CACHE_HOME=$PWD/cache $RECORD -- ./app"
     ));
-    assert!(seconds_in(&rig.profile(), "main;work") > 0.15);
+    rig.profile()
+}
+
+#[test]
+fn a_symbol_server_is_asked_when_one_is_set() {
+    let rig = Rig::with_program(WORK);
+    let server = serve_symbols(&rig, Duration::ZERO);
+    assert_eq!(seconds_in(&rig.record("-- ./app"), "work"), 0.0);
+    assert!(seconds_in(&record_with_server(&rig, &server, 0), "main;work") > 0.15);
+}
+
+#[test]
+fn the_timeout_is_for_a_server_that_stalls_and_not_for_the_whole_download() {
+    let rig = Rig::with_program(WORK);
+    let steady = serve_symbols(&rig, Duration::from_secs(1));
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent = format!("http://{}", silent.local_addr().unwrap());
+    assert_eq!(seconds_in(&record_with_server(&rig, &silent, 1), "work"), 0.0);
+    assert!(seconds_in(&record_with_server(&rig, &steady, 4), "main;work") > 0.15);
+}
+
+#[test]
+fn a_debug_file_of_another_build_is_not_used() {
+    let rig = Rig::with_program(WORK);
+    rig.compile("other", "BURNER(decoy) int main(void) { decoy(0.2); }", "");
+    rig.shell(
+        "objcopy --only-keep-debug app app.debug && objcopy -S --add-gnu-debuglink=app.debug app",
+    );
+    assert!(seconds_in(&rig.record("-- ./app"), "main;work") > 0.15);
+    rig.shell("objcopy --only-keep-debug other app.debug");
+    assert_eq!(seconds_in(&rig.record("-- ./app"), "decoy"), 0.0);
+}
+
+#[test]
+fn root_reads_only_the_debug_files_that_the_program_could() {
+    let rig = Rig::with_program("BURNER(work) int main(void) { work(1); }");
+    if rig.run("setpriv --reuid=65534 --regid=65534 --clear-groups true").0 != 0 {
+        return eprintln!("skipped: this needs root");
+    }
+    rig.shell(
+        "objcopy --only-keep-debug app app.debug && objcopy -S --add-gnu-debuglink=app.debug app",
+    );
+    let as_nobody = "-- setpriv --reuid=65534 --regid=65534 --clear-groups ./app";
+    rig.shell("chmod 755 . app && chmod 644 app.debug");
+    assert!(seconds_in(&rig.record(as_nobody), "main;work") > 0.0);
+    rig.shell("chmod 600 app.debug");
+    let profile = rig.record(as_nobody);
+    assert!(seconds_in(&profile, ";work") == 0.0 && seconds_in(&profile, "app+0x") > 0.0);
+}
+
+/// The names of the functions that contain `part`, in order.
+fn names_with(profile: &Profile, part: &str) -> Vec<String> {
+    let names = profile.functions.ids().map(|id| profile.name(id).to_owned());
+    let mut names: Vec<_> = names.filter(|name| name.contains(part)).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn inlined_functions_of_one_short_name_are_told_apart() {
+    let rig = Rig::new();
+    let source = "#include <time.h>
+        #define INLINE __attribute__((always_inline))
+        #define BURN for (clock_t end = clock() + 60000; clock() < end;) for (volatile int i = 0; i < 99999; i++) {}
+        namespace {
+        struct Parser { INLINE void run() const { BURN } };
+        struct Writer { INLINE void run(long) { BURN } INLINE void run(const char *) { BURN } };
+        }
+        int main() {
+            Parser().run(), Writer().run(1), Writer().run(\"\");
+            []() INLINE { BURN }();
+            []() INLINE { BURN }();
+        }";
+    std::fs::write(rig.path("app.cpp"), source).unwrap();
+    rig.shell("g++ -O2 -g app.cpp -o app");
+    let profile = rig.record("-- ./app");
+    let methods = ["Parser::run() const", "Writer::run(char const*)", "Writer::run(long)"];
+    assert_eq!(
+        names_with(&profile, "::run"),
+        methods.map(|it| format!("(anonymous namespace)::{it}"))
+    );
+    let lambdas = [10, 11].map(|line| format!("main::{{lambda at {line}:14}}::operator()() const"));
+    assert_eq!(names_with(&profile, "operator()"), lambdas);
+
+    rig.shell("g++ -O2 -g1 app.cpp -o app");
+    let by_place = [10, 11].map(|line| format!("operator() [app.cpp:{line}]"));
+    assert_eq!(names_with(&rig.record("-- ./app"), "operator()"), by_place);
+}
+
+#[test]
+fn rusts_closures_are_numbered() {
+    let rig = Rig::new();
+    let source = "fn main() {
+            let count = || (0..5_000_000u64).map(std::hint::black_box).count();
+            let sum = || (0..5_000_000u64).map(std::hint::black_box).sum::<u64>();
+            println!(\"{} {}\", count(), sum());
+        }";
+    std::fs::write(rig.path("app.rs"), source).unwrap();
+    rig.shell("rustc -g app.rs");
+    let closures = ["app::main::{closure#0}", "app::main::{closure#1}"];
+    assert_eq!(names_with(&rig.record("-- ./app"), "app::main::{"), closures);
+}
+
+#[test]
+fn a_stripped_go_program_has_its_names_lines_and_callers() {
+    let rig = Rig::new();
+    let source = "package main
+        func step(x uint) uint { return (x*31 + 1) / (x | 1) + x }
+        //go:noinline
+        func work() (x uint) { for i := 0; i < 1e8; i++ { x = step(x) }; return }
+        func main() { println(work()) }";
+    std::fs::write(rig.path("app.go"), source).unwrap();
+    rig.shell("CGO_ENABLED=0 go build -ldflags='-s -w' app.go");
+    let profile = rig.record("-- ./app");
+    assert!(seconds_in(&profile, "runtime.main;main.main;main.work;main.step") > 0.02);
+    let in_step = profile.locations.iter().find(|at| profile.name(at.function) == "main.step");
+    assert_eq!(in_step.unwrap().place.line, 2);
+}
+
+#[test]
+fn code_that_is_moved_to_anonymous_memory_keeps_its_names() {
+    let rig = Rig::with_program(
+        "#include <string.h>
+        #include <sys/mman.h>
+        extern char _init[], etext[];
+        BURNER(work)
+        int main(void) {
+            long start = (long)_init & -4096, size = ((long)etext - start + 4095) & -4096;
+            void *copy = mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(copy, (void *)start, size), mprotect(copy, size, PROT_READ | PROT_EXEC);
+            mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start);
+            work(0.8);
+        }",
+    );
+    assert!(seconds_in(&rig.record("-- ./app"), "main;work") > 0.7);
+}
+
+#[test]
+fn what_is_missing_is_said_as_it_is() {
+    let rig = Rig::with_program(WORK);
+    let said = |flags| {
+        rig.compile("app", WORK, flags);
+        warnings(&rig.record("-- ./app"))
+    };
+    assert!(!said("").contains("app "));
+    assert!(said("-g0").contains("app has no debug information") && said("-g0").contains("`-g`"));
+    assert!(said("-s").contains("app is stripped"));
+    assert!(said("-gsplit-dwarf && rm *.dwo").contains(".dwo, which is missing"));
+    let partly = said("-g0 && strip --strip-symbol=work app");
+    assert!(partly.contains("No symbol of app covers") && !partly.contains("stripped"), "{partly}");
 }
 
 #[test]

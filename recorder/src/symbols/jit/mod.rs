@@ -83,7 +83,12 @@ impl JitSymbols {
     fn open_map(&self) -> Option<PerfMap> {
         /// The start of a process is known to a tick, and the clock may have been set since.
         const TOLERANCE: Duration = Duration::from_secs(2);
-        let file = self.rights.open(format!("/tmp/perf-{}.map", self.own_pid)).ok()?;
+        let path = format!("/tmp/perf-{}.map", self.own_pid);
+        // Without a process, the rights may be our own, and anybody may have put a link there.
+        if self.process.is_none() && Path::new(&path).is_symlink() {
+            return None;
+        }
+        let file = self.rights.open(path).ok()?;
         let facts = file.metadata().ok()?;
         // Another user may have put it there, or an earlier process with this id.
         let is_its_own = self.process.as_ref().is_none_or(|process| {

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use gimli::{AttributeValue, UnitOffset};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::entries::{Entry, UnitKey, Units};
 use super::sections::Reader;
@@ -33,18 +33,31 @@ pub struct FunctionCache {
     described: RefCell<FxHashMap<(UnitKey, UnitOffset), Option<DescribedFunction>>>,
     /// For each unit without types, how many of its functions have each name.
     name_counts: RefCell<FxHashMap<UnitKey, FxHashMap<String, u32>>>,
-    paths: RefCell<FxHashSet<Arc<str>>>,
+    /// For each path, and for each path without its `..` parts, the first spelling of it.
+    paths: RefCell<FxHashMap<String, Arc<str>>>,
 }
 
 impl FunctionCache {
+    /// One spelling for each file, so that a function in `a/../common.h` and in `b/../common.h` is
+    /// one function. It keeps its `..`, since that may follow a symbolic link.
     pub fn share_path(&self, path: &str) -> Arc<str> {
         let mut paths = self.paths.borrow_mut();
         paths.get(path).cloned().unwrap_or_else(|| {
-            let path = Arc::<str>::from(path);
-            paths.insert(path.clone());
-            path
+            let first = paths.entry(without_dots(path)).or_insert_with(|| path.into()).clone();
+            paths.insert(path.into(), first.clone());
+            first
         })
     }
+}
+
+fn without_dots(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/').filter(|&part| part != ".") {
+        if part != ".." || parts.pop_if(|last| !matches!(*last, "" | "..")).is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
 }
 
 pub struct Functions<'a, 'data> {
@@ -241,5 +254,18 @@ fn language(entries: &[Entry]) -> Language {
             | gimli::DW_LANG_C_plus_plus_20,
         )) => Language::Cpp,
         _ => Language::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_keeps_its_first_spelling() {
+        let paths = ["/app/a/../common.h", "/app/b/./../common.h", "/app/common.h", "../common.h"];
+        let cache = FunctionCache::default();
+        let shared = paths.map(|path| cache.share_path(path).to_string());
+        assert_eq!(shared, [paths[0], paths[0], paths[0], paths[3]]);
     }
 }

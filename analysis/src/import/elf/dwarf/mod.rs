@@ -125,7 +125,8 @@ impl DebugInfo {
         self.with_dependent(|_, parsed| {
             let rows = parsed.context.find_location_range(addresses.start, addresses.end);
             for (address, _, at) in rows.into_iter().flatten() {
-                row(address, at.file, at.line.unwrap_or(0));
+                let file = at.file.map(|path| parsed.functions.share_path(path));
+                row(address, file.as_deref(), at.line.unwrap_or(0));
             }
         });
     }
