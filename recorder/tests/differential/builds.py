@@ -46,6 +46,8 @@ class Built:
     binary: Path
     reference: Path
     has_lines: bool = True
+    # Go's table leaves out the C code that is linked in.
+    has_only_go_names: bool = False
 
 
 def shell(script: str, folder: Path) -> None:
@@ -131,7 +133,7 @@ def treat(treatment: str, folder: Path) -> Built:
         return Built(app, app, has_lines=False)
     if treatment == "go-table":
         shell("strip app", folder)
-        return Built(app, whole)
+        return Built(app, whole, has_only_go_names=True)
     if treatment == "debugdata":
         shell(
             "objcopy --only-keep-debug app symbols; strip --strip-debug --keep-file-symbols symbols",

@@ -33,7 +33,7 @@ def outline(name: str) -> str:
     name = (
         name.removeprefix("__GI_")
         .replace("·", ".")
-        .replace("std::basic_", "std::")
+        .replace("::basic_", "::")
         .replace("(anonymous namespace)", "anonymous")
     )
     name = re.sub(r"\.(cold|part|isra|constprop|lto_priv|llvm|localalias|abi0|\d+$)\b.*", "", name)
@@ -88,6 +88,9 @@ class Comparison:
         (covering, unsized), name = self.symbols[address], frames[0].name if frames else ""
         if any(address in stubs for stubs in self.stubs):
             return AGREES if name == "[plt]" else "a stub is not [plt]"
+        if not name and self.built.has_only_go_names:
+            is_go = any(it.file.endswith((".go", ".s")) for it in self.llvm[address])
+            return "no name in Go's code" if covering and is_go else AGREES
         if not name:
             return "no name inside a symbol" if covering else AGREES
         if name.startswith(("_Z", "_R")) and self.readable.get(name, "") != name:
