@@ -12,7 +12,7 @@ pub(super) fn kind_of(name: &str) -> FunctionKind {
     match name {
         "(garbage collector)" | "(garbage collection)" => FunctionKind::Gc,
         "(program)" | "(idle)" | "(root)" | CUT_STACK | NO_STACK => FunctionKind::Runtime,
-        WAITING_FOR_A_CORE => FunctionKind::Runnable,
+        WAITING_FOR_A_CORE | STOPPED_BY_RECORDER => FunctionKind::Runnable,
         "[unknown]" => FunctionKind::Unnamed,
         // The FlameGraph scripts mark kernel frames with this suffix.
         _ if name == KERNEL || name.ends_with("_[k]") => FunctionKind::Kernel,

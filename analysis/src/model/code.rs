@@ -8,6 +8,8 @@ use super::{FileId, FunctionId, LibraryId, StrId};
 pub const KERNEL: &str = "[kernel]";
 /// The leaf of a sample whose thread was ready to run and had no core.
 pub const WAITING_FOR_A_CORE: &str = "[waiting for a core]";
+/// The leaf of a sample whose thread was ready to run and was held by the recorder's tracer.
+pub const STOPPED_BY_RECORDER: &str = "[stopped by the recorder]";
 /// The root of a stack that could not be followed to its thread's entry point.
 pub const CUT_STACK: &str = "[cut stack]";
 /// The wait of a thread whose process was stopped by a signal, or frozen.
@@ -68,7 +70,7 @@ pub enum FunctionKind {
     /// The leaf of a blocked thread: `[CALL]`, or `[CALL] TARGET` with a target as in
     /// [`IoCall`](super::IoCall).
     Wait,
-    /// The leaf named [`WAITING_FOR_A_CORE`].
+    /// The leaf named [`WAITING_FOR_A_CORE`] or [`STOPPED_BY_RECORDER`].
     Runnable,
 }
 

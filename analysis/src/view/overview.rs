@@ -366,6 +366,9 @@ fn is_clock(selection: &Selection) -> bool {
 
 /// What a wait was for, to follow "waiting for".
 fn describe_wait(profile: &Profile, leaf: FunctionId) -> String {
+    if profile.name(leaf) == crate::model::STOPPED_BY_RECORDER {
+        return "the recorder".into();
+    }
     if profile.functions[leaf].kind == FunctionKind::Runnable {
         return "a free core".into();
     }

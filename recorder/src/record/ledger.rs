@@ -3,7 +3,7 @@
 //! The kernel's clocks give the totals and the samples only say where, so the rows add up to the
 //! thread's CPU clock, and in wall mode to its lifetime.
 
-use stackglass_analysis::model::{FunctionKind, KERNEL, WAITING_FOR_A_CORE};
+use stackglass_analysis::model::{FunctionKind, KERNEL, STOPPED_BY_RECORDER, WAITING_FOR_A_CORE};
 
 use super::rows::{Origin, Row, Rows};
 use super::stacks::{Node, Stacks};
@@ -55,6 +55,8 @@ pub struct Ledger {
     /// That of the latest sample.
     origin: Origin,
     last_in_kernel: Option<Node>,
+    /// The tracer stops the thread for samples or calls.
+    is_traced: bool,
     wall: Option<Wall>,
 }
 
@@ -68,6 +70,9 @@ struct Wall {
     wait: Option<(Wait, u64)>,
     /// No sample has come since.
     is_open: bool,
+    /// When a look last found the thread in a wait of its own, however short, unless a later one
+    /// found it stopped by the tracer.
+    own_wait: Option<u64>,
 }
 
 impl Ledger {
@@ -82,6 +87,17 @@ impl Ledger {
 
     pub fn stop_wall(&mut self) {
         self.wall = None;
+    }
+
+    pub fn expect_stops(&mut self) {
+        self.is_traced = true;
+    }
+
+    /// A look found the thread off the CPU. Time that no look explains goes the way of the latest.
+    pub fn note_look(&mut self, time: u64, is_own_wait: bool) {
+        if let Some(wall) = &mut self.wall {
+            wall.own_wait = is_own_wait.then_some(time);
+        }
     }
 
     /// Leaves out the CPU time up to this reading.
@@ -102,6 +118,7 @@ impl Ledger {
         let most_debt = 16 * self.interval.max(2_000_000);
         let period = tick.period;
         self.origin = tick.origin;
+        self.is_traced |= tick.origin == Origin::Beat;
         if tick.is_after_gap {
             let skipped = tick.cpu.saturating_sub(self.cpu).saturating_sub(self.interval);
             self.cpu += skipped;
@@ -162,6 +179,7 @@ impl Ledger {
 
     /// The thread is blocked in `wait`, and has run since it was last seen so.
     pub fn block(&mut self, stacks: &mut Stacks, time: u64, cpu: u64, delay: u64, wait: Wait) {
+        self.note_look(time, true);
         self.settle(stacks, time, cpu, wait.stack, Some(wait), || Some(delay));
     }
 
@@ -170,6 +188,7 @@ impl Ledger {
         if let Some(Wall { wait: Some((_, seen)), .. }) = &mut self.wall {
             *seen = time;
         }
+        self.note_look(time, true);
     }
 
     /// Whether no sample has come since the last wait, whose end is therefore in no row yet.
@@ -279,7 +298,9 @@ impl Ledger {
             let mut runnable =
                 delay().map_or(unexplained, |delay| delay.saturating_sub(wall.delay).min(off));
             wall.delay += runnable;
-            let blocked = off - runnable;
+            let has_waited = wall.is_open || wall.own_wait.is_some_and(|seen| time < seen + RECENT);
+            let stopped = if self.is_traced && !has_waited { off - runnable } else { 0 };
+            let blocked = off - runnable - stopped;
             let earlier = match (before, now) {
                 (Some((_, seen)), Some(_)) if wall.is_open => {
                     blocked.min(seen.midpoint(time).saturating_sub(wall.cursor))
@@ -305,6 +326,9 @@ impl Ledger {
             add(earlier, &mut || before.map_or(node, |(wait, _)| wait.leaf));
             add(runnable, &mut || {
                 stacks.push_label(Some(woken), WAITING_FOR_A_CORE, FunctionKind::Runnable)
+            });
+            add(stopped, &mut || {
+                stacks.push_label(Some(node), STOPPED_BY_RECORDER, FunctionKind::Runnable)
             });
             add(later, &mut || {
                 now.map_or_else(
@@ -381,6 +405,21 @@ mod tests {
         bench.tick("parse", 42, 42, false, 0);
         bench.tick("read", 44, 44, true, 0);
         assert_eq!(bench.rows(), ["parse 1", "parse[kernel] 40", "parse 1", "read[kernel] 1"]);
+    }
+
+    #[test]
+    fn a_traced_threads_unseen_time_goes_the_way_of_the_latest_look() {
+        let mut bench = Bench::new();
+        bench.1.start_wall(0, 0);
+        bench.1.expect_stops();
+        bench.tick("parse", 3, 1, false, 0);
+        bench.1.note_look(4 * MS, true);
+        bench.tick("parse", 7, 2, false, 0);
+        bench.1.note_look(8 * MS, false);
+        bench.tick("parse", 12, 3, false, 0);
+        let waits: Vec<_> = bench.rows().into_iter().filter(|row| row.contains('[')).collect();
+        let stopped = "parse[stopped by the recorder]";
+        assert_eq!(waits, [&format!("{stopped} 2"), "parse[blocked] 3", &format!("{stopped} 4")]);
     }
 
     #[test]

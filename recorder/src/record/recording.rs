@@ -75,13 +75,15 @@ pub struct Recording {
     /// Nanoseconds between samples.
     pub(super) period: u64,
     unwinder: Unwinder,
+    /// The tracer stops every thread for its I/O calls.
+    traces_calls: bool,
     by_id: FxHashMap<(u32, u32), ThreadKey>,
     processes: FxHashMap<u32, Process>,
 }
 
 impl Recording {
-    pub(super) fn new(period: u64, is_wall: bool) -> Self {
-        Self { period, is_wall, ..Self::default() }
+    pub(super) fn new(period: u64, is_wall: bool, traces_calls: bool) -> Self {
+        Self { period, is_wall, traces_calls, ..Self::default() }
     }
 
     /// The latest thread with these ids, which is added if there is none.
@@ -96,7 +98,10 @@ impl Recording {
         let first = self.by_id.get(&(pid, pid)).map(|key| self.threads[key].process.clone());
         let process =
             if pid == tid { name.clone() } else { first.unwrap_or_else(|| thread_name(pid, pid)) };
-        let (key, ledger) = (ThreadKey(self.thread_count), Ledger::new(self.period, cpu));
+        let (key, mut ledger) = (ThreadKey(self.thread_count), Ledger::new(self.period, cpu));
+        if self.traces_calls {
+            ledger.expect_stops();
+        }
         self.thread_count += 1;
         self.threads.insert(
             key,

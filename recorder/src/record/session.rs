@@ -122,7 +122,7 @@ impl Session {
             locator: agents.shared.locator(),
             balance: Balance::new(pid, child.is_none()),
             ending: Ending::new(pid, child, passed_on, options.duration),
-            recording: Recording::new(period, is_wall),
+            recording: Recording::new(period, is_wall, options.io),
             watcher: Watcher::default(),
             census: Census::default(),
             drained: 0,

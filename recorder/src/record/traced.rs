@@ -258,6 +258,7 @@ impl Threads {
                         recording.forget_process(pid);
                     }
                     let key = recording.start_thread(pid, tid, name.into(), time, cpu);
+                    recording.get(key).ledger.expect_stops();
                     self.sampled.insert(tid, Sampled { pid, key, has_gap: recording.is_paused });
                 }
             }

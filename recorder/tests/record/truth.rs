@@ -111,3 +111,20 @@ fn real_programs_stacks_reach_their_entry_points() {
         assert!(cut < 0.02, "{cut} of {command}");
     }
 }
+
+#[test]
+fn the_tracers_stops_are_not_the_programs_waiting() {
+    let rig = Rig::with_program(
+        "FRAME void ask(void) { for (int i = 0; i < 5000; i++) close(-1), spin(5000); }
+        FRAME void rest(void) { usleep(200000); NO_TAIL_CALL(); }
+        int main(void) { ask(); rest(); }",
+    );
+    rig.shell("$RECORD --mode wall --io -- ./app");
+    let profile = rig.profile();
+    let in_ask = |leaf: &str| {
+        seconds_where(&profile, |stack| stack.contains("main;ask") && stack.ends_with(leaf))
+    };
+    assert!(in_ask("[stopped by the recorder]") > 0.0);
+    assert!(in_ask("[blocked]") + in_ask("[close]") < 0.02);
+    assert!(seconds_in(&profile, "main;rest") > 0.19);
+}
