@@ -24,11 +24,12 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn start(pid: u32, tid: u32, interval: u64) -> Option<Self> {
+    /// Calls `ready` before a perf event can send its first SIGSTOP.
+    pub fn start(pid: u32, tid: u32, interval: u64, ready: impl FnOnce()) -> Option<Self> {
         let watch = RunWatch::new(pid, tid)?;
         // A random first period gives a thread that lives for less than one its fair chance.
         let first = rand::random_range(0..=interval).max(SHORTEST_PERIOD);
-        let event = start_clock(tid as i32, first, libc::SIGSTOP, || ());
+        let event = start_clock(tid as i32, first, libc::SIGSTOP, ready);
         Some(Self { event, has_fired: false, covered: watch.cpu(), watch, interval })
     }
 

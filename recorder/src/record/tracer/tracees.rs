@@ -211,10 +211,8 @@ impl Tracees {
         let pid = thread.pid;
         let sampled = self.processes.get(&pid).is_some_and(|process| process.sampled)
             && self.settings.interval > 0;
-        thread.clock = sampled.then(|| Clock::start(pid, tid, self.settings.interval)).flatten();
-        if thread.clock.as_ref().is_some_and(Clock::has_event) {
-            self.watchdog.watch(pid);
-        }
+        let (interval, watch) = (self.settings.interval, || self.watchdog.watch(pid));
+        thread.clock = sampled.then(|| Clock::start(pid, tid, interval, watch)).flatten();
         let (name, cpu) = (&procfs::thread_name(pid, tid), cpu_time(pid, tid));
         self.events.send(&Event::Thread { pid, tid, name, time: now(), sampled, cpu });
     }
