@@ -26,8 +26,8 @@ pub fn before_call(number: c_long, [first, second, ..]: [usize; 6]) {
         libc::SYS_setns => second,
         // The low byte is the signal that the child's end sends.
         libc::SYS_clone => return before_clone(first & !0xff),
-        // SAFETY: a program that gives the kernel no `clone_args` here has a null pointer at worst.
         libc::SYS_clone3 if first != 0 && second >= 8 => {
+            // SAFETY: a program that gives the kernel no `clone_args` has a null pointer at worst.
             return before_clone(unsafe { *(first as *const usize) });
         }
         _ => return,
