@@ -139,7 +139,11 @@ impl Watcher {
         let (stack, name) = match file.and_then(|file| file.read_at(&mut line, 0)) {
             Ok(length) => {
                 let call = Call::parse(str::from_utf8(&line[..length]).ok()?)?;
-                let name = if is_held { STOPPED.into() } else { self.name(source, &call)? };
+                let state = Stat::of(pid, tid)?.state;
+                if b"tSD".contains(&state) {
+                    recording.get(key).ledger.note_look(now(), state != b't' || is_held);
+                }
+                let name = if is_held { STOPPED.into() } else { self.name(source, &call, state)? };
                 self.stack.clear();
                 let mut memory =
                     Remote { tid, start: call.sp, bytes: &mut self.stack, is_whole: false };
@@ -182,10 +186,12 @@ impl Watcher {
         Some(Sighting { source, time, clocks, stack, name })
     }
 
-    fn name(&mut self, source: Source, call: &Call) -> Option<String> {
+    fn name(&mut self, source: Source, call: &Call, state: u8) -> Option<String> {
         // A thread that was stopped inside a system call still shows that call.
-        match Stat::of(source.pid, source.tid)?.state {
+        match state {
             b'T' => return Some(STOPPED.into()),
+            // The tracer's stop is no wait of the thread's.
+            b't' => return None,
             _ if call.number >= 0 => {}
             b'D' | b'S' if is_frozen(source) => return Some(STOPPED.into()),
             b'D' | b'S' => return Some("[page fault]".into()),

@@ -22,7 +22,10 @@ fn the_header_times_spans_exactly_and_needs_no_recorder() {
         let said = run(&mut rig.record(&[], &["./spans"]));
         let [inside, outside]: [f64; 2] = serde_json::from_str(&said).unwrap();
         let report = rig.report(&["out.glass", "--by", "span"]);
-        assert_eq!(report.span_counts(), "inner ×3, outer ×1");
+        assert_eq!(
+            report.span_counts(),
+            "inner ×3, never ended (cut) ×1, outer ×1, while paused (cut) ×1"
+        );
         assert!((inside..=outside).contains(&report.span("outer")["max"].as_f64().unwrap()));
         assert!(report.span("inner")["min"].as_f64().unwrap() >= 5e6);
     }

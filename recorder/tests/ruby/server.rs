@@ -51,7 +51,7 @@ fn a_request_is_split_into_ruby_and_database_time() {
 
     let report = rig.report(&["out.glass", "--by", "span"]);
     let span = report.span("GET /checkout");
-    assert_eq!(span["count"], 120);
+    assert_eq!(span["count"], 120, "{}", report.span_counts());
     let part = |name: &str| span["split"][name].as_f64().unwrap();
     assert_near("database time", part("database"), query, 0.1);
     let stacks = rig.folded("out.glass");

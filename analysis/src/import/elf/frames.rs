@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Binary;
-use super::demangle::{demangle, without_clone_suffix};
+use super::demangle::{function_name, without_clone_suffix};
 use super::dwarf::{DescribedFunction, DwarfFrame};
 use super::symbols::Symbol;
 use crate::model::{
@@ -131,7 +131,11 @@ fn outer_name(symbol: Option<&Symbol>, described: Option<&DescribedFunction>) ->
             || number.is_some_and(|number| number.parse::<u64>().is_ok())
             || symbol.is_one_of_aliases && !symbol.is_global
     };
-    Some(described.filter(is_described).map_or_else(|| demangle(name).into(), |it| it.name.clone()))
+    Some(
+        described
+            .filter(is_described)
+            .map_or_else(|| function_name(name).into(), |it| it.name.clone()),
+    )
 }
 
 /// The frame for an address in a library whose file is not at hand.

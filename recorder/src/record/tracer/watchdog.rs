@@ -15,7 +15,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::record::procfs::{SchedStat, Stat, Status, thread_file, threads};
+use crate::record::procfs::{SchedStat, Stat, Status, is_running, thread_file, threads};
 
 pub const NAME: &str = "glass-watchdog";
 /// How long after the tracer's death a stop may still be the tracer's, unless the machine is busy.
@@ -58,7 +58,8 @@ impl Watchdog {
 
 fn start() -> Option<ChildStdin> {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0(NAME).stdin(Stdio::piped()).stdout(Stdio::null());
+    command.arg0(NAME).arg(std::process::id().to_string());
+    command.stdin(Stdio::piped()).stdout(Stdio::null());
     let pipe = command.spawn().ok()?.stdin?;
     fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).ok()?;
     Some(pipe)
@@ -69,7 +70,7 @@ pub fn serve() {
     const PAUSE: Duration = Duration::from_millis(2);
     /// A thread can wait for a disk or a core for long, but the watchdog does not stay for good.
     const PATIENCE: Duration = Duration::from_secs(60);
-    let tracer = std::os::unix::process::parent_id();
+    let Some(tracer) = std::env::args().nth(1).and_then(|pid| pid.parse().ok()) else { return };
     let _ = std::fs::write("/proc/self/comm", NAME);
     // The tracer ends when it has no tracees and no children left, so this must not be its child.
     let _ = nix::unistd::daemon(true, true);
@@ -105,6 +106,10 @@ impl Watched {
 
     /// Continues the process if it is stopped. Returns whether to look again.
     fn look(&mut self, tracer: u32) -> bool {
+        // A dying tracer may close the pipe well before its perf events, which go on sending.
+        if is_running(tracer) {
+            self.in_danger = Some(Instant::now());
+        }
         let mut is_stopped = false;
         for tid in threads(self.pid) {
             is_stopped |= Stat::of(self.pid, tid).is_some_and(|stat| stat.state == b'T');
@@ -118,7 +123,7 @@ impl Watched {
         if is_stopped {
             let _ = kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);
         }
-        !is_stopped && self.in_danger.get_or_insert_with(Instant::now).elapsed() < WATCHES_FOR
+        self.in_danger.get_or_insert_with(Instant::now).elapsed() < WATCHES_FOR
     }
 
     /// A signal that the tracer was holding is no longer pending, and takes effect when the thread

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::entries::{Entry, UnitKey, Units};
 use super::sections::Reader;
-use crate::import::elf::demangle::{demangle, without_clone_suffix};
+use crate::import::elf::demangle::{function_name, without_clone_suffix};
 use crate::import::elf::symbols::SymbolTable;
 use crate::model::base_name;
 
@@ -105,7 +105,7 @@ impl<'a, 'data> Functions<'a, 'data> {
         let declaration = *entries.last()?;
         if let Some(symbol) = linkage_name(entries) {
             // glibc calls its own functions by a hidden alias.
-            let name = demangle(without_clone_suffix(symbol.trim_start_matches("__GI_")));
+            let name = function_name(without_clone_suffix(symbol.trim_start_matches("__GI_")));
             return Some(self.with_numbered_closures(&name, declaration).unwrap_or(name.into()));
         }
         let (name, language) = (short_name(entries)?, language(entries));
@@ -113,7 +113,7 @@ impl<'a, 'data> Functions<'a, 'data> {
             return Some(name);
         }
         if let Some(symbol) = self.symbol_of_whole_copy(entries, &name) {
-            return Some(demangle(symbol).into());
+            return Some(function_name(symbol).into());
         }
         let scope = self.units.scope(declaration);
         if scope.is_none() && !self.units.outline(declaration).has_types {
