@@ -89,7 +89,7 @@ impl Output {
 
     /// Writes under a temporary name, then renames.
     pub fn commit(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let replace = |file: NamedTempFile, target: &Path| Ok(drop(file.persist(target)?));
+        let replace = |file: NamedTempFile, target: &Path| Ok(file.persist(target)?);
         self.commit_by(write, replace).map(drop)
     }
 

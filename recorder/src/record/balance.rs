@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use nix::time::ClockId;
 use nix::unistd::Pid;
+use rustc_hash::FxHashMap;
 use stackglass_analysis::model::{FunctionKind, ProfileBuilder, Unit};
 use stackglass_analysis::words::{amount, share};
 
 use super::agents::Agents;
 use super::now;
-use super::procfs::Stat;
+use super::procfs::{self, Stat};
 use super::recording::Recording;
 
 /// The name of the gap's function, and of its thread.
@@ -29,13 +30,16 @@ pub struct Balance {
     shown: u64,
     /// In wall mode, the lifetime of threads that have no ring.
     unwatched: u64,
+    /// The threads that had none at the last look, and whether each has been counted yet.
+    without_ring: FxHashMap<u32, bool>,
     looked: u64,
 }
 
 impl Balance {
     pub fn new(pid: u32, is_attached: bool) -> Self {
         let attached_at = is_attached.then(|| cpu_clock(pid).unwrap_or(0));
-        Self { pid, attached_at, used: 0, shown: 0, unwatched: 0, looked: now() }
+        let without_ring = FxHashMap::default();
+        Self { pid, attached_at, used: 0, shown: 0, unwatched: 0, without_ring, looked: now() }
     }
 
     /// Call often while the process runs, and has not been waited for.
@@ -47,16 +51,26 @@ impl Balance {
         }
         self.looked += passed;
         self.read_clock();
-        if recording.is_wall && !recording.is_paused {
-            let without_ring = |(pid, tids): (u32, std::collections::BTreeSet<u32>)| {
-                let is_watched = |tid: &u32| tids.contains(tid) || recording.is_watched(pid, *tid);
-                let has_more =
-                    Stat::of(pid, pid).is_some_and(|stat| stat.threads > tids.len() + own_threads);
-                let others =
-                    || super::procfs::threads(pid).iter().filter(|tid| !is_watched(tid)).count();
-                if has_more { others().saturating_sub(own_threads) } else { 0 }
-            };
-            self.unwatched += agents.threads().map(without_ring).sum::<usize>() as u64 * passed;
+        let earlier = std::mem::take(&mut self.without_ring);
+        if !recording.is_wall || recording.is_paused {
+            return;
+        }
+        for (pid, tids) in agents.threads() {
+            if Stat::of(pid, pid).is_none_or(|stat| stat.threads <= tids.len() + own_threads) {
+                continue;
+            }
+            let is_watched = |tid: &u32| tids.contains(tid) || recording.is_watched(pid, *tid);
+            let others = procfs::threads(pid).into_iter().filter(|tid| !is_watched(tid));
+            for tid in others.skip(own_threads) {
+                // Every thread lacks a ring for a moment as it begins and ends, so one look proves
+                // nothing. On average a thread lives half a period beyond its first and last look.
+                self.unwatched += match earlier.get(&tid) {
+                    Some(true) => passed,
+                    Some(false) => passed + PERIOD,
+                    None => 0,
+                };
+                self.without_ring.insert(tid, earlier.contains_key(&tid));
+            }
         }
     }
 

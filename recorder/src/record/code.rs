@@ -38,8 +38,11 @@ pub struct Code {
     generated: Vec<u32>,
     /// For each anonymous mapping of a process, the file whose code it holds, if any. That cannot
     /// be found out again once the process has ended.
-    remapped: FxHashMap<(u32, Range<u64>), Option<(u32, u64)>>,
+    remapped: FxHashMap<AnonymousMapping, Option<(u32, u64)>>,
 }
+
+/// A pid, and a range of its addresses.
+type AnonymousMapping = (u32, Range<u64>);
 
 impl Code {
     pub fn site(&mut self, library: u32, address: u64) -> Site {

@@ -48,7 +48,8 @@ impl Rig {
         let is_allowed = self.run(script).0 == 0;
         if !is_allowed {
             // The test harness hides what `eprintln!` prints.
-            writeln!(std::io::stderr(), "SKIPPED: this machine refuses `{script}`").unwrap();
+            let notice = format!("SKIPPED: this machine refuses `{script}`\n");
+            std::io::stderr().write_all(notice.as_bytes()).unwrap();
         }
         is_allowed
     }

@@ -199,7 +199,8 @@ impl Control {
         let is_early = session.wants_early_save();
         match &mut self.sink {
             Sink::Series(series) => {
-                if series.take_turn() || is_early {
+                let is_due = series.take_turn();
+                if is_due || is_early {
                     self.write_piece(session)?;
                 }
             }

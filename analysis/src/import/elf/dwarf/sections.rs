@@ -103,7 +103,7 @@ impl<'data> Sections<'data> {
         });
         match section.filter(inflates_plausibly).map(|section| section.uncompressed_data()) {
             Some(Ok(Cow::Borrowed(bytes))) => bytes,
-            Some(Ok(Cow::Owned(bytes))) => &**self.storage.alloc(bytes.into()),
+            Some(Ok(Cow::Owned(bytes))) => self.storage.alloc(bytes.into()),
             _ => &[],
         }
     }
