@@ -63,7 +63,7 @@ fn Bar(BarProps { base }: &BarProps) -> Html {
         return html! {
             if status.is_some() {
                 <section class="live" aria-label="Recording">
-                    <span role="status">{ "The recorder has gone. Its file has the whole recording." }</span>
+                    <span role="status">{ "The recorder no longer answers. Its terminal says what it wrote." }</span>
                 </section>
             }
         };
