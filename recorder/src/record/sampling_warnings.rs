@@ -96,13 +96,14 @@ pub fn cause_of_gap(header: &Header, recording: &Recording) -> Option<&'static s
 
 /// Samples for each second on the CPU.
 fn rate_on_cpu(profile: &Profile) -> Option<f64> {
-    use stackglass_analysis::model::FunctionKind::{Runnable, Wait};
+    use stackglass_analysis::model::FunctionKind::{Runnable, Runtime, Wait};
     let [lengths, counts, ..] = &profile.samples.costs.columns[..] else { return None };
     let (mut nanoseconds, mut samples) = (0.0, 0.0);
-    for (row, &stack) in
-        profile.samples.stack.iter().enumerate().filter(|&(row, _)| counts[row] > 0.0)
-    {
-        if !matches!(profile.functions[profile.leaf(stack)].kind, Wait | Runnable) {
+    for (row, &stack) in profile.samples.stack.iter().enumerate() {
+        let kind = profile.functions[profile.leaf(stack)].kind;
+        // Time such as a process's start is known exactly, and no rate applies to it.
+        let is_exact = kind == Runtime && counts[row] == 0.0;
+        if !is_exact && !matches!(kind, Wait | Runnable) {
             (nanoseconds, samples) = (nanoseconds + lengths[row], samples + counts[row]);
         }
     }

@@ -69,6 +69,9 @@ fn frequent_system_calls_do_not_take_the_time_of_the_code_between_them() {
     };
     let (by_tick, by_default) = (in_compute("--tick-only"), in_compute(""));
     assert!((by_default - by_tick).abs() < 0.25, "{by_default} s, and {by_tick} s by the tick");
+    let profile = rig.profile();
+    let samples: f64 = profile.samples.costs.columns[1].iter().sum();
+    assert!(samples > 1000.0 || warnings(&profile).contains("Hz of the 1000"), "{samples} samples");
 }
 
 #[test]
