@@ -24,6 +24,7 @@ test: build
 	scripts/test $(abspath $(STACKGLASS))
 
 test-full: test
+	scripts/setup full
 	scripts/test-full $(abspath $(STACKGLASS))
 
 lint:
