@@ -106,7 +106,7 @@ unsafe fn replace_image(
     let accounted = session::own().map_or(0, |_| sys::cpu_time());
     // The kernel starts a setuid program without its privileges if it is traced just then.
     let _hold = crate::beat::Hold::of_process();
-    let exec = |strings| crate::signals::as_wished(|| exec(strings));
+    let exec = |strings| crate::signals::start_program(|| exec(strings));
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, accounted) {
@@ -228,7 +228,7 @@ unsafe fn spawn(
     strings: Strings,
     run: impl FnOnce(Strings) -> c_int,
 ) -> c_int {
-    let run = |strings| crate::signals::as_wished(|| run(strings));
+    let run = |strings| crate::signals::start_program(|| run(strings));
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, 0) {

@@ -17,6 +17,7 @@ pub fn retire() -> bool {
     let Some(session) = session::own() else { return has_retired() };
     core::mem::forget(crate::beat::Hold::of_process());
     session::disconnect();
+    crate::signals::ignore_if_wished();
     HAS_RETIRED.store(true, Relaxed);
     session.delete_timers();
     session.request(role::RETIRE);

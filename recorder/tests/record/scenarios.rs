@@ -93,3 +93,9 @@ fn every_wait_and_transfer_ends_as_it_does_alone() {
         compare(&rig, "env -i", sampler, &steps.join(" "));
     }
 }
+
+#[test]
+fn a_program_inherits_that_the_agents_signal_is_ignored() {
+    let steps = format!("ignore={} spawn work exec work memory=1024 thread spawn", libc::SIGURG);
+    compare(&rig(), "env -i", SAMPLERS[0], &steps);
+}

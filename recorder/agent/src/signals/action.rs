@@ -57,6 +57,29 @@ fn set_handler(restarts: bool) -> [u64; 4] {
     old
 }
 
+/// Has the kernel ignore our signal if the program asked for that, and says whether it did.
+pub fn ignore_if_wished() -> bool {
+    let is_wished = is_ours(SIGNAL) && THEIRS.handler.load(Relaxed) == SIG_IGN;
+    if is_wished {
+        let action = [SIG_IGN as u64, THEIRS.flags.load(Relaxed), 0, THEIRS.mask.load(Relaxed)];
+        // SAFETY: the array is laid out as the kernel's `sigaction`.
+        unsafe { syscall(libc::SYS_rt_sigaction, [SIGNAL as _, action.as_ptr() as _, 0, 8]) };
+    }
+    is_wished
+}
+
+/// Starts a program with the mask and the action that it would inherit without the agent.
+pub fn start_program<T>(start: impl FnOnce() -> T) -> T {
+    let is_ignored = ignore_if_wished();
+    let result = super::as_wished(start);
+    if is_ignored {
+        set_handler(
+            !has_their_handler() || THEIRS.flags.load(Relaxed) & libc::SA_RESTART as u64 != 0,
+        );
+    }
+    result
+}
+
 /// Does what the program asked to be done with the signal.
 pub fn run_theirs(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
     let (handler, flags) = (THEIRS.handler.load(Relaxed), THEIRS.flags.load(Relaxed) as c_int);

@@ -7,7 +7,7 @@ mod stack;
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 
-pub use action::install;
+pub use action::{ignore_if_wished, install, start_program};
 use libc::{sigset_t, stack_t};
 pub use mask::{Blocked, Undisturbed, as_wished, block_if_wished};
 pub use stack::{offer_stack, withdraw_stack};
