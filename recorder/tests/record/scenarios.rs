@@ -68,7 +68,7 @@ fn compare(
         alone == recorded,
         "{surroundings} {prefix} record {flags} -- {program} {steps}: {difference:?}"
     );
-    assert!(alone.contains("page size") || alone.contains("status 7"), "{steps}: {alone}");
+    assert!(alone.contains("page size") || alone.contains("\nexit=7\n"), "{steps}: {alone}");
 }
 
 #[test]
