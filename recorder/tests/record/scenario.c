@@ -56,7 +56,10 @@ static void show_state(void) {
 static void handle(int number) {
     handled++;
     burn(0.003);
-    if (number != SIGURG) failed_in_handler += ppoll(NULL, 0, &(struct timespec){0, 50000}, &none) < 0;
+    /* docs/limits.md lists that a sample can end this wait if the program handles SIGURG. */
+    struct sigaction urgent;
+    sigaction(SIGURG, NULL, &urgent);
+    if (urgent.sa_handler != handle) failed_in_handler += ppoll(NULL, 0, &(struct timespec){0, 50000}, &none) < 0;
 }
 
 static int wait_in_io_uring(void) {
