@@ -1,5 +1,7 @@
 //! Adds profiles up: the threads of one Callgrind run, a series of dumps, several runs.
 
+use std::borrow::Cow;
+
 use super::*;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -22,21 +24,8 @@ impl Profile {
         }
         count_fractions_alike(&mut parts);
         let metrics = common_metrics(&parts)?;
-        let first = &parts[0];
         let mut sum = ProfileBuilder::default();
-        let default = &first.metrics[first.meta.default_metric];
-        let starts: Option<Vec<u64>> = parts.iter().map(|part| part.meta.started).collect();
-        sum.meta = Meta {
-            run: Run::merged(parts.iter().map(|part| part.meta.run)),
-            default_metric: metrics.iter().position(|metric| metric == default).unwrap_or(0),
-            started: starts.and_then(|starts| starts.into_iter().min()),
-            interval: parts.iter().map(|part| part.meta.interval).max().unwrap_or(0),
-            duration: 0,
-            lost: 0,
-            cut_stacks: 0,
-            withheld: parts.iter().flat_map(|part| part.meta.withheld.iter().copied()).collect(),
-            ..first.meta.clone()
-        };
+        sum.meta = merged_meta(&parts, &metrics);
         if parts.iter().any(|part| part.metrics.len() > metrics.len()) {
             sum.warn(
                 "Only the metrics that every file has were kept.",
@@ -44,11 +33,6 @@ impl Profile {
             );
         }
         sum.metrics = metrics;
-        let mut edges = first.edges.as_ref().map(|_| Edges {
-            counts_calls: true,
-            marks_recursion: true,
-            ..Edges::default()
-        });
         let mut ends = Vec::new();
         let threads = merged_threads::add(&parts, sum.meta.started.is_some(), &mut sum);
         for (part, threads) in parts.iter().zip(threads) {
@@ -56,22 +40,61 @@ impl Profile {
                 (Some(earliest), Some(started)) => started - earliest,
                 _ => sum.meta.duration,
             };
-            let ids = Renumbering::new(part, offset, threads, &mut sum);
-            ids.add_measurements(part, &mut sum);
-            if let (Some(sum), Some(part)) = (&mut edges, &part.edges) {
-                ids.add_edges(part, sum);
-                ends.push([sum.own.len(), sum.calls.len(), sum.stated.len()]);
-            }
+            let mut placement = Placement { offset, threads };
+            sum.meta.duration = sum.meta.duration.max(placement.time(part.end()));
+            let mut remapper = Remapper::new(part, &mut sum, &mut placement, None);
+            remapper.copy_all_code();
+            remapper.copy_measurements();
+            ends.extend(
+                sum.edges.as_ref().map(|it| [it.own.len(), it.calls.len(), it.stated.len()]),
+            );
         }
-        if let Some(edges) = &mut edges {
-            merged_totals::state_mixed_totals(edges, &ends, sum.functions.len());
+        let functions = sum.functions.len();
+        if let Some(edges) = &mut sum.edges {
+            // A part without cycles has no recursion to mark.
+            edges.marks_recursion = parts.iter().all(|part| {
+                let is_exact =
+                    |it: &Edges| it.marks_recursion || !it.has_cycles(part.functions.len());
+                part.edges.as_ref().is_some_and(is_exact)
+            });
+            merged_totals::state_mixed_totals(edges, &ends, functions);
         }
         // Separate runs, or a series that has lost some of its files.
         let covered = parts.iter().map(|part| part.end() as f64).sum::<f64>();
-        sum.meta.has_gaps =
-            parts.iter().any(|part| part.meta.has_gaps) || covered < sum.meta.duration as f64 * 0.9;
-        sum.edges = edges;
+        sum.meta.has_gaps |= covered < sum.meta.duration as f64 * 0.9;
         Ok(sum.finish())
+    }
+}
+
+/// Every field is named, so that a new one does not compile until it has a rule here.
+fn merged_meta(parts: &[Profile], metrics: &[Metric]) -> Meta {
+    let first = &parts[0];
+    let default = &first.metrics[first.meta.default_metric];
+    let all = || parts.iter().map(|part| &part.meta);
+    let starts: Option<Vec<u64>> = all().map(|meta| meta.started).collect();
+    let mut warnings = Vec::new();
+    for warning in all().flat_map(|meta| &meta.warnings) {
+        if !warnings.contains(warning) {
+            warnings.push(warning.clone());
+        }
+    }
+    Meta {
+        title: first.meta.title.clone(),
+        command: first.meta.command.clone(),
+        format: first.meta.format.clone(),
+        mode: first.meta.mode,
+        run: Run::merged(all().map(|meta| meta.run)),
+        default_metric: metrics.iter().position(|metric| metric == default).unwrap_or(0),
+        started: starts.and_then(|starts| starts.into_iter().min()),
+        // It grows as the parts are placed in time.
+        duration: 0,
+        has_gaps: all().any(|meta| meta.has_gaps),
+        interval: all().map(|meta| meta.interval).max().unwrap_or(0),
+        lost: all().map(|meta| meta.lost).fold(0, u64::saturating_add),
+        cut_stacks: all().map(|meta| meta.cut_stacks).fold(0, u64::saturating_add),
+        project: first.meta.project.clone(),
+        warnings,
+        withheld: all().flat_map(|meta| meta.withheld.iter().copied()).collect(),
     }
 }
 
@@ -120,156 +143,42 @@ fn difference(usual: &Profile, part: &Profile, metrics: &mut Vec<Metric>) -> Opt
     }
 }
 
-/// What one part's ids and times are in the sum.
-struct Renumbering {
+/// Where one part's threads and times are in the sum. Its text stays as it is.
+struct Placement {
     offset: u64,
-    /// For each of the sum's metrics, the part's.
-    metrics: Vec<usize>,
-    files: Table<FileId, FileId>,
-    functions: Table<FunctionId, FunctionId>,
-    stacks: Table<StackId, StackId>,
     threads: Table<ThreadId, ThreadId>,
 }
 
-impl Renumbering {
-    fn new(
-        part: &Profile,
-        offset: u64,
-        threads: Table<ThreadId, ThreadId>,
-        sum: &mut ProfileBuilder,
-    ) -> Self {
-        let text = &part.strings;
-        let position = |metric| part.metrics.iter().position(|own| own == metric);
-        let mut ids = Self {
-            offset,
-            metrics: sum.metrics.iter().filter_map(position).collect(),
-            files: part.files.map(|file| add_file(&text[file.path], file, sum)),
-            functions: Table::default(),
-            stacks: Table::default(),
-            threads,
-        };
-        let libraries =
-            part.libraries.map(|library| ids.add_library(&text[library.path], library, sum));
-        ids.functions = part.functions.map(|function| {
-            let name = sum.string(&text[function.name]);
-            let library = function.library.map(|library| libraries[library]);
-            let file = function.file.map(|file| ids.files[file]);
-            sum.function(Function { name, library, file, ..*function })
-        });
-        let locations = part.locations.map(|&Location { function, place, inlined }| {
-            let (function, place) = (ids.functions[function], ids.place(place));
-            sum.location(Location { function, place, inlined })
-        });
-        for stack in part.stacks.iter() {
-            let caller = stack.caller.map(|caller| ids.stacks[caller]);
-            ids.stacks.push(sum.stack(caller, locations[stack.location]));
-        }
-        ids
+impl Translation for Placement {
+    fn function_name<'t>(&mut self, name: &'t str, _: FunctionKind) -> Cow<'t, str> {
+        name.into()
     }
 
-    fn place(&self, place: Place) -> Place {
-        Place { file: place.file.map(|file| self.files[file]), ..place }
+    fn file_path<'t>(&mut self, _: FileId, path: &'t str) -> Cow<'t, str> {
+        path.into()
+    }
+
+    fn library_path<'t>(&mut self, _: LibraryId, path: &'t str) -> Cow<'t, str> {
+        path.into()
+    }
+
+    fn span_name<'t>(&mut self, name: &'t str) -> Cow<'t, str> {
+        name.into()
+    }
+
+    fn target<'t>(&mut self, target: &'t str) -> Option<Cow<'t, str>> {
+        Some(target.into())
+    }
+
+    fn thread(&mut self, _: &Profile, thread: ThreadId, _: &mut ProfileBuilder) -> ThreadId {
+        self.threads[thread]
     }
 
     fn time(&self, time: u64) -> u64 {
         time.saturating_add(self.offset).min(validate::MAX_TIME)
     }
 
-    fn costs(&self, costs: &Costs, row: usize) -> Vec<f64> {
-        self.metrics.iter().map(|&metric| costs.columns[metric][row]).collect()
+    fn keeps_source(&self) -> bool {
+        true
     }
-
-    fn add_library(&self, path: &str, library: &Library, sum: &mut ProfileBuilder) -> LibraryId {
-        let id = sum.library(path, &library.build_id);
-        let code = &mut sum.libraries[id].code;
-        code.extend(library.code.iter().map(|block| CodeBlock {
-            address: block.address,
-            bytes: block.bytes.clone(),
-            lines: block.lines.iter().map(|&place| self.place(place)).collect(),
-        }));
-        code.sort_by_key(|block| block.address);
-        code.dedup_by_key(|block| block.address);
-        id
-    }
-
-    fn add_measurements(&self, part: &Profile, sum: &mut ProfileBuilder) {
-        sum.meta.duration = sum.meta.duration.max(self.time(part.end()));
-        sum.meta.lost = sum.meta.lost.saturating_add(part.meta.lost);
-        sum.meta.cut_stacks = sum.meta.cut_stacks.saturating_add(part.meta.cut_stacks);
-        for warning in &part.meta.warnings {
-            sum.warn(&warning.text, &warning.remedy);
-        }
-        let samples = &part.samples;
-        for (row, (&stack, &thread)) in samples.stack.iter().zip(&samples.thread).enumerate() {
-            let time = samples.time.get(row).map(|&time| self.time(time));
-            let costs = self.costs(&samples.costs, row);
-            sum.sample(self.stacks[stack], self.threads[thread], time, &costs);
-        }
-        for span in &part.spans {
-            let (name, thread) = (sum.string(&part.strings[span.name]), self.threads[span.thread]);
-            sum.spans.push(Span { name, thread, start: self.time(span.start), ..*span });
-        }
-        for call in &part.io_calls {
-            let call = IoCall {
-                call: sum.string(&part.strings[call.call]),
-                target: call.target.map(|target| sum.string(&part.strings[target])),
-                thread: self.threads[call.thread],
-                stack: call.stack.map(|stack| self.stacks[stack]),
-                start: self.time(call.start),
-                ..*call
-            };
-            sum.io_calls.push(call);
-        }
-        for stats in &part.call_stats {
-            let Some(metric) = self.metrics.iter().position(|&own| own == stats.metric) else {
-                continue;
-            };
-            let merged = sum.call_stats_of(self.functions[stats.function], metric);
-            if merged.costs.count == 0 || stats.costs.max > merged.costs.max {
-                merged.slowest =
-                    stats.slowest.map(|(thread, at)| (self.threads[thread], self.time(at)));
-            }
-            merged.costs.merge(&stats.costs);
-        }
-    }
-
-    fn add_edges(&self, part: &Edges, sum: &mut Edges) {
-        let Self { functions, threads, .. } = self;
-        sum.counts_calls &= part.counts_calls;
-        sum.marks_recursion &= part.marks_recursion || !part.has_cycles(functions.len());
-        let mut kept = Vec::new();
-        for (row, block) in part.own.iter().enumerate() {
-            part.places.read(&block.places, |place, costs| {
-                kept.clear();
-                kept.extend(self.metrics.iter().map(|&metric| costs.get(metric).unwrap_or(&0)));
-                sum.places.push(self.place(place), &kept);
-            });
-            let (function, thread) = (functions[block.function], threads[block.thread]);
-            sum.own.push(OwnBlock { function, thread, places: sum.places.end_block() });
-            sum.own_costs.push(&self.costs(&part.own_costs, row));
-        }
-        for (row, call) in part.calls.iter().enumerate() {
-            let (caller, callee) = (functions[call.caller], functions[call.callee]);
-            let (thread, site) = (threads[call.thread], self.place(call.site));
-            sum.calls.push(Call { caller, callee, thread, site, ..*call });
-            sum.call_costs.push(&self.costs(&part.call_costs, row));
-        }
-        sum.jumps.extend(part.jumps.iter().map(|jump| Jump {
-            function: functions[jump.function],
-            thread: threads[jump.thread],
-            from: self.place(jump.from),
-            to: self.place(jump.to),
-            ..*jump
-        }));
-        for (row, &(function, thread)) in part.stated.iter().enumerate() {
-            sum.stated.push((functions[function], threads[thread]));
-            sum.stated_costs.push(&self.costs(&part.stated_costs, row));
-        }
-    }
-}
-
-fn add_file(path: &str, file: &SourceFile, sum: &mut ProfileBuilder) -> FileId {
-    let id = sum.file(path);
-    sum.files[id].merge(file);
-    id
 }

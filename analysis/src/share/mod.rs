@@ -6,6 +6,7 @@ mod credentials;
 mod excerpt;
 mod folders;
 mod mask;
+mod meta;
 mod names;
 mod source_code;
 #[cfg(test)]
@@ -17,7 +18,6 @@ use crate::model::Profile;
 use crate::query::{FunctionKey, Query, SpanPick, Transform};
 use crate::select::Selection;
 pub use contents::{Contents, Holding, contents, contents_of_export};
-use copy::Copier;
 pub use credentials::{mask_command, mask_span_name, mask_unmistakable};
 pub use folders::{title_without_folders, without_folders};
 pub use mask::{has_credentials, has_masked_names, mask_credentials, mask_title};
@@ -63,9 +63,7 @@ pub fn without(
         query.spans.iter_mut().for_each(|spans| spans.pick = SpanPick::All);
         query = Query { threads: vec![], hide_idle_threads: false, transforms: vec![], ..query };
     }
-    let mut copier = Copier::new(selection, omitted, cuts);
-    copier.copy_all();
-    let names = &mut copier.names;
+    let (mut profile, mut names) = copy::copy(selection, omitted, cuts);
     query.threads.iter_mut().for_each(|thread| *thread = names.thread(thread));
     if let Some(spans) = &mut query.spans {
         spans.name = names.span(&spans.name);
@@ -83,7 +81,6 @@ pub fn without(
         }
     }
     keys.iter_mut().for_each(|key| names.key(key));
-    let mut profile = copier.finish();
     if omitted.contains(&Part::UnsampledSource) {
         excerpt::keep_sampled_functions(&mut profile);
     }
