@@ -151,7 +151,7 @@ export async function drop(page, ...paths) {
 
 const TABS = {
   overview: "Overview", timeline: "Timeline", flame: "Flame graph", functions: "Functions",
-  tree: "Tree", graph: "Graph", source: "Source", io: "I/O",
+  tree: "Tree", graph: "Graph", source: "Source", io: "I/O", requests: "Requests",
 };
 
 /** Goes to another view by its tab. @param {Page} page @param {keyof typeof TABS} view */

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { ROOT, accessible, assertAmount, drawn, open, report, start } from "./harness.js";
+import { ROOT, accessible, assertAmount, drawn, open, report, show, start } from "./harness.js";
 
 const shop = join(ROOT, "static/examples/request.glass");
 const { withPage, stop } = await start();
@@ -10,14 +10,14 @@ after(stop);
 
 test("the list of requests has the figures of report --by span, and one narrows the views", () => withPage(async (page) => {
   await open(page, shop);
-  await drawn(page, "requests", () => page.getByRole("button", { name: "Requests", exact: true }).first().click());
+  await show(page, "requests");
   const { spans } = report(shop, "--by", "span");
   assert.equal(spans.length, 3);
   for (const [index, span] of spans.entries()) {
     const cells = await page.locator(".requests .names tbody tr").nth(index).locator("th, td").allInnerTexts();
     assert.equal(cells[0], span.name);
-    const keys = ["count", "min", "mean", "stdev", "p50", "p90", "p95", "p99", "max"];
-    keys.forEach((key, column) => assertAmount(cells[column + 1], span[key]));
+    const keys = ["count", "sum", "min", "mean", "stdev", "p50", "p90", "p95", "p99", "max"];
+    keys.forEach((key, column) => assertAmount(cells[column + 1], key === "sum" ? span.count * span.mean : span[key]));
   }
   assert.ok(await page.locator(".contrast tbody tr").count() > 0);
   await accessible(page);
@@ -29,4 +29,16 @@ test("the list of requests has the figures of report --by span, and one narrows 
   assertAmount(await page.locator(".showing").innerText(), request.total);
   await page.getByText("This request took").waitFor();
   await drawn(page, "requests", () => page.goBack());
+}));
+
+test("requests are sorted by a column and found by the search", () => withPage(async (page) => {
+  await open(page, shop);
+  await show(page, "requests");
+  const names = () => page.locator(".requests .names tbody th").allInnerTexts();
+  /** @type {{name: string, count: number}[]} */
+  const spans = report(shop, "--by", "span").spans;
+  await drawn(page, "requests", () => page.getByRole("button", { name: "Name" }).click());
+  assert.deepEqual(await names(), spans.map(({ name }) => name).sort());
+  await drawn(page, "requests", () => page.getByRole("searchbox").fill(spans[1].name.toLowerCase()));
+  assert.deepEqual(await names(), [spans[1].name]);
 }));

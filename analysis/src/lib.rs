@@ -22,6 +22,8 @@
 
 mod api;
 #[doc(hidden)]
+pub mod explorer;
+#[doc(hidden)]
 pub mod export;
 #[doc(hidden)]
 pub mod glass;
@@ -33,8 +35,7 @@ pub mod import;
 pub mod listing;
 #[doc(hidden)]
 pub mod model;
-#[doc(hidden)]
-pub mod picture;
+
 #[doc(hidden)]
 pub mod query;
 #[doc(hidden)]

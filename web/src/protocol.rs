@@ -2,13 +2,18 @@
 //!
 //! A message is an array: a [`Request`] or [`Reply`] in postcard, then its attachments.
 
+use std::any::type_name;
+use std::collections::BTreeMap;
+
 use js_sys::{Array, Uint8Array};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
 use stackglass_analysis::query::Query;
 use wasm_bindgen::JsValue;
 
-use crate::worker::Session;
+/// The most bytes of a file that the browser opens.
+pub(crate) const LARGEST_INPUT: u64 = 1 << 30;
 
 /// Something that the page wants to know about the open profile, under the current query.
 ///
@@ -22,6 +27,47 @@ pub trait Question: Serialize + DeserializeOwned + Clone + PartialEq + 'static {
     /// Runs in the worker. An error is a sentence for the user.
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String>;
 }
+
+type Answerer = fn(&JsValue, &mut Session) -> Result<Uint8Array, String>;
+
+/// Every kind of question that the worker can answer.
+#[derive(Default)]
+pub struct Questions(BTreeMap<&'static str, Answerer>);
+
+impl Questions {
+    pub fn add<Q: Question>(&mut self) {
+        self.0.insert(type_name::<Q>(), |question, session| {
+            Ok(encode(&decode::<Q>(question).answer(session)?))
+        });
+    }
+
+    /// Answers an encoded question whose type is named `kind`.
+    pub(crate) fn answer(
+        &self,
+        kind: &str,
+        question: &JsValue,
+        session: &mut Session,
+    ) -> Result<Uint8Array, String> {
+        self.0.get(kind).ok_or("The page is out of date. Reload it.")?(question, session)
+    }
+}
+
+/// Makes questions of types of `analysis` that have an `answer` method of their own.
+macro_rules! questions_of_analysis {
+    ($($question:ty => $answer:ty),* $(,)?) => {$(
+        impl $crate::protocol::Question for $question {
+            type Answer = $answer;
+
+            fn answer(
+                self,
+                session: &mut stackglass_analysis::explorer::Session,
+            ) -> Result<$answer, String> {
+                <$question>::answer(self, session)
+            }
+        }
+    )*};
+}
+pub(crate) use questions_of_analysis;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::graph::{CallGraph, Edge, Ink, Node, Options};
+use crate::graph::{CallGraph, Colour, Edge, Node, Options};
 use crate::select::Selection;
 use crate::words::plain;
 
@@ -21,7 +21,7 @@ impl CallGraph {
             out,
             "  graph [label={heading}, labelloc=t, labeljust=l, fontname=Helvetica, fontsize=12];"
         )?;
-        let (text, line) = (colour(Ink::Text), colour(Ink::Line));
+        let (text, line) = (colour(Colour::Text), colour(Colour::Line));
         write!(out, r#"  node [shape=box, style="filled,rounded", fontname=Helvetica, "#)?;
         writeln!(out, "fontcolor={text}, color={line}];")?;
         writeln!(out, "  edge [fontname=Helvetica, fontsize=11, fontcolor={text}];")?;
@@ -34,7 +34,7 @@ impl CallGraph {
             writeln!(
                 out,
                 r#"style="dashed,rounded", color={line}, bgcolor={}];"#,
-                colour(Ink::Tint)
+                colour(Colour::Tint)
             )?;
             for node in (0..self.nodes.len()).filter(|&node| self.nodes[node].group == Some(index))
             {
@@ -52,7 +52,7 @@ impl CallGraph {
 fn write_node(index: usize, node: &Node, out: &mut dyn Write) -> io::Result<()> {
     let name = format!("{}{}", node.name, if node.recursive { " ↻" } else { "" });
     let label = quoted(std::iter::once(&name).chain(&node.figures), "\\n");
-    let (size, fill) = (node.name_size() - 1.0, colour(Ink::Paint(node.paint)));
+    let (size, fill) = (node.name_size() - 1.0, colour(Colour::Paint(node.paint)));
     let tooltip = tooltip(&node.explanation);
     writeln!(
         out,
@@ -63,21 +63,21 @@ fn write_node(index: usize, node: &Node, out: &mut dyn Write) -> io::Result<()> 
 fn write_edge(index: usize, edge: &Edge, out: &mut dyn Write) -> io::Result<()> {
     let [from, to] = [edge.from, edge.to]
         .map(|end| end.map_or_else(|| format!("stub{index}"), |node| format!("n{node}")));
-    let (tooltip, ink) = (tooltip(&edge.explanation), colour(edge.ink));
+    let (tooltip, colour) = (tooltip(&edge.explanation), colour(edge.colour));
     if edge.is_stub() {
         write!(out, "  stub{index} [label={}, ", quoted(&edge.label, "\\n"))?;
         writeln!(out, "style=rounded, fontsize=11, height=0.25, tooltip={tooltip}];")?;
-        return writeln!(out, "  {from} -> {to} [style=dashed, arrowhead=none, color={ink}];");
+        return writeln!(out, "  {from} -> {to} [style=dashed, arrowhead=none, color={colour}];");
     }
     let label = quoted(edge.label.iter().map(|line| format!(" {line}")), "\\l");
     let style = if edge.hides.is_empty() { "solid" } else { "dashed" };
     let (thickness, weight) = (edge.thickness(), 1.0 + (5.0 * edge.weight.sqrt()).round());
-    write!(out, "  {from} -> {to} [label={label}, style={style}, color={ink}, ")?;
+    write!(out, "  {from} -> {to} [label={label}, style={style}, color={colour}, ")?;
     writeln!(out, "penwidth={thickness:.1}, weight={weight}, tooltip={tooltip}];")
 }
 
-fn colour(ink: Ink) -> String {
-    format!(r##""#{:06x}""##, ink.colour())
+fn colour(colour: Colour) -> String {
+    format!(r##""#{:06x}""##, colour.rgb())
 }
 
 /// A label in which each line is followed by `end`. Graphviz reads escapes such as `\N` and

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::svg::write_sheet;
-use crate::graph::sheet::{MARGIN, Sheet};
-use crate::graph::{self, Ink, Rect, Shape, Size, Text, font};
+use super::svg::write_page;
+use crate::explorer::selections::Paint;
+use crate::graph::export_page::{ExportPage, MARGIN};
+use crate::graph::{self, Colour, Rect, Shape, Size, Text, font};
 use crate::model::NodeId;
-use crate::picture::scene::Paint;
 use crate::select::{Category, Selection};
 use crate::view::explain::ESTIMATE;
 use crate::words::{counted, plain, quantity, share, short_name};
@@ -39,9 +39,9 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
     let legend: Vec<_> =
         graph::categories().filter(|entry| boxes.iter().any(|it| paint(it) == entry.0)).collect();
     let title = graph::title("Flame graph", selection);
-    let mut sheet = Sheet::new(&title, &notes, &legend, Size { width: WIDTH, height });
-    sheet.figures = boxes.into_iter().map(|(node, rect)| figure(selection, node, rect)).collect();
-    write_sheet(&sheet, out)
+    let mut page = ExportPage::new(&title, &notes, &legend, Size { width: WIDTH, height });
+    page.figures = boxes.into_iter().map(|(node, rect)| figure(selection, node, rect)).collect();
+    write_page(&page, out)
 }
 
 fn boxes(selection: &Selection) -> Vec<(NodeId, Rect)> {
@@ -79,7 +79,7 @@ fn figure(selection: &Selection, node: NodeId, rect: Rect) -> (String, Vec<Shape
     let function = tree.nodes[node].function;
     let name = short_name(selection.profile().name(function), 500);
     let (name, category) = (plain(&name), selection.category(function));
-    let mut shapes = vec![Shape::filled(rect, 2.0, Ink::Paint(category.into()))];
+    let mut shapes = vec![Shape::filled(rect, 2.0, Colour::Paint(category.into()))];
     if category == Category::Waiting && rect.width > 4.0 {
         shapes.push(Shape::hatching(rect));
     }
@@ -88,7 +88,7 @@ fn figure(selection: &Selection, node: NodeId, rect: Rect) -> (String, Vec<Shape
     let longest = name.chars().count().min((room / 2.0) as usize);
     let mut labels = (name.chars().count().min(4)..=longest).rev().map(|n| short_name(&name, n));
     if let Some(label) = labels.find(|label| font::width(label, TEXT, false) <= room) {
-        shapes.push(Text::new(&label, TEXT, Ink::Text).starting(rect.x + 3.0, rect.centre().y));
+        shapes.push(Text::new(&label, TEXT, Colour::Text).starting(rect.x + 3.0, rect.centre().y));
     }
     let about = if selection.tree_is_estimate() { "≈ " } else { "" };
     let [total, own] = [tree.total[node], tree.own[node]].map(|cost| {

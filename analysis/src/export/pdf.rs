@@ -12,15 +12,15 @@ use flate2::write::ZlibEncoder;
 use pdf_writer::types::{CidFontType, FontFlags, SystemInfo};
 use pdf_writer::{Content, Filter, Name, Pdf, Ref, Str, TextStr};
 
-use crate::graph::sheet::Sheet;
-use crate::graph::{CallGraph, Curve, Ink, Options, Point, Rect, Shape, Text, font, point};
+use crate::graph::export_page::ExportPage;
+use crate::graph::{CallGraph, Colour, Curve, Options, Point, Rect, Shape, Text, font, point};
 use crate::select::Selection;
 
 /// The longest side that readers accept, in points.
 const LARGEST_PAGE: f64 = 14_400.0;
 const POINTS_PER_PIXEL: f64 = 0.75;
-/// The inks that are seen through.
-const VEILS: [Ink; 4] = [Ink::Shade, Ink::DeepShade, Ink::Track, Ink::Hatch];
+/// The colours that are seen through.
+const VEILS: [Colour; 4] = [Colour::Shade, Colour::DeepShade, Colour::Track, Colour::Hatch];
 /// The characters of the Western fonts' codes from 128, and the names of their glyphs.
 const SIGNS: [(char, &str); 3] = [('…', "ellipsis"), ('−', "minus"), ('’', "quoteright")];
 
@@ -30,22 +30,27 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
 
 impl CallGraph {
     pub fn write_pdf(&self, out: &mut dyn Write) -> io::Result<()> {
-        let sheet = Sheet::of(self);
-        let scale = POINTS_PER_PIXEL.min(LARGEST_PAGE / sheet.size.width.max(sheet.size.height));
+        let picture = ExportPage::of(self);
+        let scale =
+            POINTS_PER_PIXEL.min(LARGEST_PAGE / picture.size.width.max(picture.size.height));
         let [width, height] =
-            [sheet.size.width, sheet.size.height].map(|side| (side * scale) as f32);
+            [picture.size.width, picture.size.height].map(|side| (side * scale) as f32);
         let mut painter = Painter { content: Content::new(), fonts: BTreeSet::new() };
         painter.content.transform([scale as f32, 0.0, 0.0, -scale as f32, 0.0, height]);
-        sheet.header.iter().for_each(|shape| painter.shape(shape));
+        picture.header.iter().for_each(|shape| painter.shape(shape));
         painter.content.transform([
             1.0,
             0.0,
             0.0,
             1.0,
-            sheet.origin.x as f32,
-            sheet.origin.y as f32,
+            picture.origin.x as f32,
+            picture.origin.y as f32,
         ]);
-        sheet.figures.iter().flat_map(|(_, shapes)| shapes).for_each(|shape| painter.shape(shape));
+        picture
+            .figures
+            .iter()
+            .flat_map(|(_, shapes)| shapes)
+            .for_each(|shape| painter.shape(shape));
         let mut packed = ZlibEncoder::new(Vec::new(), Compression::default());
         packed.write_all(&painter.content.finish())?;
 
@@ -54,14 +59,14 @@ impl CallGraph {
         let [catalog, pages, page, contents, info] = [(); 5].map(|()| next.bump());
         let fonts: Vec<_> =
             painter.fonts.iter().map(|font| (font.name(), font.add(&mut pdf, &mut next))).collect();
-        let veils = VEILS.map(|ink| {
-            let (id, opacity) = (next.bump(), ink.opacity().unwrap_or(1.0));
+        let veils = VEILS.map(|colour| {
+            let (id, opacity) = (next.bump(), colour.opacity().unwrap_or(1.0));
             pdf.ext_graphics(id).non_stroking_alpha(opacity).stroking_alpha(opacity);
-            (Name(ink.name().as_bytes()), id)
+            (Name(colour.name().as_bytes()), id)
         });
         pdf.catalog(catalog).pages(pages);
         pdf.pages(pages).kids([page]).count(1);
-        pdf.document_info(info).title(TextStr(&sheet.title)).producer(TextStr("stackglass"));
+        pdf.document_info(info).title(TextStr(&picture.title)).producer(TextStr("stackglass"));
         pdf.stream(contents, &packed.finish()?).filter(Filter::FlateDecode);
         {
             let mut page = pdf.page(page);
@@ -176,32 +181,32 @@ impl Painter {
         match *shape {
             Shape::Box { rect, radius, fill, outline, dashed } => {
                 let border = rounded(rect, radius);
-                if let Some(ink) = fill {
-                    self.with(ink, |painter| painter.trace(&border).fill_nonzero());
+                if let Some(colour) = fill {
+                    self.with(colour, |painter| painter.trace(&border).fill_nonzero());
                 }
-                if let Some(ink) = outline {
-                    self.with(ink, |painter| {
+                if let Some(colour) = outline {
+                    self.with(colour, |painter| {
                         painter.pen(1.0, dashed).trace(&border).close_and_stroke()
                     });
                 }
             }
-            Shape::Line { ref curves, thickness, ink, dashed } => {
-                self.with(ink, |painter| painter.pen(thickness, dashed).trace(curves).stroke());
+            Shape::Line { ref curves, thickness, colour, dashed } => {
+                self.with(colour, |painter| painter.pen(thickness, dashed).trace(curves).stroke());
             }
-            Shape::Triangle { corners: [a, b, c], ink } => {
-                self.with(ink, |painter| {
+            Shape::Triangle { corners: [a, b, c], colour } => {
+                self.with(colour, |painter| {
                     painter.trace(&[[a, a, b, b], [b, b, c, c]]).fill_nonzero()
                 });
             }
-            Shape::Text(ref text) => self.with(text.ink, |painter| painter.text(text)),
+            Shape::Text(ref text) => self.with(text.colour, |painter| painter.text(text)),
         }
     }
 
-    fn with(&mut self, ink: Ink, paint: impl FnOnce(&mut Self) -> &mut Content) {
-        let [_, red, green, blue] = ink.colour().to_be_bytes().map(|part| f32::from(part) / 255.0);
+    fn with(&mut self, colour: Colour, paint: impl FnOnce(&mut Self) -> &mut Content) {
+        let [_, red, green, blue] = colour.rgb().to_be_bytes().map(|part| f32::from(part) / 255.0);
         self.content.save_state().set_fill_rgb(red, green, blue).set_stroke_rgb(red, green, blue);
-        if VEILS.contains(&ink) {
-            self.content.set_parameters(Name(ink.name().as_bytes()));
+        if VEILS.contains(&colour) {
+            self.content.set_parameters(Name(colour.name().as_bytes()));
         }
         paint(self).restore_state();
     }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use crate::graph::sheet::Sheet;
-use crate::graph::{CallGraph, Ink, Options, Rect, Shape, Size, Text, font, path_data};
+use crate::graph::export_page::ExportPage;
+use crate::graph::{CallGraph, Colour, Options, Rect, Shape, Size, Text, font, path_data};
 use crate::select::Selection;
 use crate::words::plain;
 
@@ -14,20 +14,20 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
 
 impl CallGraph {
     pub fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
-        write_sheet(&Sheet::of(self), out)
+        write_page(&ExportPage::of(self), out)
     }
 }
 
-pub(super) fn write_sheet(sheet: &Sheet, out: &mut dyn Write) -> io::Result<()> {
-    let Size { width, height } = sheet.size;
+pub(super) fn write_page(page: &ExportPage, out: &mut dyn Write) -> io::Result<()> {
+    let Size { width, height } = page.size;
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" "#)?;
     writeln!(out, r#"viewBox="0 0 {width} {height}" font-family="{}">"#, font::FAMILY)?;
-    writeln!(out, "<title>{}</title>", Escaped(&sheet.title))?;
-    writeln!(out, r#"<rect width="100%" height="100%"{}/>"#, Paint("fill", Some(Ink::Paper)))?;
-    sheet.header.iter().try_for_each(|shape| write_shape(shape, out))?;
-    writeln!(out, r#"<g transform="translate({} {})">"#, sheet.origin.x, sheet.origin.y)?;
-    for (explanation, shapes) in &sheet.figures {
+    writeln!(out, "<title>{}</title>", Escaped(&page.title))?;
+    writeln!(out, r#"<rect width="100%" height="100%"{}/>"#, Paint("fill", Some(Colour::Paper)))?;
+    page.header.iter().try_for_each(|shape| write_shape(shape, out))?;
+    writeln!(out, r#"<g transform="translate({} {})">"#, page.origin.x, page.origin.y)?;
+    for (explanation, shapes) in &page.figures {
         writeln!(out, "<g><title>{}</title>", Escaped(explanation))?;
         shapes.iter().try_for_each(|shape| write_shape(shape, out))?;
         writeln!(out, "</g>")?;
@@ -49,20 +49,25 @@ fn write_shape(shape: &Shape, out: &mut dyn Write) -> io::Result<()> {
             }
             writeln!(out, "/>")
         }
-        Shape::Line { ref curves, thickness, ink, dashed } => {
+        Shape::Line { ref curves, thickness, colour, dashed } => {
             write!(
                 out,
                 r#"<path d="{}" fill="none"{}"#,
                 path_data(curves),
-                Paint("stroke", Some(ink))
+                Paint("stroke", Some(colour))
             )?;
             writeln!(out, r#" stroke-width="{thickness:.1}"{}/>"#, dashes(dashed, thickness))
         }
-        Shape::Triangle { corners, ink } => {
+        Shape::Triangle { corners, colour } => {
             let points = corners.map(|corner| format!("{:.1},{:.1}", corner.x, corner.y));
-            writeln!(out, r#"<polygon points="{}"{}/>"#, points.join(" "), Paint("fill", Some(ink)))
+            writeln!(
+                out,
+                r#"<polygon points="{}"{}/>"#,
+                points.join(" "),
+                Paint("fill", Some(colour))
+            )
         }
-        Shape::Text(Text { ref text, at, centred, size, bold, ink }) => {
+        Shape::Text(Text { ref text, at, centred, size, bold, colour }) => {
             let anchor = if centred { r#" text-anchor="middle""# } else { "" };
             let weight = if bold { r#" font-weight="bold""# } else { "" };
             write!(
@@ -70,19 +75,19 @@ fn write_shape(shape: &Shape, out: &mut dyn Write) -> io::Result<()> {
                 r#"<text x="{:.1}" y="{:.1}" font-size="{size}"{anchor}{weight}"#,
                 at.x, at.y
             )?;
-            writeln!(out, "{}>{}</text>", Paint("fill", Some(ink)), Escaped(text))
+            writeln!(out, "{}>{}</text>", Paint("fill", Some(colour)), Escaped(text))
         }
     }
 }
 
-/// The attributes that give a fill or a stroke its ink.
-struct Paint(&'static str, Option<Ink>);
+/// The attributes that give a fill or a stroke its colour.
+struct Paint(&'static str, Option<Colour>);
 
 impl fmt::Display for Paint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self(what, Some(ink)) = self else { return write!(f, r#" {}="none""#, self.0) };
-        write!(f, r##" {what}="#{:06x}""##, ink.colour())?;
-        ink.opacity().map_or(Ok(()), |opacity| write!(f, r#" {what}-opacity="{opacity}""#))
+        let Self(what, Some(colour)) = self else { return write!(f, r#" {}="none""#, self.0) };
+        write!(f, r##" {what}="#{:06x}""##, colour.rgb())?;
+        colour.opacity().map_or(Ok(()), |opacity| write!(f, r#" {what}-opacity="{opacity}""#))
     }
 }
 

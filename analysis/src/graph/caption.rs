@@ -2,11 +2,11 @@
 
 use super::links::{Link, Links, Stub};
 use super::network::{Network, PORTION, Side};
+use super::other_side::{OtherSide, edge_colour};
 use super::prune::{Choice, heaviest_first};
-use super::versus::{Versus, edge_ink};
-use super::{CallGraph, Edge, Group, Ink, Node};
+use super::{CallGraph, Colour, Edge, Group, Node};
+use crate::explorer::selections::{ComparedSelections, Paint, fraction};
 use crate::model::FunctionId;
-use crate::picture::scene::{Paint, Scene, fraction};
 use crate::query::FunctionKey;
 use crate::select::{Category, Cycle, Selection};
 use crate::view::diff::Change;
@@ -40,8 +40,8 @@ pub(crate) fn categories() -> impl Iterator<Item = (Paint, String)> {
 
 pub(super) struct Captions<'s> {
     pub network: &'s Network<'s>,
-    pub scene: Option<&'s Scene>,
-    pub versus: Option<&'s Versus<'s>>,
+    pub selections: Option<&'s ComparedSelections>,
+    pub other_side: Option<&'s OtherSide<'s>>,
     pub percent: bool,
 }
 
@@ -83,10 +83,10 @@ impl Captions<'_> {
     fn legend(&self) -> Vec<(Paint, String)> {
         let changes =
             [(Paint::MORE, "More, +"), (Paint::SAME, "About the same"), (Paint::LESS, "Less, −")];
-        match (self.versus, self.scene) {
+        match (self.other_side, self.selections) {
             (Some(_), _) => changes.map(|(paint, label)| (paint, label.into())).into(),
-            (_, Some(scene)) => {
-                scene.legend().into_iter().map(|entry| (entry.paint, entry.label)).collect()
+            (_, Some(selections)) => {
+                selections.legend().into_iter().map(|entry| (entry.paint, entry.label)).collect()
             }
             _ => categories().collect(),
         }
@@ -114,7 +114,7 @@ impl Captions<'_> {
         if self.network.all_calls.is_empty() && functions > 1 {
             notes.push("No calls between them were recorded.".into());
         }
-        notes.extend(self.versus.map(comparison_note));
+        notes.extend(self.other_side.map(comparison_note));
         notes
     }
 
@@ -132,7 +132,7 @@ impl Captions<'_> {
             ),
             name,
             figures: vec![format!("self {}", self.figure(own, selection.samples_behind(own)))],
-            paint: if self.versus.is_some() { Paint::SAME } else { Paint::PLAIN },
+            paint: if self.other_side.is_some() { Paint::SAME } else { Paint::PLAIN },
             recursive: false,
             group,
             hides: members.iter().take(PORTION).map(|&id| self.key(id)).collect(),
@@ -153,12 +153,14 @@ impl Captions<'_> {
         let at_least = if cost.cycle.is_some() { "at least " } else { "" };
         let name = self.name(id, SENTENCE_NAME);
         let mut figures = vec![format!("total {at_least}{total} · self {own}")];
-        let mut paint = self.scene.map_or(selection.category(id).into(), |scene| scene.paint(id));
+        let mut paint = self
+            .selections
+            .map_or(selection.category(id).into(), |selections| selections.paint(id));
         let mut sentences = Vec::from(
             [Figure::Total, Figure::Own].map(|figure| explain::function(selection, id, figure)),
         );
-        if let Some(versus) = self.versus {
-            let (own_change, total_change) = (versus.own(id), versus.total(id));
+        if let Some(other_side) = self.other_side {
+            let (own_change, total_change) = (other_side.own(id), other_side.total(id));
             figures = vec![
                 format!("total {at_least}{total}{}", self.change(total_change)),
                 format!("self {own}{}", self.change(Some(own_change))),
@@ -167,7 +169,7 @@ impl Captions<'_> {
             paint = changed.unwrap_or(Paint::of_change(own_change));
             let changes = [("Total", total_change), ("Self", Some(own_change))].into_iter();
             let explain = |(what, change): (&str, Option<Change>)| {
-                Some(versus.comparison.explain(&format!("The {what} of {name}"), change?))
+                Some(other_side.comparison.explain(&format!("The {what} of {name}"), change?))
             };
             sentences = changes.filter_map(explain).collect();
         }
@@ -190,8 +192,10 @@ impl Captions<'_> {
         let (selection, call) = (self.selection(), &link.call);
 
         let is_sum = self.network.rest(call.caller).or(self.network.rest(call.callee)).is_some();
-        let change =
-            self.versus.filter(|_| link.skips == 0 && !is_sum).and_then(|versus| versus.call(call));
+        let change = self
+            .other_side
+            .filter(|_| link.skips == 0 && !is_sum)
+            .and_then(|other_side| other_side.call(call));
         let cost = call.cost.map(|cost| {
             let samples = if link.is_estimate { Some(0.0) } else { selection.samples_behind(cost) };
             self.figure(cost, samples) + &self.change(change)
@@ -209,8 +213,8 @@ impl Captions<'_> {
         } else {
             plain(&explain::call(selection, call.caller, call.callee, call.cost, call.count)).into()
         };
-        if let Some((versus, change)) = self.versus.zip(change) {
-            explanation = explanation + " " + &versus.comparison.explain("That", change);
+        if let Some((other_side, change)) = self.other_side.zip(change) {
+            explanation = explanation + " " + &other_side.comparison.explain("That", change);
         }
         Edge {
             from: node(choice, call.caller),
@@ -219,7 +223,7 @@ impl Captions<'_> {
             explanation,
             // Without a cost it stays thin: a width would claim one.
             weight: if call.cost.is_some() { fraction(link.weight, heaviest) } else { 0.02 },
-            ink: change.map_or(Ink::Line, edge_ink),
+            colour: change.map_or(Colour::Line, edge_colour),
             hides: link.hidden.iter().map(|&id| self.key(id)).collect(),
         }
     }
@@ -256,7 +260,7 @@ impl Captions<'_> {
             label: vec![format!("+{what}{}", cost.unwrap_or_default())],
             explanation: format!("{name} {verb} {hidden}: {names}.{}", spelt.unwrap_or_default()),
             weight: 0.0,
-            ink: Ink::Line,
+            colour: Colour::Line,
             hides: stub.hidden.iter().map(|&id| self.key(id)).collect(),
         }
     }
@@ -301,8 +305,8 @@ impl Captions<'_> {
 
     /// What follows a figure in a comparison.
     fn change(&self, change: Option<Change>) -> String {
-        let changed = change.filter(|change| !change.is_noise).zip(self.versus);
-        let Some((change, Versus { comparison, .. })) = changed else { return String::new() };
+        let changed = change.filter(|change| !change.is_noise).zip(self.other_side);
+        let Some((change, OtherSide { comparison, .. })) = changed else { return String::new() };
         // A change stays an amount beside a share, since the two sides have different wholes.
         format!(" ({})", change.signed(comparison.after.metric().unit))
     }
@@ -344,14 +348,14 @@ fn estimate_note(is_estimate: bool) -> String {
     if is_estimate { format!(" {}", explain::ESTIMATE) } else { String::new() }
 }
 
-fn comparison_note(versus: &Versus) -> String {
-    let (drawn, other) = if versus.flipped { ("Before", "After") } else { ("After", "Before") };
-    let headline = versus.comparison.headline();
+fn comparison_note(other_side: &OtherSide) -> String {
+    let (drawn, other) = if other_side.flipped { ("Before", "After") } else { ("After", "Before") };
+    let headline = other_side.comparison.headline();
     let mut note = format!("{headline}. Figures are {drawn}'s, with the change in brackets.");
-    let mut absent = versus.absent();
+    let mut absent = other_side.absent();
     heaviest_first(&mut absent);
     if !absent.is_empty() {
-        let names = list(versus.other, absent.iter().map(|&(id, _)| id), absent.len());
+        let names = list(other_side.other, absent.iter().map(|&(id, _)| id), absent.len());
         note += &format!(" Only in {other}: {names}.");
     }
     note

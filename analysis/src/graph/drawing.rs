@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::geometry::{Point, Rect, Size, point};
 use super::layout::{self, Outline, Route};
-use super::shapes::{Ink, Shape, Text};
+use super::shapes::{Colour, Shape, Text};
 use super::{CallGraph, Edge, Group, Node};
-use crate::picture::scene::Paint;
+use crate::explorer::selections::Paint;
 
 /// The size of all text but names. The page never shows it smaller by itself.
 const SMALL: f64 = 11.0;
@@ -69,8 +69,8 @@ impl Node {
     }
 }
 
-fn small(lines: &[String], ink: Ink) -> Vec<Text> {
-    lines.iter().map(|line| Text::new(line, SMALL, ink)).collect()
+fn small(lines: &[String], colour: Colour) -> Vec<Text> {
+    lines.iter().map(|line| Text::new(line, SMALL, colour)).collect()
 }
 
 /// The size of lines of small text, with so much room on each side.
@@ -89,22 +89,23 @@ fn stacked(lines: Vec<Text>, centre: Point) -> impl Iterator<Item = Shape> {
 }
 
 fn name(node: &Node) -> Text {
-    Text::new(&node.name, node.name_size(), Ink::Text).bold()
+    Text::new(&node.name, node.name_size(), Colour::Text).bold()
 }
 
 fn node_size(node: &Node) -> Size {
-    let figures = block(&small(&node.figures, Ink::Text), PADDING, 0.0);
+    let figures = block(&small(&node.figures, Colour::Text), PADDING, 0.0);
     let name = name(node).width() + if node.recursive { MARK } else { 0.0 };
     let width = figures.width.max((name / 2.0 + PADDING).ceil() * 2.0);
     Size { width, height: figures.height + node.name_size() + 18.0 }
 }
 
 fn draw_node(node: &Node, rect: Rect, is_centre: bool) -> Figure {
-    let outline = Some(if is_centre || !node.hides.is_empty() { Ink::Text } else { Ink::Shade });
+    let outline =
+        Some(if is_centre || !node.hides.is_empty() { Colour::Text } else { Colour::Shade });
     let mut shapes = vec![Shape::Box {
         rect,
         radius: RADIUS,
-        fill: Some(Ink::Paint(node.paint)),
+        fill: Some(Colour::Paint(node.paint)),
         outline,
         dashed: !node.hides.is_empty(),
     }];
@@ -119,12 +120,14 @@ fn draw_node(node: &Node, rect: Rect, is_centre: bool) -> Figure {
         shapes.extend(recursion_mark(point(x + name.width() / 2.0 + 2.0, y + 0.5)));
     }
     shapes.push(name.around(if node.recursive { x - MARK / 2.0 } else { x }, y));
-    shapes.extend(stacked(small(&node.figures, Ink::Text), figures));
-    for (share, ink) in [(1.0, Ink::Track), (node.total, Ink::Shade), (node.own, Ink::DeepShade)] {
+    shapes.extend(stacked(small(&node.figures, Colour::Text), figures));
+    for (share, colour) in
+        [(1.0, Colour::Track), (node.total, Colour::Shade), (node.own, Colour::DeepShade)]
+    {
         let width = share * (rect.width - 2.0 * PADDING);
         if width >= 0.5 {
             let bar = Rect { x: rect.x + PADDING, y: rect.bottom() - 7.5, width, height: 3.0 };
-            shapes.push(Shape::filled(bar, 0.0, ink));
+            shapes.push(Shape::filled(bar, 0.0, colour));
         }
     }
     Figure { rect, shapes }
@@ -142,15 +145,20 @@ pub(super) fn recursion_mark(centre: Point) -> [Shape; 2] {
     let top = centre - point(0.0, radius);
     let corners = [point(4.0, 0.4), point(-0.4, -2.7), point(-0.4, 2.9)].map(|corner| top + corner);
     [
-        Shape::Line { curves: quarters.collect(), thickness: 1.4, ink: Ink::Text, dashed: false },
-        Shape::Triangle { corners, ink: Ink::Text },
+        Shape::Line {
+            curves: quarters.collect(),
+            thickness: 1.4,
+            colour: Colour::Text,
+            dashed: false,
+        },
+        Shape::Triangle { corners, colour: Colour::Text },
     ]
 }
 
 fn label(edge: &Edge) -> Vec<Text> {
-    let mut lines = small(&edge.label, Ink::Muted);
+    let mut lines = small(&edge.label, Colour::Muted);
     if let Some(first) = lines.first_mut().filter(|_| !edge.is_stub()) {
-        first.ink = Ink::Text;
+        first.colour = Colour::Text;
     }
     lines
 }
@@ -164,15 +172,15 @@ fn label_size(edge: &Edge) -> Size {
 }
 
 fn draw_edge(edge: &Edge, route: Route, groups: &[Outline]) -> Figure {
-    let (rect, ink) = (route.label, edge.ink);
+    let (rect, colour) = (route.label, edge.colour);
     let dashed = !edge.hides.is_empty();
     let mut shapes =
-        vec![Shape::Line { curves: route.curves, thickness: edge.thickness(), ink, dashed }];
-    shapes.extend(route.arrow.map(|corners| Shape::Triangle { corners, ink }));
+        vec![Shape::Line { curves: route.curves, thickness: edge.thickness(), colour, dashed }];
+    shapes.extend(route.arrow.map(|corners| Shape::Triangle { corners, colour }));
     if !edge.label.is_empty() {
         let in_a_group = groups.iter().any(|group| group.frame.holds(rect.centre()));
-        let fill = Some(if in_a_group { Ink::Tint } else { Ink::Paper });
-        let (radius, outline) = if edge.is_stub() { (10.0, Some(ink)) } else { (4.0, None) };
+        let fill = Some(if in_a_group { Colour::Tint } else { Colour::Paper });
+        let (radius, outline) = if edge.is_stub() { (10.0, Some(colour)) } else { (4.0, None) };
         shapes.push(Shape::Box { rect, radius, fill, outline, dashed: false });
         shapes.extend(stacked(label(edge), rect.centre()));
     }
@@ -180,18 +188,18 @@ fn draw_edge(edge: &Edge, route: Route, groups: &[Outline]) -> Figure {
 }
 
 fn heading(group: &Group) -> Vec<Text> {
-    let mut lines = small(&group.heading, Ink::Text);
+    let mut lines = small(&group.heading, Colour::Text);
     lines[0].bold = true;
     lines
 }
 
 fn draw_group((group, outline): (&Group, &Outline)) -> Figure {
-    let (fill, rect) = (Some(Ink::Tint), outline.heading);
+    let (fill, rect) = (Some(Colour::Tint), outline.heading);
     let frame = Shape::Box {
         rect: outline.frame,
         radius: 10.0,
         fill,
-        outline: Some(Ink::Line),
+        outline: Some(Colour::Line),
         dashed: true,
     };
     let lines = heading(group).into_iter().zip(0..);

@@ -6,29 +6,29 @@
 mod caption;
 mod detours;
 mod drawing;
+pub(crate) mod export_page;
 pub(crate) mod font;
 mod geometry;
 mod layout;
 mod links;
 mod network;
+mod other_side;
 mod prune;
 mod shapes;
-pub(crate) mod sheet;
 #[cfg(test)]
 mod tests;
-mod versus;
 
 use serde::{Deserialize, Serialize};
 
-use crate::picture::scene::{Paint, Scene};
+use crate::explorer::selections::{ComparedSelections, Paint};
 use crate::query::FunctionKey;
 use crate::select::Selection;
 pub(crate) use caption::{categories, measured, title};
 pub use drawing::{Drawing, Figure};
 pub(crate) use geometry::point;
 pub use geometry::{Curve, Point, Rect, Size};
-pub use shapes::{Ink, Shape, Text, path_data};
-use versus::Versus;
+use other_side::OtherSide;
+pub use shapes::{Colour, Shape, Text, path_data};
 
 /// Which part of the graph to show. None of it changes a figure.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,7 +100,7 @@ pub struct Edge {
     pub explanation: String,
     /// From 0 to 1, where 1 is the costliest edge drawn.
     pub weight: f64,
-    pub ink: Ink,
+    pub colour: Colour,
     /// The functions that it skips or stands for, or the costliest of them. Empty for a plain call.
     pub hides: Vec<FunctionKey>,
 }
@@ -127,29 +127,37 @@ impl CallGraph {
         Self::build(selection, None, None, options)
     }
 
-    /// In the scene's paints. A comparison shows After, or Before if `flipped`, and what changed.
-    pub fn staged(scene: &Scene, flipped: bool, options: &Options) -> Self {
-        match scene.comparison() {
+    /// In the paints of `selections`. A comparison shows After, or Before if `flipped`, and what changed.
+    pub fn of_selections(
+        selections: &ComparedSelections,
+        flipped: bool,
+        options: &Options,
+    ) -> Self {
+        match selections.comparison() {
             Some(comparison) => {
-                let versus = Versus::new(&comparison, flipped);
-                Self::build(versus.drawn, None, Some(&versus), options)
+                let other_side = OtherSide::new(&comparison, flipped);
+                Self::build(other_side.drawn, None, Some(&other_side), options)
             }
-            None => Self::build(&scene.after, Some(scene), None, options),
+            None => Self::build(&selections.after, Some(selections), None, options),
         }
     }
 
     fn build(
         selection: &Selection,
-        scene: Option<&Scene>,
-        versus: Option<&Versus>,
+        selections: Option<&ComparedSelections>,
+        other_side: Option<&OtherSide>,
         options: &Options,
     ) -> Self {
         let network = network::Network::of(selection);
-        let mut choice = prune::choose(&network, versus, options);
+        let mut choice = prune::choose(&network, other_side, options);
         let network = network.joined(std::mem::take(&mut choice.rests));
         let links = links::between(&network, &choice);
-        let captions =
-            caption::Captions { network: &network, scene, versus, percent: options.percent };
+        let captions = caption::Captions {
+            network: &network,
+            selections,
+            other_side,
+            percent: options.percent,
+        };
         captions.graph(&choice, &links)
     }
 }

@@ -5,7 +5,7 @@
 
 use super::Options;
 use super::network::{Network, Side};
-use super::versus::Versus;
+use super::other_side::OtherSide;
 use crate::model::{FunctionId, Table};
 use crate::query::FunctionKey;
 use crate::select::Category;
@@ -33,7 +33,11 @@ pub(super) struct Choice {
     pub rests: Vec<Vec<FunctionId>>,
 }
 
-pub(super) fn choose(network: &Network, versus: Option<&Versus>, options: &Options) -> Choice {
+pub(super) fn choose(
+    network: &Network,
+    other_side: Option<&OtherSide>,
+    options: &Options,
+) -> Choice {
     let selection = network.selection;
     let find = |key: &FunctionKey| {
         key.find(selection.profile()).filter(|&id| !selection.functions()[id].is_empty())
@@ -44,7 +48,7 @@ pub(super) fn choose(network: &Network, versus: Option<&Versus>, options: &Optio
             .map(|(side, levels)| reach(network, centre, side, levels))
     });
     // What was made faster is cheap now, and is what a comparison is about.
-    let change = |id| versus.map_or(0.0, |versus| versus.size(versus.own(id)));
+    let change = |id| other_side.map_or(0.0, |other_side| other_side.size(other_side.own(id)));
     let merits = network.weights.ids().filter_map(|id| match &reach {
         Some([up, down]) => Some((id, if up[id] > down[id] { up[id] } else { down[id] }?)),
         None => (!selection.functions()[id].is_empty())

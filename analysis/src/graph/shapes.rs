@@ -6,27 +6,27 @@ use serde::{Deserialize, Serialize};
 
 use super::font;
 use super::geometry::{Curve, Point, Rect, point};
-use crate::picture::scene::Paint;
+use crate::explorer::selections::Paint;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Shape {
     Box {
         rect: Rect,
         radius: f64,
-        fill: Option<Ink>,
-        outline: Option<Ink>,
+        fill: Option<Colour>,
+        outline: Option<Colour>,
         dashed: bool,
     },
     /// A curve that does not start where the one before ends starts a new stroke.
     Line {
         curves: Vec<Curve>,
         thickness: f64,
-        ink: Ink,
+        colour: Colour,
         dashed: bool,
     },
     Triangle {
         corners: [Point; 3],
-        ink: Ink,
+        colour: Colour,
     },
     Text(Text),
 }
@@ -39,12 +39,12 @@ pub struct Text {
     pub centred: bool,
     pub size: f64,
     pub bold: bool,
-    pub ink: Ink,
+    pub colour: Colour,
 }
 
 impl Text {
-    pub(crate) fn new(text: &str, size: f64, ink: Ink) -> Self {
-        Self { text: text.into(), at: Point::default(), centred: false, size, bold: false, ink }
+    pub(crate) fn new(text: &str, size: f64, colour: Colour) -> Self {
+        Self { text: text.into(), at: Point::default(), centred: false, size, bold: false, colour }
     }
 
     pub(crate) fn bold(self) -> Self {
@@ -71,7 +71,7 @@ impl Shape {
         [3.0 + thickness, 2.5 + thickness / 2.0]
     }
 
-    pub(crate) fn filled(rect: Rect, radius: f64, fill: Ink) -> Self {
+    pub(crate) fn filled(rect: Rect, radius: f64, fill: Colour) -> Self {
         Self::Box { rect, radius, fill: Some(fill), outline: None, dashed: false }
     }
 
@@ -83,7 +83,12 @@ impl Shape {
             let start = point(x + along.min(width), y + (along - width).max(0.0));
             straight(start, point(x + (along - height).max(0.0), y + along.min(height)))
         });
-        Self::Line { curves: stripes.collect(), thickness: 1.5, ink: Ink::Hatch, dashed: false }
+        Self::Line {
+            curves: stripes.collect(),
+            thickness: 1.5,
+            colour: Colour::Hatch,
+            dashed: false,
+        }
     }
 }
 
@@ -112,7 +117,7 @@ const PAINTS: [u32; Paint::COUNT] = [
 
 /// A colour by its meaning. The page has a light and a dark one for each; files use the light.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Ink {
+pub enum Colour {
     /// A category, a library, or the direction of a change.
     Paint(Paint),
     /// Of edges in a comparison.
@@ -131,14 +136,14 @@ pub enum Ink {
     Hatch,
 }
 
-impl Ink {
+impl Colour {
     /// A word for style sheets.
     pub fn name(self) -> &'static str {
         self.look().0
     }
 
     /// As `0xRRGGBB`.
-    pub(crate) fn colour(self) -> u32 {
+    pub(crate) fn rgb(self) -> u32 {
         self.look().1
     }
 

@@ -173,8 +173,9 @@ fn a_large_cycle_expands_on_demand() {
 fn a_comparison_shows_what_changed_from_either_side() {
     let before = stacks("main;slow 50, main;same 40, main;gone 10");
     let after = stacks("main;slow 0.1, main;same 40.2, main;new 9");
-    let scene = Scene::new(after.into(), Some(before.into()), Default::default()).unwrap();
-    let graph = CallGraph::staged(&scene, false, &Options::default());
+    let selections =
+        ComparedSelections::new(after.into(), Some(before.into()), Default::default()).unwrap();
+    let graph = CallGraph::of_selections(&selections, false, &Options::default());
     insta::assert_snapshot!(text(&graph), @"
     main: total 4,930 (−5,070), self 0
     same: total 4,020, self 4,020
@@ -187,7 +188,7 @@ fn a_comparison_shows_what_changed_from_either_side() {
     let paints: Vec<_> = graph.nodes.iter().map(|node| node.paint).collect();
     assert_eq!(paints, [Paint::LESS, Paint::SAME, Paint::MORE, Paint::LESS]);
     assert!(graph.notes[1].ends_with("Only in Before: gone."));
-    let flipped = text(&CallGraph::staged(&scene, true, &Options::default()));
+    let flipped = text(&CallGraph::of_selections(&selections, true, &Options::default()));
     assert!(flipped.contains("gone: total 1,000 (−1,000)"), "{flipped}");
 }
 

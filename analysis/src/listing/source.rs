@@ -30,13 +30,13 @@ pub(super) fn list(
     files.sort_by(|a, b| b.1.total_cmp(&a.1));
     let listed = files.into_iter().map(|(file, _)| {
         let heading = if Some(file) == function.file { function.line } else { 0 };
-        Sheet::new(&mut spots, file, baseline, options).list(heading)
+        FileListing::new(&mut spots, file, baseline, options).list(heading)
     });
     listed.filter(|file| file.lines().next().is_some()).collect()
 }
 
 /// One file being listed.
-struct Sheet<'a, 'spots> {
+struct FileListing<'a, 'spots> {
     spots: &'a mut Spots<'spots, LineKey>,
     file: FileId,
     path: &'a str,
@@ -47,7 +47,7 @@ struct Sheet<'a, 'spots> {
     options: &'a Options,
 }
 
-impl<'a, 'spots> Sheet<'a, 'spots> {
+impl<'a, 'spots> FileListing<'a, 'spots> {
     fn new(
         spots: &'a mut Spots<'spots, LineKey>,
         file: FileId,

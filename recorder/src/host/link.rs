@@ -1,7 +1,7 @@
 //! The view's state in a URL's fragment.
 
 use anyhow::Result;
-use stackglass_analysis::picture::link;
+use stackglass_analysis::explorer::link;
 use stackglass_analysis::query::Query;
 
 /// What to append to a page's URL so that it opens on `query`.

@@ -8,8 +8,8 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, File, ReadableStreamDefaultReader, Response};
 
-use super::place::OWN_PROFILE;
 use super::storage;
+use super::url_state::OWN_PROFILE;
 use crate::browser;
 
 thread_local! {
@@ -92,7 +92,7 @@ async fn read(response: &Response, progress: &dyn Fn(u64) -> bool) -> Result<Blo
         {
             bytes += u64::from(chunk.length());
             chunks.push(&chunk);
-            if bytes > crate::worker::LARGEST_INPUT || !progress(bytes) {
+            if bytes > crate::protocol::LARGEST_INPUT || !progress(bytes) {
                 let _ = reader.cancel();
                 return Err("it is over the browser's limit of 1 GiB".into());
             }

@@ -5,21 +5,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gloo::events::{EventListener, EventListenerOptions};
+use stackglass_analysis::explorer::outline::Outline;
 use stackglass_analysis::query::Query;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{Element, ResizeObserver};
 use yew::prelude::*;
 
-use super::{Place, State};
+use super::{State, UrlState};
 use crate::browser;
 use crate::protocol::Question;
-use crate::worker::Outline;
 
 /// The context of everything that is shown while a profile is open.
 #[derive(Clone, PartialEq)]
 pub struct Explorer {
-    pub place: Rc<Place>,
+    pub url_state: Rc<UrlState>,
     pub outline: Rc<Outline>,
     /// A canvas must be painted again when this changes.
     pub dark: bool,
@@ -97,7 +97,8 @@ where
         under_way: false,
     });
     let mut exchange = shared.borrow_mut();
-    exchange.wanted = question.map(|asked| (asked, explorer.place.query.clone(), explorer.version));
+    exchange.wanted =
+        question.map(|asked| (asked, explorer.url_state.query.clone(), explorer.version));
     if exchange.wanted.is_none() {
         (exchange.answered, exchange.outcome) = (None, None);
     }

@@ -7,16 +7,16 @@ use js_sys::Promise;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::Blob;
 
-use super::link::Link;
-use super::place::OWN_PROFILE;
-use super::{History, Inputs, Loading, Opened, Place, fetch, storage};
+use super::url_state::OWN_PROFILE;
+use super::worker_client::WorkerClient;
+use super::{History, Inputs, Loading, Opened, UrlState, fetch, storage};
 use crate::browser;
 use crate::protocol::{self, Request};
 
 thread_local! {
     /// Counts loads. One that is no longer the latest stops at its next step.
     static LATEST: Cell<u32> = const { Cell::new(0) };
-    static READING: RefCell<Option<Rc<Link>>> = RefCell::default();
+    static READING: RefCell<Option<Rc<WorkerClient>>> = RefCell::default();
     static SPARE: RefCell<Option<Promise>> = RefCell::default();
 }
 
@@ -25,9 +25,9 @@ pub(crate) fn prepare() {
     SPARE.with_borrow_mut(|spare| _ = spare.get_or_insert_with(browser::start_worker));
 }
 
-/// Opens the inputs of `place` and, once that has worked, goes there.
-pub(crate) fn open(place: Place) {
-    start(place, Some(History::Push));
+/// Opens the inputs of `url_state` and, once that has worked, goes there.
+pub(crate) fn open(url_state: UrlState) {
+    start(url_state, Some(History::Push));
 }
 
 /// Swaps in a newer state of the page's own profile. The view and the query stay.
@@ -38,9 +38,11 @@ pub fn refresh(contents: Blob) {
     match &state.opened {
         // Whatever the user is opening comes first.
         _ if is_busy() => {}
-        None => start(Place { inputs: own, ..(*state.place).clone() }, Some(History::Replace)),
-        Some(_) if state.place.inputs.profiles == own.profiles => {
-            start((*state.place).clone(), None)
+        None => {
+            start(UrlState { inputs: own, ..(*state.url_state).clone() }, Some(History::Replace))
+        }
+        Some(_) if state.url_state.inputs.profiles == own.profiles => {
+            start((*state.url_state).clone(), None)
         }
         Some(_) => {}
     }
@@ -52,14 +54,14 @@ pub(crate) fn is_busy() -> bool {
 
 pub(crate) fn cancel() {
     LATEST.set(LATEST.get() + 1);
-    if let Some(link) = READING.take() {
-        link.close();
+    if let Some(worker) = READING.take() {
+        worker.close();
     }
     super::update(|state| state.loading = None);
 }
 
 /// Without `history`, it shows no progress and leaves the user wherever they are by then.
-pub(super) fn start(place: Place, history: Option<History>) {
+pub(super) fn start(url_state: UrlState, history: Option<History>) {
     cancel();
     let serial = LATEST.get();
     let report = move |phase, done, size| {
@@ -71,7 +73,7 @@ pub(super) fn start(place: Place, history: Option<History>) {
     };
     report("Starting", 0, 0);
     spawn_local(async move {
-        let outcome = load(&place.inputs, serial, report).await;
+        let outcome = load(&url_state.inputs, serial, report).await;
         if LATEST.get() != serial {
             return;
         }
@@ -79,19 +81,19 @@ pub(super) fn start(place: Place, history: Option<History>) {
         super::update(|state| state.loading = None);
         match outcome {
             Ok(opened) => {
-                let Inputs { profiles, baselines, binaries } = place.inputs.clone();
-                let mut place = place;
-                place.query.hide_idle_threads |=
-                    !place.is_settled && opened.outline.hides_idle_threads;
-                place.is_settled = true;
+                let Inputs { profiles, baselines, binaries } = url_state.inputs.clone();
+                let mut url_state = url_state;
+                url_state.query.hide_idle_threads |=
+                    !url_state.is_settled && opened.outline.hides_idle_threads;
+                url_state.is_settled = true;
                 super::update(|state| {
                     state.problem = None;
                     if let Some(old) = state.opened.replace(Rc::new(opened)) {
-                        old.link.close();
+                        old.worker.close();
                     }
                 });
                 if let Some(history) = history {
-                    super::arrive(place, history);
+                    super::arrive(url_state, history);
                 }
                 // Without storage, all that is lost is that a reload asks for the file again.
                 let _ = storage::keep([profiles, baselines, binaries].concat()).await;
@@ -119,12 +121,12 @@ async fn load(
     let on_read = move |done| {
         report(if done < size { "Reading" } else { "Adding up" }, done, size);
     };
-    let link = Rc::new(Link::new(started, on_read).await?);
+    let worker = Rc::new(WorkerClient::new(started, on_read).await?);
     if !report("Reading", 0, size) {
         return Err("Cancelled.".into());
     }
-    READING.set(Some(link.clone()));
+    READING.set(Some(worker.clone()));
     let request = Request::Open { profiles: profiles.len(), baselines: baselines.len() };
-    let outline = link.send(&request, files.into_iter().map(Into::into).collect()).await?;
-    Ok(Opened { serial, link, outline: Rc::new(protocol::decode(&outline)) })
+    let outline = worker.send(&request, files.into_iter().map(Into::into).collect()).await?;
+    Ok(Opened { serial, worker, outline: Rc::new(protocol::decode(&outline)) })
 }

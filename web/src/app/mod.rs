@@ -2,10 +2,11 @@
 
 mod fetch;
 mod hooks;
-mod link;
 pub(crate) mod load;
-mod place;
 pub(crate) mod storage;
+mod url_state;
+mod view;
+mod worker_client;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -13,6 +14,7 @@ use std::rc::Rc;
 use gloo::events::EventListener;
 use gloo::timers::callback::Timeout;
 use gloo::utils::window;
+use stackglass_analysis::explorer::outline::Outline;
 use stackglass_analysis::query::{FunctionKey, Query, Transform};
 use wasm_bindgen::JsValue;
 use wasm_bindgen_futures::spawn_local;
@@ -24,17 +26,17 @@ pub use hooks::{
     use_size,
 };
 pub use load::refresh;
-pub(crate) use place::OWN_PROFILE;
-pub use place::{Inputs, Place, Selected};
+pub use stackglass_analysis::explorer::highlighting::Selected;
+pub(crate) use url_state::OWN_PROFILE;
+pub use url_state::{COLOURING, Colouring, Inputs, UrlState};
+pub use view::View;
 
 use crate::browser;
 use crate::protocol::{self, Question, Request};
-use crate::views::View;
-use crate::worker::Outline;
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
-    pub place: Rc<Place>,
+    pub url_state: Rc<UrlState>,
     pub opened: Option<Rc<Opened>>,
     pub loading: Option<Loading>,
     /// A heading and its cause.
@@ -47,7 +49,7 @@ pub(crate) struct State {
 pub(crate) struct Opened {
     pub serial: u32,
     pub outline: Rc<Outline>,
-    link: Rc<link::Link>,
+    worker: Rc<worker_client::WorkerClient>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,45 +82,45 @@ pub(crate) fn update(change: impl FnOnce(&mut State)) {
 }
 
 /// Where the user is now. Components get it from [`use_explorer`], which also follows it.
-pub fn place() -> Rc<Place> {
-    state().place
+pub fn url_state() -> Rc<UrlState> {
+    state().url_state
 }
 
-/// Changes the place as a step that Back undoes: for chips and views.
-pub fn go(change: impl FnOnce(&mut Place)) {
+/// Changes the URL as a step that Back undoes: for chips and views.
+pub fn go(change: impl FnOnce(&mut UrlState)) {
     navigate(change, History::Push);
 }
 
-/// Changes the place without a step in the history: for selecting, panning and zooming.
-pub fn adjust(change: impl FnOnce(&mut Place)) {
+/// Changes the URL without a step in the history: for selecting, panning and zooming.
+pub fn adjust(change: impl FnOnce(&mut UrlState)) {
     navigate(change, History::Replace);
 }
 
 pub fn select(function: FunctionKey) {
-    adjust(|place| place.selected = Some(Selected { function, path: None }));
+    adjust(|url_state| url_state.selected = Some(Selected { function, path: None }));
 }
 
 /// Selects `function` in `view`.
 pub fn show(view: View, function: FunctionKey) {
-    go(|place| {
-        place.view = view;
-        if place.function() != Some(&function) {
-            place.selected = Some(Selected { function, path: None });
+    go(|url_state| {
+        url_state.view = view;
+        if url_state.function() != Some(&function) {
+            url_state.selected = Some(Selected { function, path: None });
         }
     });
 }
 
 pub fn transform(transform: Transform) {
-    go(|place| {
-        if place.query.transforms.last() != Some(&transform) {
-            place.query.transforms.push(transform);
+    go(|url_state| {
+        if url_state.query.transforms.last() != Some(&transform) {
+            url_state.query.transforms.push(transform);
         }
     });
 }
 
 /// Asks the worker once, under the current query. A component usually wants [`use_answer`].
 pub async fn ask<Q: Question>(question: Q) -> Result<Q::Answer, String> {
-    let query = place().query.clone();
+    let query = url_state().query.clone();
     let answer =
         send(std::any::type_name::<Q>(), protocol::encode(&question).into(), query).await?;
     Ok(protocol::decode(&answer))
@@ -126,7 +128,7 @@ pub async fn ask<Q: Question>(question: Q) -> Result<Q::Answer, String> {
 
 async fn send(kind: &str, question: JsValue, query: Query) -> Result<JsValue, String> {
     let opened = state().opened.ok_or("No profile is open.")?;
-    opened.link.send(&Request::Ask { kind: kind.into(), query }, vec![question]).await
+    opened.worker.send(&Request::Ask { kind: kind.into(), query }, vec![question]).await
 }
 
 /// Has every view ask again, after a question that edited the profile.
@@ -151,13 +153,24 @@ pub fn export(ending: &str, question: impl Question<Answer = Vec<u8>>) {
     });
 }
 
+/// Like [`export`], for what holds one side of a comparison. The file's name says which.
+pub fn export_side(ending: &str, question: impl Question<Answer = Vec<u8>>) {
+    let State { opened, url_state, .. } = state();
+    let side = match opened.is_some_and(|opened| opened.outline.baseline.is_some()) {
+        true if url_state.flipped => "-before",
+        true => "-after",
+        false => "",
+    };
+    export(&format!("{side}{ending}"), question);
+}
+
 /// Shows an error until the user dismisses it.
 pub fn complain(heading: &'static str, cause: String) {
     update(|state| state.problem = Some((heading, cause)));
 }
 
-fn navigate(change: impl FnOnce(&mut Place), history: History) {
-    let old = place();
+fn navigate(change: impl FnOnce(&mut UrlState), history: History) {
+    let old = url_state();
     let mut new = (*old).clone();
     change(&mut new);
     if new.query != old.query {
@@ -168,9 +181,9 @@ fn navigate(change: impl FnOnce(&mut Place), history: History) {
     }
 }
 
-fn arrive(new: Place, history: History) {
-    let write = |place: &Place, history| {
-        let url = format!("#{}", place.fragment());
+fn arrive(new: UrlState, history: History) {
+    let write = |url_state: &UrlState, history| {
+        let url = format!("#{}", url_state.fragment());
         let _ = window().history().and_then(|list| match history {
             History::Push => list.push_state_with_url(&JsValue::NULL, "", Some(&url)),
             History::Replace => list.replace_state_with_url(&JsValue::NULL, "", Some(&url)),
@@ -179,7 +192,7 @@ fn arrive(new: Place, history: History) {
     let owed = LATE_URL.take().is_some();
     if history == History::Push {
         if owed {
-            write(&place(), History::Replace);
+            write(&url_state(), History::Replace);
         }
         write(&new, History::Push);
     } else {
@@ -189,33 +202,33 @@ fn arrive(new: Place, history: History) {
         }
         let later = move || {
             LATE_URL.take();
-            write(&place(), History::Replace);
+            write(&url_state(), History::Replace);
         };
         LATE_URL.set(Some(Timeout::new(200, later)));
     }
-    update(|state| state.place = Rc::new(new));
+    update(|state| state.url_state = Rc::new(new));
 }
 
 /// Goes where the URL says, now and whenever Back or the user changes it.
 pub(crate) fn follow_url() {
     let follow = || {
         LATE_URL.take();
-        let mut place = Place::parse(&window().location().hash().unwrap_or_default())
+        let mut url_state = UrlState::parse(&window().location().hash().unwrap_or_default())
             .unwrap_or_else(|cause| {
                 complain("This link could not be followed", cause.to_string());
-                Place::default()
+                UrlState::default()
             });
-        if place.inputs.profiles.is_empty() && fetch::has_own_profile() {
-            place.inputs.profiles.push(place::OWN_PROFILE.into());
+        if url_state.inputs.profiles.is_empty() && fetch::has_own_profile() {
+            url_state.inputs.profiles.push(url_state::OWN_PROFILE.into());
         }
         let state = state();
         load::cancel();
-        if place.inputs.profiles.is_empty() {
-            update(|state| (state.opened, state.place) = (None, Rc::new(place)));
-        } else if state.opened.is_some() && state.place.inputs == place.inputs {
-            update(|state| state.place = Rc::new(place));
+        if url_state.inputs.profiles.is_empty() {
+            update(|state| (state.opened, state.url_state) = (None, Rc::new(url_state)));
+        } else if state.opened.is_some() && state.url_state.inputs == url_state.inputs {
+            update(|state| state.url_state = Rc::new(url_state));
         } else {
-            load::start(place, Some(History::Replace));
+            load::start(url_state, Some(History::Replace));
         }
     };
     follow();
@@ -225,6 +238,6 @@ pub(crate) fn follow_url() {
 /// Makes the URL say what is shown again, after a link that was not followed to its end.
 pub(crate) fn restore_url() {
     if state().opened.is_some() {
-        arrive((*place()).clone(), History::Replace);
+        arrive((*url_state()).clone(), History::Replace);
     }
 }

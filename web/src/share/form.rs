@@ -6,10 +6,10 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::{HtmlInputElement, HtmlSelectElement};
 use yew::prelude::*;
 
-use super::questions::{Describe, Pack, Parcel};
+use super::questions::{Describe, Pack, PackedProfile};
 use super::send::{self, PROFILES};
 use super::sent::{self, Done, Sent, Upload};
-use crate::app::{self, Place, Selected, use_answer, use_explorer};
+use crate::app::{self, Selected, UrlState, use_answer, use_explorer};
 use crate::browser;
 use crate::ui::Icon;
 
@@ -82,7 +82,7 @@ pub fn Form() -> Html {
     let earlier = if relayed { Vec::new() } else { sent::remembered() };
     html! {
         <form class="fields" onsubmit={submit}>
-            if let Some(link) = link_to_this_view(&explorer.place).filter(|_| !relayed) {
+            if let Some(link) = link_to_this_view(&explorer.url_state).filter(|_| !relayed) {
                 <p>{ "It is on this host already. This link opens the view as it is now." }</p>
                 { sent::link_field(&link, &NodeRef::default()) }
                 <h3>{ "Or send a copy" }</h3>
@@ -106,7 +106,7 @@ pub fn Form() -> Html {
                         }
                     }
                 }
-                if share::is_narrowed(&explorer.place.query) {
+                if share::is_narrowed(&explorer.url_state.query) {
                     <div class="holding">
                         <label>
                             { checkbox(Part::Unselected, !omitted.contains(&Part::Unselected)) }
@@ -170,8 +170,8 @@ fn introduction(host: Option<&str>) -> String {
 }
 
 /// The page's address, if it shows nothing but what this server has.
-fn link_to_this_view(place: &Place) -> Option<String> {
-    let inputs = &place.inputs;
+fn link_to_this_view(url_state: &UrlState) -> Option<String> {
+    let inputs = &url_state.inputs;
     let is_hosted = |input: &String| input.starts_with(PROFILES) || input == app::OWN_PROFILE;
     let mut all = inputs.profiles.iter().chain(&inputs.baselines).chain(&inputs.binaries);
     all.all(is_hosted).then(|| window().location().href().ok())?
@@ -266,15 +266,15 @@ fn lifetimes(node: &NodeRef) -> Html {
     }
 }
 
-async fn pack(omitted: Vec<Part>) -> Result<Vec<Parcel>, String> {
-    app::ask(Pack { omitted, selected: app::place().function().cloned() }).await
+async fn pack(omitted: Vec<Part>) -> Result<Vec<PackedProfile>, String> {
+    app::ask(Pack { omitted, selected: app::url_state().function().cloned() }).await
 }
 
 async fn save(omitted: Vec<Part>, stage: UseStateSetter<Stage>) {
     match pack(omitted).await {
-        Ok(parcels) => {
-            for (parcel, ending) in parcels.iter().zip([".glass", "-before.glass"]) {
-                browser::save(&app::export_name(ending), &browser::blob(&parcel.glass));
+        Ok(profiles) => {
+            for (packed, ending) in profiles.iter().zip([".glass", "-before.glass"]) {
+                browser::save(&app::export_name(ending), &browser::blob(&packed.glass));
             }
         }
         Err(cause) => stage.set(Stage::Failed(cause)),
@@ -287,7 +287,7 @@ async fn upload(
     token: &str,
     stage: &UseStateSetter<Stage>,
 ) -> Result<Sent, String> {
-    let parcels = pack(omitted.clone()).await?;
+    let profiles = pack(omitted.clone()).await?;
     let relayed = browser::meta("host").as_deref() != Some(THIS_SERVER);
     let remember = |sent: Sent| {
         if !relayed {
@@ -296,11 +296,11 @@ async fn upload(
         sent
     };
     let (name, mut receipts) = (app::export_name(""), Vec::<send::Receipt>::new());
-    for (index, parcel) in parcels.iter().enumerate() {
-        let (stage, count) = (stage.clone(), parcels.len() as f64);
+    for (index, packed) in profiles.iter().enumerate() {
+        let (stage, count) = (stage.clone(), profiles.len() as f64);
         let progress =
             Callback::from(move |part| stage.set(Stage::Sending((index as f64 + part) / count)));
-        match send::upload(&parcel.glass, lifetime, token, &progress).await {
+        match send::upload(&packed.glass, lifetime, token, &progress).await {
             Ok(receipt) => receipts.push(receipt),
             Err(cause) => {
                 // Half of a comparison is on the host, and only this token can delete it.
@@ -311,26 +311,30 @@ async fn upload(
             }
         }
     }
-    let mut link =
-        format!("{}#{}", receipts[0].url, place_in(&parcels[0], &omitted).shareable_fragment());
+    let mut link = format!(
+        "{}#{}",
+        receipts[0].url,
+        url_state_in(&profiles[0], &omitted).shareable_fragment()
+    );
     if let Some(before) = receipts.get(1) {
         link += &format!("&baseline={PROFILES}/{}", before.id);
     }
     Ok(remember(Sent { name, link, receipts }))
 }
 
-/// Where the user is, in the parcel's terms.
-fn place_in(parcel: &Parcel, omitted: &[Part]) -> Place {
-    let here = app::place();
+/// Where the user is, in the packed profile's terms.
+fn url_state_in(packed: &PackedProfile, omitted: &[Part]) -> UrlState {
+    let here = app::url_state();
     let keeps_names = |part| matches!(part, Part::Source | Part::UnsampledSource | Part::Command);
-    if omitted.iter().copied().all(keeps_names) && !parcel.is_renamed {
+    if omitted.iter().copied().all(keeps_names) && !packed.is_renamed {
         return (*here).clone();
     }
     // The search and the views' own state may spell out what was left out.
-    let mut place = Place::default();
-    (place.view, place.flipped, place.as_shares) = (here.view, here.flipped, here.as_shares);
-    place.query = parcel.query.clone();
+    let mut url_state = UrlState::default();
+    (url_state.view, url_state.flipped, url_state.as_shares) =
+        (here.view, here.flipped, here.as_shares);
+    url_state.query = packed.query.clone();
     let path = here.selected.as_ref().and_then(|selected| selected.path);
-    place.selected = parcel.selected.clone().map(|function| Selected { function, path });
-    place
+    url_state.selected = packed.selected.clone().map(|function| Selected { function, path });
+    url_state
 }

@@ -7,8 +7,8 @@ mod sent;
 
 use yew::prelude::*;
 
+use crate::protocol::Questions;
 use crate::ui::{Dialog, Icon};
-use crate::worker::Questions;
 
 pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<questions::Describe>();

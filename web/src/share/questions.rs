@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
 use stackglass_analysis::glass;
 use stackglass_analysis::query::{FunctionKey, Query};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::share::{self, Contents, Part, ShareError};
 
 use crate::protocol::Question;
-use crate::worker::Session;
 
 /// Answered for the profile and then, in a comparison, for Before.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub struct Pack {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Parcel {
+pub struct PackedProfile {
     pub glass: Vec<u8>,
     /// The query and the selected function, as they are named in these bytes.
     pub query: Query,
@@ -53,7 +53,7 @@ pub struct Parcel {
 }
 
 impl Question for Pack {
-    type Answer = Vec<Parcel>;
+    type Answer = Vec<PackedProfile>;
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
         let pack = |selection: Rc<Selection>| {
@@ -66,7 +66,7 @@ impl Question for Pack {
             let withholds_names =
                 [Part::Paths, Part::IoTargets].iter().any(|it| profile.meta.withheld.contains(it));
             let is_renamed = withholds_names || share::has_masked_names(profile);
-            Ok(Parcel { glass, query: shared.query, selected, is_renamed })
+            Ok(PackedProfile { glass, query: shared.query, selected, is_renamed })
         };
         selections(session).map(pack).collect()
     }

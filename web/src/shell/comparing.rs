@@ -1,25 +1,25 @@
 //! The line that leads every view of a comparison.
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::scene::{Paint, Staging};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::selections::{DisplayOptions, Paint};
 use yew::prelude::*;
 
+use crate::app::View;
 use crate::app::{self, use_answer, use_explorer, use_keys};
 use crate::protocol::Question;
 use crate::ui;
-use crate::views::{View, stage};
-use crate::worker::Session;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Headline(Staging);
+pub(super) struct Headline(DisplayOptions);
 
 impl Question for Headline {
     /// The change, its colour, and the sides whose commands failed.
     type Answer = (String, Paint, Vec<String>);
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        let scene = stage::scene(session, self.0)?;
-        let scales = scene.scales().ok_or("Nothing is being compared.")?;
+        let selections = session.selections(self.0)?;
+        let scales = selections.scales().ok_or("Nothing is being compared.")?;
         let failures = scales.failures();
         Ok(match self.0.as_shares {
             true => ("Before is scaled to After's total".into(), Paint::SAME, failures),
@@ -30,10 +30,10 @@ impl Question for Headline {
 
 #[component]
 pub(super) fn Comparing() -> Html {
-    let place = use_explorer().place;
-    let headline = use_answer(Headline(stage::staging(&place)));
-    let (flipped, as_shares) = (place.flipped, place.as_shares);
-    let flip = |flipped: bool| app::adjust(|place| place.flipped = flipped);
+    let url_state = use_explorer().url_state;
+    let headline = use_answer(Headline(url_state.display()));
+    let (flipped, as_shares) = (url_state.flipped, url_state.as_shares);
+    let flip = |flipped: bool| app::adjust(|url_state| url_state.flipped = flipped);
     use_keys(move |key| (key == "b").then(|| flip(!flipped)).is_some());
     html! {
         <section class="comparing" aria-label="Comparison">
@@ -43,14 +43,14 @@ pub(super) fn Comparing() -> Html {
             }
             { for headline.error.as_ref().map(|error| html! { <span>{ error }</span> }) }
             <span class="spacer" />
-            if matches!(place.view, View::Flame | View::Timeline | View::Functions) {
-                <span class="segments" role="group" aria-label="Widths show" data-explain="Which run the widths show (b).">
+            if !matches!(url_state.view, View::Overview | View::Tree | View::Source) {
+                <span class="segments" role="group" aria-label="Side shown" data-explain="Which run the view shows (b).">
                     { ui::toggle("Before", flipped, move || flip(true)) }
                     { ui::toggle("After", !flipped, move || flip(false)) }
                 </span>
             }
             <span data-explain="For runs of unequal length: compares each function's share of its own run.">
-                { ui::toggle("As shares", as_shares, move || app::go(|place| place.as_shares = !as_shares)) }
+                { ui::toggle("As shares", as_shares, move || app::go(|url_state| url_state.as_shares = !as_shares)) }
             </span>
         </section>
     }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use stackglass_analysis::picture::summary::{Chip, Summary};
+use stackglass_analysis::explorer::summary::{Chip, Summary};
 use stackglass_analysis::query::{MyCode, Query, SpanPick, Transform};
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
@@ -11,7 +11,7 @@ use crate::app::{self, use_explorer};
 use crate::ui::{self, Dialog, Icon};
 
 pub(super) fn remove(chip: Chip) {
-    app::go(|place| chip.remove_from(&mut place.query));
+    app::go(|url_state| chip.remove_from(&mut url_state.query));
 }
 
 pub(super) fn label(chip: Chip, query: &Query, summary: Option<&Summary>) -> String {
@@ -50,7 +50,7 @@ pub(super) struct Props {
 #[component]
 pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
     let explorer = use_explorer();
-    let query = &explorer.place.query;
+    let query = &explorer.url_state.query;
     let editing = use_state(|| false);
     let rule_of = |chip| match chip {
         Chip::Transform(index) => match &query.transforms[index] {
@@ -81,8 +81,8 @@ pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
         }
     };
     let clear = |_| {
-        app::go(|place| {
-            place.query = Query { metric: place.query.metric.take(), ..Query::default() }
+        app::go(|url_state| {
+            url_state.query = Query { metric: url_state.query.metric.take(), ..Query::default() }
         });
     };
     let setter = editing.setter();
@@ -130,8 +130,8 @@ fn rule_editor(rule: &MyCode, close: Callback<()>) -> Html {
         };
         let new = MyCode { folders: list("folders"), except: list("except") };
         done.emit(());
-        app::go(|place| {
-            for transform in &mut place.query.transforms {
+        app::go(|url_state| {
+            for transform in &mut url_state.query.transforms {
                 if let Transform::MyCode(rule) = transform {
                     *rule = new.clone();
                 }

@@ -67,14 +67,14 @@ pub(super) fn Header() -> Html {
     }
 }
 
-fn metric_picker(Explorer { outline, place, .. }: &Explorer) -> Html {
-    let current = place.query.metric.as_ref().unwrap_or(&outline.default_metric);
+fn metric_picker(Explorer { outline, url_state, .. }: &Explorer) -> Html {
+    let current = url_state.query.metric.as_ref().unwrap_or(&outline.default_metric);
     let label = outline.metrics.iter().find(|metric| metric.name == *current);
     let label = label.map_or(current, |metric| &metric.label);
     let items = outline.metrics.iter().map(|metric| {
         let chosen = (metric.name != outline.default_metric).then(|| metric.name.clone());
         MenuItem::new(metric.label.clone(), move || {
-            app::go(|place| place.query.metric = chosen.clone())
+            app::go(|url_state| url_state.query.metric = chosen.clone())
         })
         .hint(metric.name.clone())
         .checked(metric.name == *current)
@@ -86,10 +86,10 @@ fn compare_items(explorer: &Explorer) -> Vec<MenuItem> {
     let choose = |label, intent| MenuItem::new(label, move || choose_files(Some(intent)));
     let reopen = |label, change: fn(&mut Vec<String>, &mut Vec<String>)| {
         MenuItem::new(label, move || {
-            let mut place = (*app::place()).clone();
-            change(&mut place.inputs.baselines, &mut place.inputs.profiles);
-            place.flipped = false;
-            load::open(place);
+            let mut url_state = (*app::url_state()).clone();
+            change(&mut url_state.inputs.baselines, &mut url_state.inputs.profiles);
+            url_state.flipped = false;
+            load::open(url_state);
         })
     };
     let mut items = vec![

@@ -2,10 +2,11 @@
 
 use yew::prelude::*;
 
+use crate::app::View;
 use crate::app::use_keys;
 use crate::browser;
 use crate::ui::{Dialog, Icon};
-use crate::views::{View, graph, source};
+use crate::views::{graph, source};
 
 type Entries<'a> = &'a [(&'a str, &'a str)];
 

@@ -1,44 +1,45 @@
 //! The panel about the selected function.
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::inspection::{HotLine, Inspection, Relative, Relatives, Spread};
-use stackglass_analysis::picture::scene::Staging;
-use stackglass_analysis::picture::sheet::Cell;
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::inspection::{HotLine, Inspection, Relative, Relatives, Spread};
+use stackglass_analysis::explorer::selections::DisplayOptions;
+use stackglass_analysis::explorer::table_page::Cell;
 use stackglass_analysis::query::{FunctionKey, TimeRange};
 use stackglass_analysis::view::explain;
 use stackglass_analysis::words::short_name;
 use yew::prelude::*;
 
+use crate::app::View;
 use crate::app::{self, Selected, use_answer_if, use_drawn, use_explorer};
 use crate::protocol::Question;
 use crate::ui::{self, Icon, MenuButton};
 use crate::views::io::histogram::histogram;
-use crate::views::{View, grid, source, stage};
-use crate::worker::Session;
+use crate::views::{grid, source};
 
 const FEW: usize = 6;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Inspect(Staging, FunctionKey);
+pub(super) struct Inspect(DisplayOptions, FunctionKey);
 
 impl Question for Inspect {
     type Answer = Inspection;
     const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Inspection, String> {
-        let scene = stage::scene(session, self.0)?;
+        let selections = session.selections(self.0)?;
         let missing = || format!("This profile has no function called {}.", self.1.name);
-        Ok(Inspection::new(&scene, scene.find(&self.1).ok_or_else(missing)?))
+        Ok(Inspection::new(&selections, selections.find(&self.1).ok_or_else(missing)?))
     }
 }
 
 #[component]
 pub(super) fn Inspector() -> Html {
-    let place = use_explorer().place;
+    let url_state = use_explorer().url_state;
     let answer =
-        use_answer_if(place.function().map(|key| Inspect(stage::staging(&place), key.clone())));
+        use_answer_if(url_state.function().map(|key| Inspect(url_state.display(), key.clone())));
     use_drawn("inspector", &answer);
-    let Some(selected) = &place.selected else {
+    let Some(selected) = &url_state.selected else {
         return html! {
             <aside class="inspector vacant" aria-label="Inspector">
                 <p><b>{ "Click a function" }</b>{ " to see what it costs, who calls it and what it calls." }</p>
@@ -51,7 +52,7 @@ pub(super) fn Inspector() -> Html {
         <aside class="inspector" aria-label="Inspector">
             { answer.show(|found| inspection(found, selected)) }
             <button class="quiet close" aria-label="Clear the selection"
-                onclick={|_| app::adjust(|place| place.selected = None)}>
+                onclick={|_| app::adjust(|url_state| url_state.selected = None)}>
                 { Icon::Close.html() }
             </button>
         </aside>
@@ -165,9 +166,9 @@ fn RelativeList(ListProps { title, relatives }: &ListProps) -> Html {
 
 /// Selects a relative. Beside the source, a caller opens at the line that makes the call.
 fn visit(function: FunctionKey, is_caller: bool) {
-    let place = app::place();
+    let url_state = app::url_state();
     let Some(callee) =
-        place.function().filter(|_| is_caller && place.view == View::Source).cloned()
+        url_state.function().filter(|_| is_caller && url_state.view == View::Source).cloned()
     else {
         return app::select(function);
     };
@@ -189,7 +190,7 @@ impl Question for CallSite {
     type Answer = Option<(String, u32)>;
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        Ok(stackglass_analysis::picture::inspection::call_site(
+        Ok(stackglass_analysis::explorer::inspection::call_site(
             &session.selection(),
             &self.caller,
             &self.callee,
@@ -219,9 +220,10 @@ fn spread(spread: &Spread) -> Html {
     };
     let jump = |(thread, range): (String, TimeRange)| {
         let onclick = move |_| {
-            app::go(|place| {
-                place.view = View::Timeline;
-                (place.query.threads, place.query.range) = (vec![thread.clone()], Some(range));
+            app::go(|url_state| {
+                url_state.view = View::Timeline;
+                (url_state.query.threads, url_state.query.range) =
+                    (vec![thread.clone()], Some(range));
             });
         };
         html! { <button class="link" {onclick}>{ format!("Go to the slowest {noun}") }</button> }

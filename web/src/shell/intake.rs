@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use gloo::events::{EventListener, EventListenerOptions};
 use js_sys::{Array, Promise, Uint8Array};
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
 use stackglass_analysis::import::is_binary;
 use stackglass_analysis::model::base_name;
 use wasm_bindgen::prelude::*;
@@ -16,12 +17,11 @@ use web_sys::{
 };
 use yew::prelude::*;
 
-use crate::app::{self, Inputs, Place, load, storage};
+use crate::app::{self, Inputs, UrlState, load, storage};
 use crate::browser;
 use crate::protocol::Question;
 use crate::ui::Dialog;
 use crate::views::source;
-use crate::worker::Session;
 
 /// Folders that are large, and hold neither profiles nor the user's sources.
 const PASSED_OVER: [&str; 4] = [".git", ".hg", ".svn", "node_modules"];
@@ -128,7 +128,7 @@ fn paste(data: &DataTransfer, ask: UseStateSetter<Option<Arrival>>) {
     if files.is_empty() && !url.is_empty() {
         let is_url = url.starts_with("http://") || url.starts_with("https://");
         if is_url && !url.contains(char::is_whitespace) {
-            return load::open(Place::of(Inputs {
+            return load::open(UrlState::of(Inputs {
                 profiles: vec![url.into()],
                 ..Inputs::default()
             }));
@@ -236,25 +236,25 @@ async fn is_program(file: &File) -> bool {
 fn open(arrival: &Arrival, intent: Intent) {
     let hold = |files: &[File]| files.iter().cloned().map(storage::hold).collect::<Vec<_>>();
     let mut new = hold(&arrival.profiles);
-    let mut place = (*app::place()).clone();
+    let mut url_state = (*app::url_state()).clone();
     match intent {
-        Intent::Open => place = Place::of(Inputs { profiles: new, ..Inputs::default() }),
+        Intent::Open => url_state = UrlState::of(Inputs { profiles: new, ..Inputs::default() }),
         Intent::Compare if new.len() == 2 => {
             let profiles = new.split_off(1);
-            place = Place::of(Inputs { profiles, baselines: new, binaries: Vec::new() });
+            url_state = UrlState::of(Inputs { profiles, baselines: new, binaries: Vec::new() });
         }
         Intent::Compare => {
-            place.inputs.baselines = std::mem::replace(&mut place.inputs.profiles, new)
+            url_state.inputs.baselines = std::mem::replace(&mut url_state.inputs.profiles, new)
         }
-        Intent::CompareWithEarlier => place.inputs.baselines = new,
-        Intent::Merge => place.inputs.profiles.extend(new),
+        Intent::CompareWithEarlier => url_state.inputs.baselines = new,
+        Intent::Merge => url_state.inputs.profiles.extend(new),
     }
     if matches!(intent, Intent::Compare | Intent::CompareWithEarlier) {
         // These name parts of one run.
-        (place.query.threads, place.query.range) = (Vec::new(), None);
+        (url_state.query.threads, url_state.query.range) = (Vec::new(), None);
     }
-    place.inputs.binaries.extend(hold(&arrival.binaries));
-    load::open(place);
+    url_state.inputs.binaries.extend(hold(&arrival.binaries));
+    load::open(url_state);
 }
 
 /// Asks what several profiles are for. They are never merged unasked.

@@ -20,8 +20,8 @@ use yew::prelude::*;
 use crate::app::{self, Explorer};
 use crate::browser;
 use crate::live::LiveBar;
+use crate::protocol::Questions;
 use crate::ui::{menu::MenuLayer, tip};
-use crate::worker::Questions;
 
 pub fn start() {
     let Some(root) = browser::find("#app") else { return };
@@ -45,7 +45,7 @@ pub(crate) fn questions(questions: &mut Questions) {
 fn Page() -> Html {
     let state = app::use_state_of_page();
     let explorer = state.opened.as_ref().map(|opened| Explorer {
-        place: state.place.clone(),
+        url_state: state.url_state.clone(),
         outline: opened.outline.clone(),
         dark: state.dark,
         version: (opened.serial, state.edits),

@@ -1,15 +1,15 @@
 //! The search field. Searching dims and steps; it never changes a figure.
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::search::{Matches, Report};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::search::{Matches, Report};
 use stackglass_analysis::query::FunctionKey;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use crate::app::{self, Place, use_answer_if, use_explorer, use_keydown, use_keys};
+use crate::app::{self, UrlState, View, use_answer_if, use_explorer, use_keydown, use_keys};
 use crate::protocol::Question;
 use crate::ui::Icon;
-use crate::worker::Session;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Search {
@@ -18,9 +18,12 @@ pub(super) struct Search {
 }
 
 impl Search {
-    fn of(place: &Place) -> Option<Self> {
-        let text = place.search.trim();
-        (!text.is_empty()).then(|| Self { text: text.into(), from: place.function().cloned() })
+    fn of(url_state: &UrlState) -> Option<Self> {
+        let text = url_state.search.trim();
+        // The Requests view searches its own names.
+        let is_for_functions = url_state.view != View::Requests;
+        (is_for_functions && !text.is_empty())
+            .then(|| Self { text: text.into(), from: url_state.function().cloned() })
     }
 }
 
@@ -36,8 +39,8 @@ impl Question for Search {
 
 #[component]
 pub(super) fn SearchField() -> Html {
-    let place = use_explorer().place;
-    let report = use_answer_if(Search::of(&place));
+    let url_state = use_explorer().url_state;
+    let report = use_answer_if(Search::of(&url_state));
     let node = use_node_ref();
     let field = node.clone();
     let focus = move || {
@@ -53,8 +56,8 @@ pub(super) fn SearchField() -> Html {
         is_find.then(&focus).is_some()
     });
     let oninput = |event: InputEvent| {
-        app::adjust(|place| {
-            place.search = event.target_unchecked_into::<HtmlInputElement>().value()
+        app::adjust(|url_state| {
+            url_state.search = event.target_unchecked_into::<HtmlInputElement>().value()
         });
     };
     html! {
@@ -62,8 +65,8 @@ pub(super) fn SearchField() -> Html {
             <span class="dim" role="status" aria-busy={report.stale.to_string()}>
                 { report.value.as_ref().map(|report| report.text.clone()).unwrap_or_default() }
             </span>
-            <input ref={node} type="search" placeholder="Search  /" aria-label="Search functions, files and libraries"
-                spellcheck="false" value={place.search.clone()} {oninput} onkeydown={key} />
+            <input ref={node} type="search" placeholder="Search  /" aria-label={if url_state.view == View::Requests { "Search requests" } else { "Search functions, files and libraries" }}
+                spellcheck="false" value={url_state.search.clone()} {oninput} onkeydown={key} />
             { Icon::Search.html() }
         </div>
     }
@@ -72,11 +75,11 @@ pub(super) fn SearchField() -> Html {
 fn key(event: KeyboardEvent) {
     match &*event.key() {
         "Escape" => {
-            app::adjust(|place| place.search.clear());
+            app::adjust(|url_state| url_state.search.clear());
             let _ = event.target_unchecked_into::<HtmlInputElement>().blur();
         }
         "Enter" => wasm_bindgen_futures::spawn_local(async move {
-            let Some(search) = Search::of(&app::place()) else { return };
+            let Some(search) = Search::of(&app::url_state()) else { return };
             let Ok(Report { next, previous, .. }) = app::ask(search).await else { return };
             if let Some(function) = if event.shift_key() { previous } else { next } {
                 crate::browser::announce(&function.name);

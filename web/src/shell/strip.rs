@@ -1,9 +1,10 @@
 //! The activity strip. Dragging in it narrows every view to a range of time.
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::selections::{ComparedSelections, DisplayOptions, Paint};
+use stackglass_analysis::explorer::strip::Strip;
 use stackglass_analysis::model::Unit;
-use stackglass_analysis::picture::scene::{Paint, Scene, Staging};
-use stackglass_analysis::picture::strip::Strip;
 use stackglass_analysis::query::{FunctionKey, TimeRange};
 use stackglass_analysis::words::amount;
 use web_sys::{CanvasRenderingContext2d, HtmlElement};
@@ -13,33 +14,31 @@ use crate::app::{self, use_answer_if, use_drawn, use_explorer, use_size};
 use crate::protocol::Question;
 use crate::ui::canvas::{self, Colours};
 use crate::ui::tip;
-use crate::views::stage;
-use crate::worker::Session;
 
 /// The width of a bar in pixels.
 const BAR: f64 = 3.0;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Activity(Staging, usize, Option<FunctionKey>);
+pub(super) struct Activity(DisplayOptions, usize, Option<FunctionKey>);
 
 impl Question for Activity {
     type Answer = Strip;
     const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Strip, String> {
-        let Self(staging, bins, selected) = self;
-        let scene = Scene::single(session.selection(), staging.by_library);
-        Ok(Strip::new(&scene, bins, selected.and_then(|key| scene.find(&key))))
+        let Self(display, bins, selected) = self;
+        let selections = ComparedSelections::single(session.selection(), display.by_library);
+        Ok(Strip::new(&selections, bins, selected.and_then(|key| selections.find(&key))))
     }
 }
 
 #[component]
 pub(super) fn ActivityStrip() -> Html {
     let explorer = use_explorer();
-    let (place, node, canvas) = (&explorer.place, use_node_ref(), use_node_ref());
+    let (url_state, node, canvas) = (&explorer.url_state, use_node_ref(), use_node_ref());
     let size = use_size(&node);
     let question =
-        Activity(stage::staging(place), (size.0 / BAR) as usize, place.function().cloned());
+        Activity(url_state.display(), (size.0 / BAR) as usize, url_state.function().cloned());
     let answer = use_answer_if((size.0 > 0.0).then_some(question));
     use_effect_with(
         (answer.value.clone(), size, explorer.dark, canvas.clone()),
@@ -56,7 +55,7 @@ pub(super) fn ActivityStrip() -> Html {
     // Positions are fractions of the strip's width.
     let extent = answer.value.as_ref().map_or(1.0, |strip| strip.extent as f64);
     let chosen =
-        place.query.range.map(|range| (range.start as f64 / extent, range.end as f64 / extent));
+        url_state.query.range.map(|range| (range.start as f64 / extent, range.end as f64 / extent));
     let drag = use_state_eq(|| None::<(f64, f64)>);
     let anchor = use_mut_ref(|| None::<f64>);
     let locate = Callback::from({
@@ -134,8 +133,8 @@ pub(super) fn ActivityStrip() -> Html {
 
 fn choose(from: f64, to: f64, extent: f64) {
     let (start, end) = ((from * extent) as u64, (to * extent).ceil() as u64);
-    app::go(|place| {
-        place.query.range =
+    app::go(|url_state| {
+        url_state.query.range =
             (to - from < 1.0).then_some(TimeRange { start, end: end.max(start + 1) })
     });
 }

@@ -1,10 +1,10 @@
 //! The figures that frame every view: what is showing, and the threads to choose from.
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::summary::Summary;
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::summary::Summary;
 
 use crate::protocol::Question;
-use crate::worker::Session;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Summarise;

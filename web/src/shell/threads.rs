@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use stackglass_analysis::picture::summary::Summary;
+use stackglass_analysis::explorer::summary::Summary;
 use stackglass_analysis::words::counted;
 use yew::prelude::*;
 
@@ -19,12 +19,12 @@ pub(super) struct Props {
 #[component]
 pub(super) fn ThreadPicker(Props { summary }: &Props) -> Html {
     let explorer = use_explorer();
-    let query = &explorer.place.query;
+    let query = &explorer.url_state.query;
     let known = summary.clone();
     use_keys(move |key| {
         // "All threads" is the stop between the last and the first.
         let (threads, stops) = (&known.threads, known.threads.len() + 1);
-        let current = app::place().query.threads.first().cloned();
+        let current = app::url_state().query.threads.first().cloned();
         let at = threads
             .iter()
             .position(|thread| Some(&thread.name) == current.as_ref())
@@ -45,7 +45,7 @@ pub(super) fn ThreadPicker(Props { summary }: &Props) -> Html {
     if explorer.outline.idle_threads > 0 {
         let label =
             format!("Leave out {}", counted(explorer.outline.idle_threads as f64, "idle thread"));
-        let switch = || app::go(|place| place.query.hide_idle_threads ^= true);
+        let switch = || app::go(|url_state| url_state.query.hide_idle_threads ^= true);
         items.push(MenuItem::new(label, switch).checked(query.hide_idle_threads));
     }
     items.push(MenuItem::heading("Busiest first"));
@@ -63,5 +63,5 @@ pub(super) fn ThreadPicker(Props { summary }: &Props) -> Html {
 }
 
 fn choose(thread: Option<String>) {
-    app::go(|place| place.query.threads = thread.into_iter().collect());
+    app::go(|url_state| url_state.query.threads = thread.into_iter().collect());
 }

@@ -3,10 +3,10 @@
 use yew::prelude::*;
 
 use super::{intake, theme::ThemeButton};
-use crate::app::{Inputs, Place, load};
+use crate::app::View;
+use crate::app::{Inputs, UrlState, load};
 use crate::browser;
 use crate::ui::Icon;
-use crate::views::View;
 
 const COMMAND: &str = "stackglass record -- ./app";
 const FORMATS: &str = "stackglass, perf script, pprof, Callgrind, Cachegrind, Xdebug, gperftools, \
@@ -106,14 +106,14 @@ pub(super) fn Welcome() -> Html {
 
 fn example(example: &Example) -> Html {
     let url = |file| format!("examples/{file}");
-    let mut place = Place::of(Inputs {
+    let mut url_state = UrlState::of(Inputs {
         profiles: vec![url(example.file)],
         baselines: example.baseline.map(url).into_iter().collect(),
         binaries: Vec::new(),
     });
-    place.view = example.view;
+    url_state.view = example.view;
     html! {
-        <a href={format!("#{}", place.fragment())}>
+        <a href={format!("#{}", url_state.fragment())}>
             <svg viewBox="0 0 100 31" aria-hidden="true">
                 for (x, row, width, class) in example.sketch {
                     <rect class={*class} x={x.to_string()} y={(row * 8).to_string()}

@@ -1,6 +1,6 @@
 //! The page while a profile is open.
 
-use stackglass_analysis::picture::summary::{Chip, Summary};
+use stackglass_analysis::explorer::summary::{Chip, Summary};
 use stackglass_analysis::query::Query;
 use yew::prelude::*;
 
@@ -11,39 +11,38 @@ use super::inspector::Inspector;
 use super::strip::ActivityStrip;
 use super::summary::Summarise;
 use super::threads::ThreadPicker;
+use crate::app::View;
 use crate::app::{self, Answer, Explorer, use_answer, use_explorer, use_keys};
-use crate::views::View;
-use crate::views::requests::RequestsPicker;
-use crate::{browser, ui};
+use crate::{browser, ui, views};
 
 #[component]
 pub(super) fn Workspace() -> Html {
     let explorer = use_explorer();
     let summary = use_answer(Summarise);
     use_keys(shortcut);
-    let (outline, view) = (&explorer.outline, explorer.place.view);
+    let (outline, view) = (&explorer.outline, explorer.url_state.view);
     let several_threads = summary.value.clone().filter(|summary| summary.threads.len() > 1);
     let thread_picker = several_threads.map(|summary| html! { <ThreadPicker {summary} /> });
-    let pickers = html! { <>{ for thread_picker }<RequestsPicker /></> };
+
     html! {
         <>
             <Header />
             if outline.has_timestamps {
-                <section class="activity" aria-label="Activity"><ActivityStrip />{ pickers.clone() }</section>
+                <section class="activity" aria-label="Activity"><ActivityStrip />{ for thread_picker.clone() }</section>
             }
             <Crumbs summary={summary.value.clone()} />
             if outline.baseline.is_some() { <Comparing /> }
             <main>
                 <div class="tabbar">
                     { tabs(&explorer) }
-                    if !outline.has_timestamps { { pickers } }
+                    if !outline.has_timestamps { { for thread_picker } }
                 </div>
                 <div class="panes">
                     <section class={classes!("view", format!("view-{}", view.name()))} role="tabpanel"
                         aria-label={view.label()}>
-                        { nothing_matches(&explorer, &summary).unwrap_or_else(|| view.html()) }
+                        { nothing_matches(&explorer, &summary).unwrap_or_else(|| views::html(view)) }
                     </section>
-                    if explorer.place.selected.is_some() || has_inspector(&explorer) { <Inspector /> }
+                    if explorer.url_state.selected.is_some() || has_inspector(&explorer) { <Inspector /> }
                 </div>
             </main>
         </>
@@ -51,12 +50,13 @@ pub(super) fn Workspace() -> Html {
 }
 
 /// Whether room is kept for the inspector, so that selecting does not move the picture.
-fn has_inspector(Explorer { place, outline, .. }: &Explorer) -> bool {
-    !matches!(place.view, View::Overview | View::Io | View::Source) && place.view.has_data(outline)
+fn has_inspector(Explorer { url_state, outline, .. }: &Explorer) -> bool {
+    !matches!(url_state.view, View::Overview | View::Io | View::Requests | View::Source)
+        && url_state.view.has_data(outline)
 }
 
 fn tabs(explorer: &Explorer) -> Html {
-    let view = explorer.place.view;
+    let view = explorer.url_state.view;
     let tab = |tab: View| {
         let lacking = !tab.has_data(&explorer.outline);
         html! {
@@ -71,7 +71,7 @@ fn tabs(explorer: &Explorer) -> Html {
 }
 
 fn open_tab(view: View, event: &MouseEvent) {
-    app::go(|place| place.view = view);
+    app::go(|url_state| url_state.view = view);
     // After a click, Enter and Space are meant for the view and not for its tab.
     if event.detail() > 0 {
         browser::find("[role=tab]:focus").iter().for_each(|tab| drop(tab.blur()));
@@ -80,9 +80,9 @@ fn open_tab(view: View, event: &MouseEvent) {
 
 /// What stands in for the view when the query fails or keeps nothing.
 fn nothing_matches(explorer: &Explorer, summary: &Answer<Summary>) -> Option<Html> {
-    let query = &explorer.place.query;
+    let query = &explorer.url_state.query;
     if let Some(error) = summary.error.as_ref().filter(|_| !summary.stale) {
-        let clear = |_| app::go(|place| place.query = Query::default());
+        let clear = |_| app::go(|url_state| url_state.query = Query::default());
         return Some(html! {
             <div class="empty" role="alert">
                 <h2>{ "This cannot be shown" }</h2>
@@ -92,7 +92,7 @@ fn nothing_matches(explorer: &Explorer, summary: &Answer<Summary>) -> Option<Htm
         });
     }
     // Before may have something, and the I/O view has calls of its own.
-    let has_more = explorer.outline.baseline.is_some() || explorer.place.view == View::Io;
+    let has_more = explorer.outline.baseline.is_some() || explorer.url_state.view == View::Io;
     let found = summary.value.as_deref().filter(|_| !summary.stale && !has_more)?;
     let chip = found.culprit?;
     Some(html! {
@@ -104,14 +104,16 @@ fn nothing_matches(explorer: &Explorer, summary: &Answer<Summary>) -> Option<Htm
 }
 
 fn shortcut(key: &str) -> bool {
-    let place = app::place();
+    let url_state = app::url_state();
     match key {
-        "Escape" if !place.search.is_empty() => app::adjust(|place| place.search.clear()),
-        "Escape" => app::adjust(|place| place.selected = None),
-        "u" => Chip::all(&place.query).pop().into_iter().for_each(crumbs::remove),
+        "Escape" if !url_state.search.is_empty() => {
+            app::adjust(|url_state| url_state.search.clear())
+        }
+        "Escape" => app::adjust(|url_state| url_state.selected = None),
+        "u" => Chip::all(&url_state.query).pop().into_iter().for_each(crumbs::remove),
         _ => match View::all().find(|view| view.key() == key) {
-            Some(view) => app::go(|place| place.view = view),
-            None => return ui::act(key, place.selected.as_ref()),
+            Some(view) => app::go(|url_state| url_state.view = view),
+            None => return ui::act(key, url_state.selected.as_ref()),
         },
     }
     true

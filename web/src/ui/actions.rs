@@ -1,13 +1,18 @@
 //! What can be done with a function: the same menu and keys in every view.
 
+use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::highlighting::Highlighting;
 use stackglass_analysis::query::{FunctionKey, MyCode, Transform};
 use stackglass_analysis::words::short_name;
 use yew::MouseEvent;
 
 use super::{MenuItem, menu};
+use crate::app::View;
 use crate::app::{self, Selected};
 use crate::browser;
-use crate::views::{View, flame};
+use crate::protocol::Question;
 
 /// Selects `function` and opens its menu at the pointer, after a view's own `first` items.
 pub fn function_menu(event: &MouseEvent, function: FunctionKey, mut first: Vec<MenuItem>) {
@@ -70,7 +75,7 @@ pub(crate) fn act(key: &str, selected: Option<&Selected>) -> bool {
         ("C", Some(FunctionKey { library: Some(library), .. })) => {
             app::transform(Transform::CollapseLibrary(library));
         }
-        ("F", Some(_)) => selected.cloned().into_iter().for_each(flame::focus_on_path),
+        ("F", Some(_)) => selected.cloned().into_iter().for_each(focus_on_path),
         ("Enter", Some(function)) => app::show(View::Source, function),
         _ => return false,
     }
@@ -79,8 +84,8 @@ pub(crate) fn act(key: &str, selected: Option<&Selected>) -> bool {
 
 /// Adds a transform that makes sense only once, or removes it if it is there.
 fn switch(transform: Transform) {
-    app::go(|place| {
-        let transforms = &mut place.query.transforms;
+    app::go(|url_state| {
+        let transforms = &mut url_state.query.transforms;
         let kind = std::mem::discriminant(&transform);
         match transforms.iter().position(|other| std::mem::discriminant(other) == kind) {
             Some(index) => drop(transforms.remove(index)),
@@ -105,5 +110,26 @@ pub(crate) fn describe(transform: &Transform) -> String {
         Transform::CollapseRecursion => "Recursion collapsed".into(),
         Transform::MyCode(_) => "My code".into(),
         _ => "Transformed".into(),
+    }
+}
+
+fn focus_on_path(selected: Selected) {
+    wasm_bindgen_futures::spawn_local(async move {
+        if let Ok(Some(path)) = app::ask(CallPath(app::url_state().highlighting(), selected)).await
+        {
+            app::transform(Transform::FocusPath(path));
+        }
+    });
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CallPath(Highlighting, Selected);
+
+impl Question for CallPath {
+    type Answer = Option<Vec<FunctionKey>>;
+
+    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
+        let Self(highlighting, Selected { function, path }) = self;
+        Ok(session.flame(&highlighting, Shape::Plain)?.borrow_mut().call_path(&function, path))
     }
 }

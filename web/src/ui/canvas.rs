@@ -1,7 +1,7 @@
 //! A canvas that is sharp on any screen, and the theme's colours to paint it with.
 
 use gloo::utils::{document, window};
-use stackglass_analysis::picture::scene::Paint;
+use stackglass_analysis::explorer::selections::Paint;
 use wasm_bindgen::JsCast;
 use web_sys::{CanvasPattern, CanvasRenderingContext2d, HtmlCanvasElement};
 

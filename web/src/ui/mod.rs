@@ -7,12 +7,12 @@ mod icon;
 pub mod menu;
 pub mod tip;
 
-pub(crate) use actions::{act, describe};
+pub(crate) use actions::{CallPath, act, describe};
 pub use actions::{function_items, function_menu};
 pub use dialog::Dialog;
 pub use icon::Icon;
 pub use menu::{MenuButton, MenuItem};
-use stackglass_analysis::picture::scene::Paint;
+use stackglass_analysis::explorer::selections::Paint;
 use yew::prelude::*;
 
 /// A bar filled to `fraction`, for beside a figure.
@@ -26,6 +26,14 @@ pub fn bar(fraction: f64) -> Html {
 pub fn export_button(mut items: Vec<MenuItem>, holds: &str) -> Html {
     items.extend([MenuItem::heading(""), MenuItem::heading(format!("Can hold {holds}."))]);
     html! { <MenuButton class="export" {items}>{ Icon::Download.html() }{ "Export" }</MenuButton> }
+}
+
+/// In a comparison, says which side a view of one profile shows.
+#[component]
+pub fn ShownSide() -> Html {
+    let explorer = crate::app::use_explorer();
+    let side = if explorer.url_state.flipped { "Before" } else { "After" };
+    html! { if explorer.outline.baseline.is_some() { <span class="badge">{ "Showing " }{ side }</span> } }
 }
 
 /// A button that stays pressed while `on`.

@@ -1,37 +1,36 @@
 //! The flame graph.
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::flame::Shape;
 use stackglass_analysis::export::{self, Format};
-use stackglass_analysis::picture::flame::Shape;
-use stackglass_analysis::query::{FunctionKey, Transform};
+
 use stackglass_analysis::view::explain;
 use yew::prelude::*;
 
 use super::chart::{self, ChartCanvas, Subject};
 use super::functions::Vanished;
 use super::legend::Legend;
-use super::stage::Stage;
-use crate::app::{self, Explorer, Place, Selected, use_explorer, use_keys};
-use crate::protocol::Question;
+use crate::app::{self, Explorer, UrlState, use_explorer, use_keys};
+use crate::protocol::{Question, Questions};
 use crate::ui::{self, MenuItem};
-use crate::worker::{Questions, Session};
 
 /// Shared with the tree.
 const INVERTED: &str = "inverted";
 const UNFOLDED: &str = "unfolded";
 
 pub(super) fn questions(questions: &mut Questions) {
-    questions.add::<CallPath>();
+    questions.add::<ui::CallPath>();
     questions.add::<Convert>();
 }
 
 #[component]
 pub(super) fn FlameView() -> Html {
     let explorer = use_explorer();
-    let (place, shape) = (&explorer.place, shape(&explorer.place));
+    let (url_state, shape) = (&explorer.url_state, shape(&explorer.url_state));
     let zoom_part = if shape == Shape::Plain { "flame-zoom" } else { "inverted-zoom" };
-    let fold = !place.part::<bool>(UNFOLDED);
-    let refold = |_| app::adjust(|place| place.set_part(UNFOLDED, &false));
+    let fold = !url_state.part::<bool>(UNFOLDED);
+    let refold = |_| app::adjust(|url_state| url_state.set_part(UNFOLDED, &false));
     let exports = vec![
         chart::picture_item("-flame.png"),
         convert_item("Flame graph (SVG)", "flamegraph", "-flame.svg"),
@@ -57,15 +56,15 @@ pub(super) fn FlameView() -> Html {
     }
 }
 
-pub(super) fn shape(place: &Place) -> Shape {
-    if place.part(INVERTED) { Shape::Inverted } else { Shape::Plain }
+pub(super) fn shape(url_state: &UrlState) -> Shape {
+    if url_state.part(INVERTED) { Shape::Inverted } else { Shape::Plain }
 }
 
 /// Switches between top down and inverted.
 #[component]
 pub(super) fn Direction() -> Html {
-    let inverted = shape(&use_explorer().place) == Shape::Inverted;
-    let invert = |inverted: bool| app::go(|place| place.set_part(INVERTED, &inverted));
+    let inverted = shape(&use_explorer().url_state) == Shape::Inverted;
+    let invert = |inverted: bool| app::go(|url_state| url_state.set_part(INVERTED, &inverted));
     use_keys(move |key| (key == "i").then(|| invert(!inverted)).is_some());
     html! {
         <span class="segments" role="group" aria-label="Direction">
@@ -89,27 +88,7 @@ pub(super) fn estimate_badge(explorer: &Explorer) -> Html {
 }
 
 pub(super) fn unfold() {
-    app::adjust(|place| place.set_part(UNFOLDED, &true));
-}
-
-pub(crate) fn focus_on_path(selected: Selected) {
-    wasm_bindgen_futures::spawn_local(async move {
-        if let Ok(Some(path)) = app::ask(CallPath(Stage::of(&app::place()), selected)).await {
-            app::transform(Transform::FocusPath(path));
-        }
-    });
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct CallPath(Stage, Selected);
-
-impl Question for CallPath {
-    type Answer = Option<Vec<FunctionKey>>;
-
-    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        let Self(stage, Selected { function, path }) = self;
-        Ok(chart::flame(session, &stage, Shape::Plain)?.borrow_mut().call_path(&function, path))
-    }
+    app::adjust(|url_state| url_state.set_part(UNFOLDED, &true));
 }
 
 /// Saves what the query keeps in another tool's format.

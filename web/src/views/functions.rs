@@ -1,12 +1,13 @@
 //! The table of functions, with the selected one's callers and callees as flames.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::flame::Shape;
-use stackglass_analysis::picture::functions::{FunctionTable, Layout, Order};
-use stackglass_analysis::picture::sheet::{Line, Sheet};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::functions::{Layout, Order};
+use stackglass_analysis::explorer::highlighting::Highlighting;
+use stackglass_analysis::explorer::table_page::{Line, TablePage};
 use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::view::table::Grouping;
 use stackglass_analysis::words::short_name;
@@ -15,11 +16,9 @@ use yew::prelude::*;
 use super::chart::{ChartCanvas, Subject};
 use super::grid::{FIRST_ROWS, Grid, Sorting};
 use super::legend::Legend;
-use super::stage::{self, Stage};
 use crate::app::{self, use_answer, use_drawn, use_explorer};
-use crate::protocol::Question;
+use crate::protocol::{Question, Questions};
 use crate::ui::{self, MenuItem};
-use crate::worker::{Questions, Session};
 
 const LAYOUT: &str = "table";
 const GROUPINGS: [(Grouping, &str); 4] = [
@@ -38,16 +37,18 @@ pub(super) fn questions(questions: &mut Questions) {
 #[component]
 pub(super) fn FunctionsView() -> Html {
     let explorer = use_explorer();
-    let (place, is_comparing) = (&explorer.place, explorer.outline.baseline.is_some());
-    let layout: Layout = place.part(LAYOUT);
+    let (url_state, is_comparing) = (&explorer.url_state, explorer.outline.baseline.is_some());
+    let layout: Layout = url_state.part(LAYOUT);
     let wanted = use_state_eq(|| FIRST_ROWS);
-    let answer = use_answer(Rows(Stage::of(place), layout, (*wanted).clone()));
+    let answer = use_answer(Rows(url_state.highlighting(), layout, (*wanted).clone()));
     use_drawn("functions", &answer);
 
     let heading = GROUPINGS.iter().find(|it| it.0 == layout.grouping).map_or("", |it| it.1);
     let grouping = |(grouping, label): (Grouping, &str)| {
         let regroup = move || {
-            app::go(|place| place.set_part(LAYOUT, &Layout { grouping, ..Layout::default() }))
+            app::go(|url_state| {
+                url_state.set_part(LAYOUT, &Layout { grouping, ..Layout::default() })
+            })
         };
         ui::toggle(label, layout.grouping == grouping, regroup)
     };
@@ -59,17 +60,18 @@ pub(super) fn FunctionsView() -> Html {
     let onsort = Callback::from(move |clicked: Option<usize>| {
         let order = clicked.map_or(Order::Name, Order::Column);
         let reversed = clicked == column && !layout.reversed;
-        app::adjust(|place| place.set_part(LAYOUT, &Layout { order, reversed, ..layout }));
+        app::adjust(|url_state| url_state.set_part(LAYOUT, &Layout { order, reversed, ..layout }));
     });
     let sorting = Sorting { column, ascending: column.is_none() != layout.reversed, onsort };
     let export = MenuItem::new("This table (CSV)", move || {
         app::export(
             "-functions.csv",
-            Csv(Rows(Stage::of(&app::place()), layout, 0..usize::MAX), heading.into()),
+            Csv(Rows(app::url_state().highlighting(), layout, 0..usize::MAX), heading.into()),
         );
     });
     let onrows = Callback::from(move |rows| wanted.set(rows));
-    let onselect = Callback::from(|selected| app::adjust(|place| place.selected = Some(selected)));
+    let onselect =
+        Callback::from(|selected| app::adjust(|url_state| url_state.selected = Some(selected)));
     html! {
         <>
             <div class="toolbar">
@@ -77,10 +79,10 @@ pub(super) fn FunctionsView() -> Html {
                 { ui::export_button(vec![export], "function names, file paths and the targets of waits") }
             </div>
             <div class="sandwich">
-                { answer.show(|sheet| html! {
-                    <Grid key={heading} sheet={sheet.clone()} label="Functions" {heading} {sorting} {onrows} {onselect} />
+                { answer.show(|page| html! {
+                    <Grid key={heading} page={page.clone()} label="Functions" {heading} {sorting} {onrows} {onselect} />
                 }) }
-                if let Some(function) = place.function().filter(|_| layout.grouping == Grouping::Function) {
+                if let Some(function) = url_state.function().filter(|_| layout.grouping == Grouping::Function) {
                     { neighbours(function, explorer.outline.has_edges) }
                 }
             </div>
@@ -112,8 +114,8 @@ fn neighbours(function: &FunctionKey, is_estimate: bool) -> Html {
 /// The functions that only Before has, which a picture of After has no room for.
 #[component]
 pub(super) fn Vanished() -> Html {
-    let place = use_explorer().place;
-    let answer = use_answer(Gone(Stage::of(&place)));
+    let url_state = use_explorer().url_state;
+    let answer = use_answer(Gone(url_state.highlighting()));
     let Some((lines, count)) = answer.value.as_deref().filter(|gone| gone.1 > 0) else {
         return Html::default();
     };
@@ -135,26 +137,15 @@ pub(super) fn Vanished() -> Html {
     }
 }
 
-pub(super) fn table(
-    session: &mut Session,
-    stage: &Stage,
-    layout: Layout,
-) -> Result<Rc<FunctionTable>, String> {
-    let scene = stage::scene(session, stage.staging)?;
-    Ok(session.cached((stage.staging, layout), |_| FunctionTable::new(scene, layout)))
-}
-
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rows(pub Stage, pub Layout, pub Range<usize>);
+pub(crate) struct Rows(pub Highlighting, pub Layout, pub Range<usize>);
 
 impl Question for Rows {
-    type Answer = Sheet;
+    type Answer = TablePage;
 
-    fn answer(self, session: &mut Session) -> Result<Sheet, String> {
-        let Self(stage, layout, wanted) = self;
-        let (scene, table) =
-            (stage::scene(session, stage.staging)?, table(session, &stage, layout)?);
-        Ok(stage.emphasised(session, &scene, |emphasis| table.sheet(wanted, emphasis)))
+    fn answer(self, session: &mut Session) -> Result<TablePage, String> {
+        let Self(highlighting, layout, wanted) = self;
+        session.function_page(&highlighting, layout, wanted)
     }
 }
 
@@ -170,14 +161,16 @@ impl Question for Csv {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Gone(Stage);
+struct Gone(Highlighting);
 
 impl Question for Gone {
     type Answer = (Vec<Line>, usize);
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        let (scene, table) =
-            (stage::scene(session, self.0.staging)?, table(session, &self.0, Layout::default())?);
-        Ok(self.0.emphasised(session, &scene, |emphasis| table.vanished(4, emphasis)))
+        let (selections, table) = (
+            session.selections(self.0.display)?,
+            session.function_table(self.0.display, Layout::default())?,
+        );
+        Ok(self.0.emphasised(session, &selections, |emphasis| table.vanished(4, emphasis)))
     }
 }

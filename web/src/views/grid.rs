@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use stackglass_analysis::picture::scene::Paint;
-use stackglass_analysis::picture::sheet::{Cell, Column, Line, Sheet};
+use stackglass_analysis::explorer::selections::Paint;
+use stackglass_analysis::explorer::table_page::{Cell, Column, Line, TablePage};
 use stackglass_analysis::view::explain;
 use stackglass_analysis::words::short_name;
 use web_sys::HtmlElement;
@@ -25,7 +25,7 @@ pub(super) const FIRST_ROWS: Range<usize> = 0..4 * BLOCK;
 
 #[derive(PartialEq, Properties)]
 pub(super) struct Props {
-    pub sheet: Rc<Sheet>,
+    pub page: Rc<TablePage>,
     pub label: &'static str,
     /// Of the column of names.
     pub heading: &'static str,
@@ -48,7 +48,7 @@ pub(super) struct Sorting {
 
 #[component]
 pub(super) fn Grid(props: &Props) -> Html {
-    let (sheet, node) = (&props.sheet, use_node_ref());
+    let (page, node) = (&props.page, use_node_ref());
     let rows_in_sight = use_size(&node).1 as usize / ROW;
     let top = use_state_eq(|| 0);
     let onrows = props.onrows.clone();
@@ -62,51 +62,52 @@ pub(super) fn Grid(props: &Props) -> Html {
     let cursor = use_state_eq(|| None::<(usize, Option<Selected>)>);
     let awaited = use_mut_ref(|| None::<usize>);
     let line_at =
-        |sheet: &Sheet, row: usize| sheet.lines.get(row.checked_sub(sheet.first)?).cloned();
-    let place = use_explorer().place;
+        |page: &TablePage, row: usize| page.lines.get(row.checked_sub(page.first)?).cloned();
+    let url_state = use_explorer().url_state;
     let stands = |(row, made): &&(usize, Option<Selected>)| {
         let is_there = |line: Line| awaited.borrow().is_some() || Some(selected(&line)) == *made;
-        *row < sheet.count && *made == place.selected && line_at(sheet, *row).is_none_or(is_there)
+        *row < page.count && *made == url_state.selected && line_at(page, *row).is_none_or(is_there)
     };
-    let current = cursor.as_ref().filter(stands).map(|cursor| cursor.0).or(sheet.selected);
+    let current = cursor.as_ref().filter(stands).map(|cursor| cursor.0).or(page.selected);
     use_effect_with((current, node.clone()), |(row, node)| {
         row.zip(node.cast()).into_iter().for_each(|(row, scroller)| reveal(&scroller, row));
     });
     let choose = {
-        let (sheet, onselect, cursor, awaited) =
-            (sheet.clone(), props.onselect.clone(), cursor.setter(), awaited.clone());
+        let (page, onselect, cursor, awaited) =
+            (page.clone(), props.onselect.clone(), cursor.setter(), awaited.clone());
         Callback::from(move |row: usize| {
-            let made = line_at(&sheet, row).map(|line| selected(&line));
+            let made = line_at(&page, row).map(|line| selected(&line));
             *awaited.borrow_mut() = made.is_none().then_some(row);
-            cursor.set(Some((row, made.clone().or(app::place().selected.clone()))));
+            cursor.set(Some((row, made.clone().or(app::url_state().selected.clone()))));
             made.into_iter().for_each(|made| onselect.emit(made));
         })
     };
-    let arrived = awaited.borrow().filter(|&row| line_at(sheet, row).is_some());
+    let arrived = awaited.borrow().filter(|&row| line_at(page, row).is_some());
     let late = choose.clone();
     use_effect_with(arrived, move |row| row.iter().for_each(|&row| late.emit(row)));
 
-    let (count, line) = (sheet.count, current.and_then(|row| line_at(sheet, row)));
+    let (count, line) = (page.count, current.and_then(|row| line_at(page, row)));
     let (go, onfold, keyed) = (choose.clone(), props.onfold.clone(), line.clone());
     use_keys(move |key| {
-        let (twig, last) = (keyed.as_ref().and_then(|line| line.twig), count.saturating_sub(1));
+        let (position, last) =
+            (keyed.as_ref().and_then(|line| line.position), count.saturating_sub(1));
         let step = |rows: isize| current.map_or(0, |row| row.saturating_add_signed(rows).min(last));
-        match (key, twig.zip(onfold.as_ref())) {
+        match (key, position.zip(onfold.as_ref())) {
             ("ArrowDown", _) => go.emit(step(1)),
             ("ArrowUp", _) => go.emit(step(-1)),
             ("PageDown", _) => go.emit(step(rows_in_sight as isize - 2)),
             ("PageUp", _) => go.emit(step(2 - rows_in_sight as isize)),
             ("Home", _) => go.emit(0),
             ("End", _) => go.emit(last),
-            ("ArrowRight", Some((twig, fold))) if twig.open == Some(false) => {
-                fold.emit((twig.path, true))
+            ("ArrowRight", Some((position, fold))) if position.open == Some(false) => {
+                fold.emit((position.path, true))
             }
-            ("ArrowRight", Some((twig, _))) if twig.open == Some(true) => go.emit(step(1)),
-            ("ArrowLeft", Some((twig, fold))) if twig.open == Some(true) => {
-                fold.emit((twig.path, false))
+            ("ArrowRight", Some((position, _))) if position.open == Some(true) => go.emit(step(1)),
+            ("ArrowLeft", Some((position, fold))) if position.open == Some(true) => {
+                fold.emit((position.path, false))
             }
-            ("ArrowLeft", Some((twig, _))) => {
-                twig.parent_row.into_iter().for_each(|row| go.emit(row))
+            ("ArrowLeft", Some((position, _))) => {
+                position.parent_row.into_iter().for_each(|row| go.emit(row))
             }
             _ => return false,
         }
@@ -114,15 +115,15 @@ pub(super) fn Grid(props: &Props) -> Html {
     });
 
     let in_sight =
-        sheet.lines.iter().skip(top.saturating_sub(sheet.first)).take(rows_in_sight.max(1));
-    let deepest = in_sight.filter_map(|line| Some(line.twig?.level)).max().unwrap_or(0);
+        page.lines.iter().skip(top.saturating_sub(page.first)).take(rows_in_sight.max(1));
+    let deepest = in_sight.filter_map(|line| Some(line.position?.level)).max().unwrap_or(0);
     let hidden_levels = deepest.saturating_sub(LEVELS).next_multiple_of(LEVELS / 2);
-    let widths = sheet
+    let widths = page
         .columns
         .iter()
         .map(|column| if column.has_shares { " var(--wide)" } else { " var(--narrow)" });
     let style = format!("--columns:minmax(180px,1fr){}", widths.collect::<String>());
-    let rows = (sheet.first..).zip(&sheet.lines).map(|(index, line)| {
+    let rows = (page.first..).zip(&page.lines).map(|(index, line)| {
         row(Row { index, line, is_current: current == Some(index), hidden_levels }, props, &choose)
     });
     let setter = top.setter();
@@ -132,13 +133,13 @@ pub(super) fn Grid(props: &Props) -> Html {
     html! {
         <div ref={node} class="grid" ~style={style} tabindex="0" {onscroll} aria-label={props.label}
             role={if props.onfold.is_some() { "treegrid" } else { "grid" }}
-            aria-rowcount={(sheet.count + 1).to_string()}
+            aria-rowcount={(page.count + 1).to_string()}
             aria-activedescendant={line.and(current).map(|row| format!("row-{row}"))}>
             <div class="head" role="row" aria-rowindex="1">
                 { header(props, None, &Column { label: props.heading.into(), explanation: String::new(), has_shares: false }) }
-                { for sheet.columns.iter().enumerate().map(|(index, column)| header(props, Some(index), column)) }
+                { for page.columns.iter().enumerate().map(|(index, column)| header(props, Some(index), column)) }
             </div>
-            <div role="rowgroup" ~style={format!("height:{}px;padding-top:{}px", sheet.count * ROW, sheet.first.min(sheet.count) * ROW)}>
+            <div role="rowgroup" ~style={format!("height:{}px;padding-top:{}px", page.count * ROW, page.first.min(page.count) * ROW)}>
                 { for rows }
             </div>
         </div>
@@ -146,7 +147,7 @@ pub(super) fn Grid(props: &Props) -> Html {
 }
 
 fn selected(line: &Line) -> Selected {
-    Selected { function: line.function.clone(), path: line.twig.map(|twig| twig.path) }
+    Selected { function: line.function.clone(), path: line.position.map(|position| position.path) }
 }
 
 fn reveal(scroller: &HtmlElement, row: usize) {
@@ -191,33 +192,33 @@ fn row(
         chosen.emit(index);
         menu::open(event.client_x().into(), event.client_y().into(), ui::function_items(&picked));
     };
-    let fold = line.twig.zip(props.onfold.clone()).and_then(|(twig, onfold)| {
-        let open = twig.open?;
-        Some(onfold.reform(move |_: MouseEvent| (twig.path, !open)))
+    let fold = line.position.zip(props.onfold.clone()).and_then(|(position, onfold)| {
+        let open = position.open?;
+        Some(onfold.reform(move |_: MouseEvent| (position.path, !open)))
     });
     let ondblclick = fold.clone().unwrap_or(Callback::from(move |_| match origin.clone() {
         Some((file, line)) => source::show_line(function.clone(), file, line),
-        None => app::show(super::View::Source, function.clone()),
+        None => app::show(app::View::Source, function.clone()),
     }));
-    let indent = line.twig.map(|twig| {
-        format!("width:{}px", twig.level.saturating_sub(hidden_levels + 1) * INDENT + 16)
+    let indent = line.position.map(|position| {
+        format!("width:{}px", position.level.saturating_sub(hidden_levels + 1) * INDENT + 16)
     });
     html! {
         <div key={index} id={format!("row-{index}")} role="row" aria-rowindex={(index + 2).to_string()}
             class={classes!(line.dimmed.then_some("dimmed"), line.found.then_some("found"))}
-            aria-selected={is_current.to_string()} aria-level={line.twig.map(|twig| twig.level.to_string())}
-            aria-expanded={line.twig.and_then(|twig| twig.open).map(|open| open.to_string())}
+            aria-selected={is_current.to_string()} aria-level={line.position.map(|position| position.level.to_string())}
+            aria-expanded={line.position.and_then(|position| position.open).map(|open| open.to_string())}
             onclick={choose.reform(move |_| index)} {ondblclick} {oncontextmenu}>
             <div role="gridcell" class="named">
                 if let Some(indent) = indent {
-                    <span class="twig" ~style={indent} onclick={fold.clone()}
+                    <span class="expander" ~style={indent} onclick={fold.clone()}
                         ondblclick={|event: MouseEvent| event.stop_propagation()}>
                         if fold.is_some() { { Icon::Right.html() } }
                     </span>
                 }
                 { name(line) }
             </div>
-            for (cell, column) in line.cells.iter().zip(&props.sheet.columns) {
+            for (cell, column) in line.cells.iter().zip(&props.page.columns) {
                 <div role="gridcell" class={cell_class(cell)} data-explain={cell.explanation.clone()}>
                     { figures(cell, column.has_shares) }
                 </div>

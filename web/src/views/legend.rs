@@ -1,14 +1,14 @@
 //! What the colours mean. A click on one makes it stand out.
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::scene::{LegendEntry, Paint, Scene};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::selections::{ComparedSelections, LegendEntry, Paint};
 use yew::prelude::*;
 
-use super::stage::{COLOURING, Colouring};
 use crate::app::{self, use_answer_if, use_explorer};
-use crate::protocol::Question;
+use crate::app::{COLOURING, Colouring};
+use crate::protocol::{Question, Questions};
 use crate::ui::{self, MenuButton, MenuItem};
-use crate::worker::{Questions, Session};
 
 const CHANGES: [(Paint, &str, &str); 3] = [
     (Paint::MORE, "+ More", "Costs more in After."),
@@ -31,8 +31,8 @@ impl Question for Paints {
     const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        let side = session.baseline().filter(|_| self.flipped).unwrap_or(session.selection());
-        Ok(Scene::single(side, self.by_library).legend())
+        let side = session.side(self.flipped);
+        Ok(ComparedSelections::single(side, self.by_library).legend())
     }
 }
 
@@ -44,11 +44,12 @@ pub(super) struct Props {
 
 #[component]
 pub(super) fn Legend(&Props { of_change }: &Props) -> Html {
-    let place = use_explorer().place;
-    let Colouring { by_library, picked } = place.part(COLOURING);
+    let url_state = use_explorer().url_state;
+    let Colouring { by_library, picked } = url_state.part(COLOURING);
     let paints =
-        use_answer_if((!of_change).then_some(Paints { by_library, flipped: place.flipped }));
-    let set = |colouring: Colouring| app::adjust(|place| place.set_part(COLOURING, &colouring));
+        use_answer_if((!of_change).then_some(Paints { by_library, flipped: url_state.flipped }));
+    let set =
+        |colouring: Colouring| app::adjust(|url_state| url_state.set_part(COLOURING, &colouring));
     let entry = |(paint, label, explanation): (Paint, &str, &str)| {
         let is_picked = picked == Some(paint);
         let onclick = move |_| set(Colouring { by_library, picked: (!is_picked).then_some(paint) });

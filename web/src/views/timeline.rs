@@ -13,7 +13,7 @@ const LANES: &str = "lanes";
 #[component]
 pub(super) fn TimelineView() -> Html {
     let explorer = use_explorer();
-    let (outline, place) = (&explorer.outline, &explorer.place);
+    let (outline, url_state) = (&explorer.outline, &explorer.url_state);
     if !outline.has_timestamps {
         let advice = html! {
             <>
@@ -27,16 +27,15 @@ pub(super) fn TimelineView() -> Html {
         chart::picture_item("-timeline.png"),
         convert_item("speedscope", "speedscope", ".speedscope.json"),
     ];
-    let side = outline.baseline.as_ref().map(|_| if place.flipped { "Before" } else { "After" });
     html! {
         <>
             <div class="toolbar">
-                if let Some(side) = side { <span class="badge">{ "Showing " }{ side }</span> }
+                <ui::ShownSide />
                 <span class="dim">{ "Time runs left to right. Ctrl+wheel zooms; double-click fits a box." }</span>
                 { ui::export_button(exports, "the names of functions, threads and requests, file paths and I/O targets") }
             </div>
             <ChartCanvas name="timeline" zoom_part="timeline-zoom"
-                subject={Subject::Timeline { toggled: place.part(LANES) }}
+                subject={Subject::Timeline { toggled: url_state.part(LANES) }}
                 label="Timeline. The arrow keys move through it, and Space opens or closes a thread." />
             <Legend of_change=false />
         </>
@@ -44,8 +43,8 @@ pub(super) fn TimelineView() -> Html {
 }
 
 pub(super) fn toggle_lane(label: &str) {
-    app::adjust(|place| {
-        place.edit_part(LANES, |toggled: &mut Vec<String>| {
+    app::adjust(|url_state| {
+        url_state.edit_part(LANES, |toggled: &mut Vec<String>| {
             if toggled.extract_if(.., |other| other == label).count() == 0 {
                 toggled.push(label.into());
             }

@@ -3,19 +3,19 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::flame::Shape;
-use stackglass_analysis::picture::sheet::Sheet;
-use stackglass_analysis::picture::tree::{Openness, Outline};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::highlighting::Highlighting;
+use stackglass_analysis::explorer::table_page::TablePage;
+use stackglass_analysis::explorer::tree::{Openness, TreeRows};
 use yew::prelude::*;
 
+use super::flame;
 use super::grid::{FIRST_ROWS, Grid};
 use super::legend::Legend;
-use super::stage::{self, Stage};
-use super::{chart, flame};
 use crate::app::{self, Selected, use_answer, use_drawn, use_explorer, use_keys};
-use crate::protocol::Question;
+use crate::protocol::{Question, Questions};
 use crate::ui::{self, MenuItem};
-use crate::worker::{Questions, Session};
 
 const OPENNESS: &str = "tree";
 
@@ -27,28 +27,28 @@ pub(super) fn questions(questions: &mut Questions) {
 #[component]
 pub(super) fn TreeView() -> Html {
     let explorer = use_explorer();
-    let place = &explorer.place;
-    let mut openness: Openness = place.part(OPENNESS);
+    let url_state = &explorer.url_state;
+    let mut openness: Openness = url_state.part(OPENNESS);
 
     // The tree opens up to a selection that was made elsewhere, and stays so while it makes its own.
     let own = use_mut_ref(|| None::<Selected>);
     let revealed = use_mut_ref(|| None::<Selected>);
-    let is_news = place.selected.is_some() && *own.borrow() != place.selected;
+    let is_news = url_state.selected.is_some() && *own.borrow() != url_state.selected;
     if is_news {
-        let is_first = own.replace(place.selected.clone()).is_none();
-        revealed.replace(place.selected.clone());
+        let is_first = own.replace(url_state.selected.clone()).is_none();
+        revealed.replace(url_state.selected.clone());
         if !is_first {
             openness.closed.clear();
         }
     }
     use_effect_with(openness.clone(), |openness| {
-        app::adjust(|place| place.set_part(OPENNESS, openness))
+        app::adjust(|url_state| url_state.set_part(OPENNESS, openness))
     });
 
     let wanted = use_state_eq(|| FIRST_ROWS);
     let question = Branches {
-        stage: Stage::of(place),
-        shape: flame::shape(place),
+        highlighting: url_state.highlighting(),
+        shape: flame::shape(url_state),
         openness: openness.clone(),
         revealed: revealed.borrow().clone(),
         rows: (*wanted).clone(),
@@ -58,8 +58,8 @@ pub(super) fn TreeView() -> Html {
 
     let all = openness.all;
     let expand = move || {
-        app::adjust(|place| {
-            place.set_part(OPENNESS, &Openness { all: !all, ..Openness::default() })
+        app::adjust(|url_state| {
+            url_state.set_part(OPENNESS, &Openness { all: !all, ..Openness::default() })
         })
     };
     use_keys(move |key| (key == "*").then(expand).is_some());
@@ -69,7 +69,7 @@ pub(super) fn TreeView() -> Html {
     let onrows = Callback::from(move |rows| wanted.set(rows));
     let onselect = Callback::from(move |selected: Selected| {
         own.replace(Some(selected.clone()));
-        app::adjust(|place| place.selected = Some(selected));
+        app::adjust(|url_state| url_state.selected = Some(selected));
     });
     html! {
         <>
@@ -79,8 +79,8 @@ pub(super) fn TreeView() -> Html {
                 { flame::estimate_badge(&explorer) }
                 { ui::export_button(vec![export], "function names, file paths and the targets of waits") }
             </div>
-            { answer.show(|sheet| html! {
-                <Grid sheet={sheet.clone()} label="Call tree" heading="Function" {onrows} {onselect}
+            { answer.show(|page| html! {
+                <Grid page={page.clone()} label="Call tree" heading="Function" {onrows} {onselect}
                     onfold={Callback::from(fold)} />
             }) }
             <Legend of_change={explorer.outline.baseline.is_some()} />
@@ -89,8 +89,8 @@ pub(super) fn TreeView() -> Html {
 }
 
 fn fold((path, open): (u64, bool)) {
-    app::adjust(|place| {
-        place.edit_part(OPENNESS, |Openness { opened, closed, .. }| {
+    app::adjust(|url_state| {
+        url_state.edit_part(OPENNESS, |Openness { opened, closed, .. }| {
             let (into, out_of) = if open { (opened, closed) } else { (closed, opened) };
             out_of.retain(|&other| other != path);
             into.push(path);
@@ -100,7 +100,7 @@ fn fold((path, open): (u64, bool)) {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Branches {
-    stage: Stage,
+    highlighting: Highlighting,
     shape: Shape,
     openness: Openness,
     revealed: Option<Selected>,
@@ -108,20 +108,21 @@ struct Branches {
 }
 
 impl Question for Branches {
-    type Answer = Sheet;
+    type Answer = TablePage;
 
-    fn answer(self, session: &mut Session) -> Result<Sheet, String> {
-        let Self { stage, shape, openness, revealed, rows } = self;
-        let (scene, flame) =
-            (stage::scene(session, stage.staging)?, chart::flame(session, &stage, shape)?);
+    fn answer(self, session: &mut Session) -> Result<TablePage, String> {
+        let Self { highlighting, shape, openness, revealed, rows } = self;
+        let (selections, flame) =
+            (session.selections(highlighting.display)?, session.flame(&highlighting, shape)?);
         let revealed = revealed.map(|selected| (selected.function, selected.path));
         // An outline holds indices into its flame, so the two are kept as a pair.
         let key = (std::rc::Rc::as_ptr(&flame), openness.clone(), revealed.clone());
         let kept = session.cached(key, |_| {
-            (Outline::new(&mut flame.borrow_mut(), &openness, revealed.as_ref()), flame.clone())
+            (TreeRows::new(&mut flame.borrow_mut(), &openness, revealed.as_ref()), flame.clone())
         });
-        Ok(stage
-            .emphasised(session, &scene, |emphasis| kept.0.sheet(&flame.borrow(), rows, emphasis)))
+        Ok(highlighting.emphasised(session, &selections, |emphasis| {
+            kept.0.page(&flame.borrow(), rows, emphasis)
+        }))
     }
 }
 

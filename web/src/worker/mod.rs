@@ -1,36 +1,14 @@
 //! The worker: opens files and answers the page's questions, one at a time.
 
 mod open;
-mod outline;
-mod session;
-
-use std::any::type_name;
-use std::collections::BTreeMap;
 
 use gloo::events::EventListener;
 use js_sys::{Array, Uint8Array};
+use stackglass_analysis::explorer::Session;
 use wasm_bindgen::prelude::*;
 use web_sys::{DedicatedWorkerGlobalScope, File, MessageEvent};
 
-pub(crate) use open::LARGEST_INPUT;
-pub use outline::{Named, Outline};
-pub use session::Session;
-
-use crate::protocol::{self, Question, Reply, Request};
-
-type Answerer = fn(&JsValue, &mut Session) -> Result<Uint8Array, String>;
-
-/// Every kind of question that the worker can answer.
-#[derive(Default)]
-pub struct Questions(BTreeMap<&'static str, Answerer>);
-
-impl Questions {
-    pub fn add<Q: Question>(&mut self) {
-        self.0.insert(type_name::<Q>(), |question, session| {
-            Ok(protocol::encode(&protocol::decode::<Q>(question).answer(session)?))
-        });
-    }
-}
+use crate::protocol::{self, Questions, Reply, Request};
 
 pub fn start() {
     std::panic::set_hook(Box::new(|panic| web_sys::console::error_1(&panic.to_string().into())));
@@ -66,9 +44,8 @@ fn serve(
         }
         Request::Ask { kind, query } => {
             let session = session.as_mut().ok_or("No profile is open.")?;
-            let answerer = questions.0.get(&*kind).ok_or("The page is out of date. Reload it.")?;
             session.apply(&query)?;
-            answerer(&message.get(1), session)
+            questions.answer(&kind, &message.get(1), session)
         }
     }
 }

@@ -3,15 +3,15 @@
 use std::io::{self, BufReader, Read};
 
 use js_sys::Uint8Array;
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::outline::Outline;
 use stackglass_analysis::import::{self, FileSet, OpenOptions, WantedBinary};
 use stackglass_analysis::model::{Profile, base_name};
 use web_sys::{Blob, File, FileReaderSync};
 
-use super::{Outline, Session};
 use crate::browser;
-use crate::protocol::Reply;
+use crate::protocol::{LARGEST_INPUT, Reply};
 
-pub(crate) const LARGEST_INPUT: u64 = 1 << 30;
 /// Each read is a round trip to the browser's process, so slices are large.
 const SLICE: u64 = 16 << 20;
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use gloo::events::{EventListener, EventListenerOptions};
-use stackglass_analysis::picture::chart::{Aim, Direction, Spot, Target};
+use stackglass_analysis::explorer::chart::{Direction, Hit, HitQuery, Target};
 use wasm_bindgen::JsCast;
 use web_sys::{Event, HtmlElement, MouseEvent, PointerEvent, WheelEvent};
 
@@ -74,10 +74,10 @@ impl Mouse {
         bounds.map_or((x, y), |bounds| (x - bounds.left(), y - bounds.top()))
     }
 
-    fn aim(&self, point: Point) -> Option<Aim> {
+    fn query_at(&self, point: Point) -> Option<HitQuery> {
         let (view, (x, y)) = (self.surface.view.get(), self.inside(point));
         let x = Some(view.position(x)).filter(|x| (view.from..view.to).contains(x))?;
-        Some(Aim::At { row: view.row(y)?, x, pixel: view.pixel() })
+        Some(HitQuery::At { row: view.row(y)?, x, pixel: view.pixel() })
     }
 
     fn press(&self, event: &PointerEvent) {
@@ -119,14 +119,14 @@ impl Mouse {
 
     fn hover(self: &Rc<Self>) {
         let Some(at) = self.hovering.get().filter(|_| !self.probing.get()) else { return };
-        let Some(aim) = self.aim(at) else { return self.leave() };
+        let Some(wanted) = self.query_at(at) else { return self.leave() };
         self.probing.set(true);
         let mouse = self.clone();
-        self.surface.probe(aim, move |surface, spot| {
+        self.surface.probe(wanted, move |surface, hit| {
             mouse.probing.set(false);
             let Some(now) = mouse.hovering.get() else { return };
-            spot.as_ref().map_or_else(tip::hide, |spot| tip::show(now.0, now.1, &spot.text));
-            if surface.hovered.replace(spot.clone()) != spot {
+            hit.as_ref().map_or_else(tip::hide, |hit| tip::show(now.0, now.1, &hit.text));
+            if surface.hovered.replace(hit.clone()) != hit {
                 surface.repaint();
             }
             if now != at {
@@ -170,39 +170,39 @@ impl Mouse {
 
     fn click(&self, event: &MouseEvent) {
         let is_click = self.travelled.get() <= DRAG && event.detail() <= 1;
-        let Some(aim) = self.aim(point(event)).filter(|_| is_click) else { return };
-        self.surface.probe(aim, |surface, spot| match spot {
+        let Some(wanted) = self.query_at(point(event)).filter(|_| is_click) else { return };
+        self.surface.probe(wanted, |surface, hit| match hit {
             // In a side show a click would swap the very picture that was clicked.
             _ if !is_main(surface) => {}
-            Some(spot) => {
-                surface.select(&spot);
-                activate(&spot.target);
+            Some(hit) => {
+                surface.select(&hit);
+                activate(&hit.target);
             }
-            None => app::adjust(|place| place.selected = None),
+            None => app::adjust(|url_state| url_state.selected = None),
         });
     }
 
     fn double_click(&self, event: &MouseEvent) {
-        let Some(aim) = self.aim(point(event)) else { return };
-        self.surface.probe(aim, |surface, spot| match spot {
-            Some(Spot { target: Target::Function { key, .. }, .. }) if !is_main(surface) => {
+        let Some(wanted) = self.query_at(point(event)) else { return };
+        self.surface.probe(wanted, |surface, hit| match hit {
+            Some(Hit { target: Target::Function { key, .. }, .. }) if !is_main(surface) => {
                 app::select(key)
             }
-            Some(Spot { from, to, .. }) => surface.change_view(|view| view.show(from, to)),
+            Some(Hit { from, to, .. }) => surface.change_view(|view| view.show(from, to)),
             None => surface.change_view(|view| view.show(0.0, 1.0)),
         });
     }
 
     fn menu(&self, event: &MouseEvent) {
         let (x, y) = point(event);
-        let Some(aim) = self.aim((x, y)) else { return };
+        let Some(wanted) = self.query_at((x, y)) else { return };
         event.prevent_default();
         self.leave();
-        self.surface.probe(aim, move |surface, spot| {
-            let Some(spot @ Spot { from, to, .. }) = spot else { return };
-            let Target::Function { key, path } = spot.target.clone() else { return };
+        self.surface.probe(wanted, move |surface, hit| {
+            let Some(hit @ Hit { from, to, .. }) = hit else { return };
+            let Target::Function { key, path } = hit.target.clone() else { return };
             if is_main(surface) {
-                surface.select(&spot);
+                surface.select(&hit);
             }
             let surface = surface.clone();
             let zoom = MenuItem::new("Zoom to this box", move || {
@@ -226,7 +226,7 @@ fn activate(target: &Target) -> bool {
     match target {
         Target::Fold => flame::unfold(),
         Target::Lane(label) => timeline::toggle_lane(label),
-        Target::Span(span) => app::go(|place| place.query.spans = Some(span.clone())),
+        Target::Span(span) => app::go(|url_state| url_state.query.spans = Some(span.clone())),
         Target::Function { .. } | Target::Nothing => return false,
     }
     true
@@ -237,7 +237,7 @@ pub fn key(surface: &Rc<Surface>, key: &str) -> bool {
     let zoom = |factor| {
         surface.change_view(|view: &mut Viewport| {
             let middle = view.from.midpoint(view.to);
-            let focus = cursor.as_ref().map(|spot| spot.from.midpoint(spot.to));
+            let focus = cursor.as_ref().map(|hit| hit.from.midpoint(hit.to));
             view.zoom(focus.filter(|x| (view.from..view.to).contains(x)).unwrap_or(middle), factor);
         });
     };
@@ -258,8 +258,8 @@ pub fn key(surface: &Rc<Surface>, key: &str) -> bool {
         "ArrowLeft" => step(surface, Direction::Left),
         "ArrowRight" => step(surface, Direction::Right),
         " " => match cursor {
-            Some(spot) if !activate(&spot.target) => {
-                surface.change_view(|view| view.show(spot.from, spot.to))
+            Some(hit) if !activate(&hit.target) => {
+                surface.change_view(|view| view.show(hit.from, hit.to))
             }
             _ => {}
         },
@@ -270,13 +270,13 @@ pub fn key(surface: &Rc<Surface>, key: &str) -> bool {
 
 fn step(surface: &Rc<Surface>, direction: Direction) {
     let beside =
-        |spot: &Spot| Aim::Beside { row: spot.row, x: spot.from.midpoint(spot.to), direction };
-    let aim = surface.cursor.borrow().as_ref().map_or(Aim::First, beside);
-    surface.probe(aim, |surface, spot| {
-        let Some(spot) = spot else { return };
-        surface.select(&spot);
-        surface.hovered.replace(Some(spot.clone()));
+        |hit: &Hit| HitQuery::Beside { row: hit.row, x: hit.from.midpoint(hit.to), direction };
+    let wanted = surface.cursor.borrow().as_ref().map_or(HitQuery::First, beside);
+    surface.probe(wanted, |surface, hit| {
+        let Some(hit) = hit else { return };
+        surface.select(&hit);
+        surface.hovered.replace(Some(hit.clone()));
         surface.repaint();
-        surface.go_to(spot, true);
+        surface.go_to(hit, true);
     });
 }

@@ -10,14 +10,13 @@ use wasm_bindgen::prelude::*;
 use web_sys::{Blob, HtmlCanvasElement};
 use yew::prelude::*;
 
-pub use questions::{Subject, flame};
+pub use questions::Subject;
 use surface::{Setting, Surface, Zoom};
 
-use super::stage::Stage;
 use crate::app::{self, use_explorer, use_keys, use_size};
 use crate::browser;
+use crate::protocol::Questions;
 use crate::ui::MenuItem;
-use crate::worker::Questions;
 
 pub(super) fn questions(questions: &mut Questions) {
     questions.add::<questions::Draw>();
@@ -52,14 +51,14 @@ pub fn ChartCanvas(props: &Props) -> Html {
     let (keyed, is_main) = (surface.clone(), props.zoom_part.is_some());
     use_keys(move |key| is_main && input::key(&keyed, key));
 
-    let place = &explorer.place;
+    let url_state = &explorer.url_state;
     let setting = Setting {
         subject: props.subject.clone(),
-        stage: Stage::of(place),
+        highlighting: url_state.highlighting(),
         zoom_part: props.zoom_part,
     };
-    let zoom: Option<Zoom> = props.zoom_part.and_then(|part| place.part(part));
-    let also = (place.query.clone(), explorer.version, explorer.dark);
+    let zoom: Option<Zoom> = props.zoom_part.and_then(|part| url_state.part(part));
+    let also = (url_state.query.clone(), explorer.version, explorer.dark);
     let set = surface.clone();
     use_effect_with((setting, zoom, size, also), move |(setting, zoom, size, _)| {
         if size.0 > 0.0 {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use stackglass_analysis::picture::chart::{Chart, Heading, Label, Look, Spot, Tile};
+use stackglass_analysis::explorer::chart::{Chart, Heading, Hit, Label, Look, Tile};
 use stackglass_analysis::words::short_name;
 use web_sys::CanvasRenderingContext2d as Pen;
 
@@ -35,7 +35,7 @@ impl Painter {
         Self { colours: Colours::of_theme(), family, widths }
     }
 
-    pub fn paint(&self, pen: &Pen, chart: &Chart, view: &Viewport, hovered: Option<&Spot>) {
+    pub fn paint(&self, pen: &Pen, chart: &Chart, view: &Viewport, hovered: Option<&Hit>) {
         let gap = 110.0 * view.pixel();
         let ticks = chart.axis.map(|axis| axis.ticks(view.from, view.to, gap)).unwrap_or_default();
         pen.set_fill_style_str(&self.colours.background);
@@ -72,7 +72,7 @@ impl Painter {
                 _ => {}
             }
         }
-        if let Some(bounds) = hovered.and_then(|spot| bounds(view, spot.row, spot.from, spot.to)) {
+        if let Some(bounds) = hovered.and_then(|hit| bounds(view, hit.row, hit.from, hit.to)) {
             pen.set_stroke_style_str(&self.colours.dim);
             outline(pen, &bounds, 1.0);
         }

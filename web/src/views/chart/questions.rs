@@ -1,17 +1,16 @@
 //! The worker's side of a chart.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::chart::{Aim, Chart, Spot, Window};
-use stackglass_analysis::picture::flame::{Flame, Shape};
-use stackglass_analysis::picture::scene::{Scene, Staging};
-use stackglass_analysis::picture::timeline::Timeline;
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::chart::{Chart, Hit, HitQuery, Window};
+use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::highlighting::Highlighting;
+use stackglass_analysis::explorer::selections::{ComparedSelections, DisplayOptions};
+use stackglass_analysis::explorer::timeline::Timeline;
 
 use crate::protocol::Question;
-use crate::views::stage::{self, Stage};
-use crate::worker::Session;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
@@ -26,24 +25,26 @@ pub enum Subject {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Draw(pub Subject, pub Stage, pub Window);
+pub(super) struct Draw(pub Subject, pub Highlighting, pub Window);
 
 impl Question for Draw {
     type Answer = Chart;
 
     fn answer(self, session: &mut Session) -> Result<Chart, String> {
-        let Self(subject, stage, window) = self;
+        let Self(subject, highlighting, window) = self;
         Ok(match subject {
             Subject::Flame { shape, fold } => {
-                let (scene, flame) =
-                    (stage::scene(session, stage.staging)?, flame(session, &stage, shape)?);
-                stage.emphasised(session, &scene, |emphasis| {
+                let (selections, flame) = (
+                    session.selections(highlighting.display)?,
+                    session.flame(&highlighting, shape)?,
+                );
+                highlighting.emphasised(session, &selections, |emphasis| {
                     flame.borrow_mut().chart(window, emphasis, fold)
                 })
             }
             Subject::Timeline { toggled } => {
-                let (scene, timeline) = &*timeline(session, &stage);
-                stage.emphasised(session, scene, |emphasis| {
+                let (selections, timeline) = &*timeline(session, &highlighting);
+                highlighting.emphasised(session, selections, |emphasis| {
                     timeline.chart(window, emphasis, &toggled)
                 })
             }
@@ -52,43 +53,33 @@ impl Question for Draw {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Probe(pub Subject, pub Stage, pub Aim);
+pub(super) struct Probe(pub Subject, pub Highlighting, pub HitQuery);
 
 impl Question for Probe {
-    type Answer = Option<Spot>;
+    type Answer = Option<Hit>;
 
-    fn answer(self, session: &mut Session) -> Result<Option<Spot>, String> {
-        let Self(subject, stage, aim) = self;
+    fn answer(self, session: &mut Session) -> Result<Option<Hit>, String> {
+        let Self(subject, highlighting, wanted) = self;
         Ok(match subject {
             Subject::Flame { shape, fold } => {
-                flame(session, &stage, shape)?.borrow_mut().spot(&aim, fold)
+                session.flame(&highlighting, shape)?.borrow_mut().hit(&wanted, fold)
             }
-            Subject::Timeline { toggled } => timeline(session, &stage).1.spot(&aim, &toggled),
+            Subject::Timeline { toggled } => {
+                timeline(session, &highlighting).1.hit(&wanted, &toggled)
+            }
         })
     }
 }
 
-pub fn flame(
-    session: &mut Session,
-    stage: &Stage,
-    shape: Shape,
-) -> Result<Rc<RefCell<Flame>>, String> {
-    let scene = stage::scene(session, stage.staging)?;
-    let key = (stage.staging, stage.flipped, shape.clone());
-    let make = |_: &mut Session| RefCell::new(Flame::new(scene, shape.clone(), stage.flipped));
-    // Callers and callees are on show together, so each needs its own type of key.
-    Ok(match shape {
-        Shape::Callers(_) => session.cached([key], make),
-        _ => session.cached(key, make),
-    })
-}
-
 /// Two runs share no clock, so a comparison's timeline is of one side.
-fn timeline(session: &mut Session, stage: &Stage) -> Rc<(Rc<Scene>, Timeline)> {
-    let staging = Staging { as_shares: false, ..stage.staging };
-    session.cached((staging, stage.flipped), |session| {
-        let side = session.baseline().filter(|_| stage.flipped).unwrap_or(session.selection());
-        let scene = Rc::new(Scene::single(side, staging.by_library));
-        (scene.clone(), Timeline::new(scene))
+fn timeline(
+    session: &mut Session,
+    highlighting: &Highlighting,
+) -> Rc<(Rc<ComparedSelections>, Timeline)> {
+    let display = DisplayOptions { as_shares: false, ..highlighting.display };
+    session.cached((display, highlighting.flipped), |session| {
+        let side = session.side(highlighting.flipped);
+        let selections = Rc::new(ComparedSelections::single(side, display.by_library));
+        (selections.clone(), Timeline::new(selections))
     })
 }

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use gloo::render::{AnimationFrame, request_animation_frame};
 use gloo::timers::callback::Timeout;
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::chart::{Aim, Chart, Spot, Target};
+use stackglass_analysis::explorer::chart::{Chart, Hit, HitQuery, Target};
+use stackglass_analysis::explorer::highlighting::Highlighting;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{HtmlCanvasElement, HtmlElement};
 use yew::NodeRef;
@@ -18,7 +19,6 @@ use super::viewport::{AXIS, ROW, Viewport};
 use crate::app::{self, Selected};
 use crate::browser;
 use crate::ui::canvas;
-use crate::views::stage::Stage;
 
 /// A viewport in the URL.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -38,9 +38,9 @@ pub struct Surface {
     pub filler: NodeRef,
     pub view: Cell<Viewport>,
     pub setting: RefCell<Option<Setting>>,
-    pub hovered: RefCell<Option<Spot>>,
+    pub hovered: RefCell<Option<Hit>>,
     /// The box that the arrow keys start from.
-    pub cursor: RefCell<Option<Spot>>,
+    pub cursor: RefCell<Option<Hit>>,
     /// What this chart last put in the URL, so that it does not follow its own echo.
     told: RefCell<(Option<Zoom>, Option<Selected>)>,
     chart: RefCell<Chart>,
@@ -57,7 +57,7 @@ pub struct Surface {
 #[derive(Clone, PartialEq)]
 pub struct Setting {
     pub subject: Subject,
-    pub stage: Stage,
+    pub highlighting: Highlighting,
     /// Where the URL keeps the viewport. A chart without one is a side show: it takes no keys,
     /// and does not follow the selection.
     pub zoom_part: Option<&'static str>,
@@ -88,7 +88,7 @@ impl Surface {
 
     /// Takes up a new subject, query, size or theme. `zoom` is what the URL says.
     pub fn set(self: &Rc<Self>, setting: Setting, zoom: Option<Zoom>, (width, height): (f64, f64)) {
-        let selected = setting.stage.selected().cloned();
+        let selected = setting.highlighting.selected.clone();
         let follows = setting.zoom_part.is_some();
         let is_first = self.setting.replace(Some(setting)).is_none();
         let (old_zoom, old_selected) = self.told.replace((zoom.clone(), selected.clone()));
@@ -115,8 +115,8 @@ impl Surface {
         if let Some(Selected { function, path }) =
             selected.filter(|_| follows && is_news && !was_seen)
         {
-            self.probe(Aim::Function { key: function, path }, move |surface, spot| {
-                spot.into_iter().for_each(|spot| surface.go_to(spot, !is_first));
+            self.probe(HitQuery::Function { key: function, path }, move |surface, hit| {
+                hit.into_iter().for_each(|hit| surface.go_to(hit, !is_first));
             });
         }
     }
@@ -144,29 +144,35 @@ impl Surface {
         (f64::from(self.chart.borrow().rows + 1) * ROW + AXIS - self.view.get().height).max(0.0)
     }
 
-    pub fn go_to(self: &Rc<Self>, spot: Spot, zoom: bool) {
-        self.change_view(|view| view.reveal(spot.row, spot.from, spot.to, zoom));
-        self.cursor.replace(Some(spot));
+    pub fn go_to(self: &Rc<Self>, hit: Hit, zoom: bool) {
+        self.change_view(|view| view.reveal(hit.row, hit.from, hit.to, zoom));
+        self.cursor.replace(Some(hit));
     }
 
-    /// Makes `spot` the cursor, and its function the selection.
-    pub fn select(&self, spot: &Spot) {
-        self.cursor.replace(Some(spot.clone()));
-        browser::announce(&spot.text);
-        if let Target::Function { key, path } = spot.target.clone() {
+    /// Makes `hit` the cursor, and its function the selection.
+    pub fn select(&self, hit: &Hit) {
+        self.cursor.replace(Some(hit.clone()));
+        browser::announce(&hit.text);
+        if let Target::Function { key, path } = hit.target.clone() {
             let selected = Some(Selected { function: key, path });
             self.told.borrow_mut().1 = selected.clone();
-            app::adjust(|place| place.selected = selected);
+            app::adjust(|url_state| url_state.selected = selected);
         }
     }
 
-    pub fn probe(self: &Rc<Self>, aim: Aim, then: impl FnOnce(&Rc<Self>, Option<Spot>) + 'static) {
-        let Some(Setting { subject, stage, .. }) = self.setting.borrow().clone() else { return };
+    pub fn probe(
+        self: &Rc<Self>,
+        wanted: HitQuery,
+        then: impl FnOnce(&Rc<Self>, Option<Hit>) + 'static,
+    ) {
+        let Some(Setting { subject, highlighting, .. }) = self.setting.borrow().clone() else {
+            return;
+        };
         let surface = self.clone();
         spawn_local(async move {
-            let spot = app::ask(Probe(subject, stage, aim)).await.ok().flatten();
+            let hit = app::ask(Probe(subject, highlighting, wanted)).await.ok().flatten();
             if surface.setting.borrow().is_some() {
-                then(&surface, spot);
+                then(&surface, hit);
             }
         });
     }
@@ -190,10 +196,10 @@ impl Surface {
         };
         let Viewport { from, to, scroll, .. } = self.view.get();
         let zoom = Some(Zoom { from, to, scroll: scroll.round(), with: self.selected_name() });
-        app::adjust(|place| {
-            place.set_part(part, &zoom.filter(|_| (from, to, scroll) != (0.0, 1.0, 0.0)));
+        app::adjust(|url_state| {
+            url_state.set_part(part, &zoom.filter(|_| (from, to, scroll) != (0.0, 1.0, 0.0)));
             // As it reads back, which may differ in the last digit.
-            self.told.borrow_mut().0 = place.part(part);
+            self.told.borrow_mut().0 = url_state.part(part);
         });
     }
 
@@ -205,12 +211,14 @@ impl Surface {
         let surface = self.clone();
         spawn_local(async move {
             while surface.outdated.replace(false) {
-                let Some(Setting { subject, stage, .. }) = surface.setting.borrow().clone() else {
+                let Some(Setting { subject, highlighting, .. }) = surface.setting.borrow().clone()
+                else {
                     break;
                 };
                 let serial = surface.serial.get();
                 // The workspace reports whatever makes this fail.
-                let chart = app::ask(Draw(subject, stage, surface.view.get().window())).await;
+                let chart =
+                    app::ask(Draw(subject, highlighting, surface.view.get().window())).await;
                 surface.chart.replace(chart.unwrap_or_default());
                 surface.shown.set(serial);
                 surface.repaint();

@@ -1,6 +1,6 @@
 //! Which part of a chart is on screen.
 
-use stackglass_analysis::picture::chart::Window;
+use stackglass_analysis::explorer::chart::Window;
 
 pub const ROW: f64 = 20.0;
 /// The height of the scale above the first row.

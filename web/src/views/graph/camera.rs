@@ -15,7 +15,7 @@ use yew::prelude::*;
 use super::questions::Drawn;
 use crate::{app, browser};
 
-/// The name of the [`Shot`] in the URL.
+/// The name of the [`CameraPosition`] in the URL.
 const PART: &str = "graph-shot";
 const SCALES: [f64; 2] = [0.03, 4.0];
 /// A drawing with room to spare is enlarged, up to this.
@@ -39,21 +39,21 @@ pub(super) fn hold(function: Option<FunctionKey>) {
 
 /// A point of the drawing is at `(x, y) + point * scale` in the frame.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-struct Shot {
+struct CameraPosition {
     x: f64,
     y: f64,
     scale: f64,
-    /// The size of the drawing, which tells whether a shot from the URL is still of this one.
+    /// The size of the drawing, which tells whether a position from the URL is still of this one.
     of: [u32; 2],
 }
 
 #[derive(Clone)]
-pub(super) struct Camera(Rc<Rig>);
+pub(super) struct Camera(Rc<CameraState>);
 
 #[derive(Default)]
-struct Rig {
+struct CameraState {
     frame: NodeRef,
-    shot: Cell<Shot>,
+    position: Cell<CameraPosition>,
     drawn: RefCell<Option<Rc<Drawn>>>,
     /// Each pointer that is down, and where it was last.
     pointers: RefCell<Vec<(i32, Point)>>,
@@ -62,7 +62,8 @@ struct Rig {
 
 #[hook]
 pub(super) fn use_camera(frame: &NodeRef, drawn: &Rc<Drawn>, selected: Option<usize>) -> Camera {
-    let camera = Camera(use_memo((), |()| Rig { frame: frame.clone(), ..Rig::default() }));
+    let camera =
+        Camera(use_memo((), |()| CameraState { frame: frame.clone(), ..CameraState::default() }));
     let listening = camera.clone();
     use_effect_with((), move |()| {
         let listeners = listening.listen();
@@ -87,20 +88,25 @@ pub(super) fn use_camera(frame: &NodeRef, drawn: &Rc<Drawn>, selected: Option<us
 
 impl Camera {
     pub fn pan(&self, across: f64, down: f64) {
-        let shot = self.0.shot.get();
-        self.aim(Shot { x: shot.x + across, y: shot.y + down, ..shot });
+        let position = self.0.position.get();
+        self.aim(CameraPosition { x: position.x + across, y: position.y + down, ..position });
     }
 
     /// Zooms about a point of the frame, or else its middle.
     pub fn zoom(&self, factor: f64, about: Option<Point>) {
-        let (shot, about) = (self.0.shot.get(), about.unwrap_or(self.frame().centre()));
-        let scale = (shot.scale * factor).clamp(SCALES[0], SCALES[1]);
-        let moved = |about: f64, origin: f64| about - (about - origin) * scale / shot.scale;
-        self.aim(Shot { x: moved(about.x, shot.x), y: moved(about.y, shot.y), scale, ..shot });
+        let (position, about) = (self.0.position.get(), about.unwrap_or(self.frame().centre()));
+        let scale = (position.scale * factor).clamp(SCALES[0], SCALES[1]);
+        let moved = |about: f64, origin: f64| about - (about - origin) * scale / position.scale;
+        self.aim(CameraPosition {
+            x: moved(about.x, position.x),
+            y: moved(about.y, position.y),
+            scale,
+            ..position
+        });
     }
 
     pub fn fit(&self) {
-        let [width, height] = self.0.shot.get().of.map(f64::from);
+        let [width, height] = self.0.position.get().of.map(f64::from);
         self.centre(Point { x: width / 2.0, y: height / 2.0 }, self.fitting_scale());
     }
 
@@ -111,10 +117,10 @@ impl Camera {
         }
     }
 
-    /// Takes the shot that the URL has of this drawing, or holds a node still, or starts afresh.
+    /// Takes the position that the URL has of this drawing, or holds a node still, or starts afresh.
     fn show(&self, drawn: Rc<Drawn>, selected: Option<usize>) {
         let size = drawn.drawing.size;
-        let (last, of) = (self.0.shot.get(), [size.width as u32, size.height as u32]);
+        let (last, of) = (self.0.position.get(), [size.width as u32, size.height as u32]);
         let was_fitted = last.scale > 0.0 && last.scale < 1.0 && self.has_all_in_view();
         let before = self.0.drawn.replace(Some(drawn.clone()));
         let held = HELD.take();
@@ -126,8 +132,8 @@ impl Camera {
             Some(drawn.drawing.nodes[drawn.node_of(held.as_ref().or(marked)?)?].rect.centre())
         };
         let was = before.and_then(|before| spot(&before)).filter(|&was| self.has_in_view(was));
-        let saved: Shot = app::place().part(PART);
-        self.0.shot.set(Shot { of, ..last });
+        let saved: CameraPosition = app::url_state().part(PART);
+        self.0.position.set(CameraPosition { of, ..last });
         match was.zip(spot(&drawn)) {
             _ if held.is_none()
                 && saved.of == of
@@ -143,7 +149,7 @@ impl Camera {
                     last.x + was.x * last.scale - is.x * scale,
                     last.y + was.y * last.scale - is.y * scale,
                 );
-                self.aim(Shot { x, y, scale, of });
+                self.aim(CameraPosition { x, y, scale, of });
             }
             None => {
                 self.start_at(drawn.drawing.nodes[selected.unwrap_or(drawn.entry())].rect.centre())
@@ -153,7 +159,7 @@ impl Camera {
 
     fn has_all_in_view(&self) -> bool {
         // A drawing's own margin may be cut off.
-        let [width, height] = self.0.shot.get().of.map(f64::from);
+        let [width, height] = self.0.position.get().of.map(f64::from);
         let corners = [Point { x: 15.0, y: 15.0 }, Point { x: width - 15.0, y: height - 15.0 }];
         corners.into_iter().all(|corner| self.has_in_view(corner))
     }
@@ -161,7 +167,7 @@ impl Camera {
     /// As near to `spot` as leaves the frame full, and never so small that text is hard to read.
     fn start_at(&self, spot: Point) {
         let (frame, scale) = (self.frame(), self.fitting_scale().max(1.0));
-        let [width, height] = self.0.shot.get().of.map(f64::from);
+        let [width, height] = self.0.position.get().of.map(f64::from);
         let near = |spot: f64, length: f64, room: f64| {
             let half = (room / scale).min(length) / 2.0;
             spot.min(length - half).max(half)
@@ -172,18 +178,18 @@ impl Camera {
     }
 
     fn fitting_scale(&self) -> f64 {
-        let (frame, [width, height]) = (self.frame(), self.0.shot.get().of.map(f64::from));
+        let (frame, [width, height]) = (self.frame(), self.0.position.get().of.map(f64::from));
         (frame.width / width).min(frame.height / height).clamp(SCALES[0], ROOMY)
     }
 
     fn centre(&self, spot: Point, scale: f64) {
         let middle = self.frame().centre();
         let (x, y) = (middle.x - spot.x * scale, middle.y - spot.y * scale);
-        self.aim(Shot { x, y, scale, ..self.0.shot.get() });
+        self.aim(CameraPosition { x, y, scale, ..self.0.position.get() });
     }
 
     fn has_in_view(&self, spot: Point) -> bool {
-        let (frame, Shot { x, y, scale, .. }) = (self.frame(), self.0.shot.get());
+        let (frame, CameraPosition { x, y, scale, .. }) = (self.frame(), self.0.position.get());
         (0.0..frame.width).contains(&(x + spot.x * scale))
             && (0.0..frame.height).contains(&(y + spot.y * scale))
     }
@@ -194,7 +200,7 @@ impl Camera {
         if self.has_in_view(rect.centre()) {
             return;
         }
-        let (frame, Shot { x, y, scale, .. }) = (self.frame(), self.0.shot.get());
+        let (frame, CameraPosition { x, y, scale, .. }) = (self.frame(), self.0.position.get());
         let short = |start: f64, length: f64, room: f64| {
             (room - INSET - start - length).min(0.0).max(INSET - start)
         };
@@ -204,30 +210,30 @@ impl Camera {
         );
     }
 
-    fn aim(&self, shot: Shot) {
-        let (frame, [width, height]) = (self.frame(), shot.of.map(f64::from));
+    fn aim(&self, position: CameraPosition) {
+        let (frame, [width, height]) = (self.frame(), position.of.map(f64::from));
         let kept = |origin: f64, length: f64, room: f64| {
-            origin.min(room - KEPT).max(KEPT - length * shot.scale)
+            origin.min(room - KEPT).max(KEPT - length * position.scale)
         };
-        self.0.shot.set(Shot {
-            x: kept(shot.x, width, frame.width),
-            y: kept(shot.y, height, frame.height),
-            ..shot
+        self.0.position.set(CameraPosition {
+            x: kept(position.x, width, frame.width),
+            y: kept(position.y, height, frame.height),
+            ..position
         });
         self.paint();
-        let shot = self.0.shot.get();
-        let shot = Shot {
-            x: shot.x.round(),
-            y: shot.y.round(),
-            scale: (shot.scale * 1e3).round() / 1e3,
-            ..shot
+        let position = self.0.position.get();
+        let position = CameraPosition {
+            x: position.x.round(),
+            y: position.y.round(),
+            scale: (position.scale * 1e3).round() / 1e3,
+            ..position
         };
-        let save = move || app::adjust(|place| place.set_part(PART, &shot));
+        let save = move || app::adjust(|url_state| url_state.set_part(PART, &position));
         self.0.saving.replace(Some(Timeout::new(SAVE_AFTER_MS, save)));
     }
 
     fn paint(&self) {
-        let (frame, Shot { x, y, scale, .. }) = (self.frame(), self.0.shot.get());
+        let (frame, CameraPosition { x, y, scale, .. }) = (self.frame(), self.0.position.get());
         let parts =
             self.part(".graph-world").zip(self.part(".graph-map")).zip(self.part(".graph-window"));
         let Some(((world, map), window)) = parts.filter(|_| scale > 0.0) else { return };
@@ -329,7 +335,7 @@ impl Camera {
         let Some((focused, canvas)) = focused.zip(world.parent_element()) else { return };
         let (bounds, origin) =
             (focused.get_bounding_client_rect(), canvas.get_bounding_client_rect());
-        let Shot { x, y, scale, .. } = self.0.shot.get();
+        let CameraPosition { x, y, scale, .. } = self.0.position.get();
         self.reveal(Rect {
             x: (bounds.x() - origin.x() - x) / scale,
             y: (bounds.y() - origin.y() - y) / scale,
@@ -344,9 +350,9 @@ impl Camera {
             let _ = map.set_pointer_capture(event.pointer_id());
         }
         if map.has_pointer_capture(event.pointer_id()) {
-            let shot = self.0.shot.get();
-            let scale = f64::from(shot.of[0]) / map.get_bounding_client_rect().width();
-            self.centre(within(map, event) * scale, shot.scale);
+            let position = self.0.position.get();
+            let scale = f64::from(position.of[0]) / map.get_bounding_client_rect().width();
+            self.centre(within(map, event) * scale, position.scale);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The toolbar, the zoom buttons and the legend.
 
 use stackglass_analysis::graph::{CallGraph, Options};
-
 use stackglass_analysis::view::explain;
 use stackglass_analysis::words::{share, short_name};
 use web_sys::HtmlInputElement;

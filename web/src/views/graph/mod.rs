@@ -13,8 +13,8 @@ use stackglass_analysis::graph::{Node, Options};
 use yew::prelude::*;
 
 use super::legend::Legend;
-use super::stage::{self, COLOURING, Colouring};
 use crate::app;
+use crate::app::{COLOURING, Colouring};
 use crate::ui;
 pub(crate) use questions::questions;
 use questions::{Draw, Drawn, Match, Subject};
@@ -33,23 +33,25 @@ const PART: &str = "graph";
 
 #[component]
 pub fn GraphView() -> Html {
-    let place = app::use_explorer().place;
-    let options: Options = place.part(PART);
+    let url_state = app::use_explorer().url_state;
+    let options: Options = url_state.part(PART);
     let subject = Subject {
         options: options.clone(),
-        flipped: place.flipped,
-        staging: stage::staging(&place),
+        flipped: url_state.flipped,
+        display: url_state.display(),
     };
     let answer = app::use_answer(Draw(subject.clone()));
     app::use_drawn("graph", &answer);
 
     // A function that was selected in another view is brought into the picture.
     let drawn = answer.value.clone();
-    use_effect_with((place.function().cloned(), drawn.is_some()), move |(selected, _)| {
+    use_effect_with((url_state.function().cloned(), drawn.is_some()), move |(selected, _)| {
         if let Some((function, drawn)) = selected.clone().zip(drawn)
             && drawn.node_of(&function).is_none()
         {
-            app::adjust(|place| place.edit_part(PART, |options| steps::add(options, &[function])));
+            app::adjust(|url_state| {
+                url_state.edit_part(PART, |options| steps::add(options, &[function]))
+            });
         }
     });
 
@@ -87,21 +89,21 @@ impl PartialEq for CanvasProps {
 #[component]
 fn Canvas(CanvasProps { drawn }: &CanvasProps) -> Html {
     let explorer = app::use_explorer();
-    let place = &explorer.place;
-    let selected = place.function().and_then(|function| drawn.node_of(function));
+    let url_state = &explorer.url_state;
+    let selected = url_state.function().and_then(|function| drawn.node_of(function));
     let frame = use_node_ref();
     let camera = camera::use_camera(&frame, drawn, selected);
     app::use_keys({
         let (drawn, camera) = (drawn.clone(), camera.clone());
         move |key| keys::press(key, &drawn, selected, &camera)
     });
-    let matches = app::use_answer_if((!place.search.is_empty()).then(|| Match {
-        search: place.search.clone(),
-        flipped: place.flipped,
+    let matches = app::use_answer_if((!url_state.search.is_empty()).then(|| Match {
+        search: url_state.search.clone(),
+        flipped: url_state.flipped,
         functions: drawn.graph.nodes.iter().map(|node| node.function.clone()).collect(),
     }));
     let matches = matches.value.filter(|_| !matches.stale);
-    let picked = place.part::<Colouring>(COLOURING).picked;
+    let picked = url_state.part::<Colouring>(COLOURING).picked;
     let is_dimmed = |(index, node): (usize, &Node)| {
         picked.is_some_and(|paint| paint != node.paint)
             || matches.as_ref().is_some_and(|matches| matches.get(index) == Some(&false))

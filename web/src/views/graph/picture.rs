@@ -1,6 +1,6 @@
 //! Shapes as SVG elements, and what clicking them does.
 
-use stackglass_analysis::graph::{CallGraph, Edge, Figure, Ink, Rect, Shape, path_data};
+use stackglass_analysis::graph::{CallGraph, Colour, Edge, Figure, Rect, Shape, path_data};
 use stackglass_analysis::query::FunctionKey;
 use yew::prelude::*;
 use yew::virtual_dom::VTag;
@@ -142,7 +142,7 @@ pub(super) fn map(Drawn { graph, drawing }: &Drawn) -> Html {
         <svg class="graph-map" aria-hidden="true" viewBox={format!("0 0 {} {}", size.width, size.height)}
             width={number(size.width * scale)} height={number(size.height * scale)}>
             <path d={curves.collect::<String>()} />
-            <g>{ for nodes.map(|(node, figure)| Html::from(rect(figure.rect, 0.0, class("fill", Ink::Paint(node.paint))))) }</g>
+            <g>{ for nodes.map(|(node, figure)| Html::from(rect(figure.rect, 0.0, class("fill", Colour::Paint(node.paint))))) }</g>
             <rect class="graph-window" />
         </svg>
     }
@@ -155,28 +155,30 @@ fn shapes(figure: &Figure) -> Html {
 fn element(shape: &Shape) -> VTag {
     let (mut element, dashes) = match shape {
         &Shape::Box { rect: area, radius, fill, outline, dashed } => {
-            let inks =
-                [fill.map(|ink| class("fill", ink)), outline.map(|ink| class("stroke", ink))];
+            let colours = [
+                fill.map(|colour| class("fill", colour)),
+                outline.map(|colour| class("stroke", colour)),
+            ];
             (
-                rect(area, radius, inks.map(Option::unwrap_or_default).join(" ")),
+                rect(area, radius, colours.map(Option::unwrap_or_default).join(" ")),
                 dashed.then_some(1.0),
             )
         }
-        Shape::Line { curves, thickness, ink, dashed } => {
+        Shape::Line { curves, thickness, colour, dashed } => {
             let width = ("stroke-width", number(*thickness));
             let line =
-                tag("path", [("class", class("stroke", *ink)), ("d", path_data(curves)), width]);
+                tag("path", [("class", class("stroke", *colour)), ("d", path_data(curves)), width]);
             (line, dashed.then_some(*thickness))
         }
-        Shape::Triangle { corners, ink } => {
+        Shape::Triangle { corners, colour } => {
             let points = corners.map(|at| format!("{},{}", number(at.x), number(at.y))).join(" ");
-            (tag("polygon", [("class", class("fill", *ink)), ("points", points)]), None)
+            (tag("polygon", [("class", class("fill", *colour)), ("points", points)]), None)
         }
         Shape::Text(text) => {
             let mut line = tag(
                 "text",
                 [
-                    ("class", class("fill", text.ink)),
+                    ("class", class("fill", text.colour)),
                     ("x", number(text.at.x)),
                     ("y", number(text.at.y)),
                     ("font-size", number(text.size)),
@@ -208,11 +210,11 @@ fn tag(name: &'static str, attributes: impl IntoIterator<Item = (&'static str, S
     tag
 }
 
-/// The class that gives a `fill` or a `stroke` its ink.
-fn class(part: &str, ink: Ink) -> String {
-    match ink {
-        Ink::Paint(paint) => format!("{part}-paint paint-{}", paint.0),
-        _ => format!("{part}-{}", ink.name()),
+/// The class that gives a `fill` or a `stroke` its colour.
+fn class(part: &str, colour: Colour) -> String {
+    match colour {
+        Colour::Paint(paint) => format!("{part}-paint paint-{}", paint.0),
+        _ => format!("{part}-{}", colour.name()),
     }
 }
 

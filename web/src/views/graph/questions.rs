@@ -1,14 +1,13 @@
 //! What the view asks the worker.
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::search::Matches;
+use stackglass_analysis::explorer::selections::DisplayOptions;
 use stackglass_analysis::graph::{CallGraph, Drawing, Options};
-use stackglass_analysis::picture::scene::Staging;
-use stackglass_analysis::picture::search::Matches;
 use stackglass_analysis::query::FunctionKey;
 
-use crate::protocol::Question;
-use crate::views::stage;
-use crate::worker::{Questions, Session};
+use crate::protocol::{Question, Questions};
 
 pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<Draw>();
@@ -21,13 +20,13 @@ pub(crate) fn questions(questions: &mut Questions) {
 pub(super) struct Subject {
     pub options: Options,
     pub flipped: bool,
-    pub staging: Staging,
+    pub display: DisplayOptions,
 }
 
 impl Subject {
     fn graph(&self, session: &mut Session) -> Result<CallGraph, String> {
-        let scene = stage::scene(session, self.staging)?;
-        Ok(CallGraph::staged(&scene, self.flipped, &self.options))
+        let selections = session.selections(self.display)?;
+        Ok(CallGraph::of_selections(&selections, self.flipped, &self.options))
     }
 }
 
@@ -108,7 +107,7 @@ impl Question for Match {
     type Answer = Vec<bool>;
 
     fn answer(self, session: &mut Session) -> Result<Vec<bool>, String> {
-        let selection = session.baseline().filter(|_| self.flipped).unwrap_or(session.selection());
+        let selection = session.side(self.flipped);
         let matches = Matches::new(&selection, &self.search);
         let is_found =
             |key: &FunctionKey| key.find(selection.profile()).is_some_and(|id| matches.has(id));

@@ -13,7 +13,7 @@ pub(super) const SLIDER_STEPS: f64 = 40.0;
 /// Changes the options. The node of `still` stays where it is on the screen.
 pub(super) fn change(still: Option<&FunctionKey>, edit: impl FnOnce(&mut Options)) {
     camera::hold(still.cloned());
-    app::go(|place| place.edit_part(PART, edit));
+    app::go(|url_state| url_state.edit_part(PART, edit));
 }
 
 pub(super) fn around(function: &FunctionKey) {
@@ -51,5 +51,7 @@ pub(super) fn set_detail(detail: f64) {
     let [most, least] = SLIDER_SHARES;
     let minimum = most * (least / most).powf((detail / SLIDER_STEPS).clamp(0.0, 1.0));
     let minimum = Some((minimum * 1e6).round() / 1e6);
-    app::adjust(|place| place.edit_part(PART, |options: &mut Options| options.minimum = minimum));
+    app::adjust(|url_state| {
+        url_state.edit_part(PART, |options: &mut Options| options.minimum = minimum)
+    });
 }

@@ -1,5 +1,6 @@
 //! One group's single calls and their stacks.
 
+use stackglass_analysis::explorer::io::{Call, Calls};
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::view::io::IoGrouping;
@@ -7,11 +8,10 @@ use stackglass_analysis::words::{amount, error_name, short_name};
 use yew::prelude::*;
 
 use super::histogram::histogram;
-use super::questions::{Call, Calls};
 use super::{edit, show_more};
+use crate::app::View;
 use crate::app::{self, use_answer};
 use crate::ui;
-use crate::views::View;
 
 const PAGE: usize = 20;
 const NAME_WIDTH: usize = 90;

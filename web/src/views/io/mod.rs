@@ -2,24 +2,25 @@
 
 mod calls;
 pub(crate) mod histogram;
-mod questions;
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::io::{Calls, Csv, Detail, Groups, Listed};
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::select::IO_METRICS;
 use stackglass_analysis::view::io::{IoGroup, IoGrouping};
 use stackglass_analysis::words::{amount, count, counted, share};
 use yew::prelude::*;
 
-use super::View;
+use crate::app::View;
 use crate::app::{self, use_answer, use_drawn, use_explorer};
+use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuButton, MenuItem};
-use crate::worker::Questions;
 use calls::CallList;
-use questions::{Calls, Csv, Groups, Listed};
 
 const PART: &str = "io";
 const PAGE: usize = 100;
+
+questions_of_analysis!(Groups => Listed, Calls => Detail, Csv => Vec<u8>);
 
 pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<Groups>();
@@ -37,13 +38,13 @@ struct State {
 }
 
 fn edit(change: impl FnOnce(&mut State)) {
-    app::adjust(|place| place.edit_part(PART, change));
+    app::adjust(|url_state| url_state.edit_part(PART, change));
 }
 
 #[component]
 pub fn IoView() -> Html {
     let explorer = use_explorer();
-    let state: State = explorer.place.part(PART);
+    let state: State = explorer.url_state.part(PART);
     let most = use_state(|| PAGE);
     let listed = use_answer(Groups { grouping: state.by, most: *most });
     use_drawn("io", &listed);
@@ -66,8 +67,8 @@ pub fn IoView() -> Html {
     let flames =
         IO_METRICS.into_iter().zip(["By count", "By bytes", "By time"]).map(|(metric, label)| {
             MenuItem::new(label, move || {
-                app::go(|place| {
-                    (place.view, place.query.metric) = (View::Flame, Some(metric.into()))
+                app::go(|url_state| {
+                    (url_state.view, url_state.query.metric) = (View::Flame, Some(metric.into()))
                 })
             })
         });

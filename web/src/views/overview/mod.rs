@@ -1,35 +1,37 @@
 //! The overview: where the cost went, in sentences that link to their evidence.
 
-mod digest;
-
 use std::rc::Rc;
 
+use stackglass_analysis::explorer::outline::Outline;
+use stackglass_analysis::explorer::overview::{Findings, Summarise, Words};
+use stackglass_analysis::explorer::selections::LegendEntry;
+use stackglass_analysis::explorer::table_page::{Line, TablePage};
 use stackglass_analysis::model::{Unit, Warning};
-use stackglass_analysis::picture::scene::LegendEntry;
-use stackglass_analysis::picture::sheet::{Line, Sheet};
 use stackglass_analysis::query::SpanPick;
 use stackglass_analysis::view::sentence::{Link, Tone};
 use stackglass_analysis::view::spans::SpanRow;
 use stackglass_analysis::words::amount;
 use yew::prelude::*;
 
-use self::digest::{Digest, Findings, Words};
 use super::functions::Vanished;
-use super::stage::{COLOURING, Colouring, Stage};
-use super::{View, grid, requests, source};
+use super::{grid, requests, source};
+use crate::app::View;
 use crate::app::{self, use_answer, use_drawn, use_explorer};
+use crate::app::{COLOURING, Colouring};
 use crate::browser;
+use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuItem};
-use crate::worker::{Outline, Questions};
+
+questions_of_analysis!(Summarise => Findings);
 
 pub(super) fn questions(questions: &mut Questions) {
-    questions.add::<Digest>();
+    questions.add::<Summarise>();
 }
 
 #[component]
 pub(super) fn OverviewView() -> Html {
     let explorer = use_explorer();
-    let answer = use_answer(Digest(Stage::of(&explorer.place)));
+    let answer = use_answer(Summarise(explorer.url_state.highlighting()));
     use_drawn("overview", &answer);
     answer.show(|findings| page(findings, &explorer.outline))
 }
@@ -94,13 +96,13 @@ fn sentence(words: &[Words]) -> Html {
 }
 
 fn follow(Words { phrase, function, file }: &Words) {
-    let open = |view| app::go(|place| place.view = view);
+    let open = |view| app::go(|url_state| url_state.view = view);
     match (phrase.link, function.clone(), file.clone()) {
         (Some(Link::Line { line, .. }), Some(function), Some(file)) => {
             source::show_line(function, file, line)
         }
         (_, Some(function), _) => app::show(View::Flame, function),
-        (Some(Link::Requests), ..) => requests::open(),
+        (Some(Link::Requests), ..) => open(View::Requests),
         (Some(Link::Timeline), ..) => open(View::Timeline),
         (Some(Link::Functions), ..) => open(View::Functions),
         (Some(Link::Io), ..) => open(View::Io),
@@ -118,9 +120,10 @@ fn parts(parts: &[LegendEntry]) -> Html {
     let key = |part: &LegendEntry| {
         let picked = Some(part.paint);
         let onclick = move |_| {
-            app::go(|place| {
-                place.view = View::Functions;
-                place.edit_part(COLOURING, |colouring: &mut Colouring| colouring.picked = picked);
+            app::go(|url_state| {
+                url_state.view = View::Functions;
+                url_state
+                    .edit_part(COLOURING, |colouring: &mut Colouring| colouring.picked = picked);
             });
         };
         html! {
@@ -137,15 +140,15 @@ fn parts(parts: &[LegendEntry]) -> Html {
     }
 }
 
-fn functions(title: &str, sheet: &Sheet) -> Html {
+fn functions(title: &str, page: &TablePage) -> Html {
     let row = |(index, line): (usize, &Line)| {
         let (clicked, pointed) = (line.function.clone(), line.function.clone());
         html! {
-            <tr class={classes!((sheet.selected == Some(index)).then_some("selected"))}
+            <tr class={classes!((page.selected == Some(index)).then_some("selected"))}
                 onclick={move |_| app::select(clicked.clone())}
                 oncontextmenu={move |event| ui::function_menu(&event, pointed.clone(), Vec::new())}>
                 <td><button class="named">{ grid::name(line) }</button></td>
-                for (cell, column) in line.cells.iter().zip(&sheet.columns) {
+                for (cell, column) in line.cells.iter().zip(&page.columns) {
                     <td data-explain={cell.explanation.clone()}>
                         <div class={grid::cell_class(cell)}>{ grid::figures(cell, column.has_shares) }</div>
                     </td>
@@ -159,17 +162,17 @@ fn functions(title: &str, sheet: &Sheet) -> Html {
                 <thead>
                     <tr>
                         <th><h2>{ title }</h2></th>
-                        for column in &sheet.columns {
+                        for column in &page.columns {
                             <th class={if column.has_shares { "wide" } else { "narrow" }} tabindex="0"
                                 data-explain={column.explanation.clone()}>{ &column.label }</th>
                         }
                     </tr>
                 </thead>
-                <tbody>{ for sheet.lines.iter().enumerate().map(row) }</tbody>
+                <tbody>{ for page.lines.iter().enumerate().map(row) }</tbody>
             </table>
-            if sheet.count > sheet.lines.len() {
-                <button class="link" onclick={|_| app::go(|place| place.view = View::Functions)}>
-                    { format!("All {} functions", stackglass_analysis::words::count(sheet.count as f64)) }
+            if page.count > page.lines.len() {
+                <button class="link" onclick={|_| app::go(|url_state| url_state.view = View::Functions)}>
+                    { format!("All {} functions", stackglass_analysis::words::count(page.count as f64)) }
                 </button>
             }
         </section>

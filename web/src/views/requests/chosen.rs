@@ -1,5 +1,6 @@
 //! The spans of one name: the slowest, and how they differ from the typical ones.
 
+use stackglass_analysis::explorer::requests::{Contrast, Listed};
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::query::{FunctionKey, SpanPick};
 use stackglass_analysis::view::diff::Change;
@@ -9,7 +10,6 @@ use stackglass_analysis::view::spans::{SpanGroup, SpanRow};
 use stackglass_analysis::words::{amount, count, counted};
 use yew::prelude::*;
 
-use super::questions::{Contrast, Listed};
 use super::{pick, split_bar, time};
 use crate::app;
 use crate::views::io::histogram::histogram;

@@ -1,9 +1,9 @@
 //! Requests and other spans: their figures by name, the slowest ones, and the choice of one.
 
 mod chosen;
-mod questions;
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::requests::{Csv, Listed, RequestOrder, Requests};
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::query::{SpanFilter, SpanPick};
 use stackglass_analysis::view::resource::Resource;
@@ -12,13 +12,27 @@ use stackglass_analysis::words::{amount, count, counted, share};
 use yew::prelude::*;
 
 use super::io::{figure, show_more};
-use crate::app::{self, use_answer, use_drawn, use_explorer};
-use crate::ui::{self, Dialog, Icon, MenuItem};
-use crate::worker::Questions;
-use questions::{Csv, Listed, Requests};
+use crate::app::{self, Explorer, View, use_answer, use_drawn, use_explorer};
+use crate::protocol::{Questions, questions_of_analysis};
+use crate::ui::{self, Icon, MenuItem};
 
 const PART: &str = "requests";
 const PAGE: usize = 8;
+const COLUMNS: [(RequestOrder, &str); 11] = [
+    (RequestOrder::Name, "Name"),
+    (RequestOrder::Count, "Count"),
+    (RequestOrder::Sum, "In all"),
+    (RequestOrder::Min, "Min"),
+    (RequestOrder::Mean, "Mean"),
+    (RequestOrder::Stdev, "Stdev"),
+    (RequestOrder::P50, "p50"),
+    (RequestOrder::P90, "p90"),
+    (RequestOrder::P95, "p95"),
+    (RequestOrder::P99, "p99"),
+    (RequestOrder::Max, "Max"),
+];
+
+questions_of_analysis!(Requests => Listed, Csv => Vec<u8>);
 
 pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<Requests>();
@@ -28,86 +42,88 @@ pub(crate) fn questions(questions: &mut Questions) {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct State {
-    open: bool,
+    /// Whose single requests are listed.
     name: Option<String>,
+    order: RequestOrder,
+    reversed: bool,
 }
 
-pub fn open() {
-    let name = app::place().query.spans.as_ref().map(|spans| spans.name.clone());
-    app::go(|place| place.set_part(PART, &State { open: true, name }));
+fn edit(change: impl FnOnce(&mut State)) {
+    app::adjust(|url_state| url_state.edit_part(PART, change));
 }
 
-/// Narrows every view to these spans.
+/// Narrows every view to these spans, and goes to the overview of them.
 pub fn pick(name: &str, pick: SpanPick) {
-    app::go(|place| {
-        place.set_part(PART, &State::default());
-        place.query.spans = Some(SpanFilter { name: name.into(), pick });
+    app::go(|url_state| {
+        url_state.view = View::Overview;
+        url_state.query.spans = Some(SpanFilter { name: name.into(), pick });
     });
 }
 
 #[component]
-pub fn RequestsPicker() -> Html {
-    let explorer = use_explorer();
-    let state: State = explorer.place.part(PART);
-    let close = |()| app::adjust(|place| place.set_part(PART, &State::default()));
+pub fn RequestsView() -> Html {
+    let Explorer { outline, url_state, .. } = use_explorer();
+    let state: State = url_state.part(PART);
+    let (names, spans) = (use_state(|| PAGE), use_state(|| PAGE));
+    let filtered = url_state.query.spans.as_ref().map(|spans| spans.name.clone());
+    let flipped = url_state.flipped;
+    let listed = use_answer(Requests {
+        name: state.name.clone().or(filtered),
+        most_names: *names,
+        most_spans: *spans,
+        search: url_state.search.clone(),
+        order: state.order,
+        reversed: state.reversed,
+        flipped,
+    });
+    use_drawn("requests", &listed);
+    if !outline.has_spans {
+        return ui::empty("This profile has no requests", ui::with_code(&outline.no_spans));
+    }
+    let export = MenuItem::new("Every request as CSV", move || {
+        app::export_side("-requests.csv", Csv { flipped });
+    });
     html! {
         <>
-            <button class={classes!((!explorer.outline.has_spans).then_some("dim"))} aria-haspopup="dialog" onclick={|_| open()}>
-                { "Requests" }{ Icon::Down.html() }
-            </button>
-            if state.open {
-                <Dialog title="Requests" class="requests" onclose={close}><List name={state.name} /></Dialog>
-            }
+            <div class="toolbar">
+                <ui::ShownSide />
+                { for listed.value.as_deref().map(legend) }
+                { ui::export_button(vec![export], "the names of requests") }
+            </div>
+            { listed.show(|listed| match &listed.chosen {
+                None => ui::empty("No requests match", "Clear the search, or remove a filter above.".into()),
+                Some(chosen) => html! {
+                    <div class="requests">
+                        { by_name(listed, chosen, &state) }
+                        { show_more(listed.more_names, &names) }
+                        { chosen::details(listed, chosen, &spans) }
+                    </div>
+                },
+            }) }
         </>
     }
-}
-
-#[derive(PartialEq, Properties)]
-struct ListProps {
-    name: Option<String>,
-}
-
-#[component]
-fn List(props: &ListProps) -> Html {
-    let outline = use_explorer().outline;
-    let (names, spans) = (use_state(|| PAGE), use_state(|| PAGE));
-    let listed =
-        use_answer(Requests { name: props.name.clone(), most_names: *names, most_spans: *spans });
-    use_drawn("requests", &listed);
-    listed.show(|listed| match &listed.chosen {
-        None => ui::empty("There are no requests here", ui::with_code(&outline.no_spans)),
-        Some(chosen) => html! {
-            <>
-                { by_name(listed, chosen) }
-                { show_more(listed.more_names, &names) }
-                { legend(listed) }
-                { chosen::details(listed, chosen, &spans) }
-            </>
-        },
-    })
 }
 
 fn time(nanoseconds: f64) -> String {
     amount(nanoseconds.round(), Unit::Nanoseconds)
 }
 
-fn by_name(listed: &Listed, chosen: &SpanGroup) -> Html {
+fn by_name(listed: &Listed, chosen: &SpanGroup, state: &State) -> Html {
     let row = |SpanGroup { name, durations, percentiles, split }: &SpanGroup| {
         let (all, shown) = (counted(durations.count as f64, "request"), Some(name.clone()));
         let took = |value: f64, subject: String| {
             figure(time(value), format!("{subject} {}.", time(value)))
         };
-        let choose = move |_| {
-            app::adjust(|place| place.set_part(PART, &State { open: true, name: shown.clone() }))
-        };
+        let choose = move |_| edit(|state| state.name.clone_from(&shown));
         html! {
             <tr class={classes!((*name == chosen.name).then_some("open"))}>
                 <th scope="row">
                     <button class="quiet" aria-current={(*name == chosen.name).to_string()} onclick={choose}>
-                        <span class="clipped">{ name }</span>
+                        <span class="clipped" data-explain={(name.len() > 36).then(|| name.clone())}>{ name }</span>
                     </button>
                 </th>
                 { figure(count(durations.count as f64), format!("{all}, each timed exactly.")) }
+                { took(durations.sum(), format!("Together, {all} took")) }
                 { took(durations.min, format!("The fastest of {all} took")) }
                 { took(durations.mean, format!("On average, {all} took")) }
                 { took(durations.stdev(), format!("The durations of {all} have a standard deviation of")) }
@@ -117,12 +133,24 @@ fn by_name(listed: &Listed, chosen: &SpanGroup) -> Html {
             </tr>
         }
     };
-    let labels = ["Count", "Min", "Mean", "Stdev", "p50", "p90", "p95", "p99", "Max"];
+    let heading = |(order, label): (RequestOrder, &str)| {
+        let is_sorted = state.order == order;
+        let ascends = (order == RequestOrder::Name) != state.reversed;
+        let reversed = is_sorted && !state.reversed;
+        html! {
+            <th scope="col" class={classes!((order != RequestOrder::Name).then_some("figure"))}
+                aria-sort={is_sorted.then_some(if ascends { "ascending" } else { "descending" })}>
+                <button class="sort" onclick={move |_| edit(|state| *state = State { order, reversed, ..state.clone() })}>
+                    { label }
+                    if is_sorted { { Icon::Down.html() } }
+                </button>
+            </th>
+        }
+    };
     html! {
         <table class="listing-of names">
             <thead><tr>
-                <th scope="col">{ "Name" }</th>
-                for label in labels { <th scope="col" class="figure">{ label }</th> }
+                { for COLUMNS.map(heading) }
                 <th scope="col" class="parts">{ "On average" }</th>
             </tr></thead>
             <tbody>{ for listed.groups.iter().map(row) }</tbody>
@@ -139,7 +167,6 @@ fn legend(listed: &Listed) -> Html {
         <div class="key">
             { for Resource::ALL.into_iter().filter(occurs).map(entry) }
             if listed.lacks_waiting { <span class="dim">{ "Waiting was not recorded; --mode wall shows the rest." }</span> }
-            { ui::export_button(vec![MenuItem::new("Every request as CSV", || app::export("-requests.csv", Csv))], "the names of requests") }
         </div>
     }
 }

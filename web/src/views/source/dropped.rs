@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::Session;
 use stackglass_analysis::listing::closest_path;
 use stackglass_analysis::model::FileId;
 use stackglass_analysis::share::is_source_code;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::File;
 
-use crate::protocol::Question;
-use crate::worker::{Questions, Session};
+use crate::protocol::{Question, Questions};
 use crate::{app, browser};
 
 const LARGEST_SOURCE: f64 = (16 << 20) as f64;

@@ -1,10 +1,10 @@
 //! One row of a pane.
 
+use stackglass_analysis::explorer::source::{Cell, Entry, Kind, Table};
 use stackglass_analysis::listing::{Style, Text};
 use yew::prelude::*;
 
 use super::pane::Props;
-use super::sheet::{Cell, Entry, Kind, Table};
 use crate::ui::{self, Icon};
 
 pub(super) fn heads(table: &Table, title: &str) -> Html {

@@ -3,24 +3,24 @@
 mod dropped;
 mod entry;
 mod pane;
-mod sheet;
-mod tabulate;
 
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::source::{
+    Kind, Position, SourceQuestion, SourceText, SourceViewModel, Table,
+};
 use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::words::short_name;
 use yew::prelude::*;
 
-use crate::app::{self, Place, Selected};
+use crate::app::View;
+use crate::app::{self, Selected, UrlState};
 use crate::browser;
+use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuButton, MenuItem};
-use crate::views::View;
-use crate::worker::Questions;
 pub(crate) use dropped::add_sources;
 use pane::Pane;
-use sheet::{AskSheet, AskText, Kind, Sheet, Table};
 
 /// For the help dialog: keys, and what they do here.
 pub(crate) const KEYS: &[(&str, &str)] =
@@ -28,14 +28,13 @@ pub(crate) const KEYS: &[(&str, &str)] =
 
 const PART: &str = "source";
 
+questions_of_analysis!(SourceQuestion => Option<Rc<SourceViewModel>>, SourceText => Vec<u8>);
+
 pub(crate) fn questions(questions: &mut Questions) {
-    questions.add::<AskSheet>();
-    questions.add::<AskText>();
+    questions.add::<SourceQuestion>();
+    questions.add::<SourceText>();
     dropped::questions(questions);
 }
-
-/// A path and a line.
-type Position = (String, u32);
 
 /// This view's part of the URL.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,30 +60,31 @@ struct Within {
 
 /// Opens the view at a line of `function`.
 pub(crate) fn show_line(function: FunctionKey, file: String, line: u32) {
-    app::go(|place| {
+    app::go(|url_state| {
         let within = Within {
             function: function.name.clone(),
             line: Some((file, line)),
             ..Within::default()
         };
-        place.edit_part(PART, |state: &mut State| state.within = within);
-        (place.view, place.selected) = (View::Source, Some(Selected { function, path: None }));
+        url_state.edit_part(PART, |state: &mut State| state.within = within);
+        (url_state.view, url_state.selected) =
+            (View::Source, Some(Selected { function, path: None }));
     });
 }
 
 fn edit(change: impl FnOnce(&mut State)) {
-    app::adjust(|place| place.edit_part(PART, change));
+    app::adjust(|url_state| url_state.edit_part(PART, change));
 }
 
-fn edit_within(sheet: &Sheet, change: impl FnOnce(&mut Within)) {
+fn edit_within(model: &SourceViewModel, change: impl FnOnce(&mut Within)) {
     edit(|state| {
-        state.within = within(state, sheet);
+        state.within = within(state, model);
         change(&mut state.within);
     });
 }
 
-fn within(state: &State, sheet: &Sheet) -> Within {
-    let function = sheet.function.name.clone();
+fn within(state: &State, model: &SourceViewModel) -> Within {
+    let function = model.function.name.clone();
     if state.within.function == function {
         state.within.clone()
     } else {
@@ -92,28 +92,35 @@ fn within(state: &State, sheet: &Sheet) -> Within {
     }
 }
 
-fn question(place: &Place) -> AskSheet {
-    let State { assembly, whole_file, columns, within } = place.part(PART);
-    let function = place.function().cloned();
+fn question(url_state: &UrlState) -> SourceQuestion {
+    let State { assembly, whole_file, columns, within } = url_state.part(PART);
+    let function = url_state.function().cloned();
     let applies = function.as_ref().is_none_or(|function| function.name == within.function);
     let unfolded = if applies { within.unfolded } else { Vec::new() };
-    AskSheet { function, assembly, whole_file, columns, unfolded, as_shares: place.as_shares }
+    SourceQuestion {
+        function,
+        assembly,
+        whole_file,
+        columns,
+        unfolded,
+        as_shares: url_state.as_shares,
+    }
 }
 
 #[component]
 pub fn SourceView() -> Html {
     let explorer = app::use_explorer();
-    let state: State = explorer.place.part(PART);
-    let answer = app::use_answer(question(&explorer.place));
+    let state: State = explorer.url_state.part(PART);
+    let answer = app::use_answer(question(&explorer.url_state));
     app::use_drawn("source", &answer);
-    let sheet = answer.value.as_ref().and_then(|sheet| (**sheet).clone());
-    let keyed = sheet.clone();
-    app::use_keys(move |key| keyed.as_ref().is_some_and(|sheet| press(sheet, key)));
+    let model = answer.value.as_ref().and_then(|model| (**model).clone());
+    let keyed = model.clone();
+    app::use_keys(move |key| keyed.as_ref().is_some_and(|model| press(model, key)));
     html! {
         <>
-            { for sheet.iter().map(|sheet| toolbar(sheet, &state)) }
-            { answer.show(|sheet| match &**sheet {
-                Some(sheet) => panes(sheet, &within(&state, sheet), &explorer.place.search),
+            { for model.iter().map(|model| toolbar(model, &state)) }
+            { answer.show(|model| match &**model {
+                Some(model) => panes(model, &within(&state, model), &explorer.url_state.search),
                 None => nothing(explorer.outline.has_lines),
             }) }
         </>
@@ -136,17 +143,17 @@ fn nothing(has_lines: bool) -> Html {
 }
 
 /// The row of the chosen line, or else of the hottest.
-fn cursor(sheet: &Sheet, within: &Within) -> Option<usize> {
-    let chosen = [&within.line, &sheet.hottest]
+fn cursor(model: &SourceViewModel, within: &Within) -> Option<usize> {
+    let chosen = [&within.line, &model.hottest]
         .into_iter()
         .flatten()
-        .find_map(|line| sheet.source.row_of(line));
-    chosen.or(sheet.source.hot.first().copied())
+        .find_map(|line| model.source.row_of(line));
+    chosen.or(model.source.hot.first().copied())
 }
 
-fn press(sheet: &Sheet, key: &str) -> bool {
-    let table = &sheet.source;
-    let row = cursor(sheet, &within(&app::place().part(PART), sheet));
+fn press(model: &SourceViewModel, key: &str) -> bool {
+    let table = &model.source;
+    let row = cursor(model, &within(&app::url_state().part(PART), model));
     let rank = table.hot.iter().position(|&hot| Some(hot) == row);
     let is_line =
         |&row: &usize| matches!(table.rows[row].kind, Kind::Line) && table.rows[row].at.is_some();
@@ -162,7 +169,7 @@ fn press(sheet: &Sheet, key: &str) -> bool {
         _ => return false,
     };
     if let Some(entry) = next.map(|row| &table.rows[row]) {
-        edit_within(sheet, |within| (within.line, within.address) = (table.position(entry), None));
+        edit_within(model, |within| (within.line, within.address) = (table.position(entry), None));
         let explained: Vec<_> = entry.cells.iter().map(|cell| cell.explanation.as_str()).collect();
         browser::announce(&format!("Line {}. {}", entry.label, explained.join(" ")));
     }
@@ -170,21 +177,21 @@ fn press(sheet: &Sheet, key: &str) -> bool {
 }
 
 /// What a click on a row does.
-fn choose(sheet: &Sheet, table: &Table, row: usize) {
+fn choose(model: &SourceViewModel, table: &Table, row: usize) {
     /// Opening a longer fold shows this many lines at each end.
     const STEP: u32 = 60;
     let entry = &table.rows[row];
     match (&entry.kind, table.position(entry)) {
         (Kind::Call(callee), _) => app::show(View::Source, callee.clone()),
-        (&Kind::Fold { last }, Some((path, first))) => edit_within(sheet, |within| {
+        (&Kind::Fold { last }, Some((path, first))) => edit_within(model, |within| {
             let ends =
                 [(first, last.min(first + STEP)), (first.max(last.saturating_sub(STEP)), last)];
             within.unfolded.extend(ends.map(|(first, last)| (path.clone(), first, last)));
         }),
         (Kind::Line | Kind::Jump, line @ Some(_)) => {
-            edit_within(sheet, |within| (within.line, within.address) = (line, None));
+            edit_within(model, |within| (within.line, within.address) = (line, None));
         }
-        (Kind::Instruction, line) => edit_within(sheet, |within| {
+        (Kind::Instruction, line) => edit_within(model, |within| {
             (within.line, within.address) =
                 (line.or(within.line.take()), Some(entry.label.clone()));
         }),
@@ -192,22 +199,22 @@ fn choose(sheet: &Sheet, table: &Table, row: usize) {
     }
 }
 
-fn panes(sheet: &Rc<Sheet>, within: &Within, search: &str) -> Html {
-    let row = cursor(sheet, within);
+fn panes(model: &Rc<SourceViewModel>, within: &Within, search: &str) -> Html {
+    let row = cursor(model, within);
     let line =
-        within.line.clone().or(row.and_then(|row| sheet.source.position(&sheet.source.rows[row])));
+        within.line.clone().or(row.and_then(|row| model.source.position(&model.source.rows[row])));
     let pane = |table: &Rc<Table>, label: &'static str, cursor: Option<usize>| {
-        let (sheet, clicked) = (sheet.clone(), table.clone());
+        let (model, clicked) = (model.clone(), table.clone());
         // Dropped source adds rows, and a second pane narrows the first.
-        let layout = (sheet.whole_file, sheet.notes.len(), sheet.assembly.is_some());
+        let layout = (model.whole_file, model.notes.len(), model.assembly.is_some());
         let aim =
-            format!("{} {label} {layout:?} {line:?} {:?}", sheet.function.name, within.address);
+            format!("{} {label} {layout:?} {line:?} {:?}", model.function.name, within.address);
         html! {
             <Pane key={label} table={table.clone()} {label} {cursor} {aim} line={line.clone()} search={search.to_lowercase()}
-                choose={move |row| choose(&sheet, &clicked, row)} />
+                choose={move |row| choose(&model, &clicked, row)} />
         }
     };
-    let assembly = sheet.assembly.as_ref().map(|table| {
+    let assembly = model.assembly.as_ref().map(|table| {
         let instructions = || {
             table
                 .rows
@@ -225,42 +232,44 @@ fn panes(sheet: &Rc<Sheet>, within: &Within, search: &str) -> Html {
     });
     html! {
         <>
-            for note in &sheet.notes { <p class="listing-note">{ Icon::Warning.html() }{ note }</p> }
-            <div class="listing">{ pane(&sheet.source, "Source", row) }{ for assembly }</div>
+            for note in &model.notes { <p class="listing-note">{ Icon::Warning.html() }{ note }</p> }
+            <div class="listing">{ pane(&model.source, "Source", row) }{ for assembly }</div>
         </>
     }
 }
 
-fn toolbar(sheet: &Rc<Sheet>, state: &State) -> Html {
-    let functions = sheet.costliest.iter().map(|(key, own)| {
+fn toolbar(model: &Rc<SourceViewModel>, state: &State) -> Html {
+    let functions = model.costliest.iter().map(|(key, own)| {
         let chosen = key.clone();
         let item = MenuItem::new(short_name(&key.name, 60).to_string(), move || {
             app::show(View::Source, chosen.clone())
         });
-        item.hint(own.clone()).checked(*key == sheet.function)
+        item.hint(own.clone()).checked(*key == model.function)
     });
     let functions: Vec<_> = [MenuItem::heading("By self")].into_iter().chain(functions).collect();
-    let columns = sheet.metrics.iter().map(|metric| {
+    let columns = model.metrics.iter().map(|metric| {
         let others =
-            sheet.metrics.iter().filter(|other| other.shown != (other.name == metric.name));
+            model.metrics.iter().filter(|other| other.shown != (other.name == metric.name));
         let shown: Vec<_> = others.map(|other| other.name.clone()).collect();
         let item = MenuItem::new(metric.label.clone(), move || {
             edit(|state| state.columns = Some(shown.clone()))
         });
         item.hint(metric.name.clone()).checked(metric.shown)
     });
-    let row = cursor(sheet, &within(state, sheet));
+    let row = cursor(model, &within(state, model));
     let (hot, rank) =
-        (sheet.source.hot.len(), sheet.source.hot.iter().position(|&hot| Some(hot) == row));
+        (model.source.hot.len(), model.source.hot.iter().position(|&hot| Some(hot) == row));
     let step = |key: &'static str, label: &'static str, possible: bool| {
-        let sheet = sheet.clone();
+        let model = model.clone();
         html! {
             <button class="quiet" aria-label={label} data-explain={format!("{label} ({key})")} disabled={!possible}
-                onclick={move |_| _ = press(&sheet, key)}>{ Icon::Right.html() }</button>
+                onclick={move |_| _ = press(&model, key)}>{ Icon::Right.html() }</button>
         }
     };
     let export = |as_shown| {
-        move || app::export("-listing.txt", AskText { sheet: question(&app::place()), as_shown })
+        move || {
+            app::export("-listing.txt", SourceText { model: question(&app::url_state()), as_shown })
+        }
     };
     let exports = vec![
         MenuItem::new("Text of the sampled functions", export(false)),
@@ -269,14 +278,14 @@ fn toolbar(sheet: &Rc<Sheet>, state: &State) -> Html {
     html! {
         <div class="toolbar listing-tools">
             <MenuButton class="function" items={functions}>
-                <b class="clipped">{ short_name(&sheet.function.name, 48).to_string() }</b>
+                <b class="clipped">{ short_name(&model.function.name, 48).to_string() }</b>
             </MenuButton>
             <span class="segments">
                 { ui::toggle("Function", !state.whole_file, || edit(|state| state.whole_file = false)) }
                 { ui::toggle("Whole file", state.whole_file, || edit(|state| state.whole_file = true)) }
             </span>
-            { ui::toggle("Assembly", state.assembly || sheet.assembly.is_some(), || edit(|state| state.assembly ^= true)) }
-            if !sheet.metrics.is_empty() {
+            { ui::toggle("Assembly", state.assembly || model.assembly.is_some(), || edit(|state| state.assembly ^= true)) }
+            if !model.metrics.is_empty() {
                 <MenuButton items={columns.collect::<Vec<_>>()}>{ "Columns" }</MenuButton>
             }
             if hot > 0 {

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use stackglass_analysis::explorer::source::{Kind, Position, Table};
 use web_sys::Element;
 use yew::prelude::*;
 
-use super::sheet::{Kind, Table};
-use super::{Position, entry};
+use super::entry;
 use crate::app;
 
 /// In CSS pixels, as in source.css.

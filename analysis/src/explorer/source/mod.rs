@@ -1,27 +1,30 @@
-//! A listing as rows that are ready to draw, and the questions that the worker answers with it.
+//! The Source view: a listing as rows that are ready to draw.
+
+mod tabulate;
 
 use std::rc::Rc;
 
+use crate::explorer::Session;
+use crate::listing::{self, Arrow, Listing, Options, Style, Text};
+use crate::query::FunctionKey;
+use crate::select::Selection;
+use crate::share::{self, Part, Shared};
+use crate::view::diff::Comparison;
+use crate::view::explain;
+use crate::words::metric_label;
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::listing::{self, Arrow, Listing, Options, Style, Text};
-use stackglass_analysis::query::FunctionKey;
-use stackglass_analysis::select::Selection;
-use stackglass_analysis::share::{self, Part, Shared};
-use stackglass_analysis::view::diff::Comparison;
-use stackglass_analysis::view::explain;
-use stackglass_analysis::words::metric_label;
 
-use super::Position;
-use super::tabulate::Tabulator;
-use crate::protocol::Question;
-use crate::worker::Session;
+use tabulate::Tabulator;
 
 /// Of Callgrind's dozen events, those that most often explain a slow line.
 const TELLING_EVENTS: [&str; 3] = ["D1mr", "DLmr", "Bcm"];
 const FUNCTIONS_OFFERED: usize = 20;
 
+/// A path and a line.
+pub type Position = (String, u32);
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct AskSheet {
+pub struct SourceQuestion {
     pub function: Option<FunctionKey>,
     pub assembly: bool,
     pub whole_file: bool,
@@ -31,14 +34,14 @@ pub(super) struct AskSheet {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct AskText {
-    pub sheet: AskSheet,
+pub struct SourceText {
+    pub model: SourceQuestion,
     /// Also the lines outside the sampled functions, as the page shows them.
     pub as_shown: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Sheet {
+pub struct SourceViewModel {
     pub function: FunctionKey,
     pub whole_file: bool,
     /// The function's own hottest line, where the table has other functions' lines too.
@@ -53,14 +56,14 @@ pub(super) struct Sheet {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct OtherMetric {
+pub struct OtherMetric {
     pub name: String,
     pub label: String,
     pub shown: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Table {
+pub struct Table {
     /// The titles of the columns of figures.
     pub heads: Vec<Cell>,
     pub rows: Vec<Entry>,
@@ -76,7 +79,7 @@ pub(super) struct Table {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub struct Entry {
     pub kind: Kind,
     /// Empty, or one for each head.
     pub cells: Vec<Cell>,
@@ -96,7 +99,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) enum Kind {
+pub enum Kind {
     Heading(Option<Text>),
     #[default]
     Line,
@@ -114,7 +117,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Cell {
+pub struct Cell {
     pub amount: String,
     pub share: String,
     /// How much of the cell its bar fills.
@@ -147,7 +150,7 @@ impl Table {
     }
 }
 
-impl AskSheet {
+impl SourceQuestion {
     fn listing(
         &self,
         selection: Rc<Selection>,
@@ -159,11 +162,12 @@ impl AskSheet {
             None => listing::first_function(&selection),
         };
         let Some(function) = function else { return Ok(()) };
-        let mut options = Options::default();
-        // Without lines, instructions are all that there is to list.
-        options.assembly = self.assembly || selection.profile().functions[function].file.is_none();
-        options.whole_file = self.whole_file;
-        options.unfolded.clone_from(&self.unfolded);
+        let options = Options {
+            // Without lines, instructions are all that there is to list.
+            assembly: self.assembly || selection.profile().functions[function].file.is_none(),
+            whole_file: self.whole_file,
+            unfolded: self.unfolded.clone(),
+        };
         match &baseline {
             None => then(Listing::new(&selection, function, &options), None),
             Some(before) => {
@@ -175,12 +179,12 @@ impl AskSheet {
         Ok(())
     }
 
-    fn sheet(
+    fn model(
         &self,
         selection: &Selection,
         listing: &Listing,
         comparison: Option<&Comparison>,
-    ) -> Sheet {
+    ) -> SourceViewModel {
         let others = &listing.columns[1..];
         let has_room = listing.assembly.is_none() && comparison.is_none();
         let metrics: Vec<_> = (others.iter().map(|column| &column.metric))
@@ -208,7 +212,7 @@ impl AskSheet {
                 .map(|(column, _)| column)
                 .collect(),
         };
-        Sheet {
+        SourceViewModel {
             function: listing.function.clone(),
             whole_file: self.whole_file,
             hottest: self.whole_file.then(|| hottest_line(selection, &listing.function)).flatten(),
@@ -256,30 +260,26 @@ fn costliest(selection: &Selection) -> Vec<(FunctionKey, String)> {
     named.take(FUNCTIONS_OFFERED).collect()
 }
 
-impl Question for AskSheet {
-    type Answer = Option<Rc<Sheet>>;
-
-    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        let (selection, mut sheet) = (session.selection(), None);
+impl SourceQuestion {
+    pub fn answer(self, session: &mut Session) -> Result<Option<Rc<SourceViewModel>>, String> {
+        let (selection, mut model) = (session.selection(), None);
         let profile = selection.profile();
         let has_places = !profile.files.is_empty()
             || profile.libraries.iter().any(|library| !library.code.is_empty());
         self.listing(selection.clone(), session.baseline(), |listing, comparison| {
             let has_cost =
                 listing.total != 0.0 || listing.change.is_some() || !listing.files.is_empty();
-            sheet = (has_places && has_cost)
-                .then(|| self.sheet(&selection, &listing, comparison).into());
+            model = (has_places && has_cost)
+                .then(|| self.model(&selection, &listing, comparison).into());
         })?;
-        Ok(sheet)
+        Ok(model)
     }
 }
 
-impl Question for AskText {
-    type Answer = Vec<u8>;
-
-    fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
+impl SourceText {
+    pub fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
         let mut text = Vec::new();
-        let Self { mut sheet, as_shown } = self;
+        let Self { mut model, as_shown } = self;
         let for_sending = |selection: Rc<Selection>, keys: &mut [FunctionKey]| {
             if as_shown {
                 return Ok(selection);
@@ -289,9 +289,9 @@ impl Question for AskText {
                     .map_err(|error| error.to_string())?;
             Selection::new(profile.into(), &query).map(Rc::new).map_err(|error| error.to_string())
         };
-        let selection = for_sending(session.selection(), sheet.function.as_mut_slice())?;
+        let selection = for_sending(session.selection(), model.function.as_mut_slice())?;
         let baseline = session.baseline().map(|it| for_sending(it, &mut [])).transpose()?;
-        sheet.listing(selection, baseline, |listing, _| text = listing.to_string().into())?;
+        model.listing(selection, baseline, |listing, _| text = listing.to_string().into())?;
         Ok(text)
     }
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::functions::{calls_cell, function_cell};
-use super::scene::{Paint, Scene};
-use super::sheet::Cell;
+use super::selections::{ComparedSelections, Paint};
+use super::table_page::Cell;
 use crate::listing::{Listing, Options};
 use crate::model::{FunctionId, base_name};
 use crate::query::{FunctionKey, TimeRange};
@@ -70,68 +70,73 @@ pub struct Spread {
 }
 
 impl Inspection {
-    pub fn new(scene: &Scene, function: FunctionId) -> Self {
-        let key = scene.key(function);
-        let present =
-            scene.in_after(function).filter(|&id| !scene.after.functions()[id].is_empty());
-        let old = scene.before().zip(scene.in_before(function));
+    pub fn new(selections: &ComparedSelections, function: FunctionId) -> Self {
+        let key = selections.key(function);
+        let present = selections
+            .in_after(function)
+            .filter(|&id| !selections.after.functions()[id].is_empty());
+        let old = selections.before().zip(selections.in_before(function));
         let old = old.filter(|(before, id)| !before.functions()[*id].is_empty());
-        let origin = key.file.as_ref().map(|_| scene.origin(function));
-        let about = [Some(scene.category(function).label().into()), key.library.clone(), origin];
-        let (home, id) = scene.home(function);
+        let origin = key.file.as_ref().map(|_| selections.origin(function));
+        let about =
+            [Some(selections.category(function).label().into()), key.library.clone(), origin];
+        let (home, id) = selections.home(function);
         Self {
-            paint: scene.paint(function),
+            paint: selections.paint(function),
             about: about.into_iter().flatten().collect::<Vec<String>>().join(" · "),
             recursive: home.functions()[id].recursive,
             absence: present.is_none().then(|| match old {
                 Some(_) => "It has no cost in After.".into(),
                 None => "It has no cost in what is showing.".into(),
             }),
-            figures: figures(scene, present, old, &key.name),
-            callers: present.map(|id| relatives(scene, id, true)).unwrap_or_default(),
-            callees: present.map(|id| relatives(scene, id, false)).unwrap_or_default(),
-            hottest: present.and_then(|id| hottest(&scene.after, id)),
-            spread: present.and_then(|id| spread(&scene.after, id)),
+            figures: figures(selections, present, old, &key.name),
+            callers: present.map(|id| relatives(selections, id, true)).unwrap_or_default(),
+            callees: present.map(|id| relatives(selections, id, false)).unwrap_or_default(),
+            hottest: present.and_then(|id| hottest(&selections.after, id)),
+            spread: present.and_then(|id| spread(&selections.after, id)),
             function: key,
         }
     }
 }
 
 fn figures(
-    scene: &Scene,
+    selections: &ComparedSelections,
     new: Option<FunctionId>,
     old: Option<(&Selection, FunctionId)>,
     name: &str,
 ) -> Vec<(String, Cell)> {
     let mut figures = Vec::new();
     if let Some(id) = new {
-        figures.push(("Total".into(), function_cell(scene, id, Figure::Total)));
-        figures.push(("Self".into(), function_cell(scene, id, Figure::Own)));
-        let FunctionCost { calls, cycle, .. } = scene.after.functions()[id];
-        if let Some(group) = cycle.map(|cycle| &scene.after.cycles()[cycle as usize]) {
+        figures.push(("Total".into(), function_cell(selections, id, Figure::Total)));
+        figures.push(("Self".into(), function_cell(selections, id, Figure::Own)));
+        let FunctionCost { calls, cycle, .. } = selections.after.functions()[id];
+        if let Some(group) = cycle.map(|cycle| &selections.after.cycles()[cycle as usize]) {
             let members = words::counted(group.members.len() as f64, "function");
             let explanation =
                 format!("It is in a recursive group of {members}. {}", explain::CYCLE);
-            figures.push(("Its group".into(), Cell::cost(&scene.after, group.total, explanation)));
+            figures.push((
+                "Its group".into(),
+                Cell::cost(&selections.after, group.total, explanation),
+            ));
         }
         figures.extend(calls.map(|calls| ("Times called".into(), calls_cell(name, calls))));
     }
-    if let Some(scales) = scene.scales() {
+    if let Some(scales) = selections.scales() {
         let was = old.map(|(before, id)| before.functions()[id]).unwrap_or_default();
-        let is = new.map(|id| scene.after.functions()[id]).unwrap_or_default();
+        let is = new.map(|id| selections.after.functions()[id]).unwrap_or_default();
         for (label, was, is) in [("Total", was.total, is.total), ("Self", was.own, is.own)] {
             let change = scales.change(was, is);
             let subject =
                 format!("The {} cost of {}", label.to_lowercase(), words::short_name(name, 60));
-            let cell = Cell::change(scene, change, scales.explain(&subject, change));
+            let cell = Cell::change(selections, change, scales.explain(&subject, change));
             figures.push((format!("{label} change"), cell));
         }
     }
     figures
 }
 
-fn relatives(scene: &Scene, function: FunctionId, callers: bool) -> Relatives {
-    let selection = &scene.after;
+fn relatives(selections: &ComparedSelections, function: FunctionId, callers: bool) -> Relatives {
+    let selection = &selections.after;
     let all = if callers { neighbours::callers } else { neighbours::callees }(selection, function);
     let relative = |&Neighbour { function: other, cost, calls }: &Neighbour| {
         let (caller, callee) = if callers { (other, function) } else { (function, other) };
@@ -144,7 +149,7 @@ fn relatives(scene: &Scene, function: FunctionId, callers: bool) -> Relatives {
                 Cell { amount, explanation, ..Cell::default() }
             }
         };
-        Relative { function: scene.key(other), paint: scene.paint(other), cell }
+        Relative { function: selections.key(other), paint: selections.paint(other), cell }
     };
     Relatives { listed: all.iter().take(MOST_RELATIVES).map(relative).collect(), count: all.len() }
 }

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::chart::Emphasis;
-use super::scene::{Paint, Scene};
-use super::sheet::{Cell, Column, Line, Sheet};
+use super::selections::{ComparedSelections, Paint};
+use super::table_page::{Cell, Column, Line, TablePage};
 use crate::model::{FunctionId, base_name};
 use crate::view::diff::Change;
 use crate::view::explain::{self, Figure};
@@ -35,7 +35,7 @@ pub struct Layout {
 }
 
 pub struct FunctionTable {
-    scene: Rc<Scene>,
+    selections: Rc<ComparedSelections>,
     grouping: Grouping,
     rows: Vec<Row>,
     has_calls: bool,
@@ -65,13 +65,17 @@ fn pair<K: Hash + Eq>(rows: &mut [Row], old: &mut Vec<Row>, key: impl Fn(&Row) -
 }
 
 impl FunctionTable {
-    pub fn new(scene: Rc<Scene>, Layout { grouping, order, reversed }: Layout) -> Self {
-        let mut rows: Vec<Row> = (table::rows(&scene.after, grouping).into_iter())
+    pub fn new(
+        selections: Rc<ComparedSelections>,
+        Layout { grouping, order, reversed }: Layout,
+    ) -> Self {
+        let mut rows: Vec<Row> = (table::rows(&selections.after, grouping).into_iter())
             .map(|row| Row { after: Some(row), before: None })
             .collect();
         let has_calls = rows.iter().any(|row| row.after.is_some_and(|row| row.calls.is_some()));
-        let mut table = Self { scene: scene.clone(), grouping, rows: Vec::new(), has_calls };
-        if let Some(before) = scene.before() {
+        let mut table =
+            Self { selections: selections.clone(), grouping, rows: Vec::new(), has_calls };
+        if let Some(before) = selections.before() {
             let mut unpaired: Vec<Row> = (table::rows(before, grouping).into_iter())
                 .map(|old| Row { after: None, before: Some(old) })
                 .collect();
@@ -90,7 +94,7 @@ impl FunctionTable {
             });
         };
         match order {
-            Order::Usual if scene.before().is_some() => {
+            Order::Usual if selections.before().is_some() => {
                 [3, 2].into_iter().for_each(|column| by_size(&mut rows, column))
             }
             Order::Usual => {}
@@ -104,9 +108,9 @@ impl FunctionTable {
         table
     }
 
-    pub fn sheet(&self, wanted: Range<usize>, emphasis: &Emphasis) -> Sheet {
+    pub fn page(&self, wanted: Range<usize>, emphasis: &Emphasis) -> TablePage {
         let shown = self.rows.iter().take(wanted.end).skip(wanted.start);
-        Sheet {
+        TablePage {
             columns: self.columns(),
             lines: shown.map(|row| self.line(row, emphasis)).collect(),
             first: wanted.start,
@@ -126,7 +130,7 @@ impl FunctionTable {
     }
 
     fn columns(&self) -> Vec<Column> {
-        if self.scene.before().is_some() {
+        if self.selections.before().is_some() {
             let change = "After, less Before. Grey where sampling alone could explain it.";
             return vec![
                 Column::new("Self before", explain::SELF, false),
@@ -151,19 +155,19 @@ impl FunctionTable {
     }
 
     fn function(&self, row: &Row) -> FunctionId {
-        let old = row.before.map(|old| self.scene.of_before(old.function));
+        let old = row.before.map(|old| self.selections.of_before(old.function));
         row.after.map(|new| new.function).or(old).expect("a row is in one of the two")
     }
 
     fn name(&self, row: &Row) -> String {
-        let old = || Some(row.before?.name(self.scene.before()?.profile(), self.grouping));
-        let new = row.after.map(|new| new.name(self.scene.after.profile(), self.grouping));
+        let old = || Some(row.before?.name(self.selections.before()?.profile(), self.grouping));
+        let new = row.after.map(|new| new.name(self.selections.after.profile(), self.grouping));
         new.or_else(old).unwrap_or_default()
     }
 
     /// Of self and, where it is known, of total.
     fn changes(&self, row: &Row) -> Option<(Change, Option<Change>)> {
-        let scales = self.scene.scales()?;
+        let scales = self.selections.scales()?;
         let [before, after] = [row.before, row.after]
             .map(|row| row.map_or((0.0, Some(0.0)), |row| (row.own, row.total)));
         let total = before.1.zip(after.1).map(|(before, after)| scales.change(before, after));
@@ -184,16 +188,18 @@ impl FunctionTable {
     }
 
     fn line(&self, row: &Row, emphasis: &Emphasis) -> Line {
-        let (scene, function, full_name) = (&self.scene, self.function(row), self.name(row));
+        let (selections, function, full_name) =
+            (&self.selections, self.function(row), self.name(row));
         let (name, origin) = match self.grouping {
-            Grouping::Function => (full_name, scene.origin(function)),
+            Grouping::Function => (full_name, selections.origin(function)),
             Grouping::Library => (full_name, String::new()),
             Grouping::File => (base_name(&full_name).into(), full_name),
-            Grouping::Line => {
-                (base_name(&full_name).into(), words::short_name(scene.name(function), 60).into())
-            }
+            Grouping::Line => (
+                base_name(&full_name).into(),
+                words::short_name(selections.name(function), 60).into(),
+            ),
         };
-        let cells = match self.changes(row).zip(scene.scales()) {
+        let cells = match self.changes(row).zip(selections.scales()) {
             Some(((own, total), scales)) => {
                 let explain = |figure, change| {
                     scales.explain(
@@ -201,8 +207,9 @@ impl FunctionTable {
                         change,
                     )
                 };
-                let total = total.map(|total| Cell::change(scene, total, explain("total", total)));
-                Cell::compared(scene, own, explain("self", own))
+                let total =
+                    total.map(|total| Cell::change(selections, total, explain("total", total)));
+                Cell::compared(selections, own, explain("self", own))
                     .into_iter()
                     .chain([total.unwrap_or_default()])
                     .collect()
@@ -210,28 +217,28 @@ impl FunctionTable {
             None => row.after.map(|row| self.cells(&row, &name)).unwrap_or_default(),
         };
         let paint =
-            self.changes(row).map_or(scene.paint(function), |(own, _)| Paint::of_change(own));
+            self.changes(row).map_or(selections.paint(function), |(own, _)| Paint::of_change(own));
         let line = row.after.filter(|row| self.grouping == Grouping::Line && row.line != 0);
         Line {
             name,
             origin,
             paint,
-            function: scene.key(function),
+            function: selections.key(function),
             recursive: row.after.or(row.before).is_some_and(|row| row.recursive),
             dimmed: emphasis.dims(function, paint),
             found: emphasis.search.has(function),
             source: line.and_then(|row| {
-                Some((scene.after.profile().file_path(row.file?).into(), row.line))
+                Some((selections.after.profile().file_path(row.file?).into(), row.line))
             }),
-            twig: None,
+            position: None,
             cells,
         }
     }
 
     fn cells(&self, row: &TableRow, name: &str) -> Vec<Cell> {
-        let selection = &self.scene.after;
+        let selection = &self.selections.after;
         let cell = |cost, figure| match self.grouping {
-            Grouping::Function => function_cell(&self.scene, row.function, figure),
+            Grouping::Function => function_cell(&self.selections, row.function, figure),
             _ => Cell::cost(selection, cost, explain::cost(selection, name, figure, cost, None)),
         };
         let unknown = Cell {
@@ -253,8 +260,12 @@ impl FunctionTable {
 }
 
 /// One of After's functions' self or total cost.
-pub fn function_cell(scene: &Scene, function: FunctionId, figure: Figure) -> Cell {
-    let (selection, cost) = (&scene.after, scene.after.functions()[function]);
+pub fn function_cell(
+    selections: &ComparedSelections,
+    function: FunctionId,
+    figure: Figure,
+) -> Cell {
+    let (selection, cost) = (&selections.after, selections.after.functions()[function]);
     let value = if figure == Figure::Own { cost.own } else { cost.total };
     let mut cell = Cell::cost(selection, value, explain::function(selection, function, figure));
     if figure == Figure::Total && cost.cycle.is_some() {

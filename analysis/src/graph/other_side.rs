@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Ink;
+use super::Colour;
+use crate::explorer::selections::Paint;
 use crate::model::{FunctionId, Table};
-use crate::picture::scene::Paint;
 use crate::select::{CallCost, Selection};
 use crate::view::diff::{Change, Comparison};
 
-pub(super) struct Versus<'s> {
+pub(super) struct OtherSide<'s> {
     pub comparison: &'s Comparison<'s>,
     /// Before is the side that is drawn.
     pub flipped: bool,
@@ -19,7 +19,7 @@ pub(super) struct Versus<'s> {
     other_calls: FxHashMap<(FunctionId, FunctionId), Option<f64>>,
 }
 
-impl<'s> Versus<'s> {
+impl<'s> OtherSide<'s> {
     pub fn new(comparison: &'s Comparison<'s>, flipped: bool) -> Self {
         let Comparison { before, after, matches, .. } = comparison;
         let (drawn, other, twins) = if flipped {
@@ -75,10 +75,10 @@ impl<'s> Versus<'s> {
     }
 }
 
-pub(super) fn edge_ink(change: Change) -> Ink {
+pub(super) fn edge_colour(change: Change) -> Colour {
     match Paint::of_change(change) {
-        Paint::MORE => Ink::MoreLine,
-        Paint::LESS => Ink::LessLine,
-        _ => Ink::Line,
+        Paint::MORE => Colour::MoreLine,
+        Paint::LESS => Colour::LessLine,
+        _ => Colour::Line,
     }
 }

@@ -1,10 +1,10 @@
 //! A timeline as a chart. The work is one pass over the visible samples, and one stack walk for
 //! each few pixels.
 
-use super::{Berth, Event, Stretch, Timeline, duration};
+use super::{Event, PlacedLane, Stretch, Timeline, duration};
+use crate::explorer::chart::*;
+use crate::explorer::selections::Paint;
 use crate::model::{FunctionId, Id, NodeId, Unit};
-use crate::picture::chart::*;
-use crate::picture::scene::Paint;
 use crate::select::{CallTree, Category};
 
 /// Samples narrower than this many pixels are drawn together with their neighbours.
@@ -36,13 +36,14 @@ struct Growing {
 impl Timeline {
     pub fn chart(&self, window: Window, emphasis: &Emphasis, toggled: &[String]) -> Chart {
         let (mut tiler, mut headings, mut rows) = (Tiler::new(window), Vec::new(), 0);
-        for berth in self.berths(toggled) {
-            rows = berth.end();
-            if rows > window.top && berth.heading < window.bottom {
-                let label = Label { name: berth.lane.label.clone(), note: berth.lane.note.clone() };
-                headings.push(Heading { row: berth.heading, label, open: berth.open });
-                self.draw_stacks(&mut tiler, berth, emphasis);
-                for (row, events) in (berth.first_event_row()..).zip(&berth.lane.events) {
+        for placed in self.placed_lanes(toggled) {
+            rows = placed.end();
+            if rows > window.top && placed.heading < window.bottom {
+                let label =
+                    Label { name: placed.lane.label.clone(), note: placed.lane.note.clone() };
+                headings.push(Heading { row: placed.heading, label, open: placed.open });
+                self.draw_stacks(&mut tiler, placed, emphasis);
+                for (row, events) in (placed.first_event_row()..).zip(&placed.lane.events) {
                     self.draw_events(&mut tiler, row, events);
                 }
             }
@@ -69,7 +70,7 @@ impl Timeline {
     }
 
     pub(super) fn event_name(&self, event: &Event) -> String {
-        let profile = self.scene.after.profile();
+        let profile = self.selections.after.profile();
         if event.is_span {
             return profile.strings[profile.spans[event.index].name].into();
         }
@@ -78,18 +79,18 @@ impl Timeline {
         format!("{} {target}", &profile.strings[call.call]).trim_end().into()
     }
 
-    fn draw_stacks(&self, tiler: &mut Tiler, berth: Berth, emphasis: &Emphasis) {
+    fn draw_stacks(&self, tiler: &mut Tiler, placed: PlacedLane, emphasis: &Emphasis) {
         let window = tiler.window;
         let (first, last) = (self.time(window.from), self.time(window.to));
-        let stretches = &berth.lane.stretches;
+        let stretches = &placed.lane.stretches;
         let mut rest = &stretches[stretches.partition_point(|stretch| stretch.end < first)..];
-        let first_row = berth.first_stack_row();
+        let first_row = placed.first_stack_row();
         let depths = window.top.saturating_sub(first_row)..window.bottom.saturating_sub(first_row);
         let mut growing: Vec<Option<Growing>> =
-            vec![None; if berth.open { depths.len() } else { 0 }];
+            vec![None; if placed.open { depths.len() } else { 0 }];
         let mut state = None;
         let (state_row, mut stack) =
-            (if berth.open { berth.heading } else { first_row }, Vec::new());
+            (if placed.open { placed.heading } else { first_row }, Vec::new());
 
         while rest.first().is_some_and(|next| next.start <= last) {
             let cell = self.next_cell(&mut rest, window.pixel, &mut stack);
@@ -113,7 +114,7 @@ impl Timeline {
             if let Some(done) =
                 grow(&mut state, Some(cell.typical), is_exact, cell.end - u64::from(cell.pause))
             {
-                self.emit(tiler, state_row, done, berth.open, emphasis);
+                self.emit(tiler, state_row, done, placed.open, emphasis);
             }
             for (depth, slot) in depths.clone().zip(&mut growing) {
                 if let Some(done) =
@@ -123,7 +124,7 @@ impl Timeline {
                 }
             }
         }
-        state.into_iter().for_each(|done| self.emit(tiler, state_row, done, berth.open, emphasis));
+        state.into_iter().for_each(|done| self.emit(tiler, state_row, done, placed.open, emphasis));
         for (depth, done) in depths.zip(growing) {
             done.into_iter()
                 .for_each(|done| self.emit(tiler, first_row + depth, done, false, emphasis));
@@ -131,18 +132,18 @@ impl Timeline {
     }
 
     fn emit(&self, tiler: &mut Tiler, row: u32, done: Growing, is_band: bool, emphasis: &Emphasis) {
-        let function: FunctionId = self.scene.after.tree().nodes[done.node].function;
-        let paint = self.scene.paint(function);
+        let function: FunctionId = self.selections.after.tree().nodes[done.node].function;
+        let paint = self.selections.paint(function);
         let look = match emphasis.look(function, None, paint) {
             _ if is_band => Look::Band,
             Look::Selected if !done.exact => Look::Plain,
-            Look::Selected if self.scene.after.tree().nodes[done.node].nested => Look::Related,
+            Look::Selected if self.selections.after.tree().nodes[done.node].nested => Look::Related,
             look => look,
         };
         let tile =
             tiler.add(row, (self.position(done.start), self.position(done.end)), paint, look);
         if let Some(tile) = tile.filter(|_| done.exact && !is_band) {
-            tiler.name(tile, function, self.scene.name(function));
+            tiler.name(tile, function, self.selections.name(function));
         }
     }
 
@@ -153,7 +154,7 @@ impl Timeline {
         pixel: f64,
         stack: &mut Vec<NodeId>,
     ) -> Cell {
-        let (tree, first) = (self.scene.after.tree(), rest[0]);
+        let (tree, first) = (self.selections.after.tree(), rest[0]);
         let width = (CELL * pixel * (self.end - self.start) as f64) as u64;
         // Cells keep to a grid, so that they do not shimmer while the chart is panned.
         let limit = (first.start / width.max(1) + 1).saturating_mul(width.max(1));
@@ -172,7 +173,7 @@ impl Timeline {
         let mut paints = [(0, first); Paint::COUNT];
         // A few dozen samples are enough to find the most common paint.
         for stretch in own.iter().step_by(count / 32 + 1) {
-            let paint = self.scene.paint(tree.nodes[stretch.node].function);
+            let paint = self.selections.paint(tree.nodes[stretch.node].function);
             let (time, longest) = &mut paints[usize::from(paint.0)];
             if *time == 0 || stretch.end - stretch.start > longest.end - longest.start {
                 *longest = *stretch;

@@ -1,47 +1,42 @@
-//! The worker's side of the overview.
+//! The overview: its sentences, with the names that their links stand for, and its tables.
 
+use crate::explorer::Session;
+use crate::explorer::functions::Layout;
+use crate::explorer::highlighting::Highlighting;
+use crate::explorer::selections::LegendEntry;
+use crate::explorer::table_page::TablePage;
+use crate::model::Warning;
+use crate::query::FunctionKey;
+use crate::view::overview::overview;
+use crate::view::sentence::{Link, Phrase, Sentence};
+use crate::view::spans::SpanRow;
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::model::Warning;
-use stackglass_analysis::picture::functions::Layout;
-use stackglass_analysis::picture::scene::LegendEntry;
-use stackglass_analysis::picture::sheet::Sheet;
-use stackglass_analysis::query::FunctionKey;
-use stackglass_analysis::view::overview::overview;
-use stackglass_analysis::view::sentence::{Link, Phrase, Sentence};
-use stackglass_analysis::view::spans::SpanRow;
-
-use crate::protocol::Question;
-use crate::views::functions::Rows;
-use crate::views::stage::{self, Stage};
-use crate::worker::Session;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Digest(pub Stage);
+pub struct Summarise(pub Highlighting);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Findings {
+pub struct Findings {
     pub sentences: Vec<Vec<Words>>,
     pub waste: Vec<Vec<Words>>,
     pub parts: Vec<LegendEntry>,
-    pub functions: Sheet,
+    pub functions: TablePage,
     pub slowest: Vec<SpanRow>,
     pub warnings: Vec<Warning>,
 }
 
 /// A phrase, with the names of what its link's ids stand for.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Words {
+pub struct Words {
     pub phrase: Phrase,
     pub function: Option<FunctionKey>,
     pub file: Option<String>,
 }
 
-impl Question for Digest {
-    type Answer = Findings;
-
-    fn answer(self, session: &mut Session) -> Result<Findings, String> {
-        let scene = stage::scene(session, self.0.staging)?;
-        let found = session.cached((), |_| overview(&scene.after));
+impl Summarise {
+    pub fn answer(self, session: &mut Session) -> Result<Findings, String> {
+        let selections = session.selections(self.0.display)?;
+        let found = session.cached((), |_| overview(&selections.after));
         let words = |phrase: &Phrase| {
             let (function, file) = match phrase.link {
                 Some(Link::Function(function)) => (Some(function), None),
@@ -50,18 +45,18 @@ impl Question for Digest {
             };
             Words {
                 phrase: phrase.clone(),
-                function: function.map(|function| scene.key(function)),
-                file: file.map(|file| scene.after.profile().file_path(file).into()),
+                function: function.map(|function| selections.key(function)),
+                file: file.map(|file| selections.after.profile().file_path(file).into()),
             }
         };
         let named =
             |all: &[Sentence]| all.iter().map(|one| one.0.iter().map(words).collect()).collect();
-        let rows = if scene.before().is_some() { 8 } else { 5 };
+        let rows = if selections.before().is_some() { 8 } else { 5 };
         Ok(Findings {
             sentences: named(&found.sentences),
             waste: named(&found.waste),
-            parts: scene.legend().into_iter().filter(|part| part.fraction > 0.0).collect(),
-            functions: Rows(self.0, Layout::default(), 0..rows).answer(session)?,
+            parts: selections.legend().into_iter().filter(|part| part.fraction > 0.0).collect(),
+            functions: session.function_page(&self.0, Layout::default(), 0..rows)?,
             slowest: found.slowest_spans.clone(),
             warnings: found.warnings.clone(),
         })
@@ -88,7 +83,7 @@ impl Findings {
         lines
             .iter()
             .flat_map(|line| line.split('\n'))
-            .map(|line| stackglass_analysis::words::plain(line) + "\n")
+            .map(|line| crate::words::plain(line) + "\n")
             .collect()
     }
 }

@@ -2,34 +2,36 @@
 
 use std::ops::Range;
 
-use super::{Berth, Event, Stretch, Timeline, duration};
+use super::{Event, PlacedLane, Stretch, Timeline, duration};
+use crate::explorer::chart::*;
+use crate::explorer::flame::extend_path;
 use crate::model::{FunctionId, Id, NodeId, Unit};
-use crate::picture::chart::*;
-use crate::picture::flame::extend_path;
 use crate::query::{SpanFilter, SpanPick};
 use crate::words;
 
 impl Timeline {
-    pub fn spot(&self, aim: &Aim, toggled: &[String]) -> Option<Spot> {
-        match *aim {
-            Aim::At { row, x, pixel } => self.at(row, x, pixel, toggled),
-            Aim::First => self.at(0, 0.0, 0.0, toggled),
-            Aim::Function { ref key, .. } => self.longest_run(self.scene.find(key)?, toggled),
-            Aim::Beside { row, x, direction } => self.beside(row, x, direction, toggled),
+    pub fn hit(&self, wanted: &HitQuery, toggled: &[String]) -> Option<Hit> {
+        match *wanted {
+            HitQuery::At { row, x, pixel } => self.at(row, x, pixel, toggled),
+            HitQuery::First => self.at(0, 0.0, 0.0, toggled),
+            HitQuery::Function { ref key, .. } => {
+                self.longest_run(self.selections.find(key)?, toggled)
+            }
+            HitQuery::Beside { row, x, direction } => self.beside(row, x, direction, toggled),
         }
     }
 
-    fn berth<'a>(&'a self, row: u32, toggled: &'a [String]) -> Option<Berth<'a>> {
-        self.berths(toggled).find(|berth| row < berth.end())
+    fn placed<'a>(&'a self, row: u32, toggled: &'a [String]) -> Option<PlacedLane<'a>> {
+        self.placed_lanes(toggled).find(|placed| row < placed.end())
     }
 
-    fn at(&self, row: u32, x: f64, pixel: f64, toggled: &[String]) -> Option<Spot> {
-        let (berth, time) = (self.berth(row, toggled)?, self.time(x));
-        let (lane, near) = (berth.lane, self.time(x + pixel));
-        if row == berth.heading {
-            let verb = if berth.open { "hide" } else { "show" };
+    fn at(&self, row: u32, x: f64, pixel: f64, toggled: &[String]) -> Option<Hit> {
+        let (placed, time) = (self.placed(row, toggled)?, self.time(x));
+        let (lane, near) = (placed.lane, self.time(x + pixel));
+        if row == placed.heading {
+            let verb = if placed.open { "hide" } else { "show" };
             let text = format!("{}\n{}. Click to {verb} its stacks.", lane.label, lane.note);
-            return Some(Spot {
+            return Some(Hit {
                 row,
                 from: 0.0,
                 to: 1.0,
@@ -37,24 +39,24 @@ impl Timeline {
                 target: Target::Lane(lane.label.clone()),
             });
         }
-        if let Some(events) = lane.events.get((row - berth.first_event_row()) as usize) {
+        if let Some(events) = lane.events.get((row - placed.first_event_row()) as usize) {
             let event = events.get(events.partition_point(|event| event.end <= time))?;
-            return (event.start <= near).then(|| self.event_spot(row, event));
+            return (event.start <= near).then(|| self.event_hit(row, event));
         }
         let index = lane.stretches.partition_point(|stretch| stretch.end <= time);
         lane.stretches.get(index).filter(|stretch| stretch.start <= near)?;
-        self.run_spot(berth, row, index)
+        self.run_hit(placed, row, index)
     }
 
-    fn beside(&self, row: u32, x: f64, direction: Direction, toggled: &[String]) -> Option<Spot> {
-        let (berth, here) = (self.berth(row, toggled)?, self.at(row, x, 0.0, toggled));
+    fn beside(&self, row: u32, x: f64, direction: Direction, toggled: &[String]) -> Option<Hit> {
+        let (placed, here) = (self.placed(row, toggled)?, self.at(row, x, 0.0, toggled));
         let (from, to) = here.map_or((x, x), |here| (here.from, here.to));
         let rows: Box<dyn Iterator<Item = u32>> = match direction {
             Direction::Up => Box::new((0..row).rev()),
-            Direction::Down => Box::new(row + 1..=berth.end()),
+            Direction::Down => Box::new(row + 1..=placed.end()),
             Direction::Left | Direction::Right => {
                 let events =
-                    berth.lane.events.get(row.checked_sub(berth.first_event_row())? as usize);
+                    placed.lane.events.get(row.checked_sub(placed.first_event_row())? as usize);
                 let is_next = |start, end| match direction {
                     Direction::Right => self.position(start) >= to,
                     _ => self.position(end) <= from,
@@ -67,16 +69,16 @@ impl Timeline {
                 if let Some(events) = events {
                     let found =
                         (0..events.len()).filter(|&at| is_next(events[at].start, events[at].end));
-                    return Some(self.event_spot(row, &events[pick(Box::new(found))?]));
+                    return Some(self.event_hit(row, &events[pick(Box::new(found))?]));
                 }
-                let (stretches, tree) = (&berth.lane.stretches, self.scene.after.tree());
+                let (stretches, tree) = (&placed.lane.stretches, self.selections.after.tree());
                 let reaches = |stretch: &Stretch| {
-                    tree.nodes[stretch.node].depth >= row - berth.first_stack_row()
+                    tree.nodes[stretch.node].depth >= row - placed.first_stack_row()
                 };
                 let found = (0..stretches.len()).filter(|&at| {
                     is_next(stretches[at].start, stretches[at].end) && reaches(&stretches[at])
                 });
-                return self.run_spot(berth, row, pick(Box::new(found))?);
+                return self.run_hit(placed, row, pick(Box::new(found))?);
             }
         };
         // The first box that overlaps this one, in the nearest row that has any.
@@ -85,12 +87,12 @@ impl Timeline {
         })
     }
 
-    fn longest_run(&self, function: FunctionId, toggled: &[String]) -> Option<Spot> {
-        let tree = self.scene.after.tree();
+    fn longest_run(&self, function: FunctionId, toggled: &[String]) -> Option<Hit> {
+        let tree = self.selections.after.tree();
         let places = tree.nodes.ids().filter(|&node| tree.nodes[node].function == function);
         let node = places.max_by(|&one, &other| tree.total[one].total_cmp(&tree.total[other]))?;
-        self.berths(toggled).filter(|berth| berth.open).find_map(|berth| {
-            let stretches = &berth.lane.stretches;
+        self.placed_lanes(toggled).filter(|placed| placed.open).find_map(|placed| {
+            let stretches = &placed.lane.stretches;
             let (mut index, mut best) = (0, None::<(u64, usize)>);
             while let Some(skipped) =
                 stretches[index..].iter().position(|stretch| self.is_under(stretch, node))
@@ -102,12 +104,12 @@ impl Timeline {
                 )));
                 index = run.end;
             }
-            self.run_spot(berth, berth.first_stack_row() + tree.nodes[node].depth, best?.1)
+            self.run_hit(placed, placed.first_stack_row() + tree.nodes[node].depth, best?.1)
         })
     }
 
     fn is_under(&self, stretch: &Stretch, node: NodeId) -> bool {
-        (node.index()..self.scene.after.tree().nodes[node].end as usize)
+        (node.index()..self.selections.after.tree().nodes[node].end as usize)
             .contains(&stretch.node.index())
     }
 
@@ -122,19 +124,22 @@ impl Timeline {
         start..(index + 1..stretches.len()).find(|&at| !goes_on(at)).unwrap_or(stretches.len())
     }
 
-    fn run_spot(&self, berth: Berth, row: u32, index: usize) -> Option<Spot> {
-        let (scene, stretches) = (&self.scene, &berth.lane.stretches);
-        let (tree, leaf) = (scene.after.tree(), stretches[index].node);
-        let is_in_row =
-            |&node: &NodeId| !berth.open || tree.nodes[node].depth == row - berth.first_stack_row();
+    fn run_hit(&self, placed: PlacedLane, row: u32, index: usize) -> Option<Hit> {
+        let (selections, stretches) = (&self.selections, &placed.lane.stretches);
+        let (tree, leaf) = (selections.after.tree(), stretches[index].node);
+        let is_in_row = |&node: &NodeId| {
+            !placed.open || tree.nodes[node].depth == row - placed.first_stack_row()
+        };
         let node = tree.ancestry(leaf).find(is_in_row)?;
         let run = self.run(stretches, index, node);
         let (start, end) =
             (stretches[run.start].start.max(self.start), stretches[run.end - 1].end.min(self.end));
         let frames: Vec<_> = tree.ancestry(node).map(|frame| tree.nodes[frame].function).collect();
-        let path =
-            frames.iter().rev().fold(0, |path, &function| extend_path(path, scene.name(function)));
-        let nature = match scene.after.samples() {
+        let path = frames
+            .iter()
+            .rev()
+            .fold(0, |path, &function| extend_path(path, selections.name(function)));
+        let nature = match selections.after.samples() {
             Some(_) => {
                 " A box is consecutive samples with this function on the stack, not one call."
             }
@@ -142,13 +147,13 @@ impl Timeline {
         };
         let text = format!(
             "{}\nLasted {}, from {}.{nature}\n{}",
-            words::short_name(scene.name(frames[0]), 140),
+            words::short_name(selections.name(frames[0]), 140),
             duration(end.saturating_sub(start)),
             duration(start - self.start),
-            scene.origin(frames[0]),
+            selections.origin(frames[0]),
         );
-        let target = Target::Function { key: scene.key(frames[0]), path: Some(path) };
-        Some(Spot {
+        let target = Target::Function { key: selections.key(frames[0]), path: Some(path) };
+        Some(Hit {
             row,
             from: self.position(start),
             to: self.position(end),
@@ -157,8 +162,8 @@ impl Timeline {
         })
     }
 
-    fn event_spot(&self, row: u32, event: &Event) -> Spot {
-        let (profile, name) = (self.scene.after.profile(), self.event_name(event));
+    fn event_hit(&self, row: u32, event: &Event) -> Hit {
+        let (profile, name) = (self.selections.after.profile(), self.event_name(event));
         let took = duration(event.end - event.start);
         let (text, target) = if event.is_span {
             let earlier = profile.spans[..=event.index].iter();
@@ -179,6 +184,6 @@ impl Timeline {
             };
             (format!("{name}\nThis system call took {took}{outcome}."), Target::Nothing)
         };
-        Spot { row, from: self.position(event.start), to: self.position(event.end), text, target }
+        Hit { row, from: self.position(event.start), to: self.position(event.end), text, target }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scene::{Paint, Scene, fraction};
+use super::selections::{ComparedSelections, Paint, fraction};
 use crate::query::FunctionKey;
 use crate::select::Selection;
 use crate::view::diff::Change;
@@ -11,7 +11,7 @@ use crate::words;
 
 /// Some of a table's rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sheet {
+pub struct TablePage {
     pub columns: Vec<Column>,
     pub lines: Vec<Line>,
     /// The index of the first of `lines`, among `count` rows.
@@ -42,13 +42,13 @@ pub struct Line {
     pub found: bool,
     /// The file and line, in a table of lines.
     pub source: Option<(String, u32)>,
-    pub twig: Option<Twig>,
+    pub position: Option<TreePosition>,
     pub cells: Vec<Cell>,
 }
 
 /// A row's place in a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Twig {
+pub struct TreePosition {
     pub path: u64,
     /// 1 for a root.
     pub level: u32,
@@ -88,15 +88,15 @@ impl Cell {
     }
 
     /// Its share and bar are of the larger of the two runs.
-    pub fn change(scene: &Scene, change: Change, explanation: String) -> Self {
-        let whole = scene
+    pub fn change(selections: &ComparedSelections, change: Change, explanation: String) -> Self {
+        let whole = selections
             .scales()
             .map_or(0.0, |both| both.after.whole().max(both.before.whole() * both.scale));
         let share = words::share(change.difference().abs(), whole);
         Self {
             explanation: format!("{explanation} The change is {share} of the larger run."),
             value: Some(change.difference()),
-            amount: change.signed(scene.after.metric().unit),
+            amount: change.signed(selections.after.metric().unit),
             share,
             fraction: fraction(change.difference().abs(), whole),
             paint: Some(Paint::of_change(change)),
@@ -104,32 +104,36 @@ impl Cell {
     }
 
     /// Before and After, and the change.
-    pub(super) fn compared(scene: &Scene, change: Change, explanation: String) -> [Self; 3] {
+    pub(super) fn compared(
+        selections: &ComparedSelections,
+        change: Change,
+        explanation: String,
+    ) -> [Self; 3] {
         let plain = |cost| Self {
             value: Some(cost),
-            amount: words::amount(cost, scene.after.metric().unit),
+            amount: words::amount(cost, selections.after.metric().unit),
             explanation: explanation.clone(),
             ..Self::default()
         };
         [
             plain(change.before),
             plain(change.after),
-            Self::change(scene, change, explanation.clone()),
+            Self::change(selections, change, explanation.clone()),
         ]
     }
 }
 
-impl Sheet {
+impl TablePage {
     /// With exact figures, in the metric's own unit.
     pub fn csv(&self, heading: &str) -> String {
-        let is_tree = self.lines.first().is_some_and(|line| line.twig.is_some());
+        let is_tree = self.lines.first().is_some_and(|line| line.position.is_some());
         let mut head = vec![heading, "Where"];
         head.extend(is_tree.then_some("Depth"));
         head.extend(self.columns.iter().map(|column| &*column.label));
         let mut text = head.join(",") + "\r\n";
         for line in &self.lines {
             let mut fields = vec![csv_text(&line.name), csv_text(&line.origin)];
-            fields.extend(line.twig.map(|twig| twig.level.to_string()));
+            fields.extend(line.position.map(|position| position.level.to_string()));
             fields.extend(
                 line.cells
                     .iter()

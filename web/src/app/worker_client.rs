@@ -17,7 +17,7 @@ const CRASHED: &str = "The analysis stopped, most likely for lack of memory. Rel
     it happens again, convert the file with `stackglass export --format glass` first.";
 
 /// One worker, which holds one set of open files.
-pub(super) struct Link {
+pub(super) struct WorkerClient {
     worker: Worker,
     waiting: Rc<RefCell<Waiting>>,
     _listeners: [EventListener; 2],
@@ -48,7 +48,7 @@ impl Waiting {
     }
 }
 
-impl Link {
+impl WorkerClient {
     /// `started` is a promise from [`browser::start_worker`].
     pub async fn new(started: Promise, on_read: impl Fn(u64) + 'static) -> Result<Self, String> {
         let worker: Worker = JsFuture::from(started)
@@ -89,7 +89,7 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for WorkerClient {
     fn drop(&mut self) {
         self.close();
     }

@@ -1,13 +1,20 @@
 //! The open profile, its selection under the latest query, and what views derived from that.
 
 use std::any::{Any, TypeId};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use stackglass_analysis::model::Profile;
-use stackglass_analysis::query::Query;
-use stackglass_analysis::select::Selection;
+use super::flame::{Flame, Shape};
+use super::functions::{FunctionTable, Layout};
+use super::highlighting::Highlighting;
+use super::selections::{ComparedSelections, DisplayOptions};
+use super::table_page::TablePage;
+use crate::model::Profile;
+use crate::query::Query;
+use crate::select::Selection;
 
 pub struct Session {
     profile: Arc<Profile>,
@@ -29,6 +36,11 @@ impl Session {
         self.selections.as_ref()?.1.clone()
     }
 
+    /// The side that a view of one profile shows: Before if `flipped` in a comparison.
+    pub fn side(&self, flipped: bool) -> Rc<Selection> {
+        self.baseline().filter(|_| flipped).unwrap_or_else(|| self.selection())
+    }
+
     /// The latest `T`, made again only when `key` or the query has changed.
     pub fn cached<K, T>(&mut self, key: K, make: impl FnOnce(&mut Self) -> T) -> Rc<T>
     where
@@ -45,8 +57,57 @@ impl Session {
         value
     }
 
-    /// Changes the profile, in place unless the caller still holds a selection. The page then
-    /// calls [`profile_edited`](crate::app::profile_edited).
+    /// Both sides under the query, lined up.
+    pub fn selections(
+        &mut self,
+        display: DisplayOptions,
+    ) -> Result<Rc<ComparedSelections>, String> {
+        let selections = self.cached(display, |session| {
+            ComparedSelections::new(session.selection(), session.baseline(), display)
+                .map(Rc::new)
+                .map_err(|error| format!("These cannot be compared as they are: {error}."))
+        });
+        (*selections).clone()
+    }
+
+    pub fn flame(
+        &mut self,
+        highlighting: &Highlighting,
+        shape: Shape,
+    ) -> Result<Rc<RefCell<Flame>>, String> {
+        let Highlighting { display, flipped, .. } = *highlighting;
+        let selections = self.selections(display)?;
+        let key = (display, flipped, shape.clone());
+        let make = |_: &mut Self| RefCell::new(Flame::new(selections, shape.clone(), flipped));
+        // Callers and callees are on show together, so each needs its own type of key.
+        Ok(match shape {
+            Shape::Callers(_) => self.cached([key], make),
+            _ => self.cached(key, make),
+        })
+    }
+
+    pub fn function_table(
+        &mut self,
+        display: DisplayOptions,
+        layout: Layout,
+    ) -> Result<Rc<FunctionTable>, String> {
+        let selections = self.selections(display)?;
+        Ok(self.cached((display, layout), |_| FunctionTable::new(selections, layout)))
+    }
+
+    /// Some rows of the table of functions.
+    pub fn function_page(
+        &mut self,
+        highlighting: &Highlighting,
+        layout: Layout,
+        rows: Range<usize>,
+    ) -> Result<TablePage, String> {
+        let selections = self.selections(highlighting.display)?;
+        let table = self.function_table(highlighting.display, layout)?;
+        Ok(highlighting.emphasised(self, &selections, |emphasis| table.page(rows, emphasis)))
+    }
+
+    /// Changes the profile, in place unless the caller still holds a selection.
     pub fn edit<R>(&mut self, change: impl FnOnce(&mut Profile) -> R) -> Result<R, String> {
         self.derived.clear();
         self.selections = None;
@@ -55,7 +116,7 @@ impl Session {
         Ok(result)
     }
 
-    pub(super) fn new(profile: Profile, baseline: Option<Profile>) -> Self {
+    pub fn new(profile: Profile, baseline: Option<Profile>) -> Self {
         Self {
             profile: Arc::new(profile),
             baseline: baseline.map(Arc::new),
@@ -65,7 +126,7 @@ impl Session {
         }
     }
 
-    pub(super) fn apply(&mut self, query: &Query) -> Result<(), String> {
+    pub fn apply(&mut self, query: &Query) -> Result<(), String> {
         if self.selections.is_some() && self.query == *query {
             return Ok(());
         }

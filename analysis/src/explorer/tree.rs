@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::chart::Emphasis;
 use super::flame::{Flame, TRUNK};
-use super::scene::Paint;
-use super::sheet::{Cell, Column, Line, Sheet, Twig};
+use super::selections::Paint;
+use super::table_page::{Cell, Column, Line, TablePage, TreePosition};
 use crate::query::FunctionKey;
 use crate::view::explain::{self, Figure};
 
@@ -28,7 +28,7 @@ pub struct Openness {
     pub closed: Vec<u64>,
 }
 
-pub struct Outline {
+pub struct TreeRows {
     rows: Vec<Row>,
 }
 
@@ -38,7 +38,7 @@ struct Row {
     open: bool,
 }
 
-impl Outline {
+impl TreeRows {
     /// The branches above `revealed`, a function and its path, are open too.
     pub fn new(
         flame: &mut Flame,
@@ -47,7 +47,8 @@ impl Outline {
     ) -> Self {
         let mut open: FxHashSet<u64> = openness.opened.iter().copied().collect();
         open.extend(heaviest_path(flame));
-        let revealed = revealed.and_then(|(key, path)| flame.locate(flame.scene.find(key)?, *path));
+        let revealed =
+            revealed.and_then(|(key, path)| flame.locate(flame.selections.find(key)?, *path));
         let above = revealed.into_iter().flat_map(|branch| flame.ancestry(branch).skip(1));
         open.extend(above.map(|branch| flame.branches[branch].path));
 
@@ -66,7 +67,7 @@ impl Outline {
         Self { rows }
     }
 
-    pub fn sheet(&self, flame: &Flame, wanted: Range<usize>, emphasis: &Emphasis) -> Sheet {
+    pub fn page(&self, flame: &Flame, wanted: Range<usize>, emphasis: &Emphasis) -> TablePage {
         let branches = || self.rows.iter().map(|row| &flame.branches[row.branch]);
         let is_function = |function| Some(function) == emphasis.function;
         let selected = branches()
@@ -79,7 +80,7 @@ impl Outline {
                     .map(|(row, _)| row)
             });
         let shown = self.rows.iter().take(wanted.end).skip(wanted.start);
-        Sheet {
+        TablePage {
             columns: columns(flame),
             lines: shown.map(|row| line(flame, row, emphasis)).collect(),
             first: wanted.start,
@@ -106,7 +107,7 @@ fn columns(flame: &Flame) -> Vec<Column> {
         true => "How much of the first row's self cost came through this chain of callers.",
         false => explain::TOTAL,
     };
-    match flame.scene.before() {
+    match flame.selections.before() {
         None => vec![Column::new("Total", total, true), Column::new("Self", explain::SELF, true)],
         Some(_) => vec![
             Column::new("Before", total, false),
@@ -121,34 +122,34 @@ fn columns(flame: &Flame) -> Vec<Column> {
 }
 
 fn line(flame: &Flame, row: &Row, emphasis: &Emphasis) -> Line {
-    let (scene, branch) = (&flame.scene, &flame.branches[row.branch]);
+    let (selections, branch) = (&flame.selections, &flame.branches[row.branch]);
     let (function, explain) = (branch.function, |figure| flame.explain(row.branch, figure));
     let cost = |cost: f64, figure| {
-        let mut cell = Cell::cost(&scene.after, cost, explain(figure));
-        if scene.after.tree_is_estimate() && cost != 0.0 && !cell.amount.starts_with('≈') {
+        let mut cell = Cell::cost(&selections.after, cost, explain(figure));
+        if selections.after.tree_is_estimate() && cost != 0.0 && !cell.amount.starts_with('≈') {
             cell.amount.insert(0, '≈');
         }
         cell
     };
     let cells = match flame.change(branch.total) {
-        Some(change) => Cell::compared(scene, change, explain(Figure::Total)).into(),
+        Some(change) => Cell::compared(selections, change, explain(Figure::Total)).into(),
         None if flame.is_upward() && branch.depth > 1 => {
             vec![cost(branch.total[0], Figure::Total), Cell::default()]
         }
         None => vec![cost(branch.total[0], Figure::Total), cost(branch.own[0], Figure::Own)],
     };
-    let (home, id) = scene.home(function);
+    let (home, id) = selections.home(function);
     let paint: Paint = flame.paint(row.branch);
     Line {
-        name: scene.name(function).into(),
-        origin: scene.origin(function),
+        name: selections.name(function).into(),
+        origin: selections.origin(function),
         paint,
-        function: scene.key(function),
+        function: selections.key(function),
         recursive: home.functions()[id].recursive,
         dimmed: emphasis.dims(function, paint),
         found: emphasis.search.has(function),
         source: None,
-        twig: Some(Twig {
+        position: Some(TreePosition {
             path: branch.path,
             level: branch.depth,
             open: flame.has_children(row.branch).then_some(row.open),

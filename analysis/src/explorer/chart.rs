@@ -5,8 +5,8 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::scene::Paint;
 use super::search::Matches;
+use super::selections::Paint;
 use crate::model::{FunctionId, Unit};
 use crate::query::{FunctionKey, SpanFilter};
 use crate::words;
@@ -103,7 +103,7 @@ pub struct Axis {
 
 /// Which box is meant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Aim {
+pub enum HitQuery {
     At {
         row: u32,
         x: f64,
@@ -133,7 +133,7 @@ pub enum Direction {
 
 /// One box, described.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spot {
+pub struct Hit {
     pub row: u32,
     pub from: f64,
     pub to: f64,

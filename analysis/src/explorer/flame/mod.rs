@@ -11,7 +11,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::scene::Scene;
+use super::selections::ComparedSelections;
 use crate::model::{FunctionId, Id, NodeId};
 use crate::query::FunctionKey;
 use crate::select::CallTree;
@@ -33,7 +33,7 @@ pub enum Shape {
 }
 
 pub struct Flame {
-    pub(super) scene: Rc<Scene>,
+    pub(super) selections: Rc<ComparedSelections>,
     pub(super) branches: Vec<Branch>,
     shape: Shape,
     /// The side whose costs are the widths.
@@ -68,11 +68,11 @@ struct Member {
 
 impl Flame {
     /// With `flipped`, a comparison's widths are Before's.
-    pub fn new(scene: Rc<Scene>, shape: Shape, flipped: bool) -> Self {
-        let wide = if flipped && scene.before().is_some() { BEFORE } else { AFTER };
-        let slots = vec![None; scene.function_count()];
+    pub fn new(selections: Rc<ComparedSelections>, shape: Shape, flipped: bool) -> Self {
+        let wide = if flipped && selections.before().is_some() { BEFORE } else { AFTER };
+        let slots = vec![None; selections.function_count()];
         let trunk = Branch::new(FunctionId::at(0), TRUNK);
-        let mut flame = Self { scene, branches: vec![trunk], shape, wide, slots };
+        let mut flame = Self { selections, branches: vec![trunk], shape, wide, slots };
         let first_row = flame.first_row();
         let width = first_row.iter().filter(|member| usize::from(member.is_before) == wide);
         flame.branches[TRUNK].width = width.map(|member| member.cost.max(0.0)).sum();
@@ -89,16 +89,16 @@ impl Flame {
         if let Some(children) = &self.branches[branch].children {
             return children.clone();
         }
-        let (scene, upward) = (self.scene.clone(), self.is_upward());
+        let (selections, upward) = (self.selections.clone(), self.is_upward());
         let mut members = std::mem::take(&mut self.branches[branch].members);
         if upward {
             members.retain_mut(|member| {
-                let parent = tree(&scene, member.is_before).nodes[member.node].parent;
+                let parent = tree(&selections, member.is_before).nodes[member.node].parent;
                 parent.map(|parent| member.node = parent).is_some()
             });
         } else {
             let below = members.iter().flat_map(|&Member { node, is_before, .. }| {
-                let tree = tree(&scene, is_before);
+                let tree = tree(&selections, is_before);
                 let child = move |node| Member { node, is_before, cost: tree.total[node] };
                 tree.children(Some(node)).map(child)
             });
@@ -112,7 +112,7 @@ impl Flame {
         let Branch { children, members, .. } = &self.branches[branch];
         children.as_ref().is_some_and(|children| !children.is_empty())
             || members.iter().any(|member| {
-                let tree = tree(&self.scene, member.is_before);
+                let tree = tree(&self.selections, member.is_before);
                 match self.is_upward() {
                     true => tree.nodes[member.node].parent.is_some(),
                     false => tree.children(Some(member.node)).any(|child| tree.total[child] != 0.0),
@@ -127,7 +127,7 @@ impl Flame {
     }
 
     pub(super) fn change(&self, costs: [f64; 2]) -> Option<Change> {
-        Some(self.scene.scales()?.change(costs[BEFORE], costs[AFTER]))
+        Some(self.selections.scales()?.change(costs[BEFORE], costs[AFTER]))
     }
 
     /// The branch of `function` on `path`, or else its widest.
@@ -147,17 +147,18 @@ impl Flame {
 
     /// The functions from the root to that place, for a query to focus on.
     pub fn call_path(&mut self, key: &FunctionKey, path: Option<u64>) -> Option<Vec<FunctionKey>> {
-        let route = self.route(self.scene.find(key)?, path)?;
-        Some(route.into_iter().map(|function| self.scene.key(function)).collect())
+        let route = self.route(self.selections.find(key)?, path)?;
+        Some(route.into_iter().map(|function| self.selections.key(function)).collect())
     }
 
     fn route(&self, function: FunctionId, path: Option<u64>) -> Option<Vec<FunctionId>> {
-        let scene = &self.scene;
+        let selections = &self.selections;
         let sides = [self.wide == BEFORE, self.wide != BEFORE];
-        sides.into_iter().filter(|&is_before| !is_before || scene.before().is_some()).find_map(
+        sides.into_iter().filter(|&is_before| !is_before || selections.before().is_some()).find_map(
             |is_before| {
-                let tree = tree(scene, is_before);
-                let function_of = |node| function_of(scene, Member { node, is_before, cost: 0.0 });
+                let tree = tree(selections, is_before);
+                let function_of =
+                    |node| function_of(selections, Member { node, is_before, cost: 0.0 });
                 let mut places: Vec<_> = tree
                     .nodes
                     .ids()
@@ -170,7 +171,7 @@ impl Flame {
                         tree.ancestry(node).take_while(|at| !paths.contains_key(at)).collect();
                     for at in unknown.into_iter().rev() {
                         let above = tree.nodes[at].parent.map_or(0, |parent| paths[&parent]);
-                        paths.insert(at, extend_path(above, scene.name(function_of(at))));
+                        paths.insert(at, extend_path(above, selections.name(function_of(at))));
                     }
                     Some(paths[&node]) == path
                 };
@@ -183,10 +184,12 @@ impl Flame {
     }
 
     fn first_row(&self) -> Vec<Member> {
-        let scene = &self.scene;
+        let selections = &self.selections;
         let mut members = Vec::new();
-        for is_before in [false, true].into_iter().take(1 + usize::from(scene.before().is_some())) {
-            let tree = tree(scene, is_before);
+        for is_before in
+            [false, true].into_iter().take(1 + usize::from(selections.before().is_some()))
+        {
+            let tree = tree(selections, is_before);
             let whole = |node| Member { node, is_before, cost: tree.total[node] };
             match &self.shape {
                 Shape::Plain => members.extend(tree.children(None).map(whole)),
@@ -195,11 +198,12 @@ impl Flame {
                     members.extend(leaves.map(|(node, &cost)| Member { node, is_before, cost }));
                 }
                 Shape::Callers(key) | Shape::Callees(key) => {
-                    let function = scene.find(key);
+                    let function = selections.find(key);
                     let outermost =
                         tree.nodes.ids().filter(|&node| !tree.nodes[node].nested).map(whole);
                     members.extend(
-                        outermost.filter(|&member| Some(function_of(scene, member)) == function),
+                        outermost
+                            .filter(|&member| Some(function_of(selections, member)) == function),
                     );
                 }
             }
@@ -209,10 +213,11 @@ impl Flame {
 
     /// Makes the children of `parent`: one for each function among `members`.
     fn gather(&mut self, parent: usize, members: Vec<Member>) -> Range<usize> {
-        let (scene, upward, first) = (self.scene.clone(), self.is_upward(), self.branches.len());
+        let (selections, upward, first) =
+            (self.selections.clone(), self.is_upward(), self.branches.len());
         let is_leaf_row = parent == TRUNK && self.shape == Shape::Inverted;
         for member in members.into_iter().filter(|member| member.cost != 0.0) {
-            let function = function_of(&scene, member);
+            let function = function_of(&selections, member);
             let slot = *self.slots[function.index()].get_or_insert_with(|| {
                 self.branches.push(Branch::new(function, parent));
                 self.branches.len() as u32 - 1
@@ -220,7 +225,7 @@ impl Flame {
             let (branch, side) = (&mut self.branches[slot as usize], usize::from(member.is_before));
             branch.total[side] += member.cost;
             if is_leaf_row || !upward {
-                branch.own[side] += tree(&scene, member.is_before).own[member.node];
+                branch.own[side] += tree(&selections, member.is_before).own[member.node];
             }
             branch.members.push(member);
         }
@@ -235,7 +240,7 @@ impl Flame {
             // Only a profile with negative costs has a child wider than its parent.
             (branch.start, branch.width) = (start, branch.total[wide].min(end - start).max(0.0));
             (branch.depth, branch.path) =
-                (depth + 1, extend_path(path, scene.name(branch.function)));
+                (depth + 1, extend_path(path, selections.name(branch.function)));
             start += branch.width;
         }
         self.branches[parent].children = Some(first..self.branches.len());
@@ -260,13 +265,13 @@ impl Branch {
     }
 }
 
-fn tree(scene: &Scene, is_before: bool) -> &CallTree {
-    scene.before().filter(|_| is_before).unwrap_or(&scene.after).tree()
+fn tree(selections: &ComparedSelections, is_before: bool) -> &CallTree {
+    selections.before().filter(|_| is_before).unwrap_or(&selections.after).tree()
 }
 
-fn function_of(scene: &Scene, member: Member) -> FunctionId {
-    let function = tree(scene, member.is_before).nodes[member.node].function;
-    if member.is_before { scene.of_before(function) } else { function }
+fn function_of(selections: &ComparedSelections, member: Member) -> FunctionId {
+    let function = tree(selections, member.is_before).nodes[member.node].function;
+    if member.is_before { selections.of_before(function) } else { function }
 }
 
 /// The path of a callee called `name`; a root's caller is 0. URLs hold these, so this is FNV-1a

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scene::Scene;
+use super::selections::ComparedSelections;
 use crate::model::{FunctionId, Id};
 use crate::query::FunctionKey;
 use crate::select::Selection;
@@ -40,10 +40,12 @@ impl Matches {
         Self { found: found.collect() }
     }
 
-    /// By the scene's function ids.
-    pub fn in_scene(scene: &Scene, text: &str) -> Self {
-        let mut matches = Self::new(&scene.after, text);
-        matches.found.extend(scene.before().into_iter().flat_map(|old| Self::new(old, text).found));
+    /// By the function ids of `selections`.
+    pub fn in_selections(selections: &ComparedSelections, text: &str) -> Self {
+        let mut matches = Self::new(&selections.after, text);
+        matches
+            .found
+            .extend(selections.before().into_iter().flat_map(|old| Self::new(old, text).found));
         matches
     }
 

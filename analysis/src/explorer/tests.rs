@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
-use super::chart::{Aim, Axis, Chart, Emphasis, Look, Target, Window};
+use super::chart::{Axis, Chart, Emphasis, HitQuery, Look, Target, Window};
 use super::flame::{Flame, Shape};
-use super::scene::{Paint, Scene, Staging};
 use super::search::Matches;
+use super::selections::{ComparedSelections, DisplayOptions, Paint};
 use super::strip::Strip;
 use super::timeline::Timeline;
 use crate::model::*;
@@ -43,25 +43,27 @@ fn select(profile: Profile) -> Rc<Selection> {
     Rc::new(Selection::new(Arc::new(profile), &Query::default()).unwrap())
 }
 
-fn scene(stacks: &[(&str, u64)]) -> Rc<Scene> {
-    Rc::new(Scene::single(select(profile(stacks)), false))
+fn selections(stacks: &[(&str, u64)]) -> Rc<ComparedSelections> {
+    Rc::new(ComparedSelections::single(select(profile(stacks)), false))
 }
 
-fn plainly<T>(scene: &Scene, draw: impl FnOnce(&Emphasis) -> T) -> T {
+fn plainly<T>(selections: &ComparedSelections, draw: impl FnOnce(&Emphasis) -> T) -> T {
     draw(&Emphasis {
         function: None,
         path: None,
-        search: &Matches::in_scene(scene, ""),
+        search: &Matches::in_selections(selections, ""),
         paint: None,
     })
 }
 
-fn flame(scene: &Rc<Scene>, shape: Shape) -> Chart {
-    plainly(scene, |emphasis| Flame::new(scene.clone(), shape, false).chart(WHOLE, emphasis, true))
+fn flame(selections: &Rc<ComparedSelections>, shape: Shape) -> Chart {
+    plainly(selections, |emphasis| {
+        Flame::new(selections.clone(), shape, false).chart(WHOLE, emphasis, true)
+    })
 }
 
-fn timeline(scene: &Rc<Scene>) -> Chart {
-    plainly(scene, |emphasis| Timeline::new(scene.clone()).chart(WHOLE, emphasis, &[]))
+fn timeline(selections: &Rc<ComparedSelections>) -> Chart {
+    plainly(selections, |emphasis| Timeline::new(selections.clone()).chart(WHOLE, emphasis, &[]))
 }
 
 /// A line for each row, with each box's name and its ends in percent.
@@ -84,7 +86,7 @@ const RECURSIVE: &[(&str, u64)] =
 #[test]
 fn a_flame_has_the_heaviest_left() {
     let rows = ["main 0-100", "walk 0-80, log 80-100", "walk 0-50, put 80-100", "put 0-50"];
-    assert_eq!(text(&flame(&scene(RECURSIVE), Shape::Plain)), rows);
+    assert_eq!(text(&flame(&selections(RECURSIVE), Shape::Plain)), rows);
 }
 
 #[test]
@@ -95,38 +97,43 @@ fn an_inverted_flame_starts_from_self_costs() {
         "walk 0-50, main 50-70",
         "main 0-50",
     ];
-    assert_eq!(text(&flame(&scene(RECURSIVE), Shape::Inverted)), rows);
+    assert_eq!(text(&flame(&selections(RECURSIVE), Shape::Inverted)), rows);
 }
 
 #[test]
 fn callers_and_callees_count_a_recursion_once() {
-    let (scene, walk) = (scene(RECURSIVE), FunctionKey::named("walk"));
-    let callers = flame(&scene, Shape::Callers(walk.clone()));
+    let (selections, walk) = (selections(RECURSIVE), FunctionKey::named("walk"));
+    let callers = flame(&selections, Shape::Callers(walk.clone()));
     assert_eq!(text(&callers), ["walk 0-100", "main 0-100"]);
     assert_eq!(callers.axis.unwrap().extent, (80 * MS) as f64);
-    assert_eq!(text(&flame(&scene, Shape::Callees(walk))), ["walk 0-100", "walk 0-62", "put 0-62"]);
+    assert_eq!(
+        text(&flame(&selections, Shape::Callees(walk))),
+        ["walk 0-100", "walk 0-62", "put 0-62"]
+    );
 }
 
 #[test]
 fn startup_frames_fold_into_one_row() {
-    let scene = scene(&[("_start;_libc;main;work", 75), ("_start;_libc;main", 25)]);
+    let selections = selections(&[("_start;_libc;main;work", 75), ("_start;_libc;main", 25)]);
     assert_eq!(
-        text(&flame(&scene, Shape::Plain)),
+        text(&flame(&selections, Shape::Plain)),
         ["2 startup frames 0-100", "main 0-100", "work 0-75"]
     );
-    let mut flame = Flame::new(scene, Shape::Plain, false);
-    let mut at = |row| flame.spot(&Aim::At { row, x: 0.5, pixel: 0.001 }, true).unwrap();
+    let mut flame = Flame::new(selections, Shape::Plain, false);
+    let mut at = |row| flame.hit(&HitQuery::At { row, x: 0.5, pixel: 0.001 }, true).unwrap();
     assert_eq!(at(0).target, Target::Fold);
     assert!(at(2).text.starts_with("work\n") && at(2).row == 2);
 }
 
 #[test]
 fn a_path_from_the_timeline_finds_the_same_box_in_a_fresh_flame() {
-    let scene = scene(RECURSIVE);
-    let spot = Timeline::new(scene.clone()).spot(&Aim::At { row: 3, x: 0.1, pixel: 0.001 }, &[]);
-    let Target::Function { key, path } = spot.unwrap().target else { panic!("no function there") };
-    let found =
-        Flame::new(scene, Shape::Plain, false).spot(&Aim::Function { key, path }, true).unwrap();
+    let selections = selections(RECURSIVE);
+    let hit =
+        Timeline::new(selections.clone()).hit(&HitQuery::At { row: 3, x: 0.1, pixel: 0.001 }, &[]);
+    let Target::Function { key, path } = hit.unwrap().target else { panic!("no function there") };
+    let found = Flame::new(selections, Shape::Plain, false)
+        .hit(&HitQuery::Function { key, path }, true)
+        .unwrap();
     assert_eq!((found.row, found.from, found.to), (2, 0.8, 1.0));
 }
 
@@ -134,8 +141,10 @@ fn a_path_from_the_timeline_finds_the_same_box_in_a_fresh_flame() {
 fn a_comparison_paints_each_path_by_its_own_change() {
     let before = select(profile(&[("main;sort", 60), ("main;gone", 20), ("main;read", 20)]));
     let after = select(profile(&[("main;sort", 10), ("main;new", 20), ("main;read", 20)]));
-    let chart =
-        flame(&Rc::new(Scene::new(after, Some(before), Staging::default()).unwrap()), Shape::Plain);
+    let chart = flame(
+        &Rc::new(ComparedSelections::new(after, Some(before), DisplayOptions::default()).unwrap()),
+        Shape::Plain,
+    );
     let mut boxes: Vec<_> =
         (chart.tiles.iter().map(|tile| (&chart.labels[tile.label.unwrap() as usize], tile.paint)))
             .map(|(label, paint)| (&*label.name, &*label.note, paint))
@@ -159,32 +168,32 @@ fn a_timeline_box_ends_at_a_long_pause_and_at_a_span() {
     profile.spans.push(Span { name, thread: ThreadId::at(0), start: 800 * MS, duration: 200 * MS });
     let rows =
         ["request 80-100", "main 0-40, main 60-80, main 80-100", "a 0-40, a 60-80, a 80-100"];
-    assert_eq!(text(&timeline(&Rc::new(Scene::single(select(profile), false)))), rows);
+    assert_eq!(text(&timeline(&Rc::new(ComparedSelections::single(select(profile), false)))), rows);
 }
 
 #[test]
 fn samples_under_a_pixel_keep_their_common_callers_and_lose_their_names() {
     let stacks: Vec<_> = (0..20_000).map(|index| (["main;a", "main;b"][index % 2], 1)).collect();
-    assert_eq!(text(&timeline(&scene(&stacks))), ["main 0-100", "? 0-100"]);
+    assert_eq!(text(&timeline(&selections(&stacks))), ["main 0-100", "? 0-100"]);
 }
 
 #[test]
 fn search_counts_a_sample_once() {
-    let scene = scene(RECURSIVE);
+    let selections = selections(RECURSIVE);
     assert_eq!(
-        Matches::new(&scene.after, "L").report(&scene.after, None).text,
+        Matches::new(&selections.after, "L").report(&selections.after, None).text,
         "2 functions, 100% together"
     );
     assert_eq!(
-        Matches::new(&scene.after, "walk").report(&scene.after, None).text,
+        Matches::new(&selections.after, "walk").report(&selections.after, None).text,
         "1 function, 80.0%"
     );
 }
 
 #[test]
 fn the_strip_shades_when_the_selected_function_ran() {
-    let scene = scene(&[("main;a", 25), ("", 25), ("main;b", 50)]);
-    let strip = Strip::new(&scene, 4, scene.find(&FunctionKey::named("b")));
+    let selections = selections(&[("main;a", 25), ("", 25), ("main;b", 50)]);
+    let strip = Strip::new(&selections, 4, selections.find(&FunctionKey::named("b")));
     assert_eq!((strip.cores, strip.shade), (vec![1.0, 0.0, 1.0, 1.0], vec![0.0, 0.0, 1.0, 1.0]));
 }
 
@@ -199,8 +208,12 @@ fn ticks_have_the_digits_to_tell_them_apart() {
 #[test]
 fn the_deepest_stack_is_drawn_without_recursion() {
     let names = vec!["f"; MAX_DEPTH].join(";");
-    let scene = scene(&[(&names, 1)]);
-    for chart in [flame(&scene, Shape::Plain), flame(&scene, Shape::Inverted), timeline(&scene)] {
+    let selections = selections(&[(&names, 1)]);
+    for chart in [
+        flame(&selections, Shape::Plain),
+        flame(&selections, Shape::Inverted),
+        timeline(&selections),
+    ] {
         assert!((WHOLE.bottom as usize - 1..=WHOLE.bottom as usize).contains(&text(&chart).len()));
     }
 }
@@ -217,18 +230,18 @@ proptest! {
     fn every_labelled_box_is_what_the_pointer_finds_there(
         stacks in prop::collection::vec(("(_s;_t;)?[a-c](;[a-c]){0,4}", 1..40u64), 1..12),
     ) {
-        let scene = scene(&stacks.iter().map(|(names, length)| (&**names, *length)).collect::<Vec<_>>());
+        let selections = selections(&stacks.iter().map(|(names, length)| (&**names, *length)).collect::<Vec<_>>());
         for shape in [Some(Shape::Plain), Some(Shape::Inverted), None] {
-            let chart = shape.clone().map_or_else(|| timeline(&scene), |shape| flame(&scene, shape));
+            let chart = shape.clone().map_or_else(|| timeline(&selections), |shape| flame(&selections, shape));
             for (tile, label) in chart.tiles.iter().filter_map(|tile| Some((tile, tile.label?))) {
-                let aim = Aim::At { row: tile.row, x: tile.from.midpoint(tile.to), pixel: 0.0 };
-                let spot = match shape.clone() {
-                    Some(shape) => Flame::new(scene.clone(), shape, false).spot(&aim, true),
-                    None => Timeline::new(scene.clone()).spot(&aim, &[]),
+                let wanted = HitQuery::At { row: tile.row, x: tile.from.midpoint(tile.to), pixel: 0.0 };
+                let hit = match shape.clone() {
+                    Some(shape) => Flame::new(selections.clone(), shape, false).hit(&wanted, true),
+                    None => Timeline::new(selections.clone()).hit(&wanted, &[]),
                 };
-                let spot = spot.unwrap();
-                prop_assert_eq!((spot.row, spot.from, spot.to), (tile.row, tile.from, tile.to));
-                prop_assert_eq!(spot.text.lines().next(), Some(&*chart.labels[label as usize].name));
+                let hit = hit.unwrap();
+                prop_assert_eq!((hit.row, hit.from, hit.to), (tile.row, tile.from, tile.to));
+                prop_assert_eq!(hit.text.lines().next(), Some(&*chart.labels[label as usize].name));
             }
         }
     }

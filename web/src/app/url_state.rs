@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::picture::link::{self, LinkError};
+use stackglass_analysis::explorer::highlighting::{Highlighting, Selected};
+use stackglass_analysis::explorer::link::{self, LinkError};
+use stackglass_analysis::explorer::selections::{DisplayOptions, Paint};
 use stackglass_analysis::query::{FunctionKey, Query};
 use wasm_bindgen::UnwrapThrowExt;
 use web_sys::UrlSearchParams;
 
-use crate::views::View;
+use super::View;
 
 /// Stands for the profile that the page came with: its server's, or an offline copy's.
 pub(crate) const OWN_PROFILE: &str = "page:";
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Place {
+pub struct UrlState {
     pub inputs: Inputs,
     pub view: View,
     pub query: Query,
@@ -39,14 +41,17 @@ pub struct Inputs {
     pub binaries: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Selected {
-    pub function: FunctionKey,
-    /// A hash of the names on its call path, where one path is meant.
-    pub path: Option<u64>,
+/// The legend's part of the URL.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Colouring {
+    pub by_library: bool,
+    pub picked: Option<Paint>,
 }
 
-impl Place {
+pub const COLOURING: &str = "colour";
+
+impl UrlState {
     /// The state that a view keeps under `name`. What cannot be read counts as the default.
     pub fn part<T: DeserializeOwned + Default>(&self, name: &str) -> T {
         self.parts.get(name).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
@@ -75,6 +80,23 @@ impl Place {
 
     pub fn function(&self) -> Option<&FunctionKey> {
         self.selected.as_ref().map(|selected| &selected.function)
+    }
+
+    pub fn display(&self) -> DisplayOptions {
+        DisplayOptions {
+            by_library: self.part::<Colouring>(COLOURING).by_library,
+            as_shares: self.as_shares,
+        }
+    }
+
+    pub fn highlighting(&self) -> Highlighting {
+        Highlighting {
+            display: self.display(),
+            flipped: self.flipped,
+            selected: self.selected.clone(),
+            search: self.search.clone(),
+            picked: self.part::<Colouring>(COLOURING).picked,
+        }
     }
 
     pub(crate) fn of(inputs: Inputs) -> Self {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scene::{Paint, Scene};
+use super::selections::{ComparedSelections, Paint};
 use crate::model::{FunctionId, NodeId, Profile, StackId, Table};
 use crate::select::{Category, Selection};
 
@@ -22,8 +22,8 @@ pub struct Strip {
 }
 
 impl Strip {
-    pub fn new(scene: &Scene, bins: usize, selected: Option<FunctionId>) -> Self {
-        let (selection, bins) = (&scene.after, bins.max(1));
+    pub fn new(selections: &ComparedSelections, bins: usize, selected: Option<FunctionId>) -> Self {
+        let (selection, bins) = (&selections.after, bins.max(1));
         let (profile, tree) = (selection.profile(), selection.tree());
         let extent = extent(profile);
         let (bins_per_nanosecond, lengths) =
@@ -54,7 +54,7 @@ impl Strip {
         let inside = selected.map(|function| under(selection, function));
         let (mut layers, mut shade) = (vec![Vec::new(); Paint::COUNT], Vec::new());
         let paints: Table<FunctionId, _> =
-            profile.functions.ids().map(|id| scene.paint(id)).collect();
+            profile.functions.ids().map(|id| selections.paint(id)).collect();
         let paints = tree.nodes.map(|node| paints[node.function]);
         let (first, last) =
             selection.query().range.map_or((0, u64::MAX), |range| (range.start, range.end));

@@ -1,9 +1,9 @@
 //! What the page knows of a profile without asking.
 
+use crate::model::{Profile, Unit, Warning};
+use crate::view::{threads, warnings};
+use crate::{select, words};
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::model::{Profile, Unit, Warning};
-use stackglass_analysis::view::{threads, warnings};
-use stackglass_analysis::{select, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
@@ -42,7 +42,7 @@ pub struct Named {
 }
 
 impl Outline {
-    pub(super) fn of(
+    pub fn of(
         profile: &Profile,
         name: String,
         baseline: Option<String>,

@@ -1,17 +1,15 @@
-//! What the I/O view asks the worker.
+//! The I/O view: groups of calls, and the single calls of one group.
 
 use std::rc::Rc;
 
+use crate::explorer::Session;
+use crate::explorer::table_page::csv_text;
+use crate::model::{Distribution, IoCall, Profile, Unit, base_name};
+use crate::query::FunctionKey;
+use crate::view::histogram::{Bin, bins};
+use crate::view::io::{IoCalls, IoGroup, IoGrouping};
+use crate::view::waste;
 use serde::{Deserialize, Serialize};
-use stackglass_analysis::model::{Distribution, IoCall, Profile, Unit, base_name};
-use stackglass_analysis::picture::sheet::csv_text;
-use stackglass_analysis::query::FunctionKey;
-use stackglass_analysis::view::histogram::{Bin, bins};
-use stackglass_analysis::view::io::{IoCalls, IoGroup, IoGrouping};
-use stackglass_analysis::view::waste;
-
-use crate::protocol::Question;
-use crate::worker::Session;
 
 /// The most frames shown of a call's stack, innermost first.
 const FRAMES: usize = 24;
@@ -34,10 +32,8 @@ fn groups(session: &mut Session, grouping: IoGrouping) -> Rc<Vec<IoGroup>> {
     session.cached(grouping, |session| IoCalls::new(&session.selection(), grouping).groups())
 }
 
-impl Question for Groups {
-    type Answer = Listed;
-
-    fn answer(self, session: &mut Session) -> Result<Listed, String> {
+impl Groups {
+    pub fn answer(self, session: &mut Session) -> Result<Listed, String> {
         let (groups, selection) = (groups(session, self.grouping), session.selection());
         let waste = session.cached((), |_| waste::findings(&selection));
         let named =
@@ -82,10 +78,8 @@ pub struct Call {
     pub stack: Vec<(FunctionKey, String)>,
 }
 
-impl Question for Calls {
-    type Answer = Detail;
-
-    fn answer(self, session: &mut Session) -> Result<Detail, String> {
+impl Calls {
+    pub fn answer(self, session: &mut Session) -> Result<Detail, String> {
         let (groups, selection) = (groups(session, self.grouping), session.selection());
         let (profile, all) = (selection.profile(), IoCalls::new(&selection, self.grouping));
         let group = groups.iter().find(|group| group.key.name(profile, self.grouping) == self.name);
@@ -141,10 +135,8 @@ fn describe(profile: &Profile, all: &IoCalls, call: &IoCall) -> Call {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Csv(pub IoGrouping);
 
-impl Question for Csv {
-    type Answer = Vec<u8>;
-
-    fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
+impl Csv {
+    pub fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
         let (groups, selection) = (groups(session, self.0), session.selection());
         let mut text = String::from("name,count,failed,bytes,time (ns),slowest (ns)\r\n");
         for IoGroup { key, count, failed, bytes, time, slowest, .. } in groups.iter() {

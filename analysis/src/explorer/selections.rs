@@ -49,7 +49,7 @@ impl From<Category> for Paint {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Staging {
+pub struct DisplayOptions {
     pub by_library: bool,
     pub as_shares: bool,
 }
@@ -64,7 +64,7 @@ pub struct LegendEntry {
 }
 
 /// Its function ids are After's, followed by those of Before for the functions that vanished.
-pub struct Scene {
+pub struct ComparedSelections {
     pub after: Rc<Selection>,
     before: Option<Before>,
     /// The libraries that have a paint, costliest first, when painting by library.
@@ -78,19 +78,19 @@ struct Before {
     matches: Table<FunctionId, Option<FunctionId>>,
 }
 
-impl Scene {
+impl ComparedSelections {
     pub fn new(
         after: Rc<Selection>,
         before: Option<Rc<Selection>>,
-        staging: Staging,
+        display: DisplayOptions,
     ) -> Result<Self, Incomparable> {
         let line_up = |selection: Rc<Selection>| {
             let Comparison { scale, clocked, matches, .. } =
-                Comparison::new(&selection, &after, staging.as_shares)?;
+                Comparison::new(&selection, &after, display.as_shares)?;
             Ok(Before { selection, scale, clocked, matches })
         };
         let before = before.map(line_up).transpose()?;
-        Ok(Self { before, ..Self::single(after, staging.by_library) })
+        Ok(Self { before, ..Self::single(after, display.by_library) })
     }
 
     pub fn single(selection: Rc<Selection>, by_library: bool) -> Self {
@@ -119,13 +119,13 @@ impl Scene {
         })
     }
 
-    /// The scene's id for one of Before's functions.
+    /// The common id for one of Before's functions.
     pub fn of_before(&self, function: FunctionId) -> FunctionId {
         let matched = self.before.as_ref().and_then(|before| before.matches[function]);
         matched.unwrap_or(FunctionId::at(self.after.profile().functions.len() + function.index()))
     }
 
-    /// Before's own id for a function of the scene.
+    /// Before's own id for a common id.
     pub fn in_before(&self, function: FunctionId) -> Option<FunctionId> {
         self.before()?.profile().functions.ids().find(|&old| self.of_before(old) == function)
     }

@@ -4,14 +4,23 @@
 pub mod chart;
 pub mod flame;
 pub mod functions;
+pub mod highlighting;
 pub mod inspection;
+pub mod io;
 pub mod link;
-pub mod scene;
+pub mod outline;
+pub mod overview;
+pub mod requests;
 pub mod search;
-pub mod sheet;
+pub mod selections;
+mod session;
+pub mod source;
 pub mod strip;
 pub mod summary;
+pub mod table_page;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
 pub mod tree;
+
+pub use session::Session;

@@ -1,11 +1,11 @@
 //! Each thread's stacks in order of time, with its spans and I/O calls above them.
 
 mod draw;
-mod spot;
+mod hit;
 
 use std::rc::Rc;
 
-use super::scene::Scene;
+use super::selections::ComparedSelections;
 use crate::model::*;
 use crate::select::{Category, picked_spans};
 use crate::words;
@@ -20,7 +20,7 @@ const OPEN_ROWS: u32 = 20;
 const BRIDGED: u64 = 50;
 
 pub struct Timeline {
-    scene: Rc<Scene>,
+    selections: Rc<ComparedSelections>,
     /// The busiest first.
     lanes: Vec<Lane>,
     /// The times of the chart's two ends.
@@ -66,15 +66,15 @@ struct Event {
 
 /// Where a lane is in the chart.
 #[derive(Clone, Copy)]
-struct Berth<'a> {
+struct PlacedLane<'a> {
     lane: &'a Lane,
     open: bool,
     heading: u32,
 }
 
 impl Timeline {
-    pub fn new(scene: Rc<Scene>) -> Self {
-        let selection = &scene.after;
+    pub fn new(selections: Rc<ComparedSelections>) -> Self {
+        let selection = &selections.after;
         let (profile, tree) = (selection.profile(), selection.tree());
         // Growing by doubling would leave as much again behind, which a page never gives back.
         let mut counts = profile.threads.with(0);
@@ -96,8 +96,8 @@ impl Timeline {
             lane.depth = lane.depth.max(node.depth + 1);
         }
         lanes.iter_mut().for_each(|lane| lane.close_gaps(profile.meta.interval));
-        let (start, end) = bounds(&scene, &lanes);
-        add_events(&scene, &mut lanes, start, end);
+        let (start, end) = bounds(&selections, &lanes);
+        add_events(&selections, &mut lanes, start, end);
         for id in profile.threads.ids() {
             let lane = &mut lanes[id];
             lane.break_at_spans();
@@ -120,18 +120,18 @@ impl Timeline {
             .filter(|lane| !lane.stretches.is_empty())
             .collect();
         lanes.sort_by(|one, other| other.costs[0].total_cmp(&one.costs[0]));
-        Self { scene, lanes, start, end }
+        Self { selections, lanes, start, end }
     }
 
     /// `toggled` names the lanes that the user has opened or closed.
-    fn berths<'a>(&'a self, toggled: &'a [String]) -> impl Iterator<Item = Berth<'a>> {
+    fn placed_lanes<'a>(&'a self, toggled: &'a [String]) -> impl Iterator<Item = PlacedLane<'a>> {
         let (mut next, mut if_all_open) = (0, 0);
         self.lanes.iter().map(move |lane| {
-            if_all_open += Berth { lane, open: true, heading: 0 }.end();
+            if_all_open += PlacedLane { lane, open: true, heading: 0 }.end();
             let open = (next == 0 || if_all_open <= OPEN_ROWS) != toggled.contains(&lane.label);
-            let berth = Berth { lane, open, heading: next };
-            next = berth.end();
-            berth
+            let placed = PlacedLane { lane, open, heading: next };
+            next = placed.end();
+            placed
         })
     }
 
@@ -144,7 +144,7 @@ impl Timeline {
     }
 }
 
-impl Berth<'_> {
+impl PlacedLane<'_> {
     fn first_event_row(&self) -> u32 {
         self.heading + 1
     }
@@ -198,8 +198,8 @@ impl Lane {
 }
 
 /// The time that the query asks about.
-fn bounds(scene: &Scene, lanes: &[Lane]) -> (u64, u64) {
-    let (profile, query) = (scene.after.profile(), scene.after.query());
+fn bounds(selections: &ComparedSelections, lanes: &[Lane]) -> (u64, u64) {
+    let (profile, query) = (selections.after.profile(), selections.after.query());
     let spans = query.spans.as_ref().map(|filter| picked_spans(profile, filter));
     let (mut start, mut end) = match spans {
         Some(spans) => (
@@ -216,8 +216,13 @@ fn bounds(scene: &Scene, lanes: &[Lane]) -> (u64, u64) {
     (start, end.unwrap_or(0).max(start + 1))
 }
 
-fn add_events(scene: &Scene, lanes: &mut Table<ThreadId, Lane>, first: u64, last: u64) {
-    let (selection, profile) = (&scene.after, scene.after.profile());
+fn add_events(
+    selections: &ComparedSelections,
+    lanes: &mut Table<ThreadId, Lane>,
+    first: u64,
+    last: u64,
+) {
+    let (selection, profile) = (&selections.after, selections.after.profile());
     let event = |index, is_span, thread, start: u64, duration| {
         let end = start.saturating_add(duration);
         let is_kept =

@@ -1,15 +1,15 @@
-//! Turns a listing into rows of worded figures. It runs in the worker.
+//! Turns a listing into rows of worded figures.
 
-use stackglass_analysis::listing::{
+use crate::listing::{
     Assembly, Before, Call, Cost, File, Line, Listing, Row, Style, left_out_lines,
 };
-use stackglass_analysis::model::base_name;
-use stackglass_analysis::select::Selection;
-use stackglass_analysis::view::diff::Comparison;
-use stackglass_analysis::view::explain::{self, Figure};
-use stackglass_analysis::words::{amount, counted, metric_label, quantity, share, short_name};
+use crate::model::base_name;
+use crate::select::Selection;
+use crate::view::diff::Comparison;
+use crate::view::explain::{self, Figure};
+use crate::words::{amount, counted, metric_label, quantity, share, short_name};
 
-use super::sheet::{Cell, Entry, Kind, Table};
+use super::{Cell, Entry, Kind, Table};
 
 /// A line is worth a visit if it has this much of the hottest one's cost.
 const HOT: f32 = 0.02;

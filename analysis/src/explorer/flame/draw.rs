@@ -1,8 +1,8 @@
 //! A flame as a chart.
 
 use super::{BEFORE, Branch, Flame, Shape, TRUNK};
-use crate::picture::chart::*;
-use crate::picture::scene::Paint;
+use crate::explorer::chart::*;
+use crate::explorer::selections::Paint;
 use crate::select::{Category, Selection};
 use crate::view::explain::{self, Figure};
 use crate::words;
@@ -62,15 +62,17 @@ impl Flame {
         tiler.finish(rows, Vec::new(), axis)
     }
 
-    pub fn spot(&mut self, aim: &Aim, fold: bool) -> Option<Spot> {
-        let branch = match *aim {
-            Aim::At { row, x, .. } => self.at(row, x, fold)?,
-            Aim::Function { ref key, path } => self.locate(self.scene.find(key)?, path)?,
-            Aim::First => {
+    pub fn hit(&mut self, wanted: &HitQuery, fold: bool) -> Option<Hit> {
+        let branch = match *wanted {
+            HitQuery::At { row, x, .. } => self.at(row, x, fold)?,
+            HitQuery::Function { ref key, path } => {
+                self.locate(self.selections.find(key)?, path)?
+            }
+            HitQuery::First => {
                 let root = self.children(TRUNK).next()?;
                 self.startup(root, fold).1
             }
-            Aim::Beside { row, x, direction } => {
+            HitQuery::Beside { row, x, direction } => {
                 let from = self.at(row, x, fold)?;
                 let parent = self.branches[from].parent;
                 let siblings = self.children(parent);
@@ -90,30 +92,30 @@ impl Flame {
         if *depth <= folded {
             let above = self.ancestry(first_shown).skip(1).take(12);
             let mut names: Vec<_> = above
-                .map(|at| words::short_name(self.scene.name(self.branches[at].function), 50))
+                .map(|at| words::short_name(self.selections.name(self.branches[at].function), 50))
                 .collect();
             names.reverse();
             let text = format!(
                 "{folded} startup frames\n{}\nEach only calls the next. Click to show them.",
                 names.join(" › ")
             );
-            return Some(Spot { row: 0, from, to, text, target: Target::Fold });
+            return Some(Hit { row: 0, from, to, text, target: Target::Fold });
         }
         let row = depth - folded.max(1);
         let path = matches!(self.shape, Shape::Plain | Shape::Inverted).then_some(*path);
-        let target = Target::Function { key: self.scene.key(*function), path };
-        Some(Spot { row, from, to, text: self.describe(branch), target })
+        let target = Target::Function { key: self.selections.key(*function), path };
+        Some(Hit { row, from, to, text: self.describe(branch), target })
     }
 
     /// Explains a branch's total or self cost.
-    pub(in crate::picture) fn explain(&self, branch: usize, figure: Figure) -> String {
+    pub(in crate::explorer) fn explain(&self, branch: usize, figure: Figure) -> String {
         let Branch { function, total, own, depth, .. } = self.branches[branch];
         let (name, costs) =
-            (self.scene.name(function), if figure == Figure::Own { own } else { total });
+            (self.selections.name(function), if figure == Figure::Own { own } else { total });
         let figure = if depth == 1 && self.shape == Shape::Inverted { Figure::Own } else { figure };
-        let mut text = match self.scene.scales().zip(self.change(costs)) {
+        let mut text = match self.selections.scales().zip(self.change(costs)) {
             Some((scales, change)) => scales.explain(&words::short_name(name, 60), change),
-            None => explain::cost(&self.scene.after, name, figure, costs[0], None),
+            None => explain::cost(&self.selections.after, name, figure, costs[0], None),
         };
         if depth > 1 {
             text = match self.is_upward() {
@@ -129,15 +131,15 @@ impl Flame {
 
     fn describe(&self, branch: usize) -> String {
         let Branch { function, own, .. } = self.branches[branch];
-        let name = words::short_name(self.scene.name(function), 140);
+        let name = words::short_name(self.selections.name(function), 140);
         let mut text = format!("{name}\n{}", self.explain(branch, Figure::Total));
-        if !self.is_upward() && self.scene.before().is_none() {
-            let after = &self.scene.after;
+        if !self.is_upward() && self.selections.before().is_none() {
+            let after = &self.selections.after;
             let (amount, share) =
                 (explain::marked_amount(after, own[0]), words::share(own[0], after.whole()));
             text += &format!("\nSelf, in its own code: {amount} ({share})");
         }
-        format!("{text}\n{}", self.scene.origin(function)).trim_end().into()
+        format!("{text}\n{}", self.selections.origin(function)).trim_end().into()
     }
 
     fn tile(&self, tiler: &mut Tiler, branch: usize, row: u32, emphasis: &Emphasis) {
@@ -145,9 +147,9 @@ impl Flame {
         let paint = self.paint(branch);
         let path = matches!(self.shape, Shape::Plain | Shape::Inverted).then_some(path);
         let look = emphasis.look(function, path, paint);
-        tiler.ancestor(row, self.span(branch), self.scene.name(function));
+        tiler.ancestor(row, self.span(branch), self.selections.name(function));
         let Some(tile) = tiler.add(row, self.span(branch), paint, look) else { return };
-        let after = &self.scene.after;
+        let after = &self.selections.after;
         let note = match self.change(total) {
             Some(_) if paint == Paint::SAME => String::new(),
             Some(change) => change.signed(after.metric().unit),
@@ -156,16 +158,16 @@ impl Flame {
             }
             None => explain::marked_amount(after, total[0]),
         };
-        tiler.label(tile, self.scene.name(function), note);
+        tiler.label(tile, self.selections.name(function), note);
     }
 
-    pub(in crate::picture) fn paint(&self, branch: usize) -> Paint {
+    pub(in crate::explorer) fn paint(&self, branch: usize) -> Paint {
         let Branch { function, total, .. } = self.branches[branch];
-        self.change(total).map_or_else(|| self.scene.paint(function), Paint::of_change)
+        self.change(total).map_or_else(|| self.selections.paint(function), Paint::of_change)
     }
 
     fn wide_side(&self) -> &Selection {
-        self.scene.before().filter(|_| self.wide == BEFORE).unwrap_or(&self.scene.after)
+        self.selections.before().filter(|_| self.wide == BEFORE).unwrap_or(&self.selections.after)
     }
 
     fn span(&self, branch: usize) -> (f64, f64) {
@@ -207,13 +209,13 @@ impl Flame {
         loop {
             let (children, Branch { function, width, .. }) =
                 (self.children(at), &self.branches[at]);
-            let is_program = self.scene.category(*function) == Category::Mine
-                && !self.scene.name(*function).starts_with('_');
+            let is_program = self.selections.category(*function) == Category::Mine
+                && !self.selections.name(*function).starts_with('_');
             if is_program || children.len() != 1 || self.branches[children.start].width != *width {
                 break;
             }
             // A stack that never branches is all there is to see.
-            if self.scene.name(*function) == "main" || !self.has_children(children.start) {
+            if self.selections.name(*function) == "main" || !self.has_children(children.start) {
                 break;
             }
             at = children.start;
