@@ -61,11 +61,6 @@ static FOREIGN: &[Foreign] = &[
         "Unpack it with `tar xf` first.",
     ),
     foreign(
-        Starts(&[b"FLR\0"]),
-        "a JFR file, from Java's Flight Recorder",
-        "Convert it with async-profiler's `jfrconv -o collapsed FILE out.collapsed`.",
-    ),
-    foreign(
         Starts(&[b"JAVA PROFILE 1."]),
         "a Java heap dump (HPROF)",
         "Open it in VisualVM or the Eclipse Memory Analyzer.",
@@ -74,17 +69,6 @@ static FOREIGN: &[Foreign] = &[
         Starts(&[b"Nettrace"]),
         "a .NET trace",
         "Convert it with `dotnet-trace convert FILE --format Speedscope`.",
-    ),
-    // A dictionary in Python's marshal format, whose first key is a tuple of three.
-    foreign(
-        Bytes(|head| {
-            matches!(
-                head,
-                [b'{' | 0xfb, b')' | 0xa9, 3, ..] | [b'{' | 0xfb, b'(' | 0xa8, 3, 0, 0, 0, ..]
-            )
-        }),
-        "a file of Python's cProfile (pstats)",
-        "Convert it with `pyprof2calltree -i FILE -o callgrind.out`.",
     ),
     foreign(
         Starts(&[b"MOJ\x01", b"MOJ\x02", b"MOJ\x03", b"MOJ\x04"]),
@@ -202,7 +186,7 @@ static FOREIGN: &[Foreign] = &[
     foreign(
         Line(&["ncalls  tottime  percall"]),
         "the table that Python's cProfile prints",
-        "Save the profile with `-o FILE`, and convert that with `pyprof2calltree -i FILE -o callgrind.out`.",
+        "Save the profile with `-o FILE`, and open that.",
     ),
     foreign(
         Line(&["flat  flat%"]),

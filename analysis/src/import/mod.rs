@@ -16,6 +16,9 @@ mod frames;
 mod gperftools;
 mod gprof;
 mod input;
+#[doc(hidden)]
+pub mod java_names;
+mod jfr;
 mod json;
 mod json_keys;
 mod json_values;
@@ -26,6 +29,7 @@ mod options;
 mod perf_events;
 mod perf_script;
 pub(crate) mod pprof;
+mod pstats;
 mod speedscope;
 mod stack_counts;
 mod stackprof;
@@ -67,6 +71,8 @@ static FORMATS: &[Format] = &[
     format("Stackprof", Bytes(stackprof::recognises), stackprof::import),
     format("gperftools", Bytes(gperftools::recognises), gperftools::import),
     format("gprof", Bytes(gprof::recognises), gprof::import),
+    format("JFR", Bytes(jfr::recognises), jfr::import),
+    format("cProfile", Bytes(pstats::recognises), pstats::import),
     format("pprof", Bytes(pprof::recognises), pprof::import),
     format("Callgrind", Line(callgrind::recognises), callgrind::import),
     format("OProfile", Line(oprofile::recognises), oprofile::import),

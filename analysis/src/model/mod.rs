@@ -97,8 +97,21 @@ impl Profile {
     pub fn sample_count_metric(&self, metric: usize) -> Option<usize> {
         match self.metrics[metric].unit {
             Unit::Samples => Some(metric),
-            _ => self.metrics.iter().position(|other| other.name == SAMPLES),
+            _ => (self.metrics.iter().position(|other| other.name == SAMPLES))
+                .filter(|&counts| !self.are_separate_events(metric, counts)),
         }
+    }
+
+    /// Whether both metrics have costs, but never in the same row, as in a JFR file.
+    fn are_separate_events(&self, first: usize, second: usize) -> bool {
+        let columns = &self.samples.costs.columns;
+        let Some((first, second)) = columns.get(first).zip(columns.get(second)) else {
+            return false;
+        };
+        let has_costs = |column: &[f64]| column.iter().any(|&cost| cost != 0.0);
+        first.iter().zip(second).all(|(&first, &second)| first == 0.0 || second == 0.0)
+            && has_costs(first)
+            && has_costs(second)
     }
 
     /// How long a row of `samples` lasted: its cost in the first metric that is a time, or else

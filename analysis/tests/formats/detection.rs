@@ -46,9 +46,9 @@ fn a_format_that_is_not_read_is_named() {
     let files: [(&[u8], _); 9] = [
         (b"desc: (none)\ncmd: ./app\ntime_unit: i\n#---\nsnapshot=0\nmem_heap_B=0\n", "Massif"),
         (br#"{"dhatFileVersion":2,"mode":"heap"}"#, "DHAT"),
-        (b"FLR\0\0\x02\0\x01", "JFR"),
+        (b"JAVA PROFILE 1.0.2\0", "HPROF"),
         (br#"{"snapshot":{"meta":{}},"nodes":[1]}"#, "heap snapshot"),
-        (b"\xfb)\x03\xfa", "pyprof2calltree"),
+        (b"   ncalls  tottime  percall  cumtime\n", "cProfile"),
         (br#"{"mode":"cpu","functions":[{"name":"f","self":1}]}"#, "report --json"),
         (b"COST CENTRE MODULE SRC %time\nsolve Main a.hs 75\n", "GHC"),
         (b"v 10400 3\nX ./app\n", "heaptrack"),

@@ -6,6 +6,7 @@ mod fuzz;
 mod json_formats;
 mod producers;
 mod round_trip;
+mod runtime_files;
 mod samples;
 mod text_formats;
 mod wrapping;

@@ -2,11 +2,12 @@
 """Profiles programs/ with other tools, and keeps each file with the tool's own figures.
 
 It rewrites this folder's profiles and expected.json, which recorder/tests/import.rs checks.
-It needs root, for bpftrace, and on PATH: bpftrace, cc, clang-19, go, node, perf, py-spy,
+It needs root, for bpftrace, and on PATH: bpftrace, cc, clang-19, go, java, jfr, node, perf, py-spy,
 pyinstrument, stackprof, strace, valgrind, xz and zstd.
 """
 
 import json
+import pstats
 import re
 import shutil
 import subprocess
@@ -140,6 +141,34 @@ def python() -> None:
     )
 
 
+def cprofile() -> None:
+    run("/usr/bin/python3 -S -m cProfile -o app.pstats app.py")
+    rows = vars(pstats.Stats(str(FOLDER / "app.pstats")))["stats"]
+    own = {name: 1e9 * row[2] for (_, _, name), row in rows.items()}
+    keep("app.pstats", "time", "pstats", sum(own.values()), own)
+
+
+def java() -> None:
+    # Only these events are on: others hold the environment and the list of processes.
+    events = "+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=10ms,"
+    events += (
+        "+jdk.ObjectAllocationSample#enabled=true,+jdk.ObjectAllocationSample#stackTrace=true,"
+    )
+    events += "+jdk.ObjectAllocationSample#throttle=100/s"
+    run(
+        f"javac App.java && java -XX:StartFlightRecording=settings=none,{events},filename=a.jfr App"
+    )
+    # The file has two chunks.
+    run("cat a.jfr a.jfr > app.jfr && xz -k app.jfr")
+    leaves = re.findall(
+        r"stackTrace = \[\s+(.*\))", run("jfr print --events jdk.ExecutionSample app.jfr")
+    )
+    own = {name: float(leaves.count(name)) for name in leaves if name.startswith("App.")}
+    keep("app.jfr.xz", "samples", "jfr print", len(leaves), own)
+    printed = run("jfr print --json --events jdk.ObjectAllocationSample app.jfr")
+    keep("app.jfr.xz", "allocated", "jfr print --json", number(r'"weight": (\d+)', printed), {})
+
+
 def stackprof() -> None:
     run(
         "ruby app.rb 1.dump && ruby app.rb 2.dump && stackprof --json 1.dump 2.dump > stackprof.json"
@@ -157,7 +186,19 @@ def main() -> None:
         (HERE / "files").mkdir()
         for program, rounds in (("app", 30_000_000), ("short", 1000)):
             run(f"cc -O1 -g -fno-omit-frame-pointer -DROUNDS={rounds} app.c -o {program}")
-        for tool in (perf, strace, callgrind, bpftrace, clang, go, node, python, stackprof):
+        for tool in (
+            perf,
+            strace,
+            callgrind,
+            bpftrace,
+            clang,
+            go,
+            node,
+            python,
+            cprofile,
+            java,
+            stackprof,
+        ):
             tool()
     finally:
         shutil.rmtree(FOLDER)
