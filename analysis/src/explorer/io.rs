@@ -118,7 +118,7 @@ fn describe(profile: &Profile, all: &IoCalls, call: &IoCall) -> Call {
         .map(|site| format!("{} {}", profile.name(site.function), place(site.file, site.line)));
     Call {
         call: profile.strings[call.call].into(),
-        target: call.target.map_or("", |target| &profile.strings[target]).into(),
+        target: call.target.map_or("", |target| &profile.strings[target.name]).into(),
         thread: profile.thread_label(call.thread),
         start: call.start,
         duration: call.duration,

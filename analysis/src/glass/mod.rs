@@ -58,8 +58,10 @@ pub fn read(input: impl Read) -> Result<Profile, GlassError> {
 
 /// Like [`read`], with a lower limit on the bytes that the sections unpack to.
 pub fn read_within(input: impl Read, max_unpacked: u64) -> Result<Profile, GlassError> {
-    let profile = v1::read(&mut Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?)?;
+    let mut profile =
+        v1::read(&mut Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?)?;
     profile.validate().map_err(|fault| GlassError::Damaged(fault.to_string()))?;
+    profile.type_waits_and_targets();
     Ok(profile)
 }
 

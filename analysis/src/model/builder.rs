@@ -62,7 +62,16 @@ impl ProfileBuilder {
     }
 
     pub fn function(&mut self, function: Function) -> FunctionId {
-        intern_under(function.name, &mut self.functions, &mut self.profile.functions, function)
+        let Profile { functions, waits, strings, .. } = &mut self.profile;
+        let id = intern_under(function.name, &mut self.functions, functions, function);
+        if function.kind == FunctionKind::Wait {
+            waits.entry(id).or_insert_with(|| Wait::named(&strings[function.name]));
+        }
+        id
+    }
+
+    pub fn target_named(&mut self, name: &str) -> Target {
+        Target { kind: TargetKind::of(name), name: self.string(name) }
     }
 
     pub fn location(&mut self, location: Location) -> LocationId {

@@ -67,8 +67,7 @@ pub enum FunctionKind {
     /// Kernel code. The recorder has one such leaf, named [`KERNEL`].
     Kernel,
     Gc,
-    /// The leaf of a blocked thread: `[CALL]`, or `[CALL] TARGET` with a target as in
-    /// [`IoCall`](super::IoCall).
+    /// The leaf of a blocked thread. The profile has a [`Wait`](super::Wait) for it.
     Wait,
     /// The leaf named [`WAITING_FOR_A_CORE`] or [`STOPPED_BY_RECORDER`].
     Runnable,

@@ -1,6 +1,6 @@
 //! Things that were timed exactly, one by one. Times are nanoseconds from the profile's start.
 
-use super::{StackId, StrId, ThreadId};
+use super::{StackId, StrId, Target, ThreadId};
 
 /// A named stretch of one thread's time, such as a request. A thread's spans nest or are apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,9 +16,7 @@ pub struct Span {
 pub struct IoCall {
     /// The kernel's name for it, as strace prints it.
     pub call: StrId,
-    /// A path, `pipe:[INODE]`, `tcp HOST:PORT`, `udp HOST:PORT`, `unix PATH` or `lock ADDRESS`.
-    /// A socket is named by its peer, or by its own address if it listens or was accepted.
-    pub target: Option<StrId>,
+    pub target: Option<Target>,
     pub thread: ThreadId,
     /// The stack that made the call, without a frame for the call itself.
     pub stack: Option<StackId>,

@@ -150,7 +150,7 @@ struct Placement {
 }
 
 impl Translation for Placement {
-    fn function_name<'t>(&mut self, name: &'t str, _: FunctionKind) -> Cow<'t, str> {
+    fn function_name<'t>(&mut self, name: &'t str) -> Cow<'t, str> {
         name.into()
     }
 
@@ -166,8 +166,8 @@ impl Translation for Placement {
         name.into()
     }
 
-    fn target<'t>(&mut self, target: &'t str) -> Option<Cow<'t, str>> {
-        Some(target.into())
+    fn target<'t>(&mut self, target: Target<&'t str>) -> Option<Cow<'t, str>> {
+        Some(target.name.into())
     }
 
     fn thread(&mut self, _: &Profile, thread: ThreadId, _: &mut ProfileBuilder) -> ThreadId {

@@ -19,8 +19,10 @@ mod samples;
 mod source_file;
 mod table;
 mod validate;
+mod waits;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 pub use builder::ProfileBuilder;
 pub use call_stats::{CallStats, Distribution};
@@ -40,6 +42,7 @@ pub use samples::{Costs, Samples, Stack, Thread};
 pub use source_file::SourceFile;
 pub use table::*;
 pub use validate::Invalid;
+pub use waits::{Endpoint, Target, TargetKind, Wait, WaitKind};
 
 /// The most frames that a stack may have.
 pub const MAX_DEPTH: usize = 100_000;
@@ -53,6 +56,8 @@ pub struct Profile {
     pub libraries: Table<LibraryId, Library>,
     pub files: Table<FileId, SourceFile>,
     pub functions: Table<FunctionId, Function>,
+    /// One for each function of the kind [`FunctionKind::Wait`].
+    pub waits: BTreeMap<FunctionId, Wait>,
     pub locations: Table<LocationId, Location>,
     pub stacks: Table<StackId, Stack>,
     pub threads: Table<ThreadId, Thread>,

@@ -16,12 +16,12 @@ use super::*;
 
 /// What names, threads and times become in the copy.
 pub(crate) trait Translation {
-    fn function_name<'t>(&mut self, name: &'t str, kind: FunctionKind) -> Cow<'t, str>;
+    fn function_name<'t>(&mut self, name: &'t str) -> Cow<'t, str>;
     fn file_path<'t>(&mut self, file: FileId, path: &'t str) -> Cow<'t, str>;
     fn library_path<'t>(&mut self, library: LibraryId, path: &'t str) -> Cow<'t, str>;
     fn span_name<'t>(&mut self, name: &'t str) -> Cow<'t, str>;
     /// `None` leaves the target out.
-    fn target<'t>(&mut self, target: &'t str) -> Option<Cow<'t, str>>;
+    fn target<'t>(&mut self, target: Target<&'t str>) -> Option<Cow<'t, str>>;
     /// Adds the thread to `to`, unless it is there already.
     fn thread(&mut self, from: &Profile, thread: ThreadId, to: &mut ProfileBuilder) -> ThreadId;
     fn time(&self, time: u64) -> u64;
@@ -111,6 +111,7 @@ impl<'a, T: Translation> Remapper<'a, T> {
             strings: _,
             files: _,
             functions: _,
+            waits: _,
             locations: _,
             stacks: _,
             libraries,
@@ -211,11 +212,11 @@ impl<'a, T: Translation> Remapper<'a, T> {
             return;
         }
         let text = &self.from.strings;
-        let target = target.and_then(|target| self.translation.target(&text[target]));
+        let target = target.and_then(|target| self.translation.target(self.from.target(target)));
         let copy = IoCall {
             // The name of a system call tells nothing about the user.
             call: self.to.string(&text[call]),
-            target: target.map(|target| self.to.string(&target)),
+            target: target.map(|target| self.to.target_named(&target)),
             thread: self.thread(thread),
             stack,
             start: self.translation.time(start),
@@ -297,7 +298,15 @@ impl<'a, T: Translation> Remapper<'a, T> {
     fn function(&mut self, id: FunctionId) -> FunctionId {
         self.functions[id].unwrap_or_else(|| {
             let Function { name, library, file, line, kind } = self.from.functions[id];
-            let name = self.translation.function_name(&self.from.strings[name], kind);
+            let name = match self.from.wait(id) {
+                Some(Wait { kind: _, call, target: Some(target) }) => {
+                    let target = self.translation.target(target.borrowed());
+                    Wait::new(call, target.map(|name| Target::named(name.into())))
+                        .to_string()
+                        .into()
+                }
+                _ => self.translation.function_name(&self.from.strings[name]),
+            };
             let copy = Function {
                 name: self.to.string(&name),
                 library: library.map(|library| self.library(library)),

@@ -91,7 +91,7 @@ impl Profile {
         all(&self.spans, "spans", |span| strings.has(span.name) && threads.has(span.thread))?;
         all(&self.io_calls, "I/O calls", |call| {
             strings.has(call.call)
-                && call.target.is_none_or(|target| strings.has(target))
+                && call.target.is_none_or(|target| strings.has(target.name))
                 && threads.has(call.thread)
                 && self.stacks.allows(call.stack)
         })?;

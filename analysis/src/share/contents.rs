@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Part;
 use super::folders::folder_ranges;
 use crate::export::Format;
-use crate::model::{FunctionId, FunctionKind, Profile, Unit};
+use crate::model::{FunctionId, FunctionKind, Profile, TargetKind, Unit};
 use crate::select::Selection;
-use crate::view::resource::wait_parts;
 use crate::words::{amount, counted};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +51,8 @@ pub fn contents(profile: &Profile) -> Contents {
     let span_names: BTreeSet<_> = spans.into_iter().map(|name| &profile.strings[name]).collect();
 
     let functions: Vec<FunctionId> = profile.functions.ids().collect();
-    let of_calls: BTreeSet<_> = profile.io_calls.iter().filter_map(|call| call.target).collect();
+    let of_calls: BTreeSet<_> =
+        profile.io_calls.iter().filter_map(|call| Some(call.target?.name)).collect();
     let mut targets = targets_of_waits(profile, &functions);
     targets.extend(of_calls.into_iter().map(|target| &profile.strings[target]));
     let files = profile.files.ids().map(|file| profile.file_path(file));
@@ -120,8 +120,11 @@ fn listed(profile: &Profile, part: Part, items: BTreeSet<&str>) -> Option<Holdin
     };
     let mut items: Vec<String> = items.into_iter().map(String::from).collect();
     // What every machine has gives least away, so it comes last.
-    let common = [".", "/usr/", "/lib", "/rustc/", "/proc/", "/dev/", "pipe:", "lock "];
-    items.sort_by_key(|item| common.iter().any(|start| item.starts_with(start)));
+    let common = [".", "/usr/", "/lib", "/rustc/", "/proc/", "/dev/"];
+    items.sort_by_key(|item| {
+        let kind = TargetKind::of(item);
+        kind == TargetKind::Pipe || kind.is_futex() || common.iter().any(|it| item.starts_with(it))
+    });
     let is_held = !items.is_empty() && !profile.meta.withheld.contains(&part);
     is_held.then_some(Holding { part, summary, items })
 }
@@ -184,6 +187,5 @@ fn folders<'p>(
 }
 
 fn targets_of_waits<'p>(profile: &'p Profile, functions: &[FunctionId]) -> BTreeSet<&'p str> {
-    let waits = functions.iter().filter(|&&id| profile.functions[id].kind == FunctionKind::Wait);
-    waits.map(|&id| wait_parts(profile.name(id)).1).filter(|target| !target.is_empty()).collect()
+    functions.iter().filter_map(|&id| Some(&*profile.wait(id)?.target.as_ref()?.name)).collect()
 }

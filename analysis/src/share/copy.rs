@@ -52,8 +52,8 @@ impl Redaction {
 }
 
 impl Translation for Redaction {
-    fn function_name<'t>(&mut self, name: &'t str, kind: FunctionKind) -> Cow<'t, str> {
-        self.names.function(name, kind).into()
+    fn function_name<'t>(&mut self, name: &'t str) -> Cow<'t, str> {
+        self.names.function(name).into()
     }
 
     fn file_path<'t>(&mut self, file: FileId, path: &'t str) -> Cow<'t, str> {
@@ -68,7 +68,7 @@ impl Translation for Redaction {
         self.names.span(name).into()
     }
 
-    fn target<'t>(&mut self, target: &'t str) -> Option<Cow<'t, str>> {
+    fn target<'t>(&mut self, target: Target<&'t str>) -> Option<Cow<'t, str>> {
         self.names.target(target).map(Cow::from)
     }
 

@@ -19,11 +19,13 @@ pub fn mask_credentials(profile: &mut Profile) {
     }
     // Views tell spans and targets apart by their ids, so equal texts need one.
     let mut first = FxHashMap::default();
-    let targets = profile.io_calls.iter_mut().filter_map(|call| call.target.as_mut());
+    let targets =
+        profile.io_calls.iter_mut().filter_map(|call| Some(&mut call.target.as_mut()?.name));
     for id in profile.spans.iter_mut().map(|span| &mut span.name).chain(targets) {
         *id = *first.entry(&strings[*id]).or_insert(*id);
     }
     profile.strings = strings;
+    profile.type_waits_and_targets();
 }
 
 /// Whether [`mask_credentials`] would change anything.
@@ -68,7 +70,7 @@ pub fn mask_title(name: &str) -> String {
 fn masked_strings(profile: &Profile) -> FxHashMap<StrId, String> {
     let mut masks: FxHashMap<StrId, fn(&str) -> String> = FxHashMap::default();
     let waits = profile.functions.iter().filter(|function| function.kind == FunctionKind::Wait);
-    let targets = profile.io_calls.iter().filter_map(|call| call.target);
+    let targets = profile.io_calls.iter().filter_map(|call| Some(call.target?.name));
     for id in waits.map(|wait| wait.name).chain(targets) {
         masks.insert(id, mask_unmistakable);
     }

@@ -73,14 +73,16 @@ pub fn without(
             Transform::Focus(key)
             | Transform::Hide(key)
             | Transform::Collapse(key)
-            | Transform::Exclude(key) => names.key(key),
-            Transform::FocusPath(path) => path.iter_mut().for_each(|key| names.key(key)),
+            | Transform::Exclude(key) => names.key(selection.profile(), key),
+            Transform::FocusPath(path) => {
+                path.iter_mut().for_each(|key| names.key(selection.profile(), key))
+            }
             // The copy's paths are made to follow this rule.
             Transform::MyCode(rule) if omitted.contains(&Part::Paths) => *rule = <_>::default(),
             _ => {}
         }
     }
-    keys.iter_mut().for_each(|key| names.key(key));
+    keys.iter_mut().for_each(|key| names.key(selection.profile(), key));
     if omitted.contains(&Part::UnsampledSource) {
         excerpt::keep_sampled_functions(&mut profile);
     }

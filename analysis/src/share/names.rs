@@ -6,9 +6,8 @@ use super::Part;
 use super::credentials::{mask_span_name, mask_unmistakable};
 use super::folders::{last_part, without_folders};
 use super::mask::mask_title;
-use crate::model::{FunctionKind, base_name};
+use crate::model::{Profile, Target, TargetKind, Wait, base_name};
 use crate::query::FunctionKey;
-use crate::view::resource::wait_parts;
 
 /// Without their folders, paths are put in one of these two, so that "my code" means the same.
 pub const PROJECT: &str = "/project";
@@ -62,21 +61,14 @@ impl Names {
             .get(path, format!("{folder}/{name}"), |number| format!("{folder}/{number}/{name}"))
     }
 
-    pub fn function(&mut self, name: &str, kind: FunctionKind) -> String {
-        let (call, target) = wait_parts(name);
-        if kind == FunctionKind::Wait && !target.is_empty() {
-            let target = self.target(target).map(|target| format!(" {target}"));
-            let new = format!("[{call}]{}", target.unwrap_or_default());
-            self.functions.new.insert(name.into(), new.clone());
-            return new;
-        }
+    pub fn function(&mut self, name: &str) -> String {
         match self.text(name) {
             same if same == name => same,
             new => self.functions.get(name, new.clone(), |number| format!("{new} #{number}")),
         }
     }
 
-    pub fn target(&mut self, target: &str) -> Option<String> {
+    pub fn target(&mut self, Target { kind, name: target }: Target<&str>) -> Option<String> {
         if !self.keeps_targets {
             return None;
         }
@@ -84,7 +76,10 @@ impl Names {
             return Some(known.clone());
         }
         let masked = mask_unmistakable(target);
-        let (kind, path) = masked.split_at(if masked.starts_with("unix ") { 5 } else { 0 });
+        let (kind, path) = match kind {
+            TargetKind::Unix => Target { kind, name: &*masked }.split(),
+            _ => ("", &*masked),
+        };
         let name = base_name(path);
         Some(if self.keeps_paths || name == path {
             self.targets.get(target, masked.clone(), |number| format!("{masked} ({number})"))
@@ -121,10 +116,15 @@ impl Names {
         if self.keeps_paths { text.into() } else { without_folders(text) }
     }
 
-    /// Call it once the profile has been copied.
-    pub fn key(&self, key: &mut FunctionKey) {
-        key.name =
-            self.functions.new.get(&key.name).cloned().unwrap_or_else(|| self.text(&key.name));
+    /// Call it once the `original` has been copied.
+    pub fn key(&mut self, original: &Profile, key: &mut FunctionKey) {
+        let wait = original.waits.iter().find(|&(&id, _)| original.name(id) == key.name);
+        key.name = match wait {
+            Some((_, Wait { call, target: Some(target), .. })) => {
+                Wait::new(call, self.target(target.borrowed()).map(Target::named)).to_string()
+            }
+            _ => self.functions.new.get(&key.name).cloned().unwrap_or_else(|| self.text(&key.name)),
+        };
         if let Some(file) = key.file.as_mut().filter(|_| !self.keeps_paths) {
             *file = self.paths.new.get(file).map_or(base_name(file), String::as_str).into();
         }

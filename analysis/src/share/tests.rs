@@ -51,7 +51,8 @@ fn shop() -> Profile {
         let (thread, start) = (threads[thread], index * 10 * MILLISECOND);
         shop.sample(stack.unwrap(), thread, Some(start), &[1e7]);
         if index == 3 {
-            let (call, target) = (shop.string("write"), Some(shop.string("tcp db.internal:5432")));
+            let (call, target) =
+                (shop.string("write"), Some(shop.target_named("tcp db.internal:5432")));
             let call =
                 IoCall { call, target, thread, stack, start, duration: 5, bytes: 1, result: 1 };
             shop.io_calls.push(call);
@@ -308,7 +309,8 @@ fn with_credentials() -> Profile {
     profile.meta.command = vec![title.into()];
     profile.meta.title = base_name(title).into();
     profile.meta.warnings[0].remedy = format!("Run `{title}` again.");
-    profile.io_calls[0].target = Some(profile.strings.push("/srv/postgres:/shop:hunter2@db"));
+    let name = profile.strings.push("/srv/postgres:/shop:hunter2@db");
+    profile.io_calls[0].target = Some(Target { kind: TargetKind::File, name });
     profile.threads[ThreadId::at(0)].process = profile.strings.push("w -p1hunter2");
     for (span, digit) in ["0", "1"].into_iter().enumerate() {
         let name = format!("GET /reset/9f86d081884c7d659a2feaa0c55ad01{digit}");

@@ -91,9 +91,10 @@ impl<'s> IoCalls<'s> {
         let mut groups = Map::<IoKey, IoGroup>::default();
         for call in self.selection.io_calls() {
             let group = groups.entry(self.key(call)).or_insert_with_key(|&key| {
-                let database = key.target.and_then(|target| {
-                    Database::at(profile, call.thread, &profile.strings[target])
-                });
+                let database = key
+                    .target
+                    .and(call.target)
+                    .and_then(|target| Database::at(profile, call.thread, profile.target(target)));
                 let database =
                     database.map(|(database, evidence)| format!("{}, {evidence}", database.name));
                 IoGroup { key, database, ..IoGroup::default() }
@@ -124,16 +125,14 @@ impl<'s> IoCalls<'s> {
     }
 
     fn key(&self, call: &IoCall) -> IoKey {
-        let none = IoKey::default();
+        let (none, target) = (IoKey::default(), call.target.map(|target| target.name));
         match self.grouping {
-            IoGrouping::Target => IoKey { target: call.target, ..none },
+            IoGrouping::Target => IoKey { target, ..none },
             IoGrouping::Call => IoKey { call: Some(call.call), ..none },
             IoGrouping::Function => {
                 IoKey { function: self.site(call).map(|site| site.function), ..none }
             }
-            IoGrouping::CallAndTarget => {
-                IoKey { call: Some(call.call), target: call.target, ..none }
-            }
+            IoGrouping::CallAndTarget => IoKey { call: Some(call.call), target, ..none },
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::resource::{Resources, wait_parts};
+use super::resource::Resources;
 use super::sentence::{Blame, Link, Sentence, Site};
 use super::table::{self, Grouping, TableRow};
 use super::tally::{heaviest, sums};
@@ -369,21 +369,22 @@ fn describe_wait(profile: &Profile, leaf: FunctionId) -> String {
     if profile.name(leaf) == crate::model::STOPPED_BY_RECORDER {
         return "the recorder".into();
     }
-    if profile.functions[leaf].kind == FunctionKind::Runnable {
-        return "a free core".into();
-    }
-    match wait_parts(profile.name(leaf)) {
-        (_, target) if target.starts_with("lock ") => {
-            format!("a lock or another thread (at {})", &target[5..])
-        }
-        (call, _) if call.starts_with("futex") => "a lock or another thread".into(),
-        (call, _) if call.contains("sleep") => "a sleep to end".into(),
-        ("stopped", _) => "the stopped process to be continued".into(),
-        ("blocked", _) => "something that the recorder did not see".into(),
-        ("page fault", _) => "memory to be paged in".into(),
-        ("restart_syscall", _) => "a sleep or timed wait to end".into(),
-        ("wait4" | "waitid" | "vfork", _) => "a child process".into(),
-        (call, "") => format!("{call} to return"),
-        (call, target) => format!("{target} ({call})"),
+    let Some(Wait { kind, call, target }) = profile.wait(leaf) else { return "a free core".into() };
+    match (kind, target.as_ref().map(|target| (target.kind, target.borrowed().split().1))) {
+        (_, Some((TargetKind::NamedLock, variable))) => format!("the lock {variable}"),
+        (_, Some((TargetKind::LockAt(_), at))) => format!("a lock or another thread (at {at})"),
+        (_, Some((TargetKind::FutexAt(_), at))) => format!("another thread (at {at})"),
+        (WaitKind::Futex, _) => "a lock or another thread".into(),
+        (WaitKind::InterpreterLock, _) => "the GIL".into(),
+        (WaitKind::Sleep, _) => "a sleep to end".into(),
+        (WaitKind::Stopped, _) => "the stopped process to be continued".into(),
+        (WaitKind::Unseen, _) => "something that the recorder did not see".into(),
+        (WaitKind::PageFault, _) => "memory to be paged in".into(),
+        (WaitKind::Restart, _) => "a sleep or timed wait to end".into(),
+        (WaitKind::Child, _) => "a child process".into(),
+        _ => match target {
+            Some(target) => format!("{} ({call})", target.name),
+            None => format!("{call} to return"),
+        },
     }
 }

@@ -27,7 +27,7 @@ impl Resource {
 
 pub struct Database {
     pub name: &'static str,
-    ports: &'static [&'static str],
+    ports: &'static [u16],
     /// Parts of the paths of its Unix sockets.
     sockets: &'static [&'static str],
     /// How its client libraries' file names start.
@@ -43,7 +43,7 @@ const NONE: Database =
 const DATABASES: &[Database] = &[
     Database {
         name: "PostgreSQL",
-        ports: &["5432", "6432"],
+        ports: &[5432, 6432],
         sockets: &["/.s.PGSQL."],
         libraries: &["libpq.", "libpq-", "pg_ext.", "_psycopg"],
         functions: &["PG::", "pqxx::", "postgres::", "tokio_postgres::", "org.postgresql."],
@@ -51,7 +51,7 @@ const DATABASES: &[Database] = &[
     },
     Database {
         name: "MySQL",
-        ports: &["3306"],
+        ports: &[3306],
         sockets: &["/mysql.sock", "/mysqld.sock"],
         libraries: &["libmysqlclient", "libmariadb", "mysql2."],
         functions: &["Mysql2::", "Trilogy#", "com.mysql."],
@@ -59,7 +59,7 @@ const DATABASES: &[Database] = &[
     },
     Database {
         name: "Redis",
-        ports: &["6379"],
+        ports: &[6379],
         sockets: &["/redis.sock", "/redis-server.sock", "/valkey.sock"],
         libraries: &["libhiredis", "hiredis"],
         functions: &["Redis#", "Redis::", "RedisClient", "redis::"],
@@ -73,7 +73,7 @@ const DATABASES: &[Database] = &[
     },
     Database {
         name: "MongoDB",
-        ports: &["27017"],
+        ports: &[27017],
         sockets: &["/mongodb-"],
         libraries: &["libmongoc"],
         functions: &["Mongo::"],
@@ -81,7 +81,7 @@ const DATABASES: &[Database] = &[
     },
     Database {
         name: "Memcached",
-        ports: &["11211"],
+        ports: &[11211],
         sockets: &["/memcached.sock"],
         libraries: &["libmemcached"],
         functions: &["Dalli::"],
@@ -89,19 +89,19 @@ const DATABASES: &[Database] = &[
     },
     Database {
         name: "SQL Server",
-        ports: &["1433"],
+        ports: &[1433],
         libraries: &["libsybdb", "libmsodbcsql"],
         servers: &["sqlservr"],
         ..NONE
     },
     Database {
         name: "Oracle",
-        ports: &["1521"],
+        ports: &[1521],
         libraries: &["libclntsh"],
         servers: &["tnslsnr"],
         ..NONE
     },
-    Database { name: "Cassandra", ports: &["9042"], libraries: &["libcassandra"], ..NONE },
+    Database { name: "Cassandra", ports: &[9042], libraries: &["libcassandra"], ..NONE },
 ];
 
 impl Database {
@@ -109,21 +109,21 @@ impl Database {
     pub fn at(
         profile: &Profile,
         thread: ThreadId,
-        target: &str,
+        target: Target<&str>,
     ) -> Option<(&'static Self, String)> {
         let process = &profile.strings[profile.threads[thread].process];
         Self::by_peer(target).filter(|(database, _)| !database.servers.contains(&process))
     }
 
-    fn by_peer(target: &str) -> Option<(&'static Self, String)> {
+    fn by_peer(target: Target<&str>) -> Option<(&'static Self, String)> {
         let found =
             |is_it: &dyn Fn(&Self) -> bool| DATABASES.iter().find(|database| is_it(database));
-        match target.split_once(' ')? {
-            ("tcp", address) => {
-                let (_, port) = address.rsplit_once(':')?;
+        match target.kind {
+            TargetKind::Tcp(Endpoint { port: Some(port), .. }) => {
                 Some((found(&|database| database.ports.contains(&port))?, format!("port {port}")))
             }
-            ("unix", path) => {
+            TargetKind::Unix => {
+                let (_, path) = target.split();
                 let database =
                     found(&|database| database.sockets.iter().any(|part| path.contains(part)))?;
                 Some((database, format!("socket {}", base_name(path))))
@@ -141,12 +141,6 @@ impl Database {
             starts(library, found.libraries) || starts(profile.name(function), found.functions)
         })
     }
-}
-
-/// The system call and the target, which may be empty, of a [`FunctionKind::Wait`] name.
-pub fn wait_parts(name: &str) -> (&str, &str) {
-    let (call, target) = name.split_once(']').unwrap_or((name, ""));
-    (call.trim_start_matches('['), target.trim_start())
 }
 
 /// Sorts recorded stacks by resource.
@@ -171,14 +165,15 @@ impl<'p> Resources<'p> {
             in_gc[id] = stack.caller.is_some_and(|caller| in_gc[caller])
                 || profile.functions[function].kind == FunctionKind::Gc;
         }
-        let leaves = profile.functions.map(|function| match function.kind {
-            FunctionKind::Wait => {
-                let (call, target) = wait_parts(&profile.strings[function.name]);
-                (waited_for(call, target), Database::by_peer(target).map(|(database, _)| database))
+        let leaf = |(id, function): (FunctionId, &Function)| match profile.wait(id) {
+            Some(wait) => {
+                let peer = wait.target.as_ref().and_then(|it| Database::by_peer(it.borrowed()));
+                (waited_for(wait), peer.map(|(database, _)| database))
             }
-            FunctionKind::Runnable => (Resource::Other, None),
-            _ => (Resource::Cpu, None),
-        });
+            None if function.kind == FunctionKind::Runnable => (Resource::Other, None),
+            None => (Resource::Cpu, None),
+        };
+        let leaves = profile.functions.entries().map(leaf).collect();
         Self { profile, clients, leaves, in_gc }
     }
 
@@ -204,7 +199,7 @@ impl<'p> Resources<'p> {
         }
         let by_peer = self
             .peer(leaf, thread)
-            .and_then(|_| Database::by_peer(wait_parts(profile.name(leaf)).1));
+            .and_then(|_| Database::by_peer(profile.wait(leaf)?.target.as_ref()?.borrowed()));
         let by_client = || {
             self.clients[stack]
                 .map(|(database, function)| (database, format!("in {}", profile.name(function))))
@@ -218,22 +213,14 @@ impl<'p> Resources<'p> {
     }
 }
 
-fn waited_for(call: &str, target: &str) -> Resource {
-    let starts = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
-    if starts(call, &["futex", "flock", "fcntl", "sem"]) || target.starts_with("lock ") {
-        Resource::Lock
-    } else if starts(target, &["tcp ", "udp ", "unix ", "socket"])
-        || starts(call, &["connect", "accept", "recv", "send"])
-    {
-        Resource::Network
-    } else if starts(target, &["/dev/pts", "/dev/tty", "/dev/console"]) {
-        Resource::Other
-    } else if target.starts_with('/')
-        || call.contains("sync")
-        || starts(call, &["page fault", "io_getevents"])
-    {
-        Resource::Disk
-    } else {
-        Resource::Other
+fn waited_for(wait: &Wait) -> Resource {
+    use WaitKind::*;
+    match (wait.kind, wait.target_kind().unwrap_or(TargetKind::Other)) {
+        (Futex | FileLock | Semaphore | InterpreterLock, _) => Resource::Lock,
+        (Connect | Accept | Receive | Send, _) => Resource::Network,
+        (_, target) if target.is_socket() => Resource::Network,
+        (_, TargetKind::Terminal) => Resource::Other,
+        (Disk | PageFault, _) | (_, TargetKind::File | TargetKind::Device) => Resource::Disk,
+        _ => Resource::Other,
     }
 }

@@ -66,8 +66,8 @@ struct History {
 /// The worst case of each kind of waste, the one that took longest first.
 pub fn findings(selection: &Selection) -> Vec<Sentence> {
     let profile = selection.profile();
-    let mut found = Map::<(Waste, Option<StrId>), Vec<&IoCall>>::default();
-    let mut histories = Map::<Option<StrId>, History>::default();
+    let mut found = Map::<(Waste, Option<Target>), Vec<&IoCall>>::default();
+    let mut histories = Map::<Option<Target>, History>::default();
     for call in selection.io_calls() {
         if let Some(waste) = judge(profile, call, histories.entry(call.target).or_default()) {
             let target = call.target.filter(|_| waste != Waste::FailedLookups);
@@ -96,11 +96,11 @@ pub fn findings(selection: &Selection) -> Vec<Sentence> {
 
 fn judge(profile: &Profile, call: &IoCall, history: &mut History) -> Option<Waste> {
     const SMALL_RECORD: u64 = 64 << 10;
-    let target = call.target.map_or("", |target| &profile.strings[target]);
-    let is_socket = ["tcp ", "udp ", "unix "].iter().any(|kind| target.starts_with(kind));
+    let target = call.target.filter(|it| !profile.strings[it.name].is_empty()).map(|it| it.kind);
+    let is_socket = target.is_some_and(TargetKind::has_peer);
     match Action::of(&profile.strings[call.call]) {
         _ if call.result == ENOENT => Some(Waste::FailedLookups),
-        _ if call.failed() || target.is_empty() => None,
+        _ if call.failed() || target.is_none() => None,
         Action::Open => Some(Waste::Reopening),
         Action::Sync => (std::mem::take(&mut history.unsynced_bytes) < SMALL_RECORD)
             .then_some(Waste::SyncPerRecord),
@@ -112,7 +112,7 @@ fn judge(profile: &Profile, call: &IoCall, history: &mut History) -> Option<Wast
             match (last, action) {
                 (Some(Action::Write), Action::Read) if is_socket => Some(Waste::RoundTrips),
                 (Some(Action::Read), Action::Write) if is_socket => None,
-                _ if call.bytes >= TINY || target.starts_with("anon_inode") => None,
+                _ if call.bytes >= TINY || target == Some(TargetKind::KernelObject) => None,
                 (_, Action::Read) => Some(Waste::TinyReads),
                 _ => Some(Waste::TinyWrites),
             }
@@ -129,7 +129,7 @@ fn describe(
     site: Option<(Site, f64)>,
 ) -> Sentence {
     let (times, first) = (count(calls.len() as f64), calls[0]);
-    let target = first.target.map_or("", |target| &profile.strings[target]);
+    let target = first.target.map_or(Target::named(""), |target| profile.target(target));
     let mean =
         (calls.iter().map(|call| call.bytes as f64).sum::<f64>() / calls.len() as f64).round();
     let size = amount(mean, Unit::Bytes);
@@ -154,7 +154,7 @@ fn describe(
     let mut text = Sentence::default()
         .strong(format!("{times} {what}"), Link::Io)
         .text(joint)
-        .strong(target, Link::Io);
+        .strong(target.name, Link::Io);
     if let Some((database, _)) = Database::at(profile, first.thread, target) {
         text = text.text(format!(" ({})", database.name));
     }

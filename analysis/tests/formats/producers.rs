@@ -145,7 +145,8 @@ fn strace_may_name_the_arguments() {
     let profile = open(
         "rseq(rseq=0x7f) = 0\nopenat(dirfd=AT_FDCWD</srv>, pathname=\"in\", flags=O_RDONLY) = 3\nread(fd=3, buf=\"a\", count=9) = 1\n",
     );
-    let targets = profile.io_calls.iter().map(|call| call.target.map(|it| &profile.strings[it]));
+    let targets =
+        profile.io_calls.iter().map(|call| call.target.map(|it| &profile.strings[it.name]));
     assert_eq!(targets.collect::<Vec<_>>(), [None, Some("/srv/in"), Some("/srv/in")]);
 }
 

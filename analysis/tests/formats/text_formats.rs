@@ -110,7 +110,7 @@ fn strace_counts_each_call_that_returned_once() {
 fn strace_follows_descriptors_across_fork_and_midnight() {
     let profile = open(STRACE);
     let calls = profile.io_calls.iter().filter_map(|call| {
-        let (name, target) = (&profile.strings[call.call], &profile.strings[call.target?]);
+        let (name, target) = (&profile.strings[call.call], &profile.strings[call.target?.name]);
         Some(format!("{} {name} {target} {} {}", call.start / 1000, call.result, call.bytes))
     });
     let expected = [

@@ -25,7 +25,7 @@ pub fn add_calls(builder: &mut ProfileBuilder, times: u64, calls: &[(&str, &str,
     let (stack, thread) =
         (Some(add_stack(builder, "main;save@31;lib_write")), builder.thread(1, 1, "t1", "app"));
     for &(call, target, result) in (0..times).flat_map(|_| calls) {
-        let (call, target) = (builder.string(call), Some(builder.string(target)));
+        let (call, target) = (builder.string(call), Some(builder.target_named(target)));
         let start = builder.io_calls.len() as u64 * 1000;
         let call = IoCall {
             call,

@@ -36,8 +36,9 @@ fn tar() {
     folder.shell(TREE);
     let profile = check(&folder, "rm -f tree.tar", &["tar", "cf", "tree.tar", "tree"]);
     let archive = folder.path("tree.tar");
-    let is_archive =
-        |call: &&IoCall| call.target.is_some_and(|it| archive == Path::new(&profile.strings[it]));
+    let is_archive = |call: &&IoCall| {
+        call.target.is_some_and(|it| archive == Path::new(&profile.strings[it.name]))
+    };
     let written: u64 = profile.io_calls.iter().filter(is_archive).map(|call| call.bytes).sum();
     assert_eq!(written, archive.metadata().unwrap().len());
 }

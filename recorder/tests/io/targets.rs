@@ -13,7 +13,7 @@ fn calls_are_described() {
         let chosen = calls_from(&profile, function).into_iter();
         (chosen.filter(|call| calls.contains(&&profile.strings[call.call])))
             .map(|call| {
-                let target = &profile.strings[call.target.unwrap()];
+                let target = &profile.strings[call.target.unwrap().name];
                 let target = target.replace(folder.path("").to_str().unwrap(), "HERE/");
                 let (name, error) = (&profile.strings[call.call], call.result.min(0));
                 format!("{name} {target} {} {error}", call.bytes)
@@ -42,7 +42,7 @@ fn calls_are_described() {
     assert_eq!(describe("use_udp", &["sendto"]), [format!("sendto udp 127.0.0.1:{udp} 7 0")]);
 
     let [wait] = calls_from(&profile, "wait_for_pipe")[..] else { panic!("not one call") };
-    assert!(profile.strings[wait.target.unwrap()].starts_with("pipe:["));
+    assert!(profile.strings[wait.target.unwrap().name].starts_with("pipe:["));
     assert!(wait.duration >= 50_000_000);
     assert!(callers(&profile, wait).contains(&"main"));
     assert!(!profile.strings.iter().any(|text| text.contains("confidential")));

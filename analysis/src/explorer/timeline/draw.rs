@@ -75,7 +75,7 @@ impl Timeline {
             return profile.strings[profile.spans[event.index].name].into();
         }
         let call = &profile.io_calls[event.index];
-        let target = call.target.map_or("", |target| &profile.strings[target]);
+        let target = call.target.map_or("", |target| &profile.strings[target.name]);
         format!("{} {target}", &profile.strings[call.call]).trim_end().into()
     }
 

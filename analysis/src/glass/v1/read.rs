@@ -236,7 +236,8 @@ fn io_calls(found: wire::IoCalls) -> Option<Vec<IoCall>> {
     let figures = [start.len(), duration.len(), bytes.len(), result.len()];
     rows([ids, figures].as_flattened(), |row| IoCall {
         call: id(call[row]),
-        target: optional_id(target[row]),
+        // The kind is derived once the name is known to exist.
+        target: optional_id(target[row]).map(|name| Target { kind: TargetKind::Other, name }),
         thread: id(thread[row]),
         stack: optional_id(stack[row]),
         start: start[row],

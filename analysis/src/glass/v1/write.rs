@@ -210,7 +210,7 @@ fn spans(spans: &[Span]) -> wire::Spans {
 fn io_calls(calls: &[IoCall]) -> wire::IoCalls {
     wire::IoCalls {
         call: column(calls, |call| number(call.call)),
-        target: column(calls, |call| optional_number(call.target)),
+        target: column(calls, |call| optional_number(call.target.map(|it| it.name))),
         thread: column(calls, |call| number(call.thread)),
         stack: column(calls, |call| optional_number(call.stack)),
         start: Numbers::steps_of(calls.iter().map(|call| call.start)),

@@ -209,6 +209,8 @@ impl Reader {
         let start = start.unwrap_or(0);
         // Without `-k` the call itself is all that its I/O can be charged to.
         let stack = Some(call.alone);
+        let target =
+            target.map(|name| Target { kind: TargetKind::of(&builder.strings[name]), name });
         builder.io_calls.push(IoCall {
             call: call.name,
             target,

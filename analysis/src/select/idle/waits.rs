@@ -3,7 +3,6 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::*;
-use crate::view::resource::wait_parts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaited {
@@ -104,11 +103,10 @@ pub fn classify(profile: &Profile, stacks: &FxHashSet<StackId>) -> FxHashMap<Sta
     };
     let mut awaited = FxHashMap::default();
     for &stack in stacks {
-        let (call, target) = wait_parts(profile.name(profile.leaf(stack)));
-        let by_call = by_call(call, target);
+        let Some(wait) = profile.wait_at(stack) else { continue };
+        let by_call = by_call(wait);
         let near: Vec<_> = functions(stack).skip(1).take(NEAR).map(&mut traits).collect();
-        let is_generic =
-            call.starts_with("futex") || call.contains("poll") || call.contains("select");
+        let is_generic = matches!(wait.kind, WaitKind::Futex | WaitKind::Poll | WaitKind::Epoll);
         let meaning = near.iter().find_map(|it| it.2).filter(|_| is_generic).unwrap_or(by_call);
         // What Puma's main thread calls, apart from waiting for the server, is its own work.
         let is_routine = meaning != Awaited::Operation && meaning != Awaited::Socket;
@@ -145,25 +143,26 @@ pub fn classify(profile: &Profile, stacks: &FxHashSet<StackId>) -> FxHashMap<Sta
     awaited
 }
 
-fn by_call(call: &str, target: &str) -> Awaited {
-    let starts = |text: &str, starts: &str| starts.split(' ').any(|start| text.starts_with(start));
-    let is_poll = starts(call, "poll ppoll select pselect");
-    let is_input = is_poll || starts(call, "read recv");
-    match call {
-        _ if starts(call, "accept pause rt_sig") => Awaited::Outside,
-        _ if starts(call, "futex sem blocked") => Awaited::Thread,
-        _ if starts(call, "epoll io_uring") => Awaited::Events,
-        _ if starts(call, "msgrcv mq_timedreceive") => Awaited::Queue,
-        "sleep" | "nanosleep" | "clock_nanosleep" | "restart_syscall" => Awaited::Timer,
-        "wait4" | "waitid" | "vfork" => Awaited::Child,
-        _ if !is_input => Awaited::Operation,
-        // Only a socket that listens is named by the address that stands for all.
-        _ if target.contains(" 0.0.0.0:") || target.contains(" [::]:") => Awaited::Outside,
-        _ if starts(target, "tcp udp unix socket") || call.starts_with("recv") => Awaited::Socket,
-        _ if target.contains("pidfd") => Awaited::Child,
-        _ if target.starts_with("anon_inode") => Awaited::Events,
-        _ if is_poll && target.is_empty() => Awaited::Events,
-        _ if target.starts_with('/') && !target.starts_with("/dev/") => Awaited::Operation,
-        _ => Awaited::Pipe,
+fn by_call(wait: &Wait) -> Awaited {
+    use WaitKind::*;
+    match wait.kind {
+        Accept | Signal => Awaited::Outside,
+        Futex | Semaphore | Unseen => Awaited::Thread,
+        InterpreterLock => Awaited::Lock,
+        Epoll | IoUring => Awaited::Events,
+        MessageQueue => Awaited::Queue,
+        Sleep | Restart => Awaited::Timer,
+        Child => Awaited::Child,
+        FileLock | Connect | Send | Disk | PageFault | Stopped | Other => Awaited::Operation,
+        Poll | Read | Receive => match wait.target_kind() {
+            Some(target) if target.is_listening() => Awaited::Outside,
+            Some(target) if target.is_socket() => Awaited::Socket,
+            _ if wait.kind == Receive => Awaited::Socket,
+            Some(TargetKind::Process) => Awaited::Child,
+            Some(TargetKind::KernelObject) => Awaited::Events,
+            None if wait.kind == Poll => Awaited::Events,
+            Some(TargetKind::File) => Awaited::Operation,
+            _ => Awaited::Pipe,
+        },
     }
 }

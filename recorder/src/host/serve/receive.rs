@@ -17,7 +17,7 @@ use indicatif::HumanBytes;
 use sha2::{Digest, Sha256};
 use stackglass_analysis::glass::{self, GlassError, Summary};
 use stackglass_analysis::model::Unit;
-use stackglass_analysis::view::resource::wait_parts;
+use stackglass_analysis::model::Wait;
 use stackglass_analysis::{share, words};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::Semaphore;
@@ -197,8 +197,10 @@ fn preview(summary: &Summary) -> (String, String) {
     let clip = |text: &str| words::plain(text).chars().take(LONGEST_NAME).collect::<String>();
     let title = clip(&share::title_without_folders(&share::mask_title(&summary.title)));
     let title = if title.is_empty() { "Profile".into() } else { title };
-    let function = |name: &str| match wait_parts(name) {
-        (call, _) if name.starts_with('[') && name.contains("] ") => clip(&format!("[{call}]")),
+    let function = |name: &str| match Wait::named(name) {
+        wait @ Wait { target: Some(_), .. } if name.starts_with('[') => {
+            clip(&Wait { target: None, ..wait }.to_string())
+        }
         _ => clip(&share::without_folders(name)),
     };
     let top: Vec<String> = (summary.top.iter().take(5))

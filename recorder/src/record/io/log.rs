@@ -89,7 +89,7 @@ impl Log {
         }
         let mut targets = vec![None; self.targets.len()];
         for (target, id) in &self.targets {
-            targets[id.index()] = Some(naming.builder.string(target));
+            targets[id.index()] = Some(naming.builder.target_named(target));
         }
         let mut sampled = FxHashMap::<u32, Vec<ThreadId>>::default();
         for (id, thread) in naming.builder.threads.entries() {

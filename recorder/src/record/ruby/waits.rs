@@ -1,9 +1,8 @@
 //! Says what Ruby's waits are, where their system calls would mislead.
 
 use stackglass_analysis::model::{
-    Costs, FunctionKind, Id, Profile, ProfileBuilder, SLEEP, STOPPED, Samples, StackId,
+    Costs, FunctionKind, Id, Profile, ProfileBuilder, SLEEP, STOPPED, Samples, StackId, WaitKind,
 };
-use stackglass_analysis::view::resource::wait_parts;
 
 use super::extension::is_interpreter;
 
@@ -69,13 +68,11 @@ fn rows<T: Copy>(column: &[T], kept: &[usize]) -> Vec<T> {
 /// Ruby is often stripped, so its `timer_thread_func` may have no name. But no other thread of the
 /// interpreter calls `epoll_wait` itself: for a gem's event loop the caller is an extension.
 fn is_timer_wait(profile: &Profile, stack: StackId) -> bool {
-    let leaf = profile.leaf(stack);
     let functions = profile.stacks.frames(stack).map(|at| profile.locations[at].function);
     let mut libraries = functions.skip(1).map(|function| {
         profile.functions[function].library.map_or("", |library| profile.library_name(library))
     });
     let is_libc = |name: &str| ["libc.", "libc-", "ld-musl"].iter().any(|it| name.starts_with(it));
-    profile.functions[leaf].kind == FunctionKind::Wait
-        && wait_parts(profile.name(leaf)).0.starts_with("epoll_")
+    profile.wait_at(stack).is_some_and(|wait| wait.kind == WaitKind::Epoll)
         && libraries.find(|name| !is_libc(name)).is_some_and(is_interpreter)
 }
