@@ -111,6 +111,10 @@ pub fn metric_label(metric: &Metric) -> String {
         "io-bytes" => "bytes moved",
         "Memory" | "Memory_(bytes)" => "memory allocated",
         "alloc_space" => "bytes allocated",
+        "peak" if metric.unit == Unit::Bytes => "heap at its peak",
+        "live" if metric.unit == Unit::Bytes => "memory not freed",
+        "allocated" if metric.unit == Unit::Bytes => "memory allocated",
+        "mapped" if metric.unit == Unit::Bytes => "anonymous mappings",
         "inuse_space" => "bytes in use",
         "samples" | "bytes" | "calls" => &metric.name,
         _ => match event(&metric.name) {
@@ -141,6 +145,7 @@ fn event(name: &str) -> Option<&'static str> {
         "page-faults" => "page faults",
         "alloc_objects" => "objects allocated",
         "inuse_objects" => "objects in use",
+        "temporary" => "temporary allocations",
         "io-calls" => "I/O calls",
         _ => return None,
     })

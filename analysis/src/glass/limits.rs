@@ -29,7 +29,7 @@ const fn columns(tag: &Tag, noun: &'static str, millions: u64, row_bytes: u64) -
 
 /// Each of these sections starts with its number of rows, but for `meta`, which has none.
 /// docs/limits.md lists the figures.
-const LIMITS: [Limit; 14] = [
+const LIMITS: [Limit; 17] = [
     Limit { rows: u64::MAX, bytes: 16 << 20, ..rows(b"meta", "description and warnings", 0) },
     rows(b"strs", "names and paths", 20),
     Limit { bytes: 512 << 20, ..rows(b"libs", "libraries", 1) },
@@ -44,6 +44,9 @@ const LIMITS: [Limit; 14] = [
     rows(b"edge", "blocks of costs", 50),
     columns(b"span", "spans", 100, 30),
     columns(b"ioca", "I/O calls", 100, 60),
+    columns(b"allo", "allocations", 50, 100),
+    columns(b"rss.", "resident sizes", 50, 25),
+    columns(b"hold", "holders of locks", 100, 35),
     rows(b"stat", "figures for single calls", 20),
 ];
 

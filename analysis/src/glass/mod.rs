@@ -60,8 +60,13 @@ pub fn read(input: impl Read) -> Result<Profile, GlassError> {
 pub fn read_within(input: impl Read, max_unpacked: u64) -> Result<Profile, GlassError> {
     let mut profile =
         v1::read(&mut Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?)?;
+    if !profile.allocations.is_empty() {
+        // Its samples are derived from them below, once they are known to be valid.
+        profile.samples.costs.widen(profile.metrics.len());
+    }
     profile.validate().map_err(|fault| GlassError::Damaged(fault.to_string()))?;
     profile.type_waits_and_targets();
+    profile.derive_samples_of_allocations();
     Ok(profile)
 }
 

@@ -28,8 +28,6 @@ const fn foreign(sign: Sign, name: &'static str, remedy: &'static str) -> Foreig
     Foreign { sign, name, remedy }
 }
 
-const XTREE: &str =
-    "Run `valgrind --tool=massif --xtree-memory=full PROGRAM`, and open xtmemory.kcg.PID.";
 const PPROF: &str = "Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.";
 const PERF_DATA: &str = "Open perf.data itself, or the output of `perf script`.";
 
@@ -109,7 +107,6 @@ static FOREIGN: &[Foreign] = &[
     ),
     foreign(
         Starts(&[
-            b"heap profile: ",
             b"--- heapz",
             b"--- contention",
             b"--- mutex",
@@ -121,21 +118,10 @@ static FOREIGN: &[Foreign] = &[
         PPROF,
     ),
     foreign(
-        Starts(&[b"heap_v2/"]),
-        "a heap dump of jemalloc",
-        "Convert it with `jeprof --collapsed PROGRAM FILE > out.folded`.",
-    ),
-    foreign(
-        Bytes(is_heaptrack),
-        "a file of heaptrack",
-        "Convert it with `heaptrack_print FILE --print-flamegraph out.folded`.",
-    ),
-    foreign(
         Starts(&[b"v8-version,"]),
         "a log of V8, from `node --prof`",
         "Record with `node --cpu-prof`, and open the .cpuprofile.",
     ),
-    foreign(Keys(&["dhatFileVersion"]), "a file of Valgrind's DHAT", XTREE),
     foreign(
         Keys(&["snapshot.meta"]),
         "a heap snapshot of V8",
@@ -156,7 +142,6 @@ static FOREIGN: &[Foreign] = &[
         "the output of `stackglass report --json` or `diff --json`",
         "Open the profile that it was made from.",
     ),
-    foreign(Line(&["mem_heap_B="]), "a file of Valgrind's Massif", XTREE),
     foreign(
         Line(&["COST CENTRE "]),
         "a time profile of GHC",
@@ -204,13 +189,6 @@ static FOREIGN: &[Foreign] = &[
         "Open the folded stacks that it was made from.",
     ),
 ];
-
-fn is_heaptrack(head: &[u8]) -> bool {
-    let mut lines = text::lines(head).map(|line| line.split_str(" ").collect::<Vec<_>>());
-    head.starts_with(b"v ")
-        && matches!(lines.next().as_deref(), Some([_, version, _]) if text::hex(version).is_some())
-        && lines.next().is_some_and(|words| words[0].len() == 1)
-}
 
 /// What the file is, by a sign that leaves no doubt.
 pub(super) fn by_its_start(head: &[u8]) -> Option<OpenError> {

@@ -58,10 +58,7 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
         }
     }
     let mut profile = builder.finish();
-    for (library, binary) in names.binaries.iter().flat_map(|(id, file)| Some((id, file.as_ref()?)))
-    {
-        binary.attach_code(&mut profile, *library);
-    }
+    names.attach_code(&mut profile);
     Ok(profile)
 }
 
@@ -140,7 +137,7 @@ impl Mapping {
 }
 
 /// Gives each address its frames.
-struct Names<'a, 'options> {
+pub(super) struct Names<'a, 'options> {
     options: &'a mut OpenOptions<'options>,
     /// In address order.
     mappings: Vec<Mapping>,
@@ -150,7 +147,7 @@ struct Names<'a, 'options> {
 }
 
 impl<'a, 'options> Names<'a, 'options> {
-    fn read(
+    pub fn read(
         input: &mut Input,
         builder: &mut ProfileBuilder,
         options: &'a mut OpenOptions<'options>,
@@ -182,12 +179,20 @@ impl<'a, 'options> Names<'a, 'options> {
         })
     }
 
+    pub fn attach_code(&self, profile: &mut Profile) {
+        for (library, binary) in
+            self.binaries.iter().flat_map(|(id, file)| Some((id, file.as_ref()?)))
+        {
+            binary.attach_code(profile, *library);
+        }
+    }
+
     fn mapping(&self, address: u64) -> Option<&Mapping> {
         let after = self.mappings.partition_point(|mapping| mapping.start <= address);
         self.mappings[..after].last().filter(|mapping| address < mapping.end)
     }
 
-    fn locations(&mut self, builder: &mut ProfileBuilder, address: u64) -> &[LocationId] {
+    pub fn locations(&mut self, builder: &mut ProfileBuilder, address: u64) -> &[LocationId] {
         if !self.frames.contains_key(&address) {
             let locations = self.look_up(builder, address);
             self.frames.insert(address, locations);

@@ -15,6 +15,7 @@ mod foreign;
 mod frames;
 mod gperftools;
 mod gprof;
+mod heap;
 mod input;
 #[doc(hidden)]
 pub mod java_names;
@@ -74,6 +75,10 @@ static FORMATS: &[Format] = &[
     format("JFR", Bytes(jfr::recognises), jfr::import),
     format("cProfile", Bytes(pstats::recognises), pstats::import),
     format("pprof", Bytes(pprof::recognises), pprof::import),
+    format("heaptrack", Line(heap::heaptrack::recognises), heap::heaptrack::import),
+    format("Massif", Line(heap::massif::recognises), heap::massif::import),
+    format("jemalloc", Line(heap::dump::is_of_jemalloc), heap::dump::import),
+    format("gperftools", Line(heap::dump::is_of_gperftools), heap::dump::import),
     format("Callgrind", Line(callgrind::recognises), callgrind::import),
     format("OProfile", Line(oprofile::recognises), oprofile::import),
     format("strace", Line(strace::recognises), strace::import),
@@ -82,6 +87,7 @@ static FORMATS: &[Format] = &[
     format("bcc", Line(stack_counts::bcc::recognises), stack_counts::bcc::import),
     format("perf script", Line(perf_script::recognises), perf_script::import),
     format("Stackprof", Keys(stackprof::JSON_KEYS), stackprof::import_json),
+    format("DHAT", Keys(heap::dhat::KEYS), heap::dhat::import),
     format("speedscope", Keys(speedscope::KEYS), speedscope::import),
     format("cpuprofile", Keys(v8::KEYS), v8::import),
     format("trace events", Keys(trace_event::KEYS), trace_event::import),

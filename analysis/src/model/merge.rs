@@ -1,6 +1,7 @@
 //! Adds profiles up: the threads of one Callgrind run, a series of dumps, several runs.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::*;
 
@@ -23,6 +24,7 @@ impl Profile {
             return parts.pop().ok_or(MergeError::Nothing);
         }
         count_fractions_alike(&mut parts);
+        count_held_blocks_once(&mut parts);
         let metrics = common_metrics(&parts)?;
         let mut sum = ProfileBuilder::default();
         sum.meta = merged_meta(&parts, &metrics);
@@ -98,6 +100,26 @@ fn merged_meta(parts: &[Profile], metrics: &[Metric]) -> Meta {
     }
 }
 
+/// Each file of a series has the blocks that the one before still held.
+fn count_held_blocks_once(parts: &mut [Profile]) {
+    let processes_with_earlier_blocks = |part: &Profile| {
+        let earlier = part.allocations.iter().filter(|allocation| allocation.born < 0);
+        let pids = earlier.map(|allocation| part.threads[allocation.thread].pid);
+        (part.meta.started, part.meta.command.clone(), pids.collect::<BTreeSet<_>>())
+    };
+    let heirs: Vec<_> = parts.iter().map(processes_with_earlier_blocks).collect();
+    for part in parts.iter_mut().filter(|part| !part.allocations.is_empty()) {
+        let is_continued = heirs.iter().any(|(started, command, pids)| {
+            *started > part.meta.started
+                && *command == part.meta.command
+                && part.threads.iter().any(|thread| pids.contains(&thread.pid))
+        });
+        if is_continued {
+            part.hand_held_blocks_on();
+        }
+    }
+}
+
 /// Folded stacks count samples, unless some count has a fraction. Both kinds measure the same.
 fn count_fractions_alike(parts: &mut [Profile]) {
     let fractional = Metric { name: SAMPLES.into(), unit: Unit::Count };
@@ -129,11 +151,16 @@ fn common_metrics(parts: &[Profile]) -> Result<Vec<Metric>, MergeError> {
 /// What keeps `part` from being added to `usual`. Of `metrics`, those that it lacks are removed.
 fn difference(usual: &Profile, part: &Profile, metrics: &mut Vec<Metric>) -> Option<&'static str> {
     metrics.retain(|metric| part.metrics.contains(metric));
+    let has_only_totals = |it: &Profile| it.allocations.is_empty() && !it.samples.stack.is_empty();
     let differ = |a, b| a != 0 && b != 0 && a != b;
     if part.meta.mode.zip(usual.meta.mode).is_some_and(|(a, b)| a != b) {
         Some("their mode")
     } else if part.edges.is_some() != usual.edges.is_some() {
         Some("whether they hold stacks or only calls")
+    } else if has_only_totals(part) && !usual.allocations.is_empty()
+        || has_only_totals(usual) && !part.allocations.is_empty()
+    {
+        Some("whether they say when each block was allocated and freed")
     } else if metrics.is_empty() {
         Some("what they measure")
     } else {

@@ -65,13 +65,15 @@ pub enum Mode {
     Cpu,
     Wall,
     Exact,
-    /// Allocations.
+    /// Ruby's objects, as they are allocated.
     Object,
+    /// Blocks of memory, from their allocation until they are freed.
+    Heap,
 }
 
 impl Mode {
     pub fn name(self) -> &'static str {
-        ["cpu", "wall", "exact", "object"][self as usize]
+        ["cpu", "wall", "exact", "object", "heap"][self as usize]
     }
 }
 

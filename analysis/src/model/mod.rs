@@ -7,7 +7,9 @@ mod call_stats;
 mod code;
 mod edges;
 mod events;
+mod heap;
 mod interned;
+mod locks;
 mod merge;
 mod merged_threads;
 mod merged_totals;
@@ -30,7 +32,9 @@ pub use code::*;
 pub(crate) use edges::cycles;
 pub use edges::{Call, Edges, Jump, OwnBlock};
 pub use events::{IoCall, Span};
+pub use heap::*;
 pub(crate) use interned::{ByOwner, Interned, spread};
+pub use locks::Hold;
 pub use merge::MergeError;
 pub(crate) use merged_threads::thread_of_run;
 pub use meta::{Meta, Metric, Mode, Part, RECORDING, SAMPLES, Unit, Warning};
@@ -68,6 +72,12 @@ pub struct Profile {
     /// By start.
     pub io_calls: Vec<IoCall>,
     pub call_stats: Vec<CallStats>,
+    /// If there are any, `samples` has a row for each.
+    pub allocations: Vec<Allocation>,
+    /// By time.
+    pub resident_sizes: Vec<ResidentSize>,
+    /// By start.
+    pub holds: Vec<Hold>,
 }
 
 impl Profile {
@@ -157,6 +167,7 @@ impl Profile {
     }
 
     fn tidy(&mut self) {
+        self.derive_samples_of_allocations();
         let metrics = self.metrics.len();
         self.samples.costs.widen(metrics);
         if let Some(edges) = &mut self.edges {
@@ -172,6 +183,8 @@ impl Profile {
         }
         self.spans.sort_by_key(|span| (span.start, Reverse(span.duration)));
         self.io_calls.sort_by_key(|call| call.start);
+        self.resident_sizes.sort_by_key(|size| size.time);
+        self.holds.sort_by_key(|hold| hold.start);
     }
 
     fn samples_are_in_order(&self) -> bool {

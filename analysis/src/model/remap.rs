@@ -6,6 +6,7 @@
 //! decision on what a shared copy says in its place.
 
 mod edges;
+mod memory;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -42,6 +43,8 @@ pub(crate) trait Subset {
     fn caller(&self, stack: StackId) -> Option<StackId>;
     fn has_span(&self, span: &Span) -> bool;
     fn has_calls_without_stack(&self) -> bool;
+    /// What is left of an allocation.
+    fn allocation(&self, allocation: &Allocation) -> Option<Allocation>;
 }
 
 /// A row is copied when a measurement first refers to it, so nothing else lingers in the copy.
@@ -121,8 +124,17 @@ impl<'a, T: Translation> Remapper<'a, T> {
             spans,
             io_calls,
             call_stats,
+            allocations,
+            resident_sizes,
+            holds,
         } = self.from;
-        self.copy_samples(samples);
+        // The samples of allocations are derived again in the copy.
+        if allocations.is_empty() {
+            self.copy_samples(samples);
+        }
+        allocations.iter().for_each(|allocation| self.copy_allocation(allocation));
+        resident_sizes.iter().for_each(|size| self.copy_resident_size(size));
+        holds.iter().for_each(|hold| self.copy_hold(hold));
         spans.iter().for_each(|span| self.copy_span(span));
         io_calls.iter().for_each(|call| self.copy_io_call(call));
         if let Some(edges) = edges {

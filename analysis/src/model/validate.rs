@@ -35,6 +35,7 @@ impl Profile {
         self.validate_code()?;
         self.validate_samples()?;
         self.validate_events()?;
+        self.validate_memory_and_locks()?;
         self.edges.as_ref().map_or(Ok(()), |edges| self.validate_edges(edges))
     }
 
@@ -104,6 +105,36 @@ impl Profile {
                 && stats.costs.buckets.len() <= u64::BITS as usize + 1
                 && threads.allows(stats.slowest.map(|(thread, _)| thread))
         })
+    }
+
+    fn validate_memory_and_locks(&self) -> Result<(), Invalid> {
+        let Self { stacks, threads, .. } = self;
+        all(&self.allocations, "allocations", |it| {
+            let Weight { bytes, blocks, temporary, variance, samples } = it.weight;
+            stacks.has(it.stack)
+                && threads.has(it.thread)
+                && it.from <= it.until
+                && it.until.max(it.born.unsigned_abs()) <= MAX_TIME
+                && [bytes, blocks, temporary, variance]
+                    .iter()
+                    .all(|it| (0.0..=MAX_COST).contains(it))
+                && samples < 1 << 36
+        })?;
+        // Each allocation has a cost in each metric.
+        let metrics = if self.allocations.is_empty() { 0 } else { self.metrics.len() };
+        all(&[metrics], "allocations", |&metrics| metrics <= HeapMetric::ALL.len())?;
+        all(&self.resident_sizes, "resident sizes", |it| {
+            threads.has(it.thread) && it.time <= MAX_TIME
+        })?;
+        all(&self.holds, "holders of locks", |it| {
+            threads.has(it.waiter)
+                && threads.has(it.holder)
+                && stacks.allows(it.stack)
+                && it.start.max(it.duration) <= MAX_TIME
+        })?;
+        let in_order = self.resident_sizes.is_sorted_by_key(|it| it.time)
+            && self.holds.is_sorted_by_key(|it| it.start);
+        all(&[in_order], "start times", |&in_order| in_order)
     }
 
     fn validate_edges(&self, edges: &Edges) -> Result<(), Invalid> {

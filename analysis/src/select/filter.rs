@@ -1,6 +1,7 @@
 //! The query's threads, time range and spans.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::QueryError;
 use super::metric::{Measurement, Reader, Source};
@@ -11,6 +12,11 @@ pub struct Filter {
     pub threads: Table<ThreadId, bool>,
     /// For each thread, the stretches to keep: in order and apart. `None` keeps all time.
     windows: Option<Table<ThreadId, Vec<TimeRange>>>,
+    /// The query's range, or all time.
+    pub(super) range: Range<u64>,
+    pub(super) has_spans: bool,
+    /// When the heap is highest.
+    pub(super) peak_time: OnceLock<Option<u64>>,
 }
 
 impl Filter {
@@ -37,19 +43,30 @@ impl Filter {
         if windows.is_some() && has_costs && !source.is_io() && !profile.has_timestamps() {
             return Err(QueryError::NoTimes);
         }
-        Ok(Self { threads, windows })
+        let range = query.range.map_or(0..u64::MAX, |range| range.start..range.end);
+        let has_spans = query.spans.is_some();
+        Ok(Self { threads, windows, range, has_spans, peak_time: OnceLock::new() })
     }
 
     /// Keeps the time inside any span.
     pub fn any_span(profile: &Profile) -> Self {
         let windows = Some(windows(profile, profile.spans.iter(), None));
-        Self { threads: profile.threads.with(true), windows }
+        Self {
+            threads: profile.threads.with(true),
+            windows,
+            range: 0..u64::MAX,
+            has_spans: true,
+            peak_time: OnceLock::new(),
+        }
     }
 
     /// The rows that are kept, each with the part of its cost that is.
     pub(super) fn measurements<'a>(&'a self, profile: &'a Profile, source: Source) -> Kept<'a> {
         let (reader, unit) = (source.reader(profile), source.unit(profile));
-        Kept { filter: self, reader, unit, rows: 0..source.rows(profile) }
+        // Without a choice of threads or times, the samples have the levels already.
+        let is_narrowed = self.windows.is_some() || self.threads.contains(&false);
+        let level = source.level(profile).filter(|_| is_narrowed).map(|level| (profile, level));
+        Kept { filter: self, reader, unit, level, rows: 0..source.rows(profile) }
     }
 
     /// How much of a stretch of `thread`'s time is kept, from 0 to 1.
@@ -89,6 +106,7 @@ pub(super) struct Kept<'a> {
     filter: &'a Filter,
     reader: Reader<'a>,
     unit: Unit,
+    level: Option<(&'a Profile, HeapMetric)>,
     rows: Range<usize>,
 }
 
@@ -99,6 +117,10 @@ impl Iterator for Kept<'_> {
     fn next(&mut self) -> Option<Measurement> {
         loop {
             let Some(mut row) = self.reader.measurement(self.rows.next()?) else { continue };
+            if let Some((profile, level)) = self.level {
+                let Some(cost) = self.filter.level(profile, row.index, level) else { continue };
+                return Some(Measurement { cost, ..row });
+            }
             let part = self.filter.part(row.thread, row.time, row.length);
             match self.unit {
                 _ if part == 1.0 => {}

@@ -63,6 +63,13 @@ impl Source {
         matches!(self, Self::IoCalls | Self::IoBytes | Self::IoTime)
     }
 
+    /// The level of the heap that it is, if the profile has the allocations to read that from.
+    pub fn level(self, profile: &Profile) -> Option<HeapMetric> {
+        let Self::Column(column) = self else { return None };
+        let metric = HeapMetric::of(&profile.metrics[column]);
+        metric.filter(|metric| metric.is_level() && !profile.allocations.is_empty())
+    }
+
     pub fn rows(self, profile: &Profile) -> usize {
         if self.is_io() { profile.io_calls.len() } else { profile.samples.stack.len() }
     }

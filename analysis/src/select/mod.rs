@@ -5,6 +5,7 @@ mod edge_costs;
 mod filter;
 mod flow;
 mod graph;
+mod heap;
 mod idle;
 mod metric;
 mod my_code;
@@ -20,6 +21,7 @@ pub use category::Category;
 pub(crate) use filter::{Filter, picked_spans};
 use flow::Flow;
 pub use graph::{CallCost, Cycle, FunctionCost};
+pub use heap::Uncertainty;
 pub use idle::idle_threads;
 use metric::Source;
 pub use metric::{IO_METRICS, metrics};
@@ -54,6 +56,7 @@ pub struct Selection {
     function_samples: OnceLock<Option<Table<FunctionId, FunctionCost>>>,
     calls: OnceLock<Vec<CallCost>>,
     tree: OnceLock<CallTree>,
+    uncertainty: OnceLock<Option<Uncertainty>>,
 }
 
 enum Costed {
@@ -155,6 +158,7 @@ impl Selection {
             function_samples: OnceLock::new(),
             calls: OnceLock::new(),
             tree: OnceLock::new(),
+            uncertainty: OnceLock::new(),
             profile,
             metric,
             source,

@@ -132,6 +132,10 @@ impl Subset for Selected<'_> {
         share == 1.0 || share > 0.0 && may_overhang
     }
 
+    fn allocation(&self, allocation: &Allocation) -> Option<Allocation> {
+        self.selection.filter().cut_allocation(allocation)
+    }
+
     fn has_calls_without_stack(&self) -> bool {
         self.selection.query().transforms.is_empty()
     }

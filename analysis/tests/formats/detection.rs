@@ -43,15 +43,12 @@ fn ordinary_text_is_no_profile() {
 
 #[test]
 fn a_format_that_is_not_read_is_named() {
-    let files: [(&[u8], _); 9] = [
-        (b"desc: (none)\ncmd: ./app\ntime_unit: i\n#---\nsnapshot=0\nmem_heap_B=0\n", "Massif"),
-        (br#"{"dhatFileVersion":2,"mode":"heap"}"#, "DHAT"),
+    let files: [(&[u8], _); 6] = [
         (b"JAVA PROFILE 1.0.2\0", "HPROF"),
         (br#"{"snapshot":{"meta":{}},"nodes":[1]}"#, "heap snapshot"),
         (b"   ncalls  tottime  percall  cumtime\n", "cProfile"),
         (br#"{"mode":"cpu","functions":[{"name":"f","self":1}]}"#, "report --json"),
         (b"COST CENTRE MODULE SRC %time\nsolve Main a.hs 75\n", "GHC"),
-        (b"v 10400 3\nX ./app\n", "heaptrack"),
         (b"a\0;\0b\0 \x001\0\n\0", "UTF-16"),
     ];
     for (bytes, name) in files {

@@ -3,6 +3,7 @@
 mod detection;
 mod file_sets;
 mod fuzz;
+mod heap_files;
 mod json_formats;
 mod producers;
 mod round_trip;

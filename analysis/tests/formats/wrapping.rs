@@ -137,7 +137,7 @@ fn what_is_no_profile_gets_its_own_advice() {
     assert!(refusal("a;b 1\ra;c 2\r").contains("lone CR"));
     assert!(refusal(b"\x7fELF\x02\x01").contains("--binary"));
     assert!(refusal(b"\x28\xb5\x2f\xfd").contains("cut off"));
-    assert!(refusal("heap profile: 1: 2 [3: 4] @ heapprofile\n").contains("pprof -proto"));
+    assert!(refusal("--- contention:\n").contains("pprof -proto"));
     let message = refusal("Dear \x1b[31mreader,\nthis is prose.\nsee page 3\n");
     assert!(
         message.contains("not a known profile format") && !message.contains('\x1b'),

@@ -3,6 +3,7 @@
 mod edges;
 mod events;
 mod glass;
+mod heap;
 mod idle;
 mod my_code;
 mod properties;

@@ -66,7 +66,7 @@ impl Options {
     pub(super) fn period(&self) -> u64 {
         match self.mode() {
             Mode::Cpu | Mode::Wall => 1_013_000_000 / u64::from(self.frequency),
-            Mode::Exact | Mode::Object => 0,
+            Mode::Exact | Mode::Object | Mode::Heap => 0,
         }
     }
 }

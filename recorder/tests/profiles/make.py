@@ -2,8 +2,8 @@
 """Profiles programs/ with other tools, and keeps each file with the tool's own figures.
 
 It rewrites this folder's profiles and expected.json, which recorder/tests/import.rs checks.
-It needs root, for bpftrace, and on PATH: bpftrace, cc, clang-19, go, java, jfr, node, perf, py-spy,
-pyinstrument, stackprof, strace, valgrind, xz and zstd.
+It needs root, for bpftrace, and on PATH: bpftrace, cc, clang-19, go, heaptrack, java, jeprof, jfr,
+node, perf, py-spy, pyinstrument, stackprof, strace, valgrind, xz and zstd.
 """
 
 import json
@@ -179,6 +179,23 @@ def stackprof() -> None:
         keep(files, "samples", "stackprof --text", number(r"Samples: (\d+)", table), own)
 
 
+def heap() -> None:
+    run("cc -O1 -gdwarf-4 -fno-inline -fno-builtin heap.c -o heap")
+    run("env -u DISPLAY heaptrack -o heaptrack ./heap || true")
+    calls = number(r"^calls to allocation functions: (\d+)", run("heaptrack_print heaptrack.zst"))
+    keep("heaptrack.zst", "allocations", "heaptrack_print", calls, {"decode": 7000.0})
+    run("valgrind -q --tool=massif --peak-inaccuracy=0 --massif-out-file=massif.out ./heap")
+    heaps = re.findall(r"\(([\d,]+)B\) \(heap allocation", run("ms_print massif.out"))
+    peak = max(int(digits.replace(",", "")) for digits in heaps)
+    keep("massif.out", "peak", "ms_print", peak, {"sort_all": 8e6})
+    said = run("valgrind --tool=dhat --dhat-out-file=dhat.json ./heap 2>&1")
+    keep("dhat.json", "live", "DHAT's summary", number(r"t-end: +([\d,]+)", said), {"forget": 1e6})
+    options = "prof:true,lg_prof_sample:16,prof_final:true,prof_prefix:je"
+    run(f"MALLOC_CONF={options} LD_PRELOAD=libjemalloc.so.2 ./heap && mv je.*.heap jemalloc.heap")
+    total = number(r"^Total: (\d+) B", run("jeprof --text --show_bytes heap jemalloc.heap"))
+    keep("jemalloc.heap", "live", "jeprof", total, {})
+
+
 def main() -> None:
     shutil.copytree(HERE / "programs", FOLDER)
     try:
@@ -190,6 +207,7 @@ def main() -> None:
             perf,
             strace,
             callgrind,
+            heap,
             bpftrace,
             clang,
             go,

@@ -1,6 +1,7 @@
 //! Format version 1.
 
 mod columns;
+mod memory;
 mod read;
 mod wire;
 mod write;

@@ -5,7 +5,7 @@ use std::io::Read;
 use serde::de::DeserializeOwned;
 
 use super::columns::{costs, id, optional_id, rows};
-use super::wire;
+use super::{memory, wire};
 use crate::glass::container::{Reader, Section};
 use crate::glass::{GlassError, Summary};
 use crate::model::*;
@@ -49,6 +49,13 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
             wire::SPANS => profile.spans = convert(input, section, spans)?,
             wire::IO_CALLS => profile.io_calls = convert(input, section, io_calls)?,
             wire::CALL_STATS => profile.call_stats = convert(input, section, each(call_stats))?,
+            memory::ALLOCATIONS => {
+                profile.allocations = convert(input, section, memory::Allocations::rows)?
+            }
+            memory::RESIDENT_SIZES => {
+                profile.resident_sizes = convert(input, section, memory::ResidentSizes::rows)?
+            }
+            memory::HOLDS => profile.holds = convert(input, section, memory::Holds::rows)?,
             _ => input.skip(section)?,
         }
     }

@@ -31,9 +31,9 @@ pub const UNITS: [model::Unit; 4] = {
     use model::Unit::*;
     [Nanoseconds, Bytes, Count, Samples]
 };
-pub const MODES: [Option<model::Mode>; 5] = {
+pub const MODES: [Option<model::Mode>; 6] = {
     use model::Mode::*;
-    [None, Some(Cpu), Some(Wall), Some(Exact), Some(Object)]
+    [None, Some(Cpu), Some(Wall), Some(Exact), Some(Object), Some(Heap)]
 };
 pub const KINDS: [model::FunctionKind; 7] = {
     use model::FunctionKind::*;

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::columns::{cost_columns, number, optional_number};
+use super::memory;
 use super::wire::{self, Numbers, Places};
 use crate::glass::container::Writer;
 use crate::model::*;
@@ -27,7 +28,17 @@ pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> 
     out.section(wire::LOCATIONS, &locations(&profile.locations))?;
     out.section(wire::STACKS, &stacks(profile))?;
     out.section(wire::THREADS, &column(&profile.threads, thread))?;
-    out.section(wire::SAMPLES, &samples(profile))?;
+    if profile.allocations.is_empty() {
+        out.section(wire::SAMPLES, &samples(profile))?;
+    } else {
+        out.section(memory::ALLOCATIONS, &memory::Allocations::of(&profile.allocations))?;
+    }
+    if !profile.resident_sizes.is_empty() {
+        out.section(memory::RESIDENT_SIZES, &memory::ResidentSizes::of(&profile.resident_sizes))?;
+    }
+    if !profile.holds.is_empty() {
+        out.section(memory::HOLDS, &memory::Holds::of(&profile.holds))?;
+    }
     if let Some(found) = &profile.edges {
         out.section(wire::EDGES, &edges(found))?;
     }

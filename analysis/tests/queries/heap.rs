@@ -1,0 +1,175 @@
+//! Allocations: their lifetimes, and the levels that queries read from them.
+
+use stackglass_analysis::query::TimeRange;
+use stackglass_analysis::{glass, share};
+
+use super::*;
+
+type Site = (StackId, ThreadId);
+
+/// A scripted heap.
+pub struct Heap {
+    builder: ProfileBuilder,
+    lifetimes: Lifetimes<Site>,
+    held: Vec<LiveBlock<Site>>,
+}
+
+impl Heap {
+    pub fn new() -> Self {
+        let mut builder = ProfileBuilder::new(RECORDING);
+        builder.meta.mode = Some(Mode::Heap);
+        builder.metrics = HeapMetric::ALL.map(HeapMetric::metric).into();
+        Self { builder, lifetimes: Lifetimes::new(0), held: Vec::new() }
+    }
+
+    fn site(&mut self, frames: &str, pid: u32) -> Site {
+        (add_stack(&mut self.builder, frames), self.builder.thread(pid, pid, "app", "app"))
+    }
+
+    fn begin(&mut self, site: Site, time: u64, weight: Weight) -> LiveBlock<Site> {
+        self.lifetimes.begin(site, AllocationKind::Block, time, weight)
+    }
+
+    pub fn allocate(&mut self, frames: &str, time: u64, weight: Weight) -> LiveBlock<Site> {
+        let site = self.site(frames, 1);
+        self.begin(site, time, weight)
+    }
+
+    pub fn keep(&mut self, frames: &str, time: u64, weight: Weight) {
+        let block = self.allocate(frames, time, weight);
+        self.held.push(block);
+    }
+
+    pub fn free(&mut self, block: LiveBlock<Site>, time: u64) {
+        self.lifetimes.end(block, time, Fate::Freed);
+    }
+
+    pub fn finish(mut self, end: u64) -> Profile {
+        self.builder.meta.duration = end;
+        self.builder.allocations = self.lifetimes.finish(self.held, end, |site, _| site);
+        self.builder.finish()
+    }
+}
+
+fn query(metric: &str, range: Option<(u64, u64)>) -> Query {
+    let range = range.map(|(start, end)| TimeRange { start, end });
+    Query { metric: Some(metric.into()), range, ..Query::default() }
+}
+
+fn shown(profile: &Profile, metric: &str, range: Option<(u64, u64)>) -> String {
+    functions(&select(profile, query(metric, range)))
+}
+
+/// `early` lasts from 10 to 50, `spike` from 20 to 30, and `late` from 60 on.
+fn phases() -> Profile {
+    let mut heap = Heap::new();
+    let early = heap.allocate("early", 10, Weight::exact(100));
+    let spike = heap.allocate("spike", 20, Weight::exact(500));
+    heap.free(spike, 30);
+    heap.free(early, 50);
+    heap.keep("late", 60, Weight::exact(7));
+    heap.finish(100)
+}
+
+#[test]
+fn a_level_is_read_at_a_moment_and_a_flow_adds_up() {
+    let profile = phases();
+    assert_eq!(shown(&profile, "peak", None), "early 100/100, spike 500/500");
+    assert_eq!(shown(&profile, "peak", Some((35, 100))), "early 100/100");
+    assert_eq!(shown(&profile, "live", None), "late 7/7");
+    assert_eq!(shown(&profile, "live", Some((0, 40))), "early 100/100");
+    assert_eq!(shown(&profile, "live", Some((15, 25))), "spike 500/500");
+    assert_eq!(shown(&profile, "allocated", Some((15, 100))), "late 7/7, spike 500/500");
+}
+
+#[test]
+fn what_an_ended_process_left_is_live_but_no_part_of_a_later_peak() {
+    let mut heap = Heap::new();
+    for (pid, name, size) in [(1, "first", 30), (2, "second", 40)] {
+        let (site, time) = (heap.site(name, pid), u64::from(pid) * 10);
+        let block = heap.begin(site, time, Weight::exact(size));
+        heap.lifetimes.end(block, time + 5, Fate::Abandoned);
+    }
+    let profile = heap.finish(100);
+    assert_eq!(shown(&profile, "peak", None), "second 40/40");
+    assert_eq!(shown(&profile, "live", Some((0, 90))), "first 30/30, second 40/40");
+    let first = Query { threads: vec!["1".into()], ..query("peak", None) };
+    assert_eq!(functions(&select(&profile, first)), "first 30/30");
+}
+
+#[test]
+fn a_long_run_keeps_few_rows_and_its_exact_figures() {
+    const ROUNDS: u64 = 250_000;
+    let mut heap = Heap::new();
+    let (churn, spike) = (heap.site("churn", 1), heap.site("spike", 1));
+    let mut previous = heap.begin(churn, 0, Weight::exact(10));
+    for round in 1..=ROUNDS {
+        let next = heap.begin(churn, round * 100, Weight::exact(10));
+        heap.free(std::mem::replace(&mut previous, next), round * 100 + 10);
+        if round == 77_777 {
+            let block = heap.begin(spike, round * 100 + 20, Weight::exact(999));
+            heap.lifetimes.end_temporary(block, round * 100 + 21);
+        }
+    }
+    heap.held.push(previous);
+    let profile = heap.finish(ROUNDS * 200);
+    assert!(profile.allocations.len() < 100_000, "{}", profile.allocations.len());
+    assert_eq!(shown(&profile, "peak", None), "churn 10/10, spike 999/999");
+    assert_eq!(shown(&profile, "live", Some((0, 1_234_567))), "churn 10/10");
+    assert_eq!(shown(&profile, "allocations", None), "churn 250001/250001, spike 1/1");
+    assert_eq!(shown(&profile, "temporary", None), "spike 1/1");
+}
+
+#[test]
+fn one_sample_of_a_tight_loop_is_not_the_peak() {
+    let mut heap = Heap::new();
+    let table = heap.allocate("table", 10, Weight::sampled(100_000, 1000));
+    heap.free(table, 20);
+    let brief = heap.allocate("loop", 30, Weight::sampled(100, 4_000_000));
+    heap.free(brief, 31);
+    let profile = heap.finish(100);
+    assert_eq!(shown(&profile, "peak", None), "table 100000/100000");
+    assert_eq!(select(&profile, query("peak", None)).uncertainty(), None);
+    let margin = select(&profile, query("allocated", None)).uncertainty().unwrap().margin();
+    assert!((margin / 8e6 - 1.0).abs() < 0.001, "{margin}");
+}
+
+#[test]
+fn a_file_and_a_shared_selection_keep_the_figures() {
+    let mut profile = phases();
+    let thread = ThreadId::at(0);
+    profile.resident_sizes.push(ResidentSize { thread, time: 4, bytes: 4096 });
+    profile.holds.push(Hold { waiter: thread, holder: thread, stack: None, start: 1, duration: 2 });
+    let mut bytes = Vec::new();
+    glass::write(&profile, &mut bytes).unwrap();
+    assert_eq!(glass::read(&bytes[..]).unwrap(), profile);
+
+    let range = Some((15, 25));
+    let selection = select(&profile, query("live", range));
+    let part = share::without(&selection, &[Part::Unselected], &mut []).unwrap().profile;
+    for metric in ["peak", "live", "allocated"] {
+        let expected = shown(&profile, metric, range);
+        assert_eq!([shown(&part, metric, range), shown(&part, metric, None)], [&*expected; 2]);
+    }
+}
+
+#[test]
+fn the_files_of_a_series_count_a_block_once() {
+    let mut first = Heap::new();
+    first.keep("kept", 10, Weight::exact(100));
+    let mut kept = first.held[0];
+    let mut second = Heap { lifetimes: Lifetimes::new(100), ..Heap::new() };
+    kept.site = second.site("kept", 1);
+    second.lifetimes.carry_over(&mut kept);
+    second.held.push(kept);
+    second.keep("new", 150, Weight::exact(5));
+    let mut parts = [first.finish(100), second.finish(200)];
+    parts[1].meta.duration = 100;
+    (parts[0].meta.started, parts[1].meta.started) = (Some(1000), Some(1100));
+    assert_eq!(shown(&parts[1], "allocated", None), "new 5/5");
+    let whole = Profile::merge(parts.into()).unwrap();
+    for metric in ["peak", "live", "allocated"] {
+        assert_eq!(shown(&whole, metric, None), "kept 100/100, new 5/5", "{metric}");
+    }
+    assert_eq!(shown(&whole, "live", Some((50, 200))), "new 5/5");
+}
