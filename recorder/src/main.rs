@@ -1,19 +1,18 @@
 //! The `stackglass` binary.
 
 mod allocator;
-mod changed_sources;
 mod cli;
+mod control;
+mod download;
+mod duration;
+mod embedded;
 mod exact;
-mod files;
-mod host;
-mod perf_data;
-mod record;
 mod report;
-mod rights;
-mod sources;
-mod symbols;
+mod sharing;
 
 fn main() -> std::process::ExitCode {
-    host::client::choose_cryptography();
-    record::tracer::serve_if_asked().unwrap_or_else(cli::run)
+    stackglass_host::client::choose_cryptography();
+    stackglass_host::set_page(embedded::FILES);
+    stackglass_record::debuginfod::set_downloader(download::debug_file);
+    stackglass_record::serve_as_tracer_if_asked().unwrap_or_else(cli::run)
 }

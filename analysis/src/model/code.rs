@@ -16,10 +16,14 @@ pub const CUT_STACK: &str = "[cut stack]";
 pub const STOPPED: &str = "[stopped]";
 /// An interpreter's own sleep, whichever system call it is made of.
 pub const SLEEP: &str = "[sleep]";
+/// The wait of a Python thread that another keeps from running.
+pub const WAITING_FOR_THE_GIL: &str = "[waiting for the GIL]";
+/// The leaf of a sample in which an interpreter collects garbage.
+pub const GARBAGE_COLLECTION: &str = "[garbage collection]";
 /// The whole stack of an I/O call for which none was recorded.
 pub const NO_STACK: &str = "[no stack]";
 
-/// An executable or shared library.
+/// An executable, a shared library, or a package of scripts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Library {
     pub path: StrId,

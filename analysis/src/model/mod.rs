@@ -14,6 +14,7 @@ mod merge;
 mod merged_threads;
 mod merged_totals;
 mod meta;
+mod packages;
 mod places;
 mod remap;
 mod run;
@@ -93,9 +94,12 @@ impl Profile {
         &self.strings[self.libraries[library].path]
     }
 
-    /// The library's file name, without its folder.
+    /// The library's file name, without its folder. A Node.js package keeps its scope.
     pub fn library_name(&self, library: LibraryId) -> &str {
-        base_name(self.library_path(library))
+        let path = self.library_path(library);
+        let in_modules = path.rsplit_once("node_modules/").map(|(_, name)| name);
+        let scoped = in_modules.filter(|it| it.starts_with('@') && it.matches('/').count() == 1);
+        scoped.unwrap_or(base_name(path))
     }
 
     /// The innermost function of `stack`.

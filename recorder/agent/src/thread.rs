@@ -321,15 +321,10 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
     let link = thread.link();
     thread.is_writing.set(false);
     thread.unlink();
-    // SAFETY: with the word cleared, nothing finds the state or the ring again.
-    unsafe {
-        *arch::thread_word() = 0;
-        if let Some((_, ring)) = link {
-            ring.slot.state.store(state::ENDED, Release);
-        }
-        if signals::withdraw_stack(thread) {
-            thread.destroy();
-        }
+    // SAFETY: it is this thread's state, and the slot is in the table, not in the state.
+    unsafe { thread.discard() };
+    if let Some((_, ring)) = link {
+        ring.slot.state.store(state::ENDED, Release);
     }
 }
 

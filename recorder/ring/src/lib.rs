@@ -49,6 +49,8 @@ pub mod settings {
     pub const BEAT: u32 = 8;
     /// A CPU timer's signal could cut a system call short on this kernel, so threads set none.
     pub const NO_TIMERS: u32 = 16;
+    /// Interpreters and virtual machines are left alone, and show their native frames.
+    pub const NO_RUNTIMES: u32 = 32;
     /// Ruby's allocations are sampled, and time is not.
     pub const OBJECTS: u32 = 64;
 }

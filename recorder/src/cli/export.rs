@@ -17,9 +17,9 @@ use stackglass_analysis::share::{self, Part, Shared};
 
 use super::input::InputArgs;
 use super::query::{QueryArgs, find_function};
-use crate::files::Output;
-use crate::host;
-use crate::host::disclosure::{self, Detail, Omissions};
+use crate::sharing::disclosure::{self, Detail, Omissions};
+use stackglass_host as host;
+use stackglass_host::files::Output;
 
 const HTML: &str = "html";
 

@@ -13,9 +13,9 @@ use stackglass_analysis::model::{Part, Profile};
 use stackglass_analysis::query::Query;
 
 use super::query::QueryArgs;
-use crate::host::{client, link};
-use crate::perf_data;
-use crate::sources::{self, Allowed};
+use stackglass_host::{client, link};
+use stackglass_record::perf_file;
+use stackglass_record::source_text::{self, Allowed};
 
 /// A file this large takes long enough to deserve a progress bar.
 const LARGE_FILE: u64 = 32 << 20;
@@ -85,7 +85,7 @@ impl ReadingArgs {
             .iter()
             .filter_map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
         let attached =
-            sources::attach(&mut profile, &Allowed::Under(&self.source_dir), written.max());
+            source_text::attach(&mut profile, &Allowed::Under(&self.source_dir), written.max());
         // A `.glass` file may have lost its source on purpose without saying so. What is found
         // unasked is then for this computer only.
         let is_unasked = !attached.is_empty() && self.source_dir.is_empty();
@@ -113,8 +113,8 @@ impl ReadingArgs {
             }
         };
         let mut input = BufReader::with_capacity(1 << 18, source);
-        if perf_data::recognises(input.fill_buf()?) {
-            return Ok(set.add(Ok(perf_data::load(path, input, &self.binary)?), &mut options)?);
+        if perf_file::recognises(input.fill_buf()?) {
+            return Ok(set.add(Ok(perf_file::load(path, input, &self.binary)?), &mut options)?);
         }
         let mut opened = import::open(input, &mut options);
         // The end of a share URL is its secret.

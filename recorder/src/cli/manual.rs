@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use super::Cli;
-use crate::files::Output;
+use stackglass_host::files::Output;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -6,6 +6,7 @@ pub mod input;
 mod manual;
 pub mod query;
 pub mod record;
+mod record_flags;
 mod report;
 mod sdk;
 mod serve;

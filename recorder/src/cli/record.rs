@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use stackglass_analysis::model::Mode;
 
+use super::record_flags::Flags;
+use crate::control::{self, Control};
 use crate::exact;
-use crate::record::control::{self, Control};
-use crate::record::{Finished, Options, Target};
+use stackglass_record::{Finished, Target};
 
 const DEFAULT_OUTPUT: &str = "profile.glass";
 
@@ -29,7 +30,7 @@ pub struct Args {
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    options: Options,
+    flags: Flags,
 
     #[command(flatten)]
     exact: exact::Args,
@@ -39,17 +40,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let is_exact = args.options.mode() == Mode::Exact;
+    let is_exact = args.flags.mode() == Mode::Exact;
     ensure!(is_exact || !args.exact.is_used(), "--cache-sim and --branch-sim need --mode exact");
     ensure!(
-        !is_exact || suits_exact_mode(&args.options) && !args.control.steers(),
+        !is_exact || suits_exact_mode(&args.flags) && !args.control.steers(),
         "--mode exact counts all of a command's run. Leave out --pid, --duration, -F, --io, \
          --requests, --paused, --live and --save-every"
     );
     let agent = args.control.agent;
     let output = args.output.as_deref().or(agent.is_none().then_some(Path::new(DEFAULT_OUTPUT)));
     let mut control = Control::new(args.control, output)?;
-    let running = agent.map(Target::Agent).or(args.options.pid.map(Target::Pid));
+    let running = agent.map(Target::Agent).or(args.flags.pid.map(Target::Pid));
     let target = running.unwrap_or(Target::Command(args.command));
     control.spare_inputs(&target)?;
     let Finished { mut profile, exit } = match target {
@@ -57,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let (profile, exit) = exact::record(&command, &args.exact)?;
             Finished { profile, exit }
         }
-        target => control.record(args.options, target)?,
+        target => control.record(args.flags.options(), target)?,
     };
     profile.meta.run.exit = exit.own_end;
     // A failure of ours must not hide the command's own.
@@ -66,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if delivered { exit.status } else { exit.status.max(1) }.into())
 }
 
-fn suits_exact_mode(options: &Options) -> bool {
-    let Options { pid, duration, frequency, io, spans, .. } = options;
-    pid.is_none() && duration.is_none() && *frequency == 1000 && !io && !spans.requests
+fn suits_exact_mode(flags: &Flags) -> bool {
+    let Flags { pid, duration, frequency, io, requests, .. } = flags;
+    pid.is_none() && duration.is_none() && *frequency == 1000 && !io && !requests
 }

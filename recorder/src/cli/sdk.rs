@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use stackglass_analysis::words;
 
-use crate::files::Output;
-use crate::host::upload::quoted;
-use crate::record::AGENT;
+use crate::embedded::AGENT;
+use crate::sharing::upload::quoted;
+use stackglass_host::files::Output;
 
 macro_rules! embedded {
     ($($name:literal => $source:literal),* $(,)?) => {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::host::client::Destination;
-use crate::host::serve::{self, Location, Settings, convert};
+use stackglass_host::client::Destination;
+use stackglass_host::serve::{self, Location, Settings, convert};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -8,9 +8,9 @@ use stackglass_analysis::share;
 
 use super::input::InputArgs;
 use super::query::QueryArgs;
-use crate::host::client::Destination;
-use crate::host::disclosure::Detail;
-use crate::host::upload::{self, Options};
+use crate::sharing::disclosure::Detail;
+use crate::sharing::upload::{self, Options};
+use stackglass_host::client::Destination;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,8 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use stackglass_analysis::words;
 
-use crate::host::client;
-use crate::host::upload_history::{self, Entry};
+use stackglass_host::client;
+use stackglass_host::upload_history::{self, Entry};
 
 const EXAMPLES: &str = "\
 Examples:

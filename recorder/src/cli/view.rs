@@ -6,8 +6,8 @@ use stackglass_analysis::query::Query;
 
 use super::input::InputArgs;
 use super::query::QueryArgs;
-use crate::host::view::{self, Content, Viewer};
-use crate::host::{client, link};
+use stackglass_host::view::{self, Content, Viewer};
+use stackglass_host::{client, link};
 
 const EXAMPLES: &str = "\
 Examples:

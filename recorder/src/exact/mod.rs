@@ -12,11 +12,11 @@ use anyhow::{Context, Result, bail};
 use stackglass_analysis::import::elf;
 use stackglass_analysis::model::{Mode, Profile, Warning, base_name};
 
-use crate::changed_sources;
-use crate::record::{Exit, RunningCommand};
-use crate::rights::Rights;
-use crate::sources::{self, Allowed};
 use dumps::Dumps;
+use stackglass_record::changed_sources;
+use stackglass_record::program::{Exit, RunningCommand};
+use stackglass_record::rights::Rights;
+use stackglass_record::source_text::{self, Allowed};
 
 /// A new process inherits its parent's counts, and `exec` discards them. A dump just before each
 /// keeps every instruction, once.
@@ -80,7 +80,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
     }
     let open =
         |_, path: &Path| owners.iter().try_fold(None, |_, it| it.open(path).ok().map(Some))?;
-    sources::attach(&mut profile, &Allowed::OpenedBy(&open), None);
+    source_text::attach(&mut profile, &Allowed::OpenedBy(&open), None);
     changed_sources::mark(&mut profile, |path| fs::metadata(path).ok()?.modified().ok());
     Ok((profile, exit))
 }

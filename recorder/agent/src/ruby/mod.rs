@@ -16,7 +16,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use api::Api;
 use stackglass_ring::ruby::SAMPLE;
-use stackglass_ring::settings::{OBJECTS, WALL};
+use stackglass_ring::settings::{NO_RUNTIMES, OBJECTS, WALL};
 
 use crate::session;
 use crate::thread::{self, Thread};
@@ -28,7 +28,7 @@ static BUSY: AtomicBool = AtomicBool::new(false);
 
 /// A recorder has connected.
 pub fn on_start() {
-    let Some(api) = api::find() else { return };
+    let Some(api) = api::find().filter(|_| !has_setting(NO_RUNTIMES)) else { return };
     frames::rename();
     // With no timer in object mode, Ruby's reading of the script is the first chance to attach.
     if has_setting(WALL) || has_setting(OBJECTS) && !api.runs_here() {
@@ -39,7 +39,7 @@ pub fn on_start() {
 /// In the signal handler, just before the native sample with the same time.
 #[inline]
 pub fn on_sample(thread: &Thread, time: u64) {
-    if let Some(api) = api::get().filter(|api| is_attached(api)) {
+    if let Some(api) = api::get().filter(|api| !has_setting(NO_RUNTIMES) && is_attached(api)) {
         stack::write(api, thread, SAMPLE, time, 0);
     }
 }

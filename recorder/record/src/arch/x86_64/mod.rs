@@ -1,0 +1,10 @@
+//! The registers, instructions and system calls of x86-64.
+
+pub mod syscall_names;
+pub mod unwind;
+
+/// The machine's name in `uname` and in perf's files.
+pub const NAME: &str = "x86_64";
+
+/// perf's number for each register, in DWARF's order.
+pub const PERF_REGISTERS: [u64; 17] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];

@@ -1,0 +1,15 @@
+//! Consumes events, and keeps what they say until a profile is assembled.
+
+pub mod balance;
+mod calls;
+pub mod collector;
+mod counted;
+mod io_log;
+pub mod pauses;
+pub mod recording;
+pub mod rows;
+mod sample_choice;
+mod spans;
+pub mod stacks;
+mod thread_time;
+mod threads;

@@ -1,0 +1,158 @@
+//! All that has been gathered, before it has names.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stackglass_analysis::model::{FunctionKind, Warning};
+
+use super::pauses::Pauses;
+use super::stacks::{Frame, Stacks};
+use super::threads::Thread;
+use crate::event::{RawStack, SpaceId, StackStart, ThreadKey, ThreadRef};
+use crate::now;
+use crate::procfs::is_running;
+use crate::rights::Rights;
+use crate::unwind::address_space::AddressSpace;
+use crate::unwind::modules::ModuleTable;
+use crate::unwind::{Outcome, PreviousStack, UnwindContext, Unwinder, Unwound};
+use crate::watch::Watch;
+
+#[derive(Default)]
+pub struct Recording {
+    pub stacks: Stacks,
+    pub modules: ModuleTable,
+    pub threads: BTreeMap<ThreadKey, Thread>,
+    /// How many there have ever been.
+    pub thread_count: u64,
+    /// By process, or under 0 for those that have ended, the CPU time of the threads that have been forgotten.
+    pub forgotten_cpu: FxHashMap<u32, u64>,
+    /// The threads that have a [`Watch`].
+    pub watched: Vec<ThreadRef>,
+    pub warnings: Vec<Warning>,
+    pub lost: u64,
+    /// Some process could not be traced, or not all of the time.
+    pub has_untraced: bool,
+    pub ticks: u64,
+    pub is_wall: bool,
+    pub is_paused: bool,
+    pub pauses: Pauses,
+    /// What each process may read, and when that was last looked up.
+    pub rights: FxHashMap<u32, (Rights, u64)>,
+    /// Nanoseconds between samples.
+    pub period: u64,
+    pub(super) unwinder: Unwinder,
+    /// The tracer stops every thread for its I/O calls.
+    pub(super) traces_calls: bool,
+    pub(super) by_id: FxHashMap<(u32, u32), ThreadKey>,
+    pub(super) spaces: FxHashMap<SpaceId, AddressSpace>,
+}
+
+impl Recording {
+    pub fn new(period: u64, is_wall: bool, traces_calls: bool) -> Self {
+        Self { period, is_wall, traces_calls, ..Self::default() }
+    }
+
+    /// Call while a process is being sampled. It may give up rights as it runs.
+    pub fn note_rights(&mut self, pid: u32) {
+        const TRUSTED_FOR: u64 = 20_000_000;
+        let time = now();
+        if self.rights.get(&pid).is_none_or(|&(_, noted)| time > noted + TRUSTED_FOR)
+            && let Some(rights) = Rights::of_running(pid)
+        {
+            // What it named as one user must not be read as root because it has run `su` since.
+            let earlier = self.rights.remove(&pid).filter(|_| rights == Rights::default());
+            self.rights.insert(pid, (earlier.map_or(rights, |(earlier, _)| earlier), time));
+        }
+    }
+
+    pub(super) fn space(&mut self, id: SpaceId) -> &mut AddressSpace {
+        self.spaces.entry(id).or_insert_with(|| AddressSpace::new(id.pid))
+    }
+
+    /// The frame for an address of a running process, in the map of `epoch` or else the latest.
+    pub(super) fn code_frame(&mut self, id: SpaceId, epoch: Option<u32>, address: u64) -> Frame {
+        let space = self.spaces.entry(id).or_insert_with(|| AddressSpace::new(id.pid));
+        let epoch = epoch.unwrap_or(space.latest_epoch());
+        let site = space.at(epoch).site(&mut self.modules, address).or_else(|| {
+            space.refresh(epoch, id.pid, || true);
+            space.at(epoch).site(&mut self.modules, address)
+        });
+        site.map_or_else(
+            || self.stacks.label(&format!("{address:#x}"), FunctionKind::Unnamed),
+            Frame::Code,
+        )
+    }
+
+    /// Every source's stacks are unwound here. `previous` is the last stack from the same memory.
+    pub(super) fn unwind(&mut self, stack: RawStack, previous: &mut PreviousStack) -> Unwound {
+        let RawStack { space: id, epoch, start, memory, refresh } = stack;
+        let space = self.spaces.entry(id).or_insert_with(|| AddressSpace::new(id.pid));
+        let epoch = epoch.unwrap_or(space.latest_epoch());
+        let mut walk = |space: &mut AddressSpace| {
+            let (modules, space) = (&mut self.modules, space.at(epoch));
+            self.unwinder.walk(
+                &mut UnwindContext { modules, space, memory },
+                start.into(),
+                previous,
+            )
+        };
+        let mut outcome = walk(space);
+        if outcome == Outcome::Unmapped {
+            refresh(space);
+            outcome = walk(space);
+        }
+        let registers = match start {
+            StackStart::Running(registers) => Some(registers),
+            StackStart::Blocked { .. } => None,
+        };
+        let unwound =
+            self.unwinder.finish(outcome, registers, &self.modules, &mut self.stacks, previous);
+        memory.note_walk(previous);
+        unwound
+    }
+
+    pub fn warn(&mut self, text: impl Into<String>, remedy: impl Into<String>) {
+        self.add_warning(Warning { text: text.into(), remedy: remedy.into() });
+    }
+
+    pub fn add_warning(&mut self, warning: Warning) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Drops the samples and their stacks, and the threads that are gone.
+    pub fn forget(&mut self) {
+        (self.stacks, self.lost) = (Stacks::default(), 0);
+        self.rights.retain(|&pid, _| is_running(pid));
+        // Records of a thread may still have been on their way at the cut that found it gone.
+        for (_, thread) in self.threads.extract_if(.., |_, thread| thread.was_dropped) {
+            *self.forgotten_cpu.entry(thread.pid).or_default() += thread.account.cpu_in_rows;
+        }
+        let ended =
+            self.forgotten_cpu.extract_if(|&pid, _| !is_running(pid)).map(|(_, cpu)| cpu).sum();
+        self.forgotten_cpu.insert(0, ended);
+        self.by_id.retain(|_, key| self.threads.contains_key(key));
+        self.watched.retain(|thread| self.threads.contains_key(&thread.key));
+        let pids: FxHashSet<u32> = self.by_id.keys().map(|&(pid, _)| pid).collect();
+        self.spaces.retain(|id, _| pids.contains(&id.pid) || is_running(id.pid));
+        for thread in self.threads.values_mut() {
+            thread.was_dropped = thread.is_dropped;
+            thread.account.forget();
+            thread.previous = PreviousStack::default();
+            thread.watch.iter_mut().for_each(Watch::wake);
+        }
+    }
+
+    /// Drops the libraries that no process maps and none has used since the last call, and says
+    /// whether there were any. Every `Site` is then void, so call it after [`forget`](Self::forget).
+    pub fn forget_libraries(&mut self) -> bool {
+        let mapped = self.spaces.values().flat_map(AddressSpace::libraries).collect();
+        let Some(renumbered) = self.modules.forget_unused(&mapped) else { return false };
+        for space in self.spaces.values_mut() {
+            space.renumber_libraries(&renumbered);
+        }
+        self.unwinder = Unwinder::default();
+        true
+    }
+}

@@ -1,0 +1,75 @@
+//! Stacks before they have names: a prefix tree of code addresses and labels.
+
+use std::num::NonZeroU32;
+
+use rustc_hash::FxHashMap;
+use stackglass_analysis::model::FunctionKind;
+
+use crate::unwind::modules::Site;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Code(Site),
+    /// From [`Stacks::label`].
+    Label(u32),
+    /// What the runtime with this number knows by this id.
+    Interpreted {
+        runtime: u8,
+        id: u32,
+    },
+}
+
+/// A stack. Its callers have lower indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Node(NonZeroU32);
+
+impl Node {
+    pub fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    nodes: Vec<(Option<Node>, Frame)>,
+    node_ids: FxHashMap<(Option<Node>, Frame), Node>,
+    labels: Vec<(String, FunctionKind)>,
+    label_ids: FxHashMap<String, u32>,
+}
+
+impl Stacks {
+    pub fn push(&mut self, caller: Option<Node>, frame: Frame) -> Node {
+        *self.node_ids.entry((caller, frame)).or_insert_with(|| {
+            self.nodes.push((caller, frame));
+            Node(NonZeroU32::MIN.saturating_add(self.nodes.len() as u32 - 1))
+        })
+    }
+
+    pub fn label(&mut self, name: &str, kind: FunctionKind) -> Frame {
+        Frame::Label(self.label_ids.get(name).copied().unwrap_or_else(|| {
+            let id = self.labels.len() as u32;
+            self.labels.push((name.into(), kind));
+            self.label_ids.insert(name.into(), id);
+            id
+        }))
+    }
+
+    pub fn push_label(&mut self, caller: Option<Node>, name: &str, kind: FunctionKind) -> Node {
+        let frame = self.label(name, kind);
+        self.push(caller, frame)
+    }
+
+    /// A stack's caller and its innermost frame.
+    pub fn get(&self, node: Node) -> (Option<Node>, Frame) {
+        self.nodes[node.index()]
+    }
+
+    pub fn label_text(&self, label: u32) -> (&str, FunctionKind) {
+        let (name, kind) = &self.labels[label as usize];
+        (name, *kind)
+    }
+
+    pub fn count(&self) -> usize {
+        self.nodes.len()
+    }
+}

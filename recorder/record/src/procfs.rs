@@ -1,0 +1,175 @@
+//! What `/proc` says of processes and threads.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+
+use stackglass_ring::limits::soft_limit;
+
+use crate::program::signals::SignalSet;
+
+/// Some fields of `/proc/PID/task/TID/stat`.
+pub struct Stat {
+    /// The letter that `ps` shows.
+    pub state: u8,
+    pub parent: u32,
+    /// Nanoseconds of CPU time of the children that its process has waited for, to the nearest 10 ms.
+    pub children_cpu: u64,
+    /// In its process.
+    pub threads: usize,
+    pub stack_start: u64,
+    /// The core that it runs on, or last ran on.
+    pub core: usize,
+}
+
+impl Stat {
+    pub fn of(pid: u32, tid: u32) -> Option<Self> {
+        Self::read(&thread_file(pid, tid, "stat")?)
+    }
+
+    /// An open file stays with its thread: reading fails once that has ended, whoever has its id.
+    pub fn read(file: &File) -> Option<Self> {
+        let mut line = [0; 1024];
+        let length = file.read_at(&mut line, 0).ok()?;
+        Self::parse(&line[..length])
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        /// The unit of times, which is the same on every system.
+        const CLOCK_TICK: u64 = 10_000_000;
+        // The name is the second field, and may hold anything.
+        let after_name = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let mut fields = (3..).zip(after_name.split_ascii_whitespace());
+        // The numbers are those of proc_pid_stat(5).
+        let mut field = |wanted: u32| Some(fields.find(|&(number, _)| number == wanted)?.1);
+        Some(Self {
+            state: field(3)?.bytes().next()?,
+            parent: field(4)?.parse().ok()?,
+            children_cpu: (field(16)?.parse::<u64>().ok()? + field(17)?.parse::<u64>().ok()?)
+                * CLOCK_TICK,
+            threads: field(20)?.parse().ok()?,
+            stack_start: field(28)?.parse().ok()?,
+            core: field(39)?.parse().ok()?,
+        })
+    }
+}
+
+/// The scheduler's account of a thread, from `/proc/PID/task/TID/schedstat`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct SchedStat {
+    /// Nanoseconds on a core. While the thread runs, this is up to a kernel tick behind.
+    pub cpu: u64,
+    /// Nanoseconds spent ready to run, without a core.
+    pub delay: u64,
+    /// How often it has been given a core.
+    pub slices: u64,
+}
+
+impl SchedStat {
+    pub fn of(pid: u32, tid: u32) -> Option<Self> {
+        Self::read(&thread_file(pid, tid, "schedstat")?)
+    }
+
+    pub fn read(file: &File) -> Option<Self> {
+        let mut line = [0; 64];
+        let length = file.read_at(&mut line, 0).ok()?;
+        let mut numbers = str::from_utf8(&line[..length]).ok()?.split_ascii_whitespace();
+        let mut next = || numbers.next()?.parse().ok();
+        Some(Self { cpu: next()?, delay: next()?, slices: next()? })
+    }
+}
+
+/// The text of `/proc/TID/status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(tid: u32) -> Option<Self> {
+        let bytes = fs::read(format!("/proc/{tid}/status")).ok()?;
+        Some(Self(String::from_utf8_lossy(&bytes).into()))
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+
+    pub fn number(&self, name: &str) -> Option<u32> {
+        self.field(name)?.parse().ok()
+    }
+
+    pub fn bits(&self, name: &str) -> u64 {
+        self.field(name).and_then(|set| u64::from_str_radix(set, 16).ok()).unwrap_or(0)
+    }
+
+    pub fn signals(&self, name: &str) -> SignalSet {
+        SignalSet(self.bits(name))
+    }
+
+    pub fn has_handler_for(&self, signal: i32) -> bool {
+        self.signals("SigCgt").has(signal)
+    }
+
+    /// Whether a SIGSTOP is on its way to this one thread.
+    pub fn is_being_stopped(&self) -> bool {
+        self.signals("SigPnd").has(libc::SIGSTOP)
+    }
+
+    pub fn has_signal_to_take(&self) -> bool {
+        (self.signals("SigPnd").0 | self.signals("ShdPnd").0) & !self.signals("SigBlk").0 != 0
+    }
+}
+
+/// Whether `/proc` is there, and is that of our own pid namespace.
+pub fn is_ours() -> bool {
+    let ids = fs::read_to_string("/proc/self/status").map(Status);
+    ids.is_ok_and(|ids| {
+        ids.field("NSpid").or(ids.field("Pid")) == Some(&std::process::id().to_string())
+    })
+}
+
+/// From Linux 5.9 on, a CPU timer's signal is sent on the way back to user code, and no sooner.
+pub fn has_harmless_timers() -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|it| it.parse::<u32>().ok());
+    numbers.next().flatten().zip(numbers.next().flatten()).is_none_or(|version| version >= (5, 9))
+}
+
+/// Whether a descriptor may be kept open for long. Some must stay free, since a process whose files
+/// cannot be opened would be taken to have ended.
+pub fn may_keep(descriptor: &impl AsRawFd) -> bool {
+    const RESERVE: u64 = 96;
+    descriptor.as_raw_fd() as u64 + RESERVE < soft_limit(libc::RLIMIT_NOFILE)
+}
+
+pub fn thread_file(pid: u32, tid: u32, name: &str) -> Option<File> {
+    File::open(format!("/proc/{pid}/task/{tid}/{name}")).ok()
+}
+
+/// Whether a process exists, and has a thread that has not exited.
+pub fn is_running(pid: u32) -> bool {
+    Stat::of(pid, pid).is_some_and(|stat| !b"ZX".contains(&stat.state) || stat.threads > 1)
+}
+
+/// Empty if the thread has ended.
+pub fn thread_name(pid: u32, tid: u32) -> String {
+    let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
+    String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
+}
+
+pub fn threads(pid: u32) -> Vec<u32> {
+    let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_look_like_other_fields() {
+        let numbers: String = (4..=52).map(|number| format!(" {number}")).collect();
+        let stat = Stat::parse(format!("7 (a) R 1 (b) S{numbers}\n").as_bytes()).unwrap();
+        let Stat { state, parent, threads, stack_start, core, children_cpu } = stat;
+        assert_eq!(children_cpu, 330_000_000);
+        assert_eq!((state, parent, threads, stack_start, core), (b'S', 4, 20, 28, 39));
+    }
+}

@@ -1,0 +1,166 @@
+//! Ruby stacks from the agent, and their place among the native ones.
+
+mod allocations;
+mod extension;
+mod splice;
+mod stacks;
+mod waits;
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stackglass_analysis::model::Mode;
+use stackglass_ring::{Header, Record, ruby as kind, settings, spans};
+
+use super::{Moment, NativeStack, Runtime};
+use crate::Options;
+use crate::assemble::{FrameNamer, ProfileAssembler};
+use crate::collect::stacks::Node;
+use crate::event::{ThreadKey, ThreadRef};
+use allocations::Allocations;
+use splice::Splicer;
+use stacks::{FrameTable, Stacks};
+
+/// A thread may have begun this many more waits by the time that its ring is read.
+const WAITS_KEPT: usize = 32;
+
+#[derive(Default)]
+pub struct Ruby {
+    stacks: Stacks,
+    threads: FxHashMap<ThreadKey, Latest>,
+    /// In object mode.
+    allocations: Option<Allocations>,
+}
+
+/// The stacks that a thread's samples and waits may yet ask for.
+#[derive(Default)]
+struct Latest {
+    pid: u32,
+    tid: u32,
+    sample: Stretch,
+    waits: VecDeque<Stretch>,
+}
+
+/// A stack as the agent wrote it. Few waits are sampled, so it is interned only when asked for.
+#[derive(Default)]
+struct Stretch {
+    start: u64,
+    end: u64,
+    stack: Vec<u8>,
+}
+
+impl Stretch {
+    fn set(&mut self, record: &Record, end: u64) {
+        (self.start, self.end) = (record.time, end);
+        record.payload.clone_into(&mut self.stack);
+    }
+}
+
+impl Ruby {
+    pub fn new(options: &Options, header: &Header) -> Self {
+        let allocations = (options.mode == Mode::Object).then(|| {
+            header.object_interval.store(options.object_interval, Relaxed);
+            header.settings.fetch_or(settings::OBJECTS, Relaxed);
+            Allocations::default()
+        });
+        Self { allocations, ..Self::default() }
+    }
+
+    /// The Ruby stack that the thread had at `time`, if it had one.
+    fn current(&mut self, from: ThreadRef, time: u64, blocked: bool) -> Option<u32> {
+        let latest = self.threads.get(&from.key)?;
+        let covers = |stretch: &&Stretch| (stretch.start..=stretch.end).contains(&time);
+        let stretch = match blocked {
+            true => latest.waits.iter().rfind(covers),
+            false => Some(&latest.sample).filter(covers),
+        };
+        self.stacks.intern(from.pid, &stretch?.stack).map(|(stack, _)| stack)
+    }
+
+    /// The Ruby stack of a thread that was stopped at `time`: that of its wait, or else that of its
+    /// last sample, if it has not waited since.
+    fn when_stopped(&mut self, from: ThreadRef, time: u64) -> Option<u32> {
+        self.current(from, time, true).or_else(|| {
+            let latest = self.threads.get(&from.key)?;
+            let sampled = latest.sample.start;
+            let has_waited = latest.waits.back().is_some_and(|wait| wait.start > sampled);
+            self.current(from, sampled, false).filter(|_| !has_waited)
+        })
+    }
+
+    fn latest(&mut self, from: ThreadRef) -> &mut Latest {
+        let new = || Latest { pid: from.pid, tid: from.tid, ..Latest::default() };
+        self.threads.entry(from.key).or_insert_with(new)
+    }
+}
+
+impl Runtime for Ruby {
+    fn take_record(&mut self, from: ThreadRef, record: &Record) {
+        match record.kind {
+            kind::SAMPLE => self.latest(from).sample.set(record, record.time),
+            kind::WAIT => {
+                let waits = &mut self.latest(from).waits;
+                let oldest = (waits.len() == WAITS_KEPT).then(|| waits.pop_front());
+                let mut wait = oldest.flatten().unwrap_or_default();
+                wait.set(record, u64::MAX);
+                waits.push_back(wait);
+            }
+            kind::WAIT_END => {
+                let start = record.payload.first_chunk().map(|&bytes| u64::from_ne_bytes(bytes));
+                let mut waits = self.latest(from).waits.iter_mut().rev();
+                if let Some(wait) = waits.find(|wait| Some(wait.start) == start) {
+                    wait.end = record.time;
+                }
+            }
+            kind::FRAME => self.stacks.add_name(from.pid, record.payload),
+            kind::ALLOCATION => {
+                if let Some(allocations) = &mut self.allocations
+                    && let Some((stack, flags)) = self.stacks.intern(from.pid, record.payload)
+                {
+                    allocations.add(from.key, record.time, stack, flags >> kind::COUNT_SHIFT);
+                }
+            }
+            spans::BEGIN | spans::END | spans::REQUEST | spans::REPLY => {
+                self.allocations.iter_mut().for_each(|it| it.start_new_rows(from.key));
+            }
+            _ => {}
+        }
+    }
+
+    /// One frame stands for the whole Ruby stack. It takes the place of the interpreter's frames
+    /// when those have their names.
+    fn interleave(&mut self, stack: &mut NativeStack) -> Option<Node> {
+        let id = match stack.moment {
+            Moment::Running(time) => self.current(stack.thread, time, false),
+            Moment::Blocked(time) => self.current(stack.thread, time, true),
+            Moment::Stopped(time) => self.when_stopped(stack.thread, time),
+        };
+        Some(stack.push_own(Some(stack.unwound.node), id?))
+    }
+
+    fn namer(&self) -> Box<dyn FrameNamer + '_> {
+        Box::new(Splicer::new(self))
+    }
+
+    /// Adds the rows of object mode, and corrects those of wall mode.
+    fn add_to(&self, assembler: &mut ProfileAssembler) {
+        self.allocations.iter().for_each(|it| it.add_to(assembler, Splicer::new(self)));
+        if assembler.builder.meta.mode == Some(Mode::Wall) {
+            waits::name_sleeps(&mut assembler.builder);
+            waits::leave_out_timer_threads(&mut assembler.builder);
+        }
+    }
+
+    /// Drops all but what threads that go on will still refer to.
+    fn forget(&mut self) {
+        self.allocations.iter_mut().for_each(|it| *it = Allocations::default());
+        let is_alive = |path: String| Path::new(&path).exists();
+        self.threads.retain(|_, it| is_alive(format!("/proc/{}/task/{}", it.pid, it.tid)));
+        let waited_on: FxHashSet<FrameTable> = (self.threads.values())
+            .filter_map(|it| FrameTable::of(it.pid, &it.waits.back()?.stack))
+            .collect();
+        self.stacks.forget(&waited_on, |pid| is_alive(format!("/proc/{pid}")));
+    }
+}

@@ -1,0 +1,7 @@
+//! Where events come from. A source knows the collector only as an
+//! [`EventSink`](crate::event::EventSink).
+
+pub mod agent;
+pub mod blocked;
+pub mod perf_file;
+pub mod ptrace;

@@ -1,0 +1,172 @@
+//! What is mapped where in a process.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::modules::{ModuleTable, Site};
+use crate::now;
+
+/// A line of `/proc/PID/maps`.
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub offset: u64,
+    pub inode: u64,
+    pub path: String,
+    is_code: bool,
+    /// Its library, and what to add to an address to get the library's. Found on first use.
+    resolved: Option<(u32, u64)>,
+}
+
+impl Mapping {
+    pub fn of_code(addresses: Range<u64>, offset: u64, inode: u64, path: String) -> Self {
+        Self { addresses, offset, inode, path, is_code: true, resolved: None }
+    }
+
+    pub fn parse(line: &str) -> Option<Self> {
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let mut fields = line.splitn(6, ' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let is_code = fields.next()?.contains('x');
+        let (offset, inode) = (hex(fields.next()?)?, fields.nth(1)?.parse().ok()?);
+        let path = fields.next().unwrap_or_default().trim_start();
+        let path = path.strip_suffix(" (deleted)").unwrap_or(path).into();
+        let addresses = Some(hex(start)?..hex(end)?).filter(|range| !range.is_empty())?;
+        Some(Self { addresses, offset, inode, path, is_code, resolved: None })
+    }
+
+    /// Whether it maps a file on a disk, and not only memory that has a name.
+    pub fn is_of_a_file(&self) -> bool {
+        const MEMORY: [&str; 4] = ["/memfd:", "/dev/", "/anon_", "/SYSV"];
+        self.inode != 0 && !MEMORY.iter().any(|prefix| self.path.starts_with(prefix))
+    }
+}
+
+/// The code of a process at one time.
+#[derive(Default)]
+pub struct MemoryMap {
+    mappings: Vec<Mapping>,
+    sites: FxHashMap<u64, Site>,
+    /// When it was read.
+    time: u64,
+}
+
+impl MemoryMap {
+    /// `mappings` are of code, by address and apart.
+    pub fn new(mappings: Vec<Mapping>, time: u64) -> Self {
+        Self { mappings, sites: FxHashMap::default(), time }
+    }
+
+    /// Reads the text of `/proc/PID/maps`.
+    pub fn parse(text: &[u8], time: u64) -> Self {
+        let text = String::from_utf8_lossy(text);
+        let mappings = text.lines().filter_map(Mapping::parse).filter(|it| it.is_code).collect();
+        Self::new(mappings, time)
+    }
+}
+
+/// One image of a process: its maps by epoch, in each of which an address has one meaning.
+pub struct AddressSpace {
+    pub pid: u32,
+    maps: BTreeMap<u32, MemoryMap>,
+}
+
+impl AddressSpace {
+    pub fn new(pid: u32) -> Self {
+        Self { pid, maps: BTreeMap::new() }
+    }
+
+    pub fn set(&mut self, epoch: u32, map: MemoryMap) {
+        if self.maps.get(&epoch).is_none_or(|known| known.time <= map.time) {
+            self.maps.insert(epoch, map);
+        }
+    }
+
+    /// Reads the map of the running process, and keeps it if `is_current` afterwards.
+    pub fn refresh(&mut self, epoch: u32, tid: u32, is_current: impl FnOnce() -> bool) {
+        let time = now();
+        match std::fs::read(format!("/proc/{}/task/{tid}/maps", self.pid)) {
+            Ok(text) if !text.is_empty() && is_current() => {
+                self.set(epoch, MemoryMap::parse(&text, time))
+            }
+            _ => self.maps.get_mut(&epoch).into_iter().for_each(|map| map.time = time),
+        }
+    }
+
+    /// Whether the map of `epoch` is too old to know all that was mapped at `time`.
+    pub fn is_older_than(&self, epoch: u32, time: u64) -> bool {
+        self.maps.get(&epoch).is_none_or(|map| map.time < time)
+    }
+
+    pub fn latest_epoch(&self) -> u32 {
+        self.maps.keys().next_back().copied().unwrap_or(0)
+    }
+
+    /// Drops the maps before `epoch`, but never the last.
+    pub fn forget_before(&mut self, epoch: u32) {
+        self.maps = self.maps.split_off(&epoch.min(self.latest_epoch()));
+    }
+
+    /// The libraries that its mappings have been found to be.
+    pub fn libraries(&self) -> impl Iterator<Item = u32> {
+        let mappings = self.maps.values().flat_map(|map| &map.mappings);
+        mappings.filter_map(|mapping| Some(mapping.resolved?.0))
+    }
+
+    /// `renumbered` gives each library's new number. Every site is void.
+    pub fn renumber_libraries(&mut self, renumbered: &[Option<u32>]) {
+        for map in self.maps.values_mut() {
+            map.sites.clear();
+            for mapping in &mut map.mappings {
+                mapping.resolved = mapping
+                    .resolved
+                    .and_then(|(old, bias)| Some((renumbered[old as usize]?, bias)));
+            }
+        }
+    }
+
+    /// The map of `epoch`, or failing that the nearest.
+    pub fn at(&mut self, epoch: u32) -> MapAtEpoch<'_> {
+        let nearest = self.maps.range(epoch..).next().map_or(self.latest_epoch(), |it| *it.0);
+        MapAtEpoch { pid: self.pid, map: self.maps.entry(nearest).or_default() }
+    }
+}
+
+pub struct MapAtEpoch<'a> {
+    pid: u32,
+    map: &'a mut MemoryMap,
+}
+
+impl MapAtEpoch<'_> {
+    /// The code at `address`, if there is any.
+    pub fn site(&mut self, modules: &mut ModuleTable, address: u64) -> Option<Site> {
+        if let Some(&site) = self.map.sites.get(&address) {
+            return Some(site);
+        }
+        let after = self.map.mappings.partition_point(|it| it.addresses.start <= address);
+        let all = &mut self.map.mappings;
+        let mapping = all[..after].last().filter(|it| address < it.addresses.end)?;
+        let (library, bias) =
+            mapping.resolved.unwrap_or_else(|| modules.resolve(self.pid, mapping, all));
+        all[after - 1].resolved = Some((library, bias));
+        let site = modules.site(library, address.wrapping_add(bias));
+        self.map.sites.insert(address, site);
+        Some(site)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_code_is_kept_and_paths_are_whole() {
+        let text = b"1000-2000 r--p 00000000 fe:00 7    /a\n\
+            2000-3000 r-xp 00001000 fe:00 7    /my app (deleted)\n\
+            4000-5000 rwxp 00000000 00:00 0 \nnonsense\n";
+        let found: Vec<_> =
+            MemoryMap::parse(text, 0).mappings.into_iter().map(|it| (it.offset, it.path)).collect();
+        assert_eq!(found, [(0x1000, "/my app".into()), (0, String::new())]);
+    }
+}

@@ -1,0 +1,88 @@
+//! The flags that say what to record.
+
+use std::time::Duration;
+
+use stackglass_analysis::model::Mode;
+use stackglass_record::Options;
+
+use crate::duration::parse_duration;
+use crate::embedded;
+
+#[derive(Clone, clap::Args)]
+pub struct Flags {
+    /// What to measure
+    #[arg(long, value_enum, default_value_t = Measure::Cpu)]
+    mode: Measure,
+
+    /// Samples a second, on each thread
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 1000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=20_000))]
+    pub frequency: u32,
+
+    /// Where perf events are refused, sample only on the kernel's tick and never stop a thread. It
+    /// costs less, but misjudges work that keeps step with the tick
+    #[arg(long)]
+    pub tick_only: bool,
+
+    /// Also record every file and network system call, with its target, size, duration and stack
+    #[arg(long)]
+    pub io: bool,
+
+    /// Stop after this long, such as 30s or 5m. A command that was started is then sent SIGTERM
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+
+    /// Record a running process, until it ends, --duration is up or Ctrl-C
+    #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pub pid: Option<u32>,
+
+    /// Make a span of each plain HTTP/1 request that the program serves, named by method and path
+    #[arg(long, conflicts_with = "pid")]
+    pub requests: bool,
+
+    /// Show only native frames: read no interpreter's stacks, and pass no flags to any
+    #[arg(long)]
+    no_runtimes: bool,
+
+    /// With --mode object, take the stack of every Nth Ruby allocation
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    object_interval: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Measure {
+    /// Time on a core, in the program and in the kernel
+    Cpu,
+    /// All of every thread's time, with each wait named
+    Wall,
+    /// Every instruction and call, counted under Valgrind
+    Exact,
+    /// The objects that a Ruby program allocates
+    Object,
+}
+
+impl Flags {
+    pub fn mode(&self) -> Mode {
+        match self.mode {
+            Measure::Cpu => Mode::Cpu,
+            Measure::Wall => Mode::Wall,
+            Measure::Exact => Mode::Exact,
+            Measure::Object => Mode::Object,
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            mode: self.mode(),
+            frequency: self.frequency,
+            tick_only: self.tick_only,
+            io: self.io,
+            requests: self.requests,
+            runtimes: !self.no_runtimes,
+            object_interval: self.object_interval,
+            duration: self.duration,
+            agent: embedded::AGENT,
+        }
+    }
+}
