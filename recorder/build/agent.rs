@@ -7,7 +7,7 @@ pub fn embed(build: &crate::Build) -> anyhow::Result<()> {
     if build.is_lint() {
         return Ok(fs::write(embedded, [])?);
     }
-    build.watch(&["recorder/agent", "recorder/ring"]);
+    build.watch(&["recorder/agent", "recorder/interpreters", "recorder/ring"]);
     let folder = build.nested("stackglass-agent", "agent", &env::var("TARGET")?)?;
     fs::copy(folder.join("libstackglass_agent.so"), embedded)?;
     Ok(())

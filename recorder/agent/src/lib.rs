@@ -16,7 +16,9 @@ mod invited;
 mod maps;
 mod memory_lock;
 mod namespaces;
+mod own_memory;
 mod places;
+mod python;
 mod requests;
 mod retirement;
 mod ruby;
@@ -30,6 +32,7 @@ mod sys;
 mod system_calls;
 mod thread;
 mod x86_64;
+mod zeroed;
 
 use x86_64 as arch;
 

@@ -63,6 +63,7 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     let time = sys::clock(libc::CLOCK_MONOTONIC);
     let epoch = maps::open_epoch(session);
     crate::ruby::on_sample(thread, time);
+    crate::python::on_sample(session, thread, time);
     let origin = match source {
         Source::Timer => flag::TIMER,
         Source::Beat => flag::BEAT,

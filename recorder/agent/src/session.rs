@@ -155,6 +155,7 @@ fn open(locator: &CStr, accounted: u64) -> bool {
     INHERITED.1.store(descriptor as u32, Relaxed);
     let Some(session) = publish(table) else { return false };
     crate::ruby::on_start();
+    crate::python::on_start();
     thread::adopt(session, accounted);
     true
 }

@@ -63,12 +63,17 @@ impl Next {
     }
 }
 
-/// Whether the program or one of its libraries has this function. It takes the loader's lock.
-pub fn is_linked(name: &CStr) -> bool {
+/// Where the program or one of its libraries has this function or variable. It takes the loader's lock.
+pub fn symbol(name: &CStr) -> Option<usize> {
     // SAFETY: the name is a C string. The program must not find our failure in `dlerror`.
     unsafe {
-        !libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).is_null() || libc::dlerror().is_null()
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        (!address.is_null() || libc::dlerror().is_null()).then_some(address as usize)
     }
+}
+
+pub fn is_linked(name: &CStr) -> bool {
+    symbol(name).is_some()
 }
 
 /// `CLOCK_MONOTONIC` nanoseconds, through the vDSO.

@@ -24,8 +24,13 @@ pub const TIMER_MARK: usize = 0x7367_6c61_7373;
 
 /// It lies in one mapping, between its signal stack and the memory of `stacks`.
 pub struct Thread {
-    /// Free words: two for Ruby and spans, then two for counted calls.
-    pub guest: [Cell<usize>; 4],
+    pub open_spans: Cell<OpenSpans>,
+    /// The addresses of its counters of calls, or 0. The second serves a handler that interrupts the first.
+    pub call_counters: [Cell<usize>; 2],
+    /// While Ruby's stack is being read, the stack pointer with which to go on after a fault. Otherwise 0.
+    pub fault_exit: Cell<usize>,
+    /// Where Python's state of this thread was last found, or 0.
+    pub python_state: Cell<u64>,
     pub stacks: Stacks,
     pub pace: sample::Pace,
     pub wishes: signals::Wishes,
@@ -35,6 +40,15 @@ pub struct Thread {
     timer: Cell<Option<(c_int, u32)>>,
     is_writing: Cell<bool>,
     start: Cell<Start>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct OpenSpans {
+    pub depth: u16,
+    /// The depth of the outermost span that the recorder was not told of, or 0.
+    pub unwritten_from: u16,
+    /// A span did not fit in the ring, and the recorder has yet to hear so.
+    pub lost: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -108,7 +122,10 @@ impl Thread {
         unsafe { syscall(libc::SYS_mprotect, [guard, PAGE, libc::PROT_NONE as usize]) };
         let address = guard + PAGE + SIGNAL_STACK_BYTES;
         let thread = Self {
-            guest: Default::default(),
+            open_spans: Cell::default(),
+            call_counters: Default::default(),
+            fault_exit: Cell::new(0),
+            python_state: Cell::new(0),
             stacks: Stacks::new(address + PAGE),
             pace: Default::default(),
             wishes: Default::default(),

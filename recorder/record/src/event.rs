@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use stackglass_analysis::model::Warning;
-use stackglass_ring::Record;
 use stackglass_ring::arch::Registers;
 use stackglass_ring::calls::Tally;
+use stackglass_ring::{Record, Slot};
 
 use crate::arch::unwind::FrameRegisters;
 use crate::io::Call;
@@ -35,6 +35,11 @@ pub trait EventSink {
 /// In the order in which the threads were first seen. None is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadKey(pub u64);
+
+impl ThreadKey {
+    /// Stands for a thread of which the tracer reports calls, whoever accounts for its time.
+    pub const TRACEE: Self = Self(u64::MAX);
+}
 
 /// A thread in one image of its process. The ids are those of the recorder's pid namespace.
 #[derive(Clone, Copy)]
@@ -208,11 +213,15 @@ pub enum Event<'a> {
     /// A record of a span or of an interpreter's stack, in its thread's order.
     Record { thread: ThreadRef, record: &'a Record<'a> },
     Calls(CallTable<'a>),
+    /// The ring of a process has been read. Its slot is how its agent is told things.
+    AgentRead { space: SpaceId, process: &'a Slot },
 
     /// The tracer follows a thread, whoever samples it.
     TraceeStarted { pid: u32, tid: u32, name: &'a str },
     TraceeNamed { tid: u32, name: &'a str },
     TraceeGone { tid: u32 },
+    /// The interpreter's stack for a later sample or call of the tracer's.
+    TraceeRecord { pid: u32, tid: u32, record: &'a Record<'a> },
     /// The `exec` that starts the command has no stack.
     Io { pid: u32, tid: u32, call: Call<'a>, stack: Option<RawStack<'a>> },
 

@@ -96,6 +96,12 @@ impl Status {
         self.field(name)?.parse().ok()
     }
 
+    /// The id by which a thread knows itself, which differs in a container.
+    pub fn id_in_own_namespace(tid: u32) -> u32 {
+        let own = |status: Self| status.field("NSpid")?.split('\t').next_back()?.parse().ok();
+        Self::of(tid).and_then(own).unwrap_or(tid)
+    }
+
     pub fn bits(&self, name: &str) -> u64 {
         self.field(name).and_then(|set| u64::from_str_radix(set, 16).ok()).unwrap_or(0)
     }

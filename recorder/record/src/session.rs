@@ -296,6 +296,7 @@ impl Session {
         self.agents.restart_tables();
         if self.collector.recording.forget_libraries() {
             self.names = SymbolCache::default();
+            self.collector.runtimes.forget_libraries();
         }
         self.collector.recording.pauses.begin_profile(end.0);
         self.start = end;

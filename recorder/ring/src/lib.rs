@@ -158,6 +158,8 @@ pub struct Slot {
     pub origin: AtomicU64,
     /// The ends of a [`HugeFrame`] that the recorder has found, each as an address and its word.
     pub huge_frame: [[AtomicU64; 2]; 2],
+    /// For a process, the Python that the recorder has found in it, as one word, or 0.
+    pub python: AtomicU64,
     /// The system does not let the tracer attach to this thread.
     pub beat_was_refused: AtomicU32,
     /// How often the thread or process is doing what a tracer would disturb. The tracer

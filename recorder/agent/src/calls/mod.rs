@@ -3,7 +3,6 @@
 mod counter;
 
 use core::arch::naked_asm;
-use core::cell::Cell;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicPtr, compiler_fence};
@@ -85,14 +84,9 @@ fn on_own_stack(thread: &Thread, stack_pointer: u64) -> Option<u64> {
     thread.stacks.is_home(stack_pointer).then_some(stack_pointer)
 }
 
-/// A thread has a second counter for a signal handler that interrupts the first.
-fn words(thread: &Thread) -> &[Cell<usize>] {
-    &thread.guest[2..4]
-}
-
 #[inline]
 fn with_counter(thread: &Thread, act: impl FnOnce(&mut Counter)) -> Option<()> {
-    let word = words(thread).iter().find(|word| word.get() & BUSY == 0)?;
+    let word = thread.call_counters.iter().find(|word| word.get() & BUSY == 0)?;
     if word.get() == 0 {
         word.set(sys::allocate(size_of::<Counter>())?);
     }
@@ -107,13 +101,15 @@ fn with_counter(thread: &Thread, act: impl FnOnce(&mut Counter)) -> Option<()> {
 
 /// The calls that are still open end now, unless the program goes on after all.
 pub fn before_leaving(thread: &Thread) {
-    if words(thread)[0].get() != 0 {
+    if thread.call_counters[0].get() != 0 {
         with_counter(thread, Counter::note_leaving);
     }
 }
 
 pub fn end_thread(thread: &Thread) {
-    for address in words(thread).iter().map(|word| word.take() & !BUSY).filter(|&word| word != 0) {
+    for address in
+        thread.call_counters.iter().map(|word| word.take() & !BUSY).filter(|&word| word != 0)
+    {
         // SAFETY: the thread is ending with its signals blocked, so nothing else uses the counter.
         unsafe {
             (*(address as *mut Counter)).end();

@@ -46,12 +46,12 @@ pub fn attempt<T: Copy, F: FnMut() -> T>(thread: &Thread, work: F) -> Option<T> 
     let mut call = (work, None);
     // SAFETY: the word is this thread's, and `work` may be left at any point.
     let returned =
-        unsafe { arch::attempt(&raw mut call as usize, run::<T, F>, thread.guest[1].as_ptr()) };
+        unsafe { arch::attempt(&raw mut call as usize, run::<T, F>, thread.fault_exit.as_ptr()) };
     call.1.filter(|_| returned)
 }
 
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let exit = thread::known().map_or(0, |thread| thread.guest[1].get());
+    let exit = thread::known().map_or(0, |thread| thread.fault_exit.get());
     // SAFETY: the kernel's arguments are valid, and `install` stored a handler of this type.
     unsafe {
         // A signal that a process sent has a code of 0 or less.

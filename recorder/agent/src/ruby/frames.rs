@@ -11,9 +11,9 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use stackglass_ring::ruby::FRAME;
 
 use super::api::{self, Api, DataType, Value, is_object};
-use super::zeroed::Zeroed;
 use crate::sys;
 use crate::thread::{self, Thread};
+use crate::zeroed::Zeroed;
 
 const SLOTS: usize = 1 << 16;
 /// A table is replaced once it has this many frames, and refuses more at twice as many.

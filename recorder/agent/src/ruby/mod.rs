@@ -8,7 +8,6 @@ mod objects;
 mod stack;
 mod waits;
 mod x86_64;
-mod zeroed;
 
 use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;

@@ -8,9 +8,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use stackglass_ring::ruby::{CUT, IN_GC, SAMPLE};
 
 use super::api::{Api, Value};
-use super::zeroed::Zeroed;
 use super::{faults, frames};
 use crate::thread::Thread;
+use crate::zeroed::Zeroed;
 
 /// Ruby's default stack overflows at about 12,000 frames.
 const MAX_FRAMES: usize = 1 << 14;

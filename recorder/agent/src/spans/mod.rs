@@ -2,7 +2,7 @@
 
 use stackglass_ring::spans::{BEGIN, END, LOST, MAX_NAME, WHILE_PAUSED};
 
-use crate::thread::{self, Thread};
+use crate::thread;
 use crate::{session, sys};
 
 /// Opens a span on this thread.
@@ -17,7 +17,7 @@ pub unsafe extern "C" fn stackglass_span_begin(name: *const u8, length: usize) {
         // SAFETY: the caller's promise.
         false => unsafe { core::slice::from_raw_parts(name, length.min(MAX_NAME)) },
     };
-    let mut open = Open::of(thread);
+    let mut open = thread.open_spans.get();
     open.depth = open.depth.saturating_add(1);
     if open.unwritten_from == 0 {
         let depth = u32::from(open.depth).to_ne_bytes();
@@ -26,14 +26,14 @@ pub unsafe extern "C" fn stackglass_span_begin(name: *const u8, length: usize) {
             open.lost = true;
         }
     }
-    open.store(thread);
+    thread.open_spans.set(open);
 }
 
 /// Closes this thread's innermost span, if it has one.
 #[unsafe(no_mangle)]
 pub extern "C" fn stackglass_span_end() {
     let Some(thread) = thread::current() else { return };
-    let mut open = Open::of(thread);
+    let mut open = thread.open_spans.get();
     if open.depth == 0 {
         return;
     }
@@ -45,31 +45,10 @@ pub extern "C" fn stackglass_span_end() {
         open.unwritten_from = 0;
     }
     open.depth -= 1;
-    open.store(thread);
+    thread.open_spans.set(open);
 }
 
 /// Spans are written during a pause too, since one may outlast it.
 pub fn as_of_now(kind: u32) -> u32 {
     if session::is_recording() { kind } else { kind | WHILE_PAUSED }
-}
-
-/// A thread's open spans, kept in one of its guest words.
-struct Open {
-    depth: u16,
-    /// The depth of the outermost span that the recorder was not told of, or 0.
-    unwritten_from: u16,
-    /// A span did not fit in the ring, and the recorder has yet to hear so.
-    lost: bool,
-}
-
-impl Open {
-    fn of(thread: &Thread) -> Self {
-        let word = thread.guest[0].get();
-        Self { depth: word as u16, unwritten_from: (word >> 16) as u16, lost: word >> 32 != 0 }
-    }
-
-    fn store(&self, thread: &Thread) {
-        let word = usize::from(self.depth) | usize::from(self.unwritten_from) << 16;
-        thread.guest[0].set(word | usize::from(self.lost) << 32);
-    }
 }

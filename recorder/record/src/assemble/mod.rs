@@ -17,7 +17,7 @@ use crate::collect::stacks::{Frame, Node};
 use crate::event::ThreadKey;
 use crate::symbols::UNKNOWN_TIME;
 use crate::unwind::library::Contents;
-use crate::unwind::modules::Site;
+use crate::unwind::modules::{ModuleTable, Site};
 use missing_symbols::{Gaps, MissingSymbols};
 pub use symbol_cache::SymbolCache;
 
@@ -77,6 +77,10 @@ impl<'a> ProfileAssembler<'a> {
     /// Nanoseconds from the profile's start, for a reading of `CLOCK_MONOTONIC`.
     pub fn time(&self, monotonic: u64) -> u64 {
         monotonic.saturating_sub(self.start)
+    }
+
+    pub fn modules(&self) -> &'a ModuleTable {
+        &self.recording.modules
     }
 
     pub fn thread(&mut self, key: ThreadKey) -> ThreadId {

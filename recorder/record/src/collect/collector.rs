@@ -13,7 +13,7 @@ use super::thread_time::{PROCESS_START, Wait};
 use super::threads::KNOWN;
 use crate::assemble::ProfileAssembler;
 use crate::event::{
-    Blocked, Event, EventSink, RawStack, Sampler, SpaceId, ThreadRef, ThreadStart, Tick,
+    Blocked, Event, EventSink, RawStack, Sampler, SpaceId, ThreadKey, ThreadRef, ThreadStart, Tick,
 };
 use crate::io::Call;
 use crate::procfs::SchedStat;
@@ -95,7 +95,11 @@ impl Collector {
         let Some(recorded) = self.recording.pauses.recorded_part(whole) else { return };
         self.recording.note_rights(pid);
         let node = match stack {
-            Some(stack) => self.recording.unwind(stack, &mut PreviousStack::default()).node,
+            Some(stack) => {
+                let moment =
+                    (ThreadRef { pid, tid, key: ThreadKey::TRACEE }, Moment::Running(call.start));
+                self.whole_stack(moment, stack, &mut PreviousStack::default()).node
+            }
             None => self.label(PROCESS_START),
         };
         self.io.add(tid, call, recorded, node);
@@ -229,11 +233,19 @@ impl EventSink for Collector {
                 self.runtimes.take_record(thread, record);
                 self.spans.record(thread, record, &recording.pauses);
             }
+            Event::AgentRead { space, process } => {
+                if let Some(space) = recording.spaces.get(&space) {
+                    self.runtimes.inform_agent(process, space, &recording.modules);
+                }
+            }
             Event::Calls(table) => self.calls.add(&table, recording),
 
             Event::TraceeStarted { pid, tid, name } => self.io.start_thread(pid, tid, name),
             Event::TraceeNamed { tid, name } => self.io.rename_thread(tid, name),
             Event::TraceeGone { tid } => self.io.end_thread(tid),
+            Event::TraceeRecord { pid, tid, record } => {
+                self.runtimes.take_record(ThreadRef { pid, tid, key: ThreadKey::TRACEE }, record);
+            }
             Event::Io { pid, tid, call, stack } => self.add_io_call((pid, tid), &call, stack),
 
             Event::Lost { sampler, samples } => {

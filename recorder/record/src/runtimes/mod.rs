@@ -4,11 +4,14 @@
 //! the thread stands still. It then places them among the native frames, and names them when a
 //! profile is assembled.
 
+mod python;
+mod remote_memory;
 mod ruby;
+pub mod traced;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use stackglass_ring::{Header, Record, settings};
+use stackglass_ring::{Header, Record, Slot, settings};
 
 use crate::Options;
 use crate::assemble::{FrameNamer, ProfileAssembler};
@@ -21,6 +24,9 @@ use crate::unwind::{NativeFrame, Unwound};
 pub trait Runtime {
     /// Takes a record of any kind, in its thread's order.
     fn take_record(&mut self, _thread: ThreadRef, _record: &Record) {}
+
+    /// Tells the agent in `process` what it could not find out by itself.
+    fn inform_agent(&mut self, _process: &Slot, _space: &AddressSpace, _modules: &ModuleTable) {}
 
     /// Reads the frames of a blocked thread from outside its process, for the call of
     /// [`interleave`](Self::interleave) that follows. It may give the wait a better name.
@@ -42,6 +48,9 @@ pub trait Runtime {
 
     /// Drops what has been saved. The ids in its frames are no longer in use.
     fn forget(&mut self);
+
+    /// The libraries have new numbers.
+    fn forget_libraries(&mut self) {}
 }
 
 /// When a stack was taken, and what its thread was doing.
@@ -92,12 +101,24 @@ impl Runtimes {
             header.settings.fetch_or(settings::NO_RUNTIMES, Relaxed);
             return Self::default();
         }
-        Self(vec![Box::new(ruby::Ruby::new(options, header))])
+        Self(vec![Box::new(ruby::Ruby::new(options, header)), Box::<python::Python>::default()])
     }
 
     pub fn take_record(&mut self, thread: ThreadRef, record: &Record) {
         for runtime in &mut self.0 {
             runtime.take_record(thread, record);
+        }
+    }
+
+    pub fn inform_agent(&mut self, process: &Slot, space: &AddressSpace, modules: &ModuleTable) {
+        for runtime in &mut self.0 {
+            runtime.inform_agent(process, space, modules);
+        }
+    }
+
+    pub fn forget_libraries(&mut self) {
+        for runtime in &mut self.0 {
+            runtime.forget_libraries();
         }
     }
 

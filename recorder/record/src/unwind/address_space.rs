@@ -14,7 +14,7 @@ pub struct Mapping {
     pub offset: u64,
     pub inode: u64,
     pub path: String,
-    is_code: bool,
+    pub is_code: bool,
     /// Its library, and what to add to an address to get the library's. Found on first use.
     resolved: Option<(u32, u64)>,
 }
@@ -110,8 +110,16 @@ impl AddressSpace {
 
     /// The libraries that its mappings have been found to be.
     pub fn libraries(&self) -> impl Iterator<Item = u32> {
-        let mappings = self.maps.values().flat_map(|map| &map.mappings);
-        mappings.filter_map(|mapping| Some(mapping.resolved?.0))
+        self.biases().map(|(library, _)| library)
+    }
+
+    /// Those libraries, the latest first, each with what to add to an address to get the library's.
+    pub fn biases(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.maps
+            .values()
+            .rev()
+            .flat_map(|map| &map.mappings)
+            .filter_map(|mapping| mapping.resolved)
     }
 
     /// `renumbered` gives each library's new number. Every site is void.

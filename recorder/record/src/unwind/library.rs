@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use object::{Object, ObjectSegment};
 use stackglass_analysis::import::elf::stubs;
+use stackglass_analysis::model::base_name;
 
 use super::Tables;
 use super::address_space::Mapping;
@@ -183,6 +184,13 @@ impl Library {
             Contents::Elf(elf) => Some(elf),
             _ => None,
         }
+    }
+
+    /// Whether it is a part of the C library, its loader, or the vDSO.
+    pub fn is_of_the_c_library(&self) -> bool {
+        const NAMES: [&str; 7] = ["libc", "libm", "libpthread", "libdl", "librt", "ld", VDSO];
+        let stem = base_name(&self.path).split(['.', '-']).next();
+        stem.is_some_and(|stem| NAMES.contains(&stem))
     }
 
     pub fn is_agent(&self) -> bool {

@@ -188,7 +188,7 @@ impl From<Option<Elf>> for Contents {
 }
 
 /// Opens the very file that is mapped, which its path may no longer lead to.
-fn open(pid: u32, mapping: &Mapping) -> Option<(File, Stamp)> {
+pub fn open(pid: u32, mapping: &Mapping) -> Option<(File, Stamp)> {
     let Mapping { path, addresses, inode, .. } = mapping;
     let mut candidates = vec![
         format!("/proc/{pid}/root{path}"),

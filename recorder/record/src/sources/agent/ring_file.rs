@@ -91,7 +91,14 @@ impl RingFile {
     /// Hands a slot whose writer is gone to the next one.
     pub fn free(&self, number: usize) {
         let slot = self.slot(number);
-        for word in [&slot.head, &slot.tail, &slot.origin, &slot.period, &slot.huge_frame[0][0]] {
+        for word in [
+            &slot.head,
+            &slot.tail,
+            &slot.origin,
+            &slot.period,
+            &slot.huge_frame[0][0],
+            &slot.python,
+        ] {
             word.store(0, Relaxed);
         }
         for word in [

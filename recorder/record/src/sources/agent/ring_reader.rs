@@ -212,6 +212,7 @@ impl RingReader {
             sink.take(Event::ImageEnded { space });
             self.perf_clocks.free(number);
         } else {
+            sink.take(Event::AgentRead { space, process: self.shared.slot(number) });
             // A sample may be on its way with an epoch from a moment ago.
             sink.take(Event::EpochsPassed { space, before: epoch.saturating_sub(4096) });
             self.images.insert(number, image);

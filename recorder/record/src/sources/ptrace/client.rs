@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::words::counted;
+use stackglass_ring::Record;
 use stackglass_ring::arch::Registers;
 
 use super::tracer::{Event as Report, Settings, Tracer, WATCHES_FOR, refusal};
@@ -45,6 +46,8 @@ struct Threads {
     /// That of the perf events which choose the moments of samples, or 0 if there are none.
     perf_period: u64,
     lost_calls: u64,
+    /// The tracer has said that it has no more events.
+    has_closed: bool,
 }
 
 impl TracerClient {
@@ -55,7 +58,12 @@ impl TracerClient {
         beat_locator: Option<String>,
     ) -> Result<Self> {
         let mut client = Self {
-            settings: Settings { io: options.io, interval: options.period(), beat_locator },
+            settings: Settings {
+                io: options.io,
+                runtimes: options.runtimes,
+                interval: options.period(),
+                beat_locator,
+            },
             tracer: None,
             threads: Threads {
                 perf_period: if has_perf_events { options.period() } else { 0 },
@@ -217,6 +225,10 @@ impl TracerClient {
     pub fn finish(&mut self, sink: &mut dyn EventSink) {
         if let Some(tracer) = &mut self.tracer {
             tracer.finish(|event| self.threads.take(event, sink));
+            // The end of a program that died with its tracer may be seen first.
+            if self.is_filtered && !self.threads.has_closed {
+                self.on_death(sink);
+            }
         }
         self.threads.end_all(sink);
     }
@@ -297,6 +309,14 @@ impl Threads {
                 let stack = Some(raw_stack(pid, registers, memory));
                 sink.take(Event::Io { pid, tid, call, stack });
             }
+            Report::Record { pid, tid, kind, time, payload } => {
+                sink.take(Event::TraceeRecord {
+                    pid,
+                    tid,
+                    record: &Record { kind, time, payload },
+                });
+            }
+            Report::Closed => self.has_closed = true,
             Report::NotRecorded { text, remedy } => {
                 sink.take(Event::Untraced);
                 sink.warn(text, remedy);

@@ -47,16 +47,20 @@ impl Tracees {
         let args = ptrace::arguments(&registers);
         let target = self.targets.of_call(pid, tid, number, &args);
         self.targets.note_call(pid, number, &args);
-        let copy_stack = || match process.launching {
-            true => StackCopy { registers, layout: Default::default(), bytes: Vec::new() },
-            false => StackCopy::take(tid, registers, process.stack_top),
+        let (is_launching, stack_top) = (process.launching, process.stack_top);
+        let copy_stack = |tracees: &mut Self, start| {
+            if is_launching {
+                return StackCopy { registers, layout: Default::default(), bytes: Vec::new() };
+            }
+            tracees.send_interpreters_stack((pid, tid), &registers, start, true);
+            StackCopy::take(tid, registers, stack_top)
         };
         // The stack stands still until the call's exit, so it is copied while the thread wakes up.
-        let early = is_exec(number).then(copy_stack);
         let start = now();
+        let early = is_exec(number).then(|| copy_stack(self, start));
         ptrace::resume(tid, libc::PTRACE_SYSCALL, 0);
-        let stack = early.unwrap_or_else(copy_stack);
-        thread.call = Some(OpenCall { start, number, args, target, stack });
+        let stack = early.unwrap_or_else(|| copy_stack(self, start));
+        self.threads.get_mut(&tid)?.call = Some(OpenCall { start, number, args, target, stack });
         Some(())
     }
 

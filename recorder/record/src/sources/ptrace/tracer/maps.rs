@@ -12,6 +12,7 @@ const TRUSTED_FOR: u64 = 200_000_000;
 pub struct Maps {
     /// The lines of the executable mappings, as last sent.
     sent: String,
+    has_changed: bool,
     code: Vec<Range<u64>>,
     agent: Range<u64>,
     /// The dynamic loader, for as long as the process has been seen nowhere else.
@@ -23,6 +24,11 @@ pub struct Maps {
 impl Maps {
     pub fn expire(&mut self) {
         self.read_at = None;
+    }
+
+    /// The lines of the executable mappings, if they have changed since this was last called.
+    pub fn take_change(&mut self) -> Option<&str> {
+        std::mem::take(&mut self.has_changed).then_some(&self.sent)
     }
 
     pub fn is_in_agent(&self, address: u64) -> bool {
@@ -55,7 +61,7 @@ impl Maps {
             let is_loading =
                 |loader: &Range<u64>| self.sent.is_empty() && loader.contains(&address);
             self.loading = loader.filter(is_loading).unwrap_or_default();
-            self.sent = code;
+            (self.sent, self.has_changed) = (code, true);
             events.send(&Event::Maps { pid, text: &text });
         }
     }

@@ -45,6 +45,8 @@ use wire::{Receiver, Request};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub io: bool,
+    /// Interpreters' stacks are read too.
+    pub runtimes: bool,
     /// Nanoseconds of CPU time between samples.
     pub interval: u64,
     /// The path of the agents' shared memory, if they are to be sampled on the beat.

@@ -19,6 +19,7 @@ use super::wire::{Event, Loss, Sender};
 use super::{Settings, now, privileged, ptrace};
 use crate::io::target::Targets;
 use crate::procfs::{self, SchedStat, Stat, Status};
+use crate::runtimes::traced::{Stop, TracedInterpreters};
 
 /// About ten times what a look at one thread's CPU time takes, in nanoseconds.
 const PERIOD_PER_THREAD: u64 = 40_000;
@@ -41,6 +42,7 @@ pub struct Tracees {
     pub visits: Option<Visits>,
     pub watchdog: Watchdog,
     beat: Beat,
+    interpreters: TracedInterpreters,
 }
 
 #[derive(Default)]
@@ -86,6 +88,7 @@ impl Tracees {
             visits,
             watchdog: Watchdog::default(),
             beat: Beat::default(),
+            interpreters: TracedInterpreters::default(),
             recorder_files: format!("/proc/{}/fd/", std::os::unix::process::parent_id()),
         }
     }
@@ -235,6 +238,7 @@ impl Tracees {
         let sampled = !starts_again && !is_32_bit && !self.preloads_agent(pid);
         self.processes.insert(pid, Process::new(pid, pid, sampled));
         self.targets.forget(pid);
+        self.interpreters.end_image(pid);
         if former != pid {
             self.on_gone(former);
         }
@@ -282,6 +286,7 @@ impl Tracees {
         self.threads.remove(&tid);
         if self.processes.remove(&tid).is_some() {
             self.targets.forget(tid);
+            self.interpreters.end_image(tid);
             self.watchdog.release(tid);
         }
     }
@@ -351,6 +356,7 @@ impl Tracees {
         let process = self.processes.get_mut(&pid)?;
         process.maps.refresh(pid, tid, registers.rip, time, &mut self.events);
         let stack = StackCopy::take(tid, registers, process.stack_top);
+        self.send_interpreters_stack((pid, tid), &registers, time, false);
         self.events.send_with_stack(tid, stack, |stack| Event::Sample {
             pid,
             tid,
@@ -360,6 +366,26 @@ impl Tracees {
             stack,
         });
         Some(())
+    }
+
+    /// `time` is that of a sample, or of the start of a call. The thread must be stopped.
+    pub fn send_interpreters_stack(
+        &mut self,
+        (pid, tid): (u32, u32),
+        registers: &user_regs_struct,
+        time: u64,
+        is_call: bool,
+    ) {
+        if !self.settings.runtimes || !self.events.has_room() {
+            return;
+        }
+        if let Some(code) = self.processes.get_mut(&pid).and_then(|it| it.maps.take_change()) {
+            self.interpreters.on_maps(pid, code);
+        }
+        let stop = Stop { pid, tid, thread_pointer: registers.fs_base, time, is_call };
+        self.interpreters.read(&stop, |kind, payload| {
+            self.events.send(&Event::Record { pid, tid, kind, time, payload });
+        });
     }
 }
 

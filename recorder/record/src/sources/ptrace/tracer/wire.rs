@@ -41,10 +41,14 @@ pub enum Event<'a, Stack = Snapshot<'a>> {
     /// A `timer` sample stands for CPU time that the perf event missed.
     Sample { pid: u32, tid: u32, time: u64, cpu: u64, timer: bool, stack: Stack },
     Io { pid: u32, tid: u32, call: Call<'a>, stack: Stack },
+    /// An interpreter's stack, for the thread's sample or call with this time.
+    Record { pid: u32, tid: u32, kind: u32, time: u64, payload: &'a [u8] },
     /// Why a program could not be recorded, or not as it runs alone.
     NotRecorded { text: &'a str, remedy: &'a str },
     /// These were dropped, since the recorder was too far behind.
     Lost { samples: u64, calls: u64 },
+    /// The last event of a tracer that was not killed.
+    Closed,
 }
 
 #[derive(Clone, Copy)]
@@ -124,9 +128,13 @@ impl Sender {
         self.batches.is_some()
     }
 
+    pub fn has_room(&self) -> bool {
+        self.backlog.load(Relaxed) < self.most_backlog
+    }
+
     /// Whether there is room for an event with a stack. If not, it is counted as lost.
     pub fn admits(&mut self, loss: Loss) -> bool {
-        let has_room = self.backlog.load(Relaxed) < self.most_backlog;
+        let has_room = self.has_room();
         match has_room {
             true => self.report_losses(),
             false => self.lost[loss as usize] += 1,
@@ -183,6 +191,7 @@ impl Sender {
 
     pub fn close(&mut self) {
         self.report_losses();
+        self.send(&Event::Closed);
         self.flush();
         self.batches = None;
     }
@@ -262,6 +271,10 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
             Event::Exit { tid, time, cpu, name } => Event::Exit { tid, time, cpu, name },
             Event::Stopped { pid, tid } => Event::Stopped { pid, tid },
             Event::Maps { pid, text } => Event::Maps { pid, text },
+            Event::Record { pid, tid, kind, time, payload } => {
+                Event::Record { pid, tid, kind, time, payload }
+            }
+            Event::Closed => Event::Closed,
             Event::NotRecorded { text, remedy } => Event::NotRecorded { text, remedy },
             Event::Lost { samples, calls } => Event::Lost { samples, calls },
         });
@@ -335,6 +348,7 @@ mod tests {
                 taken += 1;
             }
             Event::Lost { samples, .. } => lost += samples,
+            Event::Closed => {}
             _ => unreachable!(),
         });
         assert!(taken > 0 && lost > 100, "{taken} taken and {lost} lost");

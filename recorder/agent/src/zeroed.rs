@@ -1,4 +1,4 @@
-//! Large zeroed statics that take no address space in a program without Ruby, where it would count
+//! Large zeroed statics that take no address space in a program without an interpreter, where it would count
 //! against limits on memory and be scanned by leak checkers.
 
 use core::ops::Deref;
@@ -15,8 +15,20 @@ impl<T: Sync> Zeroed<T> {
         Self(AtomicPtr::new(core::ptr::null_mut()))
     }
 
+    /// Says whether it is allocated now. Async-signal-safe.
     pub fn allocate(&self) -> bool {
-        sys::allocate(size_of::<T>()).map(|address| self.0.store(address as _, Relaxed)).is_some()
+        if self.0.load(Relaxed).is_null() {
+            let Some(address) = sys::allocate(size_of::<T>()) else { return false };
+            if self
+                .0
+                .compare_exchange(core::ptr::null_mut(), address as _, Relaxed, Relaxed)
+                .is_err()
+            {
+                // SAFETY: another thread was first, so nothing knows of this memory.
+                unsafe { sys::release(address, size_of::<T>()) };
+            }
+        }
+        true
     }
 }
 
