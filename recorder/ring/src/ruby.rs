@@ -14,6 +14,10 @@ pub const ALLOCATION: u32 = 27;
 /// What a slot stands for: the table as a `u64`; the slot, the first line and the label's length
 /// as `u32`s; the label; the path, which is empty for a C method. It may follow stacks that use it.
 pub const FRAME: u32 = 28;
+/// The tracer's records: the stack of its sample, that of a system call, and what a slot stands for.
+pub const TRACED_SAMPLE: u32 = 29;
+pub const TRACED_CALL: u32 = 30;
+pub const TRACED_FRAME: u32 = 31;
 
 /// Flag: the thread is collecting garbage.
 pub const IN_GC: u64 = 1;

@@ -31,7 +31,7 @@ impl ProfileFile {
         Ok(Self { known: output.file().and_then(version), output, is_ours: false })
     }
 
-    /// Returns the file's name. A file that was there before becomes `NAME.old`. If another
+    /// Returns the file's name. A file that was there before is kept under another. If another
     /// recorder has written the file meanwhile, that one stays, and this takes the next free name.
     pub fn save(&mut self, profile: &Profile) -> Result<PathBuf> {
         let place = |file, target: &Path| self.place(file, target);
@@ -108,7 +108,8 @@ fn variant(path: &Path, number: u32) -> PathBuf {
     path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
 }
 
-/// `NAME.old`, unless that is taken by something other than a profile.
+/// `.app.old.glass` for `app.glass`, unless that is taken by something other than a profile. With this
+/// name, a `.gitignore` that has `*.glass` covers it, and `report *.glass` does not add it in.
 fn name_for_older(path: &Path) -> PathBuf {
     let may_go = |path: &PathBuf| {
         let mut start = [0; glass::MAGIC.len()];
@@ -117,6 +118,9 @@ fn name_for_older(path: &Path) -> PathBuf {
             && &start == glass::MAGIC;
         is_profile || path.symlink_metadata().is_err()
     };
-    let older = path.with_added_extension("old");
+    let mut name = OsString::from(".");
+    name.extend([path.file_stem().unwrap_or_default(), ".old".as_ref()]);
+    let older =
+        path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default());
     (1..).map(|number| variant(&older, number)).find(may_go).unwrap_or(older)
 }

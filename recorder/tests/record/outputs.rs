@@ -23,15 +23,15 @@ fn a_second_recording_keeps_the_first() {
     let rig = Rig::with_program(APP);
     rig.record("-- ./app");
     let first = fs::read(rig.path("profile.glass")).unwrap();
-    assert!(rig.run("$RECORD -- false").2.contains("now profile.glass.old"));
-    assert_eq!(fs::read(rig.path("profile.glass.old")).unwrap(), first);
+    assert!(rig.run("$RECORD -- false").2.contains("now .profile.old.glass"));
+    assert_eq!(fs::read(rig.path(".profile.old.glass")).unwrap(), first);
 }
 
 #[test]
 fn an_older_file_that_is_no_profile_is_never_replaced() {
     let rig = Rig::new();
     rig.shell("echo notes > profile.glass; for run in 1 2 3; do $RECORD -- true; done");
-    assert_eq!(rig.shell("cat profile.glass.old"), "notes\n");
+    assert_eq!(rig.shell("cat .profile.old.glass"), "notes\n");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn a_signal_to_the_recorder_reaches_the_command_which_is_still_recorded() {
     assert_eq!(ask(&mut recorder), "5");
     assert_eq!(recorder.wait().unwrap().code(), Some(5));
     assert!(
-        seconds_in(&rig.profile(), "main;work") > 0.1 && !rig.path("profile.glass.old").exists()
+        seconds_in(&rig.profile(), "main;work") > 0.1 && !rig.path(".profile.old.glass").exists()
     );
 }
 

@@ -1,7 +1,8 @@
-//! Ruby stacks from the agent, and their place among the native ones.
+//! Ruby stacks from the agent or read from outside, and their place among the native ones.
 
 mod allocations;
 mod extension;
+pub mod outside;
 mod splice;
 mod stacks;
 mod waits;
@@ -11,17 +12,21 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackglass_analysis::model::Mode;
+use stackglass_analysis::model::{Mode, base_name};
 use stackglass_ring::{Header, Record, ruby as kind, settings, spans};
 
-use super::{Moment, NativeStack, Runtime};
+use super::{BlockedThread, Moment, NativeStack, Runtime};
 use crate::Options;
 use crate::assemble::{FrameNamer, ProfileAssembler};
 use crate::collect::stacks::Node;
-use crate::event::{ThreadKey, ThreadRef};
+use crate::event::{SpaceId, ThreadKey, ThreadRef};
+use crate::now;
+use crate::unwind::modules::ModuleTable;
 use allocations::Allocations;
+use outside::OutsideReader;
+use outside::binary::Binary;
 use splice::Splicer;
-use stacks::{FrameTable, Stacks};
+use stacks::{FrameTable, Reader, Stacks};
 
 /// A thread may have begun this many more waits by the time that its ring is read.
 const WAITS_KEPT: usize = 32;
@@ -32,6 +37,14 @@ pub struct Ruby {
     threads: FxHashMap<ThreadKey, Latest>,
     /// In object mode.
     allocations: Option<Allocations>,
+    /// By the number of a library.
+    binaries: Vec<Option<Binary>>,
+    /// The processes whose agents send stacks.
+    with_agent: FxHashSet<u32>,
+    /// By pid, for the blocked threads of the other processes.
+    readers: FxHashMap<u32, OutsideReader>,
+    /// By thread id and kind of record, the stacks from outside that await their native ones.
+    pending: FxHashMap<(u32, u32), Stretch>,
 }
 
 /// The stacks that a thread's samples and waits may yet ask for.
@@ -76,7 +89,7 @@ impl Ruby {
             true => latest.waits.iter().rfind(covers),
             false => Some(&latest.sample).filter(covers),
         };
-        self.stacks.intern(from.pid, &stretch?.stack).map(|(stack, _)| stack)
+        self.stacks.intern(Reader::Agent(from.pid), &stretch?.stack).map(|(stack, _)| stack)
     }
 
     /// The Ruby stack of a thread that was stopped at `time`: that of its wait, or else that of its
@@ -90,7 +103,30 @@ impl Ruby {
         })
     }
 
+    fn read_from_outside(&mut self, from: ThreadRef, moment: Moment) -> Option<u32> {
+        let (reader, kind) = match moment {
+            Moment::Running(time) => {
+                let is_due = |&kind: &u32| {
+                    self.pending.get(&(from.tid, kind)).is_some_and(|it| it.start == time)
+                };
+                (
+                    Reader::Tracer(from.pid),
+                    [kind::TRACED_SAMPLE, kind::TRACED_CALL].into_iter().find(is_due)?,
+                )
+            }
+            Moment::Blocked(_) | Moment::Stopped(_) => (Reader::Recorder(from.pid), kind::WAIT),
+        };
+        let stretch = self.pending.remove(&(from.tid, kind))?;
+        self.stacks.intern(reader, &stretch.stack).map(|(stack, _)| stack)
+    }
+
+    fn look_at_new_libraries(&mut self, modules: &ModuleTable) {
+        let new = modules.libraries[self.binaries.len()..].iter();
+        self.binaries.extend(new.map(|library| Binary::find(&library.elf()?.bytes()?)));
+    }
+
     fn latest(&mut self, from: ThreadRef) -> &mut Latest {
+        self.with_agent.insert(from.pid);
         let new = || Latest { pid: from.pid, tid: from.tid, ..Latest::default() };
         self.threads.entry(from.key).or_insert_with(new)
     }
@@ -114,10 +150,15 @@ impl Runtime for Ruby {
                     wait.end = record.time;
                 }
             }
-            kind::FRAME => self.stacks.add_name(from.pid, record.payload),
+            kind::FRAME => self.stacks.add_name(Reader::Agent(from.pid), record.payload),
+            kind::TRACED_FRAME => self.stacks.add_name(Reader::Tracer(from.pid), record.payload),
+            kind::TRACED_SAMPLE | kind::TRACED_CALL => {
+                self.pending.entry((from.tid, record.kind)).or_default().set(record, record.time);
+            }
             kind::ALLOCATION => {
                 if let Some(allocations) = &mut self.allocations
-                    && let Some((stack, flags)) = self.stacks.intern(from.pid, record.payload)
+                    && let Some((stack, flags)) =
+                        self.stacks.intern(Reader::Agent(from.pid), record.payload)
                 {
                     allocations.add(from.key, record.time, stack, flags >> kind::COUNT_SHIFT);
                 }
@@ -129,15 +170,36 @@ impl Runtime for Ruby {
         }
     }
 
+    fn read_blocked(&mut self, blocked: &mut BlockedThread) -> Option<&'static str> {
+        let ThreadRef { pid, tid, .. } = blocked.thread;
+        self.pending.remove(&(tid, kind::WAIT));
+        self.look_at_new_libraries(blocked.modules);
+        let has_agent = self.with_agent.contains(&pid);
+        let binary =
+            blocked.space.biases().filter(|_| !has_agent).find_map(|(library, bias)| {
+                Some(self.binaries[library as usize].as_ref()?.moved_by(bias.wrapping_neg()))
+            })?;
+        let reader = self.readers.entry(pid).or_insert_with(|| OutsideReader::new(binary));
+        let reading = reader.read(tid, blocked.frames.last()?.sp, now());
+        for name in reading.new_names {
+            self.stacks.add_name(Reader::Recorder(pid), &name);
+        }
+        self.pending
+            .insert((tid, kind::WAIT), Stretch { stack: reading.stack?, ..Stretch::default() });
+        None
+    }
+
     /// One frame stands for the whole Ruby stack. It takes the place of the interpreter's frames
     /// when those have their names.
     fn interleave(&mut self, stack: &mut NativeStack) -> Option<Node> {
+        self.look_at_new_libraries(stack.modules);
+        let from_outside = self.read_from_outside(stack.thread, stack.moment);
         let id = match stack.moment {
             Moment::Running(time) => self.current(stack.thread, time, false),
             Moment::Blocked(time) => self.current(stack.thread, time, true),
             Moment::Stopped(time) => self.when_stopped(stack.thread, time),
         };
-        Some(stack.push_own(Some(stack.unwound.node), id?))
+        Some(stack.push_own(Some(stack.unwound.node), id.or(from_outside)?))
     }
 
     fn namer(&self) -> Box<dyn FrameNamer + '_> {
@@ -147,10 +209,29 @@ impl Runtime for Ruby {
     /// Adds the rows of object mode, and corrects those of wall mode.
     fn add_to(&self, assembler: &mut ProfileAssembler) {
         self.allocations.iter().for_each(|it| it.add_to(assembler, Splicer::new(self)));
+        for (binary, library) in self.binaries.iter().zip(&assembler.modules().libraries) {
+            if let Some(Binary { version: (major, minor), layout: None, .. }) = *binary
+                && self.with_agent.is_empty()
+            {
+                let (file, known) = (base_name(&library.path), outside::VERSIONS);
+                assembler.builder.warn(
+                    format!("{file} is Ruby {major}.{minor}, whose methods could not be read, so its native frames are shown."),
+                    format!("Ruby {known} show their own methods, and so do later versions that stackglass starts."),
+                );
+            }
+        }
         if assembler.builder.meta.mode == Some(Mode::Wall) {
             waits::name_sleeps(&mut assembler.builder);
             waits::leave_out_timer_threads(&mut assembler.builder);
         }
+    }
+
+    fn end_image(&mut self, space: SpaceId) {
+        self.readers.remove(&space.pid);
+    }
+
+    fn forget_libraries(&mut self) {
+        self.binaries.clear();
     }
 
     /// Drops all but what threads that go on will still refer to.
@@ -158,8 +239,11 @@ impl Runtime for Ruby {
         self.allocations.iter_mut().for_each(|it| *it = Allocations::default());
         let is_alive = |path: String| Path::new(&path).exists();
         self.threads.retain(|_, it| is_alive(format!("/proc/{}/task/{}", it.pid, it.tid)));
+        self.pending.retain(|(tid, _), _| is_alive(format!("/proc/{tid}")));
+        self.with_agent.retain(|pid| is_alive(format!("/proc/{pid}")));
+        self.readers.retain(|pid, _| is_alive(format!("/proc/{pid}")));
         let waited_on: FxHashSet<FrameTable> = (self.threads.values())
-            .filter_map(|it| FrameTable::of(it.pid, &it.waits.back()?.stack))
+            .filter_map(|it| FrameTable::of(Reader::Agent(it.pid), &it.waits.back()?.stack))
             .collect();
         self.stacks.forget(&waited_on, |pid| is_alive(format!("/proc/{pid}")));
     }

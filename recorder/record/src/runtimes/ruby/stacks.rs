@@ -3,17 +3,25 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_ring::ruby::{CUT, IN_GC};
 
-/// One of the tables in which a process's agent numbers its frames. Later ones compare greater.
+/// Who has read the stacks of the process with this id. Each numbers the frames in its own way.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reader {
+    Agent(u32),
+    Tracer(u32),
+    Recorder(u32),
+}
+
+/// One of the tables in which a reader numbers a process's frames. Later ones compare greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameTable {
-    pid: u32,
+    reader: Reader,
     identity: u64,
 }
 
 impl FrameTable {
     /// The table that a record's payload starts with.
-    pub fn of(pid: u32, payload: &[u8]) -> Option<Self> {
-        Some(Self { pid, identity: u64::from_ne_bytes(*payload.first_chunk()?) })
+    pub fn of(reader: Reader, payload: &[u8]) -> Option<Self> {
+        Some(Self { reader, identity: u64::from_ne_bytes(*payload.first_chunk()?) })
     }
 }
 
@@ -30,11 +38,21 @@ pub struct Node {
     pub frame: Frame,
 }
 
+#[derive(PartialEq, Eq, Hash)]
 pub struct Name {
     pub label: String,
     /// Empty for a C method.
     pub path: String,
     pub first_line: u32,
+}
+
+impl Name {
+    /// That of the record which says what a slot stands for.
+    pub fn payload(&self, table: u64, slot: u32) -> Vec<u8> {
+        let numbers = [slot, self.first_line, self.label.len() as u32].map(u32::to_ne_bytes);
+        [&table.to_ne_bytes(), numbers.as_flattened(), self.label.as_bytes(), self.path.as_bytes()]
+            .concat()
+    }
 }
 
 #[derive(Default)]
@@ -48,8 +66,8 @@ pub struct Stacks {
 
 impl Stacks {
     /// The node and the flags of a stack record. `None` if it is malformed or empty.
-    pub fn intern(&mut self, pid: u32, payload: &[u8]) -> Option<(u32, u64)> {
-        let table = FrameTable::of(pid, payload)?;
+    pub fn intern(&mut self, reader: Reader, payload: &[u8]) -> Option<(u32, u64)> {
+        let table = FrameTable::of(reader, payload)?;
         let [_, flags, frames @ ..] = payload.as_chunks::<8>().0 else { return None };
         let flags = u64::from_ne_bytes(*flags);
         let code = frames.iter().rev().map(|&bytes| {
@@ -74,8 +92,8 @@ impl Stacks {
         Some((caller?, flags))
     }
 
-    pub fn add_name(&mut self, pid: u32, payload: &[u8]) {
-        let Some((table, slot, name)) = read_name(pid, payload) else { return };
+    pub fn add_name(&mut self, reader: Reader, payload: &[u8]) {
+        let Some((table, slot, name)) = read_name(reader, payload) else { return };
         self.names.entry(table).or_default().insert(slot, name);
     }
 
@@ -88,18 +106,21 @@ impl Stacks {
         let mut names = std::mem::take(&mut self.names);
         let mut tables: Vec<FrameTable> = names.keys().copied().collect();
         tables.sort_unstable();
-        let processes = tables.chunk_by(|a, b| a.pid == b.pid).filter(|it| is_alive(it[0].pid));
+        let processes = tables.chunk_by(|a, b| a.reader == b.reader).filter(|it| {
+            let (Reader::Agent(pid) | Reader::Tracer(pid) | Reader::Recorder(pid)) = it[0].reader;
+            is_alive(pid)
+        });
         let in_use: FxHashSet<_> = processes.flat_map(|it| it.iter().rev().take(2)).collect();
         names.retain(|table, _| in_use.contains(table) || also_keep.contains(table));
         *self = Self { names, ..Self::default() };
     }
 }
 
-fn read_name(pid: u32, payload: &[u8]) -> Option<(FrameTable, u32, Name)> {
+fn read_name(reader: Reader, payload: &[u8]) -> Option<(FrameTable, u32, Name)> {
     let (numbers, texts) = payload.get(8..)?.split_first_chunk::<12>()?;
     let [slot, first_line, length] =
         [0, 1, 2].map(|i| u32::from_ne_bytes(numbers.as_chunks().0[i]));
     let (label, path) = texts.split_at_checked(length as usize)?;
     let [label, path] = [label, path].map(|text| String::from_utf8_lossy(text).into_owned());
-    Some((FrameTable::of(pid, payload)?, slot, Name { label, path, first_line }))
+    Some((FrameTable::of(reader, payload)?, slot, Name { label, path, first_line }))
 }

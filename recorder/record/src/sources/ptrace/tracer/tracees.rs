@@ -382,7 +382,8 @@ impl Tracees {
         if let Some(code) = self.processes.get_mut(&pid).and_then(|it| it.maps.take_change()) {
             self.interpreters.on_maps(pid, code);
         }
-        let stop = Stop { pid, tid, thread_pointer: registers.fs_base, time, is_call };
+        let stop =
+            Stop { pid, tid, thread_pointer: registers.fs_base, sp: registers.rsp, time, is_call };
         self.interpreters.read(&stop, |kind, payload| {
             self.events.send(&Event::Record { pid, tid, kind, time, payload });
         });

@@ -1,0 +1,37 @@
+# frozen_string_literal: true
+
+# Works in every kind of method, for as many seconds as its argument says.
+def work = 3000.times { |number| number.to_s =~ /9/ }
+
+module Greeting
+  def greet = work
+  def self.direct = work
+end
+
+module Shop
+  # It has instance variables before it has any method.
+  class Cart
+    @count = 0
+    include Greeting
+    def self.load = work
+    def +(_other) = work
+    def größe = [3, 1].sort_by { work }
+    define_method(:defined) { work }
+
+    class_eval "def long\n#{"  rand\n" * 300}  work\nend", __FILE__, 1000
+  end
+end
+
+cart = Shop::Cart.new
+single = Shop::Cart.new.extend(Comparable)
+def single.own = work
+anonymous = Class.new { def run = work }.new
+fiber = Fiber.new { loop { Fiber.yield(cart.greet) } }
+puts 'ready'
+$stdout.flush
+last = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) + ARGV[0].to_f
+while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < last
+  [Greeting.direct, Shop::Cart.load, cart + 1, cart.größe, cart.defined, cart.long, single.own, anonymous.run]
+  fiber.resume
+  File.read(__FILE__)
+end
