@@ -23,6 +23,7 @@ INTERPRETERS = {".py": sys.executable, ".js": "node"}
 AREAS = {
     "record.py": "Recording",
     "io.py": "Recording I/O calls",
+    "python.py": "Python",
     "ruby.py": "Ruby",
     "puma.py": "Ruby",
     "import.py": "Opening files",

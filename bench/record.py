@@ -92,10 +92,11 @@ def slowdown(options: Options) -> None:
     subprocess.run(refuser, check=True)
     prefixes[WITHOUT_PERF] = ["./refuse_perf", *record(options), "--"]
     prefixes[TICK_ONLY] = ["./refuse_perf", *record(options), "--tick-only", "--"]
+    commands = {name: [*prefix, "./sliced"] for name, prefix in prefixes.items()}
     count = options.rounds(16)
     rounds = []
     for turn in range(count):
-        rounds.append(sliced_round(prefixes, turn))
+        rounds.append(sliced_round(commands, turn))
         progress(f"round {turn + 1} of {count}")
     for clock, label in enumerate(("CPU time", "wall time")):
         percents = {
@@ -109,22 +110,22 @@ def slowdown(options: Options) -> None:
         Row(f"Slowdown {WITHOUT_PERF}, {label}", "%", without_perf, beside).emit()
 
 
-def sliced_round(prefixes: dict[str, list[str]], turn: int) -> dict[str, list[float]]:
+def sliced_round(commands: dict[str, list[str]], turn: int) -> dict[str, list[float]]:
     """Everyone's CPU and wall seconds for one whole run of the workload, in a fresh process.
 
     A machine's speed can drift by far more than the target within a second. So the runs advance
     together, one at a time and a slice at a time, and meet the same drift.
     """
     cores = sorted(os.sched_getaffinity(0))
-    sliced = ["./sliced", str(SLICES), str(cores[turn % len(cores)])]
-    times = {name: [0.0, 0.0] for name in prefixes}
+    arguments = [str(SLICES), str(cores[turn % len(cores)])]
+    times = {name: [0.0, 0.0] for name in commands}
     with ExitStack() as running:
         pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
         programs = {
             name: running.enter_context(
-                subprocess.Popen([*prefix, *sliced], 0, stdin=pipe, stdout=pipe, stderr=quiet)
+                subprocess.Popen(command + arguments, 0, stdin=pipe, stdout=pipe, stderr=quiet)
             )
-            for name, prefix in prefixes.items()
+            for name, command in commands.items()
         }
         for name, program in programs.items():
             assert program.stdout and program.stdout.readline(), f"{name} did not start"

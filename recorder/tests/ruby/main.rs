@@ -3,6 +3,7 @@
 //! `STACKGLASS_TEST_RUBY` names another Ruby for the tests that need no gems.
 
 mod gem;
+mod outside;
 mod recording;
 mod requests;
 mod rig;

@@ -27,7 +27,7 @@ single = Shop::Cart.new.extend(Comparable)
 def single.own = work
 anonymous = Class.new { def run = work }.new
 fiber = Fiber.new { loop { Fiber.yield(cart.greet) } }
-puts 'ready'
+puts Process.pid
 $stdout.flush
 last = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) + ARGV[0].to_f
 while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < last
