@@ -11,5 +11,7 @@ pub mod rows;
 mod sample_choice;
 mod spans;
 pub mod stacks;
+#[cfg(test)]
+mod tests;
 mod thread_time;
 mod threads;

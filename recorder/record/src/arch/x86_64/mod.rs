@@ -1,6 +1,8 @@
 //! The registers, instructions and system calls of x86-64.
 
 pub mod syscall_names;
+pub mod syscall_table;
+pub mod tracee;
 pub mod unwind;
 
 /// The machine's name in `uname` and in perf's files.

@@ -1,12 +1,11 @@
 //! Turns a traced call's entry and exit into one event.
 
-use libc::user_regs_struct;
-
 use super::maps::AGENT;
 use super::stack::StackCopy;
 use super::tracees::Tracees;
 use super::wire::{Event, Loss};
 use super::{now, ptrace};
+use crate::arch::tracee::TraceeRegisters;
 use crate::io::syscalls::{self, Arguments, Outcome};
 use crate::io::{Call, memory};
 
@@ -24,8 +23,8 @@ impl Tracees {
     }
 
     /// Gives `None` if the thread is yet to be resumed.
-    pub fn on_call_entry(&mut self, tid: u32, registers: user_regs_struct) -> Option<()> {
-        let number = ptrace::call_number(&registers).unwrap_or(-1);
+    pub fn on_call_entry(&mut self, tid: u32, registers: TraceeRegisters) -> Option<()> {
+        let number = registers.call_number().unwrap_or(-1);
         let is_traced = self.traces(number);
         let wants_exit =
             self.stops_at_every_call() || self.are_recorded() && number == libc::SYS_mmap;
@@ -33,18 +32,18 @@ impl Tracees {
         let pid = thread.pid;
         let process = self.processes.get_mut(&pid).filter(|it| !it.launching || is_exec(number))?;
         // A call that is still open was interrupted unseen, and this is the rest of it.
-        let goes_on = thread.call.is_some() || thread.redo.is_some();
+        let goes_on = thread.call.is_some() || thread.restart.is_some();
         if is_traced && !goes_on && !process.launching {
-            process.maps.refresh(pid, tid, registers.rip, now(), &mut self.events);
+            process.maps.refresh(pid, tid, registers.ip(), now(), &mut self.events);
         }
         // The agent's own calls are no part of the program.
-        let is_traced = is_traced && (is_exec(number) || !process.maps.is_in_agent(registers.rip));
+        let is_traced = is_traced && (is_exec(number) || !process.maps.is_in_agent(registers.ip()));
         thread.in_call = is_traced || wants_exit || goes_on;
         if goes_on || !is_traced {
             return None;
         }
 
-        let args = ptrace::arguments(&registers);
+        let args = registers.arguments();
         let target = self.targets.of_call(pid, tid, number, &args);
         self.targets.note_call(pid, number, &args);
         let (is_launching, stack_top) = (process.launching, process.stack_top);

@@ -4,9 +4,9 @@ use std::io;
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
+use crate::arch::tracee::AUDIT_ARCH;
 use crate::io::syscalls;
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
@@ -23,7 +23,7 @@ impl Filter {
         let allow = step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0);
         let trace = step(BPF_RET, libc::SECCOMP_RET_TRACE, 0, 0);
 
-        let is_ours = step(BPF_JMP | BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0);
+        let is_ours = step(BPF_JMP | BPF_JEQ, AUDIT_ARCH, 1, 0);
         let mut program = vec![load(ARCHITECTURE), is_ours, allow, load(NUMBER)];
         // An interrupted `poll` goes on as `restart_syscall`.
         let traced = (0..512).filter(|&number| syscalls::describe(number).is_some());

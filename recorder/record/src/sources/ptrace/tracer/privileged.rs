@@ -3,9 +3,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use libc::user_regs_struct;
-
 use super::ptrace;
+use crate::arch::tracee::{SYSCALL_INSTRUCTION, TraceeRegisters};
 use crate::io::memory;
 use crate::procfs::Status;
 
@@ -18,7 +17,7 @@ pub fn lacks_its_privileges(pid: u32) -> bool {
 }
 
 /// Lets go of a process that is stopped at the exit of its exec, and has it make that call again.
-pub fn start_again_alone(pid: u32, registers: user_regs_struct) -> Option<()> {
+pub fn start_again_alone(pid: u32, registers: TraceeRegisters) -> Option<()> {
     let vector = fs::read(format!("/proc/{pid}/auxv")).ok()?;
     let entries = vector.as_chunks().0.iter().map(|&entry| u128::from_le_bytes(entry));
     let value =
@@ -28,12 +27,12 @@ pub fn start_again_alone(pid: u32, registers: user_regs_struct) -> Option<()> {
     // The vDSO falls back on the kernel, so it has a `syscall` instruction to borrow.
     let mut code = [0; 8192];
     memory::read(pid, vdso, &mut code);
-    let rip = vdso + memchr::memmem::find(&code, &ptrace::SYSCALL_INSTRUCTION)? as u64;
+    let instruction = vdso + memchr::memmem::find(&code, &SYSCALL_INSTRUCTION)? as u64;
     // A new stack holds the number of arguments, the arguments, a null and the environment.
-    let arguments = registers.rsp + 8;
-    let environment = arguments + 8 * (memory::word(pid, registers.rsp)? + 1);
-    let (rax, rdi, rsi, rdx) = (libc::SYS_execve as u64, path, arguments, environment);
-    ptrace::set_registers(pid, user_regs_struct { rip, rax, rdi, rsi, rdx, ..registers });
+    let arguments = registers.sp() + 8;
+    let environment = arguments + 8 * (memory::word(pid, registers.sp())? + 1);
+    let call = [path, arguments, environment, 0, 0, 0];
+    ptrace::set_registers(pid, registers.about_to_call(instruction, libc::SYS_execve, call));
     ptrace::resume(pid, libc::PTRACE_DETACH, 0);
     Some(())
 }

@@ -3,20 +3,18 @@
 //! A tracee can be killed at any moment, and its exit is then reported as usual. So a request
 //! that fails needs no other handling.
 
-use libc::{c_int, c_uint, user_regs_struct};
+use libc::{c_int, c_uint};
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
+use crate::arch::tracee::TraceeRegisters;
 use crate::program::signals::SignalSet;
 
-pub const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
 /// What `waitpid` gives as the signal of a stop at a system call's entry or exit.
 pub const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 /// The values of `si_code` in a perf event's signal.
 const POLL_IN: c_int = 1;
 const POLL_HUP: c_int = 6;
-/// The code segment of 64-bit programs.
-pub const USER_CS_64: u64 = 0x33;
 
 fn pid(tid: u32) -> Pid {
     Pid::from_raw(tid as i32)
@@ -59,12 +57,12 @@ pub fn resume(tid: u32, request: c_uint, signal: c_int) {
     unsafe { libc::ptrace(request, tid, 0_usize, signal as usize) };
 }
 
-pub fn registers(tid: u32) -> Option<user_regs_struct> {
-    ptrace::getregs(pid(tid)).ok()
+pub fn registers(tid: u32) -> Option<TraceeRegisters> {
+    ptrace::getregs(pid(tid)).ok().map(TraceeRegisters::from)
 }
 
-pub fn set_registers(tid: u32, registers: user_regs_struct) {
-    let _ = ptrace::setregs(pid(tid), registers);
+pub fn set_registers(tid: u32, registers: TraceeRegisters) {
+    let _ = ptrace::setregs(pid(tid), registers.into());
 }
 
 /// The new thread at a clone, and the former id of the thread at an exec.
@@ -104,19 +102,4 @@ pub fn queue_signal(pid: u32, tid: u32, signal: c_int, value: usize) {
     info[..4].copy_from_slice(&[signal as u64, u64::from(libc::SI_QUEUE as u32), 0, value as u64]);
     // SAFETY: `info` has the size of a `siginfo_t`, and is only read.
     unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, tid, signal, &info) };
-}
-
-pub fn arguments(registers: &user_regs_struct) -> [u64; 6] {
-    [registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8, registers.r9]
-}
-
-/// The system call that the thread is entering or leaving, unless it runs 32-bit code.
-pub fn call_number(registers: &user_regs_struct) -> Option<i64> {
-    Some(registers.orig_rax as i64).filter(|&number| number >= 0 && registers.cs == USER_CS_64)
-}
-
-/// Whether the call was interrupted, and the kernel will make it again unless a handler runs.
-pub fn awaits_restart(registers: &user_regs_struct) -> bool {
-    // ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTNOINTR and ERESTARTSYS.
-    call_number(registers).is_some() && matches!(registers.rax as i64, -516 | -514..=-512)
 }

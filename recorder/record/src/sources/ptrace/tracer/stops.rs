@@ -1,6 +1,6 @@
 //! Answers each stop of a tracee, so that the program goes on as it would alone.
 
-use libc::{c_int, user_regs_struct};
+use libc::c_int;
 
 use super::clock::Clock;
 use super::ptrace::{self, SYSCALL_STOP};
@@ -8,6 +8,7 @@ use super::syscall_restart::Restart;
 use super::tracees::Tracees;
 use super::wire::Event;
 use super::{now, privileged};
+use crate::arch::tracee::{SYSCALL_INSTRUCTION, TraceeRegisters};
 use crate::io::memory;
 use crate::procfs::Status;
 
@@ -97,7 +98,9 @@ impl Tracees {
                 self.events.send(&Event::Stopped { pid, tid });
                 return Some(());
             }
-            libc::PTRACE_EVENT_STOP => self.start_redo(tid, self.redo_for(pid, tid, &registers)),
+            libc::PTRACE_EVENT_STOP => {
+                self.begin_restart(tid, self.restart_for(pid, tid, &registers))
+            }
             libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
                 let child =
                     ptrace::event_thread(tid).filter(|child| !self.threads.contains_key(child))?;
@@ -111,7 +114,7 @@ impl Tracees {
 
     pub fn resume(&self, tid: u32, signal: c_int) {
         let is_watched =
-            self.threads.get(&tid).is_some_and(|thread| thread.in_call || thread.redo.is_some());
+            self.threads.get(&tid).is_some_and(|thread| thread.in_call || thread.restart.is_some());
         let steps = is_watched || self.stops_at_every_call();
         ptrace::resume(tid, if steps { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, signal);
     }
@@ -122,50 +125,50 @@ impl Tracees {
         pid: u32,
         tid: u32,
         signal: c_int,
-        registers: user_regs_struct,
+        registers: TraceeRegisters,
     ) -> Option<c_int> {
         let is_ours = ptrace::is_tracers_signal(tid, signal);
         if is_ours {
             self.watchdog.watch(pid);
             self.sample(tid, registers, false);
         }
-        let redo = self.redo_for(pid, tid, &registers);
+        let restart = self.restart_for(pid, tid, &registers);
         let thread = self.threads.get(&tid)?;
-        let is_unfinished = thread.redo.is_some() || thread.call.is_some();
+        let is_unfinished = thread.restart.is_some() || thread.call.is_some();
         let was_cut_short = is_unfinished
-            || redo.is_some()
-            || ptrace::awaits_restart(&registers)
+            || restart.is_some()
+            || registers.awaits_restart()
             || resumes_sleep(tid, &registers);
-        if !is_ours && ptrace::call_number(&registers).is_some() || was_cut_short {
+        if !is_ours && registers.call_number().is_some() || was_cut_short {
             self.processes.get_mut(&pid)?.disturbed = now();
         }
         // The agent's handler would turn a restart into EINTR, so it goes without this sample.
         let is_swallowed = is_ours || was_cut_short && ptrace::is_agents_signal(tid, signal);
         if was_cut_short && !is_swallowed && Status::of(tid)?.has_handler_for(signal) {
-            let redo = self.threads.get_mut(&tid)?.redo.take();
-            let so_far = redo.map(|redo| redo.end(tid).rax as i64);
+            let restart = self.threads.get_mut(&tid)?.restart.take();
+            let so_far = restart.map(|restart| restart.end(tid).result());
             self.close_call(tid, so_far.unwrap_or(-i64::from(libc::EINTR)), now());
         } else {
-            self.start_redo(tid, redo);
+            self.begin_restart(tid, restart);
         }
         Some(if is_swallowed { 0 } else { signal })
     }
 
     /// A traced call has been judged already, at its exit, unless it began before the tracer came.
-    fn redo_for(&self, pid: u32, tid: u32, registers: &user_regs_struct) -> Option<Restart> {
+    fn restart_for(&self, pid: u32, tid: u32, registers: &TraceeRegisters) -> Option<Restart> {
         let is_traced =
-            self.traces(ptrace::call_number(registers)?) && self.threads.get(&tid)?.has_stopped;
+            self.traces(registers.call_number()?) && self.threads.get(&tid)?.has_stopped;
         if is_traced { None } else { Restart::of(pid, tid, registers, None) }
     }
 
-    fn start_redo(&mut self, tid: u32, redo: Option<Restart>) {
-        if let Some((redo, thread)) = redo.zip(self.threads.get_mut(&tid)) {
-            redo.rewind(tid);
-            thread.redo = Some(redo);
+    fn begin_restart(&mut self, tid: u32, restart: Option<Restart>) {
+        if let Some((restart, thread)) = restart.zip(self.threads.get_mut(&tid)) {
+            restart.rewind(tid);
+            thread.restart = Some(restart);
         }
     }
 
-    fn on_call_exit(&mut self, tid: u32, mut registers: user_regs_struct, time: u64) -> Option<()> {
+    fn on_call_exit(&mut self, tid: u32, mut registers: TraceeRegisters, time: u64) -> Option<()> {
         let thread = self.threads.get_mut(&tid)?;
         let (pid, began) = (thread.pid, thread.call.as_ref().map(|call| call.start));
         thread.in_call = false;
@@ -174,39 +177,39 @@ impl Tracees {
             return privileged::start_again_alone(pid, registers).map(|()| self.on_gone(tid));
         }
         let process = self.processes.get_mut(&pid)?;
-        let redo = match thread.redo.take() {
-            Some(mut redo) => match redo.is_done_by(&registers) {
+        let restart = match thread.restart.take() {
+            Some(mut restart) => match restart.is_done_by(&registers) {
                 true => {
-                    registers = redo.end(tid);
+                    registers = restart.end(tid);
                     None
                 }
-                false => Some(redo),
+                false => Some(restart),
             },
             // A timeout or a broken connection also ends a transfer early, so look for the signal.
             // Another thread may have taken it meanwhile.
-            None => Restart::of(pid, tid, &registers, began).filter(|redo| {
-                !redo.is_transfer()
+            None => Restart::of(pid, tid, &registers, began).filter(|restart| {
+                !restart.is_transfer()
                     || began.is_some_and(|began| process.disturbed + WAKE_LINGERS >= began)
                     || Status::of(tid).is_some_and(|status| status.has_signal_to_take())
             }),
         };
-        if redo.is_some() || ptrace::awaits_restart(&registers) {
-            self.start_redo(tid, redo);
+        if restart.is_some() || registers.awaits_restart() {
+            self.begin_restart(tid, restart);
             return None;
         }
-        if ptrace::call_number(&registers) == Some(libc::SYS_mmap)
-            && registers.rdx & libc::PROT_EXEC as u64 != 0
+        if registers.call_number() == Some(libc::SYS_mmap)
+            && registers.arguments()[2] & libc::PROT_EXEC as u64 != 0
         {
             process.maps.expire();
         }
-        self.resume_and_close_call(tid, registers.rax as i64, time);
+        self.resume_and_close_call(tid, registers.result(), time);
         Some(())
     }
 }
 
 /// Whether the kernel has sent the thread back to finish a sleep. Returning from any handler makes
 /// it forget that sleep.
-fn resumes_sleep(tid: u32, registers: &user_regs_struct) -> bool {
-    registers.rax == libc::SYS_restart_syscall as u64
-        && memory::array(tid, registers.rip) == Some(ptrace::SYSCALL_INSTRUCTION)
+fn resumes_sleep(tid: u32, registers: &TraceeRegisters) -> bool {
+    registers.next_call_number() == libc::SYS_restart_syscall
+        && memory::array(tid, registers.ip()) == Some(SYSCALL_INSTRUCTION)
 }

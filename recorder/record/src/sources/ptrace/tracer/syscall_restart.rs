@@ -8,9 +8,8 @@
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use libc::user_regs_struct;
-
 use super::{now, ptrace};
+use crate::arch::tracee::{SYSCALL_INSTRUCTION, TraceeRegisters};
 use crate::io::syscalls::Arguments;
 use crate::io::{memory, sockets};
 
@@ -20,8 +19,9 @@ const MILLISECOND: u64 = 1_000_000;
 const MAX_RW_COUNT: u64 = 0x7fff_f000;
 
 pub struct Restart {
-    /// As the call first returned, but for `rax`, which is the result so far.
-    returned: user_regs_struct,
+    /// As the call first returned, but with the result so far.
+    returned: TraceeRegisters,
+    number: i64,
     rest: Rest,
 }
 
@@ -44,9 +44,9 @@ struct Piece {
 
 impl Restart {
     /// What is left to do of the call that is returning, which began at `began` if that is known.
-    pub fn of(pid: u32, tid: u32, returned: &user_regs_struct, began: Option<u64>) -> Option<Self> {
-        let (number, args) = (ptrace::call_number(returned)?, ptrace::arguments(returned));
-        let rest = match returned.rax as i64 {
+    pub fn of(pid: u32, tid: u32, returned: &TraceeRegisters, began: Option<u64>) -> Option<Self> {
+        let (number, args) = (returned.call_number()?, returned.arguments());
+        let rest = match returned.result() {
             INTERRUPTED if can_call_again(number) => {
                 let is_epoll = matches!(number, libc::SYS_epoll_wait | libc::SYS_epoll_pwait);
                 let timeout = u64::try_from(args[3] as i32).ok().filter(|_| is_epoll);
@@ -56,10 +56,10 @@ impl Restart {
             0.. if number == libc::SYS_io_uring_enter && lacks_completions(tid, &args) => {
                 Rest::Completions
             }
-            1.. if returned.rax < MAX_RW_COUNT => {
-                let mut pieces = pieces(tid, number, args, returned.rax)?;
+            done @ 1.. if (done as u64) < MAX_RW_COUNT => {
+                let mut pieces = pieces(tid, number, args, done as u64)?;
                 limit(&mut pieces, MAX_RW_COUNT);
-                advance(&mut pieces, returned.rax);
+                advance(&mut pieces, done as u64);
                 if pieces.is_empty() || !moves_everything(pid, tid, number, &args) {
                     return None;
                 }
@@ -67,7 +67,7 @@ impl Restart {
             }
             _ => return None,
         };
-        Some(Self { returned: *returned, rest })
+        Some(Self { returned: *returned, number, rest })
     }
 
     pub fn is_transfer(&self) -> bool {
@@ -76,48 +76,50 @@ impl Restart {
 
     /// Sends the thread back to make the next call.
     pub fn rewind(&self, tid: u32) {
-        let (mut number, mut args) = (self.returned.orig_rax, ptrace::arguments(&self.returned));
+        ptrace::set_registers(tid, self.next_call(now()));
+    }
+
+    fn next_call(&self, time: u64) -> TraceeRegisters {
+        let (mut number, mut args) = (self.number, self.returned.arguments());
         match &self.rest {
             Rest::Wait { deadline: None } => {}
             Rest::Wait { deadline: Some(deadline) } => {
-                args[3] = deadline.saturating_sub(now()).div_ceil(MILLISECOND);
+                args[3] = deadline.saturating_sub(time).div_ceil(MILLISECOND);
             }
             Rest::Completions => args[1] = 0,
             Rest::Transfer(pieces) => {
                 let next = pieces.last().expect("a finished transfer is not rewound");
-                (number, args) = (next.number as u64, next.args);
+                (number, args) = (next.number, next.args);
             }
         }
-        let [rdi, rsi, rdx, r10, r8, r9] = args;
-        let rip = self.returned.rip - ptrace::SYSCALL_INSTRUCTION.len() as u64;
-        // With no call in `orig_rax`, the kernel restarts nothing by itself.
-        let (rax, orig_rax) = (number, u64::MAX);
-        let registers =
-            user_regs_struct { rip, rax, orig_rax, rdi, rsi, rdx, r10, r8, r9, ..self.returned };
-        ptrace::set_registers(tid, registers);
+        self.returned.about_to_call(
+            self.returned.ip() - SYSCALL_INSTRUCTION.len() as u64,
+            number,
+            args,
+        )
     }
 
     /// Takes the outcome of the last call, and says whether that was the end.
-    pub fn is_done_by(&mut self, outcome: &user_regs_struct) -> bool {
-        let result = outcome.rax as i64;
+    pub fn is_done_by(&mut self, outcome: &TraceeRegisters) -> bool {
+        let result = outcome.result();
         match &mut self.rest {
-            _ if result == INTERRUPTED || ptrace::awaits_restart(outcome) => false,
+            _ if result == INTERRUPTED || outcome.awaits_restart() => false,
             Rest::Wait { .. } => {
-                self.returned.rax = outcome.rax;
+                self.returned = self.returned.with_result(result);
                 true
             }
             Rest::Completions => true,
             Rest::Transfer(_) if result <= 0 => true,
             Rest::Transfer(pieces) => {
-                self.returned.rax += outcome.rax;
-                advance(pieces, outcome.rax);
+                self.returned = self.returned.with_result(self.returned.result() + result);
+                advance(pieces, result as u64);
                 pieces.is_empty()
             }
         }
     }
 
     /// Lets the call return with what it has so far.
-    pub fn end(self, tid: u32) -> user_regs_struct {
+    pub fn end(self, tid: u32) -> TraceeRegisters {
         ptrace::set_registers(tid, self.returned);
         self.returned
     }
@@ -127,20 +129,20 @@ impl Restart {
 /// thread is in one. The thread was running a moment before, so its timeout has hardly begun.
 ///
 /// The kernel then restarts it unless a handler runs, with no tracer needed.
-pub fn restart_if_just_begun(tid: u32, registers: &user_regs_struct) -> bool {
+pub fn restart_if_just_begun(tid: u32, registers: &TraceeRegisters) -> bool {
     const ERESTARTNOHAND: i64 = -514;
     const ERESTART_RESTARTBLOCK: i64 = -516;
-    let Some(number) = ptrace::call_number(registers) else { return false };
-    let needs_help = match registers.rax as i64 {
+    let Some(number) = registers.call_number() else { return false };
+    let needs_help = match registers.result() {
         INTERRUPTED => is_wait(number),
         // The kernel would go on by `restart_syscall`, which fails if a sample comes just before it.
         ERESTART_RESTARTBLOCK => number != libc::SYS_restart_syscall,
         _ => false,
     };
     if needs_help {
-        ptrace::set_registers(tid, user_regs_struct { rax: ERESTARTNOHAND as u64, ..*registers });
+        ptrace::set_registers(tid, registers.with_result(ERESTARTNOHAND));
     }
-    needs_help || ptrace::awaits_restart(registers)
+    needs_help || registers.awaits_restart()
 }
 
 /// A call that fails with EINTR has done nothing. Only `close` has, as close(2) warns.
@@ -289,4 +291,55 @@ fn descriptor_info(tid: u32, descriptor: i32) -> String {
 
 fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AFTER_CALL: u64 = 0x1002;
+
+    fn returning(number: i64, arguments: Arguments, result: i64) -> TraceeRegisters {
+        TraceeRegisters::returning(AFTER_CALL, number, arguments, result)
+    }
+
+    #[test]
+    fn an_interrupted_wait_goes_on_for_what_is_left_of_its_timeout() {
+        let epoll = |result| returning(libc::SYS_epoll_wait, [3, 0x5000, 8, 100, 0, 0], result);
+        let mut restart = Restart::of(0, 0, &epoll(INTERRUPTED), Some(0)).unwrap();
+        let next = restart.next_call(30 * MILLISECOND + 1);
+        assert_eq!((next.next_call_number(), next.call_number()), (libc::SYS_epoll_wait, None));
+        assert_eq!(next.ip() + SYSCALL_INSTRUCTION.len() as u64, AFTER_CALL);
+        assert_eq!(next.arguments(), [3, 0x5000, 8, 70, 0, 0]);
+        assert!(!restart.is_done_by(&epoll(INTERRUPTED)));
+        assert_eq!(restart.next_call(500 * MILLISECOND).arguments()[3], 0);
+        assert!(restart.is_done_by(&epoll(2)));
+        assert_eq!((restart.returned.result(), restart.returned.arguments()[3]), (2, 100));
+    }
+
+    #[test]
+    fn a_transfer_goes_on_where_it_stopped_and_returns_the_sum() {
+        let random = |result| returning(libc::SYS_getrandom, [0x5000, 10_000, 0, 0, 0, 0], result);
+        let mut restart = Restart::of(0, 0, &random(4096), None).unwrap();
+        assert_eq!(restart.next_call(0).arguments()[..2], [0x6000, 5904]);
+        assert!(!restart.is_done_by(&random(4096)));
+        assert_eq!(restart.next_call(0).arguments()[..2], [0x7000, 1808]);
+        assert!(restart.is_done_by(&random(1808)));
+        assert_eq!(restart.returned.result(), 10_000);
+
+        let mut failing = Restart::of(0, 0, &random(4096), None).unwrap();
+        assert!(failing.is_done_by(&random(-i64::from(libc::EFAULT))));
+        assert_eq!(failing.returned.result(), 4096);
+    }
+
+    #[test]
+    fn a_call_that_is_complete_or_cannot_be_repeated_is_left_alone() {
+        let arguments = [0x5000, 4096, 0, 0, 0, 0];
+        assert!(
+            Restart::of(0, 0, &returning(libc::SYS_getrandom, arguments, 4096), None).is_none()
+        );
+        assert!(
+            Restart::of(0, 0, &returning(libc::SYS_close, arguments, INTERRUPTED), None).is_none()
+        );
+    }
 }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::Read;
 
-use libc::user_regs_struct;
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 
@@ -17,6 +16,7 @@ use super::visits::Visits;
 use super::watchdog::Watchdog;
 use super::wire::{Event, Loss, Sender};
 use super::{Settings, now, privileged, ptrace};
+use crate::arch::tracee::TraceeRegisters;
 use crate::io::target::Targets;
 use crate::procfs::{self, SchedStat, Stat, Status};
 use crate::runtimes::traced::{Stop, TracedInterpreters};
@@ -62,7 +62,7 @@ pub struct Thread {
     /// It has begun a setuid program, and is let go at that stop.
     pub starts_again: bool,
     pub call: Option<OpenCall>,
-    pub redo: Option<Restart>,
+    pub restart: Option<Restart>,
 }
 
 #[derive(Default)]
@@ -111,7 +111,7 @@ impl Tracees {
                 needed
                     || thread.starts_again
                     || thread.interrupted
-                    || thread.redo.is_some()
+                    || thread.restart.is_some()
                     || is_stopping()
             })
     }
@@ -343,7 +343,7 @@ impl Tracees {
         }
     }
 
-    pub fn sample(&mut self, tid: u32, registers: user_regs_struct, timer: bool) -> Option<()> {
+    pub fn sample(&mut self, tid: u32, registers: TraceeRegisters, timer: bool) -> Option<()> {
         let thread = self.threads.get_mut(&tid)?;
         let (pid, time, cpu) = (thread.pid, now(), thread.clock.as_mut()?.sample(timer));
         if !self.events.is_open() {
@@ -354,7 +354,7 @@ impl Tracees {
             return None;
         }
         let process = self.processes.get_mut(&pid)?;
-        process.maps.refresh(pid, tid, registers.rip, time, &mut self.events);
+        process.maps.refresh(pid, tid, registers.ip(), time, &mut self.events);
         let stack = StackCopy::take(tid, registers, process.stack_top);
         self.send_interpreters_stack((pid, tid), &registers, time, false);
         self.events.send_with_stack(tid, stack, |stack| Event::Sample {
@@ -372,7 +372,7 @@ impl Tracees {
     pub fn send_interpreters_stack(
         &mut self,
         (pid, tid): (u32, u32),
-        registers: &user_regs_struct,
+        registers: &TraceeRegisters,
         time: u64,
         is_call: bool,
     ) {
@@ -382,8 +382,14 @@ impl Tracees {
         if let Some(code) = self.processes.get_mut(&pid).and_then(|it| it.maps.take_change()) {
             self.interpreters.on_maps(pid, code);
         }
-        let stop =
-            Stop { pid, tid, thread_pointer: registers.fs_base, sp: registers.rsp, time, is_call };
+        let stop = Stop {
+            pid,
+            tid,
+            thread_pointer: registers.thread_pointer(),
+            sp: registers.sp(),
+            time,
+            is_call,
+        };
         self.interpreters.read(&stop, |kind, payload| {
             self.events.send(&Event::Record { pid, tid, kind, time, payload });
         });
@@ -393,7 +399,7 @@ impl Tracees {
 impl Thread {
     fn interrupt_for_sample(&mut self, tid: u32) {
         // Some calls undo their work when they are interrupted, and would never get to their end.
-        let would_start_over = self.redo.as_ref().is_some_and(|redo| !redo.is_transfer());
+        let would_start_over = self.restart.as_ref().is_some_and(|restart| !restart.is_transfer());
         if !self.interrupted && !would_start_over {
             self.interrupted = ptrace::interrupt(tid);
         }

@@ -6,13 +6,14 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
-use libc::{c_int, user_regs_struct};
+use libc::c_int;
 use rustc_hash::FxHashMap;
 use stackglass_ring::{MAX_SLOTS, SIGNAL, Slot, role, state};
 
 use super::beat::{self, Moment, RunWatch};
 use super::ptrace::{self, SYSCALL_STOP};
 use super::syscall_restart::{self, Restart};
+use crate::arch::tracee::TraceeRegisters;
 use crate::procfs::{Stat, Status, is_running};
 use crate::sources::agent::slot_table::SlotTable;
 
@@ -44,7 +45,7 @@ struct Visit {
     /// The slots of the thread and of its process.
     slots: [usize; 2],
     /// The rest of a call that the interrupt has cut short, and whether the thread is inside it.
-    redo: Option<(Restart, bool)>,
+    restart: Option<(Restart, bool)>,
 }
 
 impl Visits {
@@ -113,7 +114,7 @@ impl Visits {
             return None;
         }
         let slots = [thread.slot, self.table.process_of(slot)];
-        let visit = Visit { pid: thread.pid, slots, redo: None };
+        let visit = Visit { pid: thread.pid, slots, restart: None };
         let slots = slots.map(|number| self.table.slot(number));
         slots.iter().for_each(|slot| _ = slot.visits.fetch_add(1, SeqCst));
         let is_welcome = slots.iter().all(|slot| slot.beat_holds.load(SeqCst) == 0)
@@ -174,7 +175,7 @@ impl Visits {
         let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
         let leaving = match registers {
             None => Some(0),
-            Some(registers) if visit.redo.is_some() => {
+            Some(registers) if visit.restart.is_some() => {
                 finish_call(tid, &mut visit, registers, signal, event)
             }
             Some(registers) => self.on_first_stop(tid, &mut visit, registers, signal, event),
@@ -194,7 +195,7 @@ impl Visits {
         &mut self,
         tid: u32,
         visit: &mut Visit,
-        registers: user_regs_struct,
+        registers: TraceeRegisters,
         signal: c_int,
         event: c_int,
     ) -> Option<c_int> {
@@ -208,9 +209,9 @@ impl Visits {
             }
             return Some(if ptrace::is_agents_signal(tid, delivered) { 0 } else { delivered });
         }
-        if let Some(redo) = Restart::of(visit.pid, tid, &registers, None) {
-            redo.rewind(tid);
-            visit.redo = Some((redo, false));
+        if let Some(restart) = Restart::of(visit.pid, tid, &registers, None) {
+            restart.rewind(tid);
+            visit.restart = Some((restart, false));
             return finish_call(tid, visit, registers, signal, event);
         }
         if is_interrupt {
@@ -224,31 +225,31 @@ impl Visits {
 fn finish_call(
     tid: u32,
     visit: &mut Visit,
-    registers: user_regs_struct,
+    registers: TraceeRegisters,
     signal: c_int,
     event: c_int,
 ) -> Option<c_int> {
-    let (mut redo, mut is_inside) = visit.redo.take()?;
+    let (mut restart, mut is_inside) = visit.restart.take()?;
     let is_programs =
         event == 0 && signal != SYSCALL_STOP && !ptrace::is_agents_signal(tid, signal);
     let delivered = if is_programs { signal } else { 0 };
     let is_group_stop = event == libc::PTRACE_EVENT_STOP && signal != libc::SIGTRAP;
     // Alone, these would have ended the call too.
     if is_group_stop || is_programs && Status::of(tid).is_none_or(|it| it.has_handler_for(signal)) {
-        redo.end(tid);
+        restart.end(tid);
         return Some(delivered);
     }
     if signal == SYSCALL_STOP {
         is_inside = !is_inside;
-        if !is_inside && redo.is_done_by(&registers) {
-            redo.end(tid);
+        if !is_inside && restart.is_done_by(&registers) {
+            restart.end(tid);
             send_beat(visit.pid, tid);
             return Some(0);
         } else if !is_inside {
-            redo.rewind(tid);
+            restart.rewind(tid);
         }
     }
-    visit.redo = Some((redo, is_inside));
+    visit.restart = Some((restart, is_inside));
     ptrace::resume(tid, libc::PTRACE_SYSCALL, delivered);
     None
 }

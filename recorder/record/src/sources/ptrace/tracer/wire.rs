@@ -8,12 +8,12 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
-use libc::user_regs_struct;
 use nix::fcntl::{FcntlArg, fcntl};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::stack::{Layout, StackCopy};
+use crate::arch::tracee::TraceeRegisters;
 use crate::io::Call;
 use crate::unwind::{Copied, Memory};
 
@@ -59,7 +59,7 @@ pub enum Loss {
 
 /// A stopped thread's registers and stack memory.
 pub struct Snapshot<'a> {
-    pub registers: &'a user_regs_struct,
+    pub registers: &'a TraceeRegisters,
     layout: Layout,
     bytes: &'a [u8],
 }
@@ -91,7 +91,6 @@ pub struct StackChange {
 }
 
 pub type Message<'a> = Event<'a, StackChange>;
-type RegisterBytes = [u8; size_of::<user_regs_struct>()];
 
 pub struct Sender {
     /// To the thread that writes. `None` once the recorder has finished or died.
@@ -172,10 +171,7 @@ impl Sender {
         let kept = STEP * pairs.take_while(|(old, new)| old == new).count();
         let changed = stack.bytes.len() - kept;
         self.send(&message(StackChange { layout: stack.layout, changed, kept }));
-        // SAFETY: the registers are integers with no padding between them.
-        let registers =
-            unsafe { std::mem::transmute::<user_regs_struct, RegisterBytes>(stack.registers) };
-        self.batch.extend_from_slice(&registers);
+        self.batch.extend_from_slice(&stack.registers.to_bytes());
         self.batch.extend_from_slice(&stack.bytes[..changed]);
         self.stacks.insert(tid, stack.bytes);
     }
@@ -245,8 +241,7 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
             (changed, batch) = rest.split_at(change.changed);
             let stack = stacks.entry(tid).or_default();
             *stack = [changed, &stack[stack.len() - change.kept..]].concat();
-            // SAFETY: the registers are integers, so any bytes are valid.
-            unsafe { std::mem::transmute::<RegisterBytes, user_regs_struct>(*registers) }
+            TraceeRegisters::from_bytes(*registers)
         };
         visit(match message {
             Event::Sample { pid, tid, time, cpu, timer, stack } => {
@@ -322,10 +317,45 @@ mod tests {
     use super::*;
 
     fn stack(fill: u8) -> StackCopy {
-        // SAFETY: the registers are integers.
-        let registers = unsafe { std::mem::zeroed() };
+        let registers = TraceeRegisters::from_bytes([0; _]);
         let bytes = [vec![fill; 64 << 10], vec![7; 1024]].concat();
         StackCopy { registers, layout: Layout { start: 0x1000, interrupted: None }, bytes }
+    }
+
+    #[test]
+    fn each_threads_stack_is_restored_from_its_own_last_one() {
+        let (reader, writer) = io::pipe().unwrap();
+        let mut sender = Sender::new(OwnedFd::from(writer).into()).unwrap();
+        // Stacks that grow, shrink, change at the root, and belong to an id that is used again.
+        let bytes = |top: &[u8], root: u8| [top, &[root; 300]].concat();
+        let script = [
+            (1, bytes(&[1; 200], 7)),
+            (2, bytes(&[], 8)),
+            (1, bytes(&[2; 500], 7)),
+            (1, bytes(&[], 7)),
+            (2, bytes(&[3; 10], 9)),
+            (2, Vec::new()),
+            (1, bytes(&[4; 1], 7)),
+        ];
+        for (time, (tid, bytes)) in (0..).zip(script.clone()) {
+            if time == 6 {
+                sender.send(&Event::Gone { tid, time });
+            }
+            let sample = |stack| Event::Sample { pid: 1, tid, time, cpu: 0, timer: false, stack };
+            let registers = TraceeRegisters::from_bytes([time as u8; _]);
+            sender.send_with_stack(tid, StackCopy { registers, bytes, ..stack(0) }, sample);
+        }
+        sender.close();
+        let (mut found, mut has_closed) = (Vec::new(), false);
+        Receiver::new(reader).drain_to_end(|event| match event {
+            Event::Sample { tid, time, stack, .. } => {
+                assert_eq!(stack.registers.to_bytes(), [time as u8; _]);
+                found.push((tid, stack.bytes.to_vec()));
+            }
+            event => has_closed = matches!(event, Event::Closed),
+        });
+        assert_eq!(found, script);
+        assert!(has_closed);
     }
 
     #[test]
