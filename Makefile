@@ -2,14 +2,14 @@
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 STACKGLASS := $(TARGET)/release/stackglass
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-PACKAGE := stackglass-$(VERSION)-$(shell uname -m)-linux
+SYSROOT := $(CURDIR)/.tools/glibc2.28/x86_64-conda-linux-gnu/sysroot
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(CURDIR)/.tools/bin
 
-.PHONY: build demo test test-full lint bench dist
+.PHONY: build demo test test-full lint bench dist test-dist
 
 build:
 	scripts/setup build
+	@test -e $(STACKGLASS) || echo "The first build takes about ten minutes on two cores. Cargo names each crate as it compiles it."
 	cargo build --release --locked
 
 demo: build $(TARGET)/topk
@@ -35,13 +35,10 @@ bench: build
 	scripts/setup bench
 	python3 bench/all.py --bin $(STACKGLASS)
 
-dist: build
-	rm -rf $(TARGET)/dist/$(PACKAGE)
-	mkdir -p $(TARGET)/dist/$(PACKAGE)/man $(TARGET)/dist/$(PACKAGE)/completions
-	cp -r $(STACKGLASS) README.md CHANGELOG.md LICENSE docs $(TARGET)/dist/$(PACKAGE)
-	$(STACKGLASS) man $(TARGET)/dist/$(PACKAGE)/man
-	for shell in bash zsh fish; do \
-	  $(STACKGLASS) completions $$shell > $(TARGET)/dist/$(PACKAGE)/completions/stackglass.$$shell || exit; \
-	done
-	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(PACKAGE).tar.gz $(PACKAGE)
-	@echo "Wrote $(TARGET)/dist/$(PACKAGE).tar.gz"
+dist:
+	scripts/setup dist
+	STACKGLASS_SYSROOT=$(SYSROOT) cargo build --release --locked
+	scripts/dist $(STACKGLASS) $(TARGET)/dist
+
+test-dist: dist
+	scripts/test-dist $(TARGET)/dist $(SYSROOT)

@@ -4,6 +4,8 @@
 mod agent;
 #[path = "build/page.rs"]
 mod page;
+#[path = "build/sysroot.rs"]
+mod sysroot;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -15,6 +17,7 @@ fn main() -> Result<()> {
     let manifest = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let workspace = manifest.parent().context("the recorder has no workspace")?.to_owned();
     let build = Build { workspace, out: env::var("OUT_DIR")?.into() };
+    sysroot::link();
     agent::embed(&build)?;
     page::embed(&build)
 }
