@@ -37,6 +37,8 @@ pub mod listing;
 pub mod model;
 
 #[doc(hidden)]
+pub mod pairing;
+#[doc(hidden)]
 pub mod query;
 #[doc(hidden)]
 pub mod select;
@@ -52,6 +54,9 @@ pub use api::{FunctionReport, Profile, Report};
 pub use {
     export::Format,
     import::{OpenError, Position},
-    query::{FunctionKey, MyCode, Query, SpanFilter, SpanPick, TimeRange, Transform},
+    query::{
+        ChosenPath, CodeGroup, FunctionKey, GroupAction, MyCode, Query, SpanFilter, SpanPick,
+        TimeRange, Transform,
+    },
     select::QueryError,
 };

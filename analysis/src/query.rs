@@ -65,9 +65,83 @@ pub enum Transform {
     CollapseLibrary(String),
     /// Drops the samples that have the function.
     Exclude(FunctionKey),
+    /// Leaves out each frame whose function is already on the stack, but for the innermost frame,
+    /// so that no function's self or total cost changes.
     CollapseRecursion,
     /// Gives other code's cost to the calling line of my code. Waits and GC remain.
     MyCode(MyCode),
+    /// Keeps the samples of a call path that `FocusPath` cannot name.
+    FocusChosenPath(ChosenPath),
+    /// Acts on all the code of a library or of a source file.
+    OnGroup(GroupAction, CodeGroup),
+}
+
+/// A call path, with the tree that it was chosen in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChosenPath {
+    pub functions: Vec<FunctionKey>,
+    /// The path leads from the innermost frame outwards. The stacks that end in it are kept whole.
+    pub inverted: bool,
+    /// The transforms that made the tree, unless they are those before this one.
+    pub under: Option<Vec<Transform>>,
+}
+
+/// Each is the [`Transform`] of its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GroupAction {
+    Focus,
+    Hide,
+    Collapse,
+    Exclude,
+}
+
+/// A row of the table of libraries or of files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum CodeGroup {
+    /// By its file name.
+    Library(String),
+    /// By its path.
+    File(String),
+    Waiting,
+    /// The code without a library, other than waits.
+    NoLibrary,
+    NoFile,
+}
+
+impl Query {
+    /// Removes a transform. The call paths after it go on meaning the samples that they meant.
+    pub fn remove_transform(&mut self, index: usize) {
+        self.pin_paths_after(index);
+        self.transforms.remove(index);
+    }
+
+    /// Makes the call paths after a transform independent of it, so that it can be changed.
+    #[doc(hidden)]
+    pub fn pin_paths_after(&mut self, index: usize) {
+        let reshapes = |transform: &Transform| {
+            !matches!(
+                transform,
+                Transform::Exclude(_) | Transform::OnGroup(GroupAction::Exclude, _)
+            )
+        };
+        if !reshapes(&self.transforms[index]) {
+            return;
+        }
+        for later in (index + 1..self.transforms.len()).rev() {
+            let (earlier, rest) = self.transforms.split_at_mut(later);
+            if let Transform::FocusPath(path) = &mut rest[0] {
+                let functions = std::mem::take(path);
+                rest[0] =
+                    Transform::FocusChosenPath(ChosenPath { functions, ..ChosenPath::default() });
+            }
+            if let Transform::FocusChosenPath(path) = &mut rest[0] {
+                path.under.get_or_insert_with(|| {
+                    earlier.iter().filter(|it| reshapes(it)).cloned().collect()
+                });
+            }
+        }
+    }
 }
 
 /// Names functions in a way that survives a rebuild. A part left out matches any.

@@ -4,7 +4,7 @@ use gloo::timers::callback::Timeout;
 use gloo::utils::{document, window};
 use js_sys::{Array, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
-use web_sys::{Blob, Element, Event, HtmlAnchorElement, HtmlElement, Url};
+use web_sys::{Blob, Element, Event, File, FilePropertyBag, HtmlAnchorElement, HtmlElement, Url};
 
 #[wasm_bindgen(js_namespace = stackglassBoot)]
 extern "C" {
@@ -32,6 +32,13 @@ pub fn meta(name: &str) -> Option<String> {
 
 pub fn blob(bytes: &[u8]) -> Blob {
     Blob::new_with_u8_array_sequence(&Array::of1(&Uint8Array::from(bytes))).unwrap_throw()
+}
+
+/// `modified` is in milliseconds since 1970. `name` may be a path.
+pub fn file(contents: &Blob, name: &str, modified: f64) -> Result<File, JsValue> {
+    let options = FilePropertyBag::new();
+    options.set_last_modified(modified);
+    File::new_with_blob_sequence_and_options(&Array::of1(contents), name, &options)
 }
 
 /// Offers `contents` as a download.

@@ -9,6 +9,7 @@ use js_sys::{Array, Uint8Array};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::given::Role;
 use stackglass_analysis::query::Query;
 use wasm_bindgen::JsValue;
 
@@ -71,10 +72,20 @@ pub(crate) use questions_of_analysis;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Attached: so many profiles, so many baselines, then any binaries. Answered with an `Outline`.
-    Open { profiles: usize, baselines: usize },
+    /// Attached: the files. Answered with an `Outline` and a `Usage`.
+    Open(Opening),
     /// Attached: the question, whose type is named `kind`.
     Ask { kind: String, query: Query },
+}
+
+/// What the files are: so many profiles, so many baselines, then one for each of `roles`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Opening {
+    pub profiles: usize,
+    pub baselines: usize,
+    pub roles: Vec<Role>,
+    /// How many of those with a role had been given before.
+    pub earlier: usize,
 }
 
 /// The worker takes requests in order, so an answer belongs to the oldest one without.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::search::Matches;
 use super::selections::Paint;
 use crate::model::{FunctionId, Unit};
-use crate::query::{FunctionKey, SpanFilter};
+use crate::query::{CodeGroup, FunctionKey, SpanFilter};
 use crate::words;
 
 /// Neighbours narrower than this many pixels become one tile if they look alike.
@@ -32,6 +32,7 @@ pub struct Window {
 pub struct Emphasis<'a> {
     pub function: Option<FunctionId>,
     pub path: Option<u64>,
+    pub group: Option<&'a CodeGroup>,
     pub search: &'a Matches,
     /// The paint that was picked in the legend.
     pub paint: Option<Paint>,
@@ -97,6 +98,8 @@ pub struct Ancestor {
 /// What the whole width stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Axis {
+    /// The value at the left end.
+    pub start: f64,
     pub extent: f64,
     pub unit: Unit,
 }
@@ -187,17 +190,17 @@ impl Axis {
             Unit::Count | Unit::Samples => &[(1e9, " G"), (1e6, " M"), (1.0, "")],
         };
         let (size, suffix) =
-            units.iter().find(|unit| unit.0 <= to * self.extent).unwrap_or(&(1.0, ""));
+            units.iter().find(|unit| unit.0 <= self.start + to * self.extent).unwrap_or(&(1.0, ""));
         let digits = (size / step).log10().ceil().max(0.0) as usize;
-        let first = (from * self.extent / step).ceil().max(0.0) as u64;
+        let first = ((self.start + from * self.extent) / step).ceil().max(0.0) as u64;
         let values = (first..).map(|index| index as f64 * step);
         let label = |value: f64| match value / size {
             0.0 => "0".into(),
             scaled if digits == 0 => format!("{}{suffix}", words::count(scaled)),
             scaled => format!("{scaled:.digits$}{suffix}"),
         };
-        let shown = values.take_while(|&value| value <= to.min(1.0) * self.extent);
-        shown.map(|value| (value / self.extent, label(value))).collect()
+        let shown = values.take_while(|&value| value <= self.start + to.min(1.0) * self.extent);
+        shown.map(|value| ((value - self.start) / self.extent, label(value))).collect()
     }
 }
 

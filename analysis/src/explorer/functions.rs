@@ -1,16 +1,17 @@
 //! The table of functions, libraries, files or lines, of one profile or of two.
 
-use std::hash::Hash;
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::chart::Emphasis;
-use super::selections::{ComparedSelections, Paint};
+use super::selections::{ComparedSelections, OneSided, Paint};
 use super::table_page::{Cell, Column, Line, TablePage};
 use crate::model::{FunctionId, base_name};
+use crate::pairing::Side;
+use crate::query::CodeGroup;
+use crate::select::Category;
 use crate::view::diff::Change;
 use crate::view::explain::{self, Figure};
 use crate::view::table::{self, Grouping, TableRow};
@@ -47,47 +48,25 @@ struct Row {
     before: Option<TableRow>,
 }
 
-/// Moves each of `old` into the free row with its key, where only those two have that key.
-fn pair<K: Hash + Eq>(rows: &mut [Row], old: &mut Vec<Row>, key: impl Fn(&Row) -> K) {
-    let mut namesakes = FxHashMap::<K, [Vec<usize>; 2]>::default();
-    for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.before.is_none()) {
-        namesakes.entry(key(row)).or_default()[0].push(index);
-    }
-    for (index, row) in old.iter().enumerate() {
-        namesakes.entry(key(row)).or_default()[1].push(index);
-    }
-    for [after, before] in namesakes.into_values() {
-        if let ([after], [before]) = (&after[..], &before[..]) {
-            rows[*after].before = old[*before].before.take();
-        }
-    }
-    old.retain(|row| row.before.is_some());
-}
-
 impl FunctionTable {
     pub fn new(
         selections: Rc<ComparedSelections>,
         Layout { grouping, order, reversed }: Layout,
     ) -> Self {
-        let mut rows: Vec<Row> = (table::rows(&selections.after, grouping).into_iter())
-            .map(|row| Row { after: Some(row), before: None })
-            .collect();
+        let mut rows: Vec<Row> = match selections.comparison() {
+            Some(comparison) => comparison
+                .rows(grouping)
+                .into_iter()
+                .map(|[before, after]| Row { before, after })
+                .collect(),
+            None => table::rows(&selections.after, grouping)
+                .into_iter()
+                .map(|row| Row { after: Some(row), before: None })
+                .collect(),
+        };
         let has_calls = rows.iter().any(|row| row.after.is_some_and(|row| row.calls.is_some()));
         let mut table =
             Self { selections: selections.clone(), grouping, rows: Vec::new(), has_calls };
-        if let Some(before) = selections.before() {
-            let mut unpaired: Vec<Row> = (table::rows(before, grouping).into_iter())
-                .map(|old| Row { after: None, before: Some(old) })
-                .collect();
-            if grouping == Grouping::Function {
-                pair(&mut rows, &mut unpaired, |row| table.function(row));
-            } else {
-                pair(&mut rows, &mut unpaired, |row| table.name(row).to_string());
-                // Two builds are seldom in one folder.
-                pair(&mut rows, &mut unpaired, |row| base_name(&table.name(row)).to_string());
-            }
-            rows.extend(unpaired);
-        }
         let by_size = |rows: &mut [Row], column| {
             rows.sort_by(|one, other| {
                 table.size(other, column).total_cmp(&table.size(one, column))
@@ -115,10 +94,13 @@ impl FunctionTable {
             lines: shown.map(|row| self.line(row, emphasis)).collect(),
             first: wanted.start,
             count: self.rows.len(),
-            selected: self
-                .rows
-                .iter()
-                .position(|row| Some(self.function(row)) == emphasis.function),
+            selected: self.rows.iter().position(|row| match emphasis.group {
+                Some(group) if matches!(self.grouping, Grouping::File | Grouping::Library) => {
+                    self.group(row).as_ref() == Some(group)
+                }
+                _ => Some(self.function(row)) == emphasis.function,
+            }),
+            note: self.note(),
         }
     }
 
@@ -127,6 +109,46 @@ impl FunctionTable {
         let mut gone: Vec<&Row> = self.rows.iter().filter(|row| row.after.is_none()).collect();
         gone.sort_by(|one, other| self.size(other, 3).total_cmp(&self.size(one, 3)));
         (gone.iter().take(most).map(|row| self.line(row, emphasis)).collect(), gone.len())
+    }
+
+    /// What the reader of a comparison by line has to know.
+    fn note(&self) -> Option<String> {
+        let pairing =
+            self.selections.comparison().filter(|_| self.grouping == Grouping::Line)?.pairing;
+        let is_mine = |row: &TableRow| row.category == Category::Mine && row.line != 0;
+        let mut files = self.rows.iter().filter_map(|row| row.after.filter(is_mine)?.file);
+        let guessed = files
+            .find(|&file| pairing.lines(Side::After, file).is_some_and(|it| !it.is_certain()))?;
+        let name = base_name(self.selections.after.profile().file_path(guessed));
+        Some(format!(
+            "Where a run lacks a source file, such as {name}, lines are paired by their distance from the start of their function."
+        ))
+    }
+
+    /// What a filter on the row acts on, unless that is its function.
+    fn group(&self, row: &Row) -> Option<CodeGroup> {
+        let (row, selection) = match row.after {
+            Some(after) => (after, &*self.selections.after),
+            None => (row.before?, self.selections.before()?),
+        };
+        let profile = selection.profile();
+        Some(match (self.grouping, row.library, row.file) {
+            (Grouping::Library, Some(library), _) => {
+                CodeGroup::Library(profile.library_name(library).into())
+            }
+            (Grouping::Library, None, _) if row.category == Category::Waiting => CodeGroup::Waiting,
+            (Grouping::Library, None, _) => CodeGroup::NoLibrary,
+            (Grouping::File, _, Some(file)) => CodeGroup::File(profile.file_path(file).into()),
+            (Grouping::File, _, None) => CodeGroup::NoFile,
+            _ => return None,
+        })
+    }
+
+    fn unknown_total(&self) -> Cell {
+        Cell::unknown(match self.grouping {
+            Grouping::Function => explain::BOUND_CHANGE,
+            _ => "This file records calls, not stacks, so a group's total is not known.",
+        })
     }
 
     fn columns(&self) -> Vec<Column> {
@@ -167,11 +189,12 @@ impl FunctionTable {
 
     /// Of self and, where it is known, of total.
     fn changes(&self, row: &Row) -> Option<(Change, Option<Change>)> {
-        let scales = self.selections.scales()?;
-        let [before, after] = [row.before, row.after]
-            .map(|row| row.map_or((0.0, Some(0.0)), |row| (row.own, row.total)));
-        let total = before.1.zip(after.1).map(|(before, after)| scales.change(before, after));
-        Some((scales.change(before.0, after.0), total))
+        let comparison = self.selections.comparison()?;
+        let [before, after] = [row.before, row.after].map(|row| {
+            row.map_or((0.0, Some(0.0)), |row| (row.own, row.total.filter(|_| !row.at_least)))
+        });
+        let total = before.1.zip(after.1).map(|(before, after)| comparison.change(before, after));
+        Some((comparison.change(before.0, after.0), total))
     }
 
     fn size(&self, row: &Row, column: usize) -> f64 {
@@ -199,10 +222,10 @@ impl FunctionTable {
                 words::short_name(selections.name(function), 60).into(),
             ),
         };
-        let cells = match self.changes(row).zip(selections.scales()) {
-            Some(((own, total), scales)) => {
+        let cells = match self.changes(row).zip(selections.comparison()) {
+            Some(((own, total), comparison)) => {
                 let explain = |figure, change| {
-                    scales.explain(
+                    comparison.explain(
                         &format!("The {figure} cost of {}", words::short_name(&name, 60)),
                         change,
                     )
@@ -211,7 +234,7 @@ impl FunctionTable {
                     total.map(|total| Cell::change(selections, total, explain("total", total)));
                 Cell::compared(selections, own, explain("self", own))
                     .into_iter()
-                    .chain([total.unwrap_or_default()])
+                    .chain([total.unwrap_or_else(|| self.unknown_total())])
                     .collect()
             }
             None => row.after.map(|row| self.cells(&row, &name)).unwrap_or_default(),
@@ -231,6 +254,10 @@ impl FunctionTable {
                 Some((selections.after.profile().file_path(row.file?).into(), row.line))
             }),
             position: None,
+            group: self.group(row),
+            one_sided: selections
+                .before()
+                .and(OneSided::of(row.before.is_some(), row.after.is_some())),
             cells,
         }
     }
@@ -241,15 +268,9 @@ impl FunctionTable {
             Grouping::Function => function_cell(&self.selections, row.function, figure),
             _ => Cell::cost(selection, cost, explain::cost(selection, name, figure, cost, None)),
         };
-        let unknown = Cell {
-            amount: "–".into(),
-            explanation: "This file records calls, not stacks, so a group's total is not known."
-                .into(),
-            ..Cell::default()
-        };
         let mut cells = vec![
             cell(row.own, Figure::Own),
-            row.total.map_or(unknown, |total| cell(total, Figure::Total)),
+            row.total.map_or_else(|| self.unknown_total(), |total| cell(total, Figure::Total)),
         ];
         cells.extend(
             self.has_calls

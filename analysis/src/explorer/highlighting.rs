@@ -8,13 +8,21 @@ use super::Session;
 use super::chart::Emphasis;
 use super::search::Matches;
 use super::selections::{ComparedSelections, DisplayOptions, Paint};
-use crate::query::FunctionKey;
+use crate::query::{CodeGroup, FunctionKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Selected {
     pub function: FunctionKey,
     /// A hash of the names on its call path, where one path is meant.
     pub path: Option<u64>,
+    /// The library or file whose row was chosen. `function` is then its costliest.
+    pub group: Option<CodeGroup>,
+}
+
+impl From<FunctionKey> for Selected {
+    fn from(function: FunctionKey) -> Self {
+        Self { function, path: None, group: None }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +51,7 @@ impl Highlighting {
         draw(&Emphasis {
             function: selected.and_then(|selected| selections.find(&selected.function)),
             path: selected.and_then(|selected| selected.path),
+            group: selected.and_then(|selected| selected.group.as_ref()),
             search: &search,
             paint: self.picked,
         })

@@ -1,5 +1,7 @@
 //! Everything that the inspector says about one function.
 
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::functions::{calls_cell, function_cell};
@@ -10,6 +12,7 @@ use crate::model::{FunctionId, base_name};
 use crate::query::{FunctionKey, TimeRange};
 use crate::select::{FunctionCost, Selection};
 use crate::view::calls;
+use crate::view::diff::{Change, Comparison};
 use crate::view::explain::{self, Figure};
 use crate::view::histogram::{Bin, bins};
 use crate::view::neighbours::{self, Neighbour};
@@ -78,20 +81,25 @@ impl Inspection {
         let old = selections.before().zip(selections.in_before(function));
         let old = old.filter(|(before, id)| !before.functions()[*id].is_empty());
         let origin = key.file.as_ref().map(|_| selections.origin(function));
-        let about =
-            [Some(selections.category(function).label().into()), key.library.clone(), origin];
+        let is_new = selections.before().is_some() && old.is_none() && present.is_some();
+        let about = [
+            is_new.then(|| "New in After".into()),
+            Some(selections.category(function).label().into()),
+            key.library.clone(),
+            origin,
+        ];
         let (home, id) = selections.home(function);
         Self {
             paint: selections.paint(function),
             about: about.into_iter().flatten().collect::<Vec<String>>().join(" · "),
             recursive: home.functions()[id].recursive,
             absence: present.is_none().then(|| match old {
-                Some(_) => "It has no cost in After.".into(),
+                Some(_) => "It is gone in After.".into(),
                 None => "It has no cost in what is showing.".into(),
             }),
             figures: figures(selections, present, old, &key.name),
-            callers: present.map(|id| relatives(selections, id, true)).unwrap_or_default(),
-            callees: present.map(|id| relatives(selections, id, false)).unwrap_or_default(),
+            callers: relatives(selections, function, Relation::Callers),
+            callees: relatives(selections, function, Relation::Callees),
             hottest: present.and_then(|id| hottest(&selections.after, id)),
             spread: present.and_then(|id| spread(&selections.after, id)),
             function: key,
@@ -121,25 +129,60 @@ fn figures(
         }
         figures.extend(calls.map(|calls| ("Times called".into(), calls_cell(name, calls))));
     }
-    if let Some(scales) = selections.scales() {
+    if let Some(comparison) = selections.comparison() {
         let was = old.map(|(before, id)| before.functions()[id]).unwrap_or_default();
         let is = new.map(|id| selections.after.functions()[id]).unwrap_or_default();
+        let is_bound = was.cycle.or(is.cycle).is_some();
         for (label, was, is) in [("Total", was.total, is.total), ("Self", was.own, is.own)] {
-            let change = scales.change(was, is);
+            if is_bound && label == "Total" {
+                figures.push(("Total change".into(), Cell::unknown(explain::BOUND_CHANGE)));
+                continue;
+            }
+            let change = comparison.change(was, is);
             let subject =
                 format!("The {} cost of {}", label.to_lowercase(), words::short_name(name, 60));
-            let cell = Cell::change(selections, change, scales.explain(&subject, change));
+            let cell = Cell::change(selections, change, comparison.explain(&subject, change));
             figures.push((format!("{label} change"), cell));
         }
     }
     figures
 }
 
-fn relatives(selections: &ComparedSelections, function: FunctionId, callers: bool) -> Relatives {
+#[derive(Clone, Copy)]
+enum Relation {
+    Callers,
+    Callees,
+}
+
+impl Relation {
+    fn of(self, selection: &Selection, function: Option<FunctionId>) -> Vec<Neighbour> {
+        function.map_or_else(Vec::new, |function| match self {
+            Self::Callers => neighbours::callers(selection, function),
+            Self::Callees => neighbours::callees(selection, function),
+        })
+    }
+
+    /// The caller and the callee.
+    fn call(self, function: FunctionId, relative: FunctionId) -> (FunctionId, FunctionId) {
+        match self {
+            Self::Callers => (relative, function),
+            Self::Callees => (function, relative),
+        }
+    }
+}
+
+fn relatives(
+    selections: &ComparedSelections,
+    function: FunctionId,
+    relation: Relation,
+) -> Relatives {
     let selection = &selections.after;
-    let all = if callers { neighbours::callers } else { neighbours::callees }(selection, function);
+    let all = relation.of(selection, selections.in_after(function));
+    if let Some(comparison) = selections.comparison() {
+        return changed_relatives(selections, &comparison, function, relation, all);
+    }
     let relative = |&Neighbour { function: other, cost, calls }: &Neighbour| {
-        let (caller, callee) = if callers { (other, function) } else { (function, other) };
+        let (caller, callee) = relation.call(function, other);
         let explanation = explain::call(selection, caller, callee, cost, calls);
         let cell = match cost {
             Some(cost) => Cell::cost(selection, cost, explanation),
@@ -154,6 +197,51 @@ fn relatives(selections: &ComparedSelections, function: FunctionId, callers: boo
     Relatives { listed: all.iter().take(MOST_RELATIVES).map(relative).collect(), count: all.len() }
 }
 
+/// The relatives on either side, each with the change in the cost of its calls, the largest first.
+fn changed_relatives(
+    selections: &ComparedSelections,
+    comparison: &Comparison,
+    function: FunctionId,
+    relation: Relation,
+    in_after: Vec<Neighbour>,
+) -> Relatives {
+    let mut costs = IndexMap::<_, _, FxBuildHasher>::default();
+    for new in in_after {
+        costs.insert(new.function, (Some(0.0), new.cost));
+    }
+    for old in relation.of(comparison.before, selections.in_before(function)) {
+        costs.entry(selections.of_before(old.function)).or_insert((None, Some(0.0))).0 = old.cost;
+    }
+    let changes = costs
+        .into_iter()
+        .map(|(id, (old, new))| (id, old.zip(new).map(|(old, new)| comparison.change(old, new))));
+    let mut changes: Vec<_> = changes.collect();
+    let size = |change: Option<Change>| change.map_or(0.0, |change| change.difference().abs());
+    changes.sort_by(|one, other| size(other.1).total_cmp(&size(one.1)));
+    let relative = |&(other, change): &(FunctionId, Option<Change>)| {
+        let (caller, callee) = relation.call(function, other);
+        let [caller, callee] =
+            [caller, callee].map(|id| words::short_name(selections.name(id), 60));
+        let subject = format!("The calls from {caller} to {callee}");
+        Relative {
+            function: selections.key(other),
+            paint: change.map_or(Paint::SAME, Paint::of_change),
+            cell: match change {
+                Some(change) => {
+                    Cell::change(selections, change, comparison.explain(&subject, change))
+                }
+                None => Cell::unknown(
+                    "Inside a recursion, this file does not say what these calls cost.",
+                ),
+            },
+        }
+    };
+    Relatives {
+        listed: changes.iter().take(MOST_RELATIVES).map(relative).collect(),
+        count: changes.len(),
+    }
+}
+
 fn hottest(selection: &Selection, function: FunctionId) -> Option<HotLine> {
     // A transform's estimate has no lines.
     if selection.is_estimate() || selection.profile().files.is_empty() {
@@ -163,8 +251,11 @@ fn hottest(selection: &Selection, function: FunctionId) -> Option<HotLine> {
     let (file, line) = listing.hottest()?;
     let (file, cost) = (listing.files[file].path.clone(), line.cost.total);
     let name = format!("{}:{}", base_name(&file), line.number);
-    let cell =
+    let mut cell =
         Cell::cost(selection, cost, explain::cost(selection, &name, Figure::Total, cost, None));
+    if line.cost.at_least {
+        cell.amount.insert(0, '≥');
+    }
     Some(HotLine { file, line: line.number, code: line.text().trim().into(), cell })
 }
 
@@ -196,10 +287,14 @@ pub fn call_site(
     caller: &FunctionKey,
     callee: &FunctionKey,
 ) -> Option<(String, u32)> {
-    let listing = Listing::new(selection, caller.find(selection.profile())?, &Options::default());
+    let listing = Listing::new(selection, selection.find(caller)?, &Options::default());
     let lines = listing.files.iter().flat_map(|file| file.lines().map(move |line| (file, line)));
     let sites = lines.filter_map(|(file, line)| {
-        let call = line.cost.calls.iter().find(|call| call.callee.name == callee.name)?;
+        let call = line
+            .cost
+            .calls
+            .iter()
+            .find(|call| selection.find(&call.callee) == selection.find(callee))?;
         Some((call.cost.unwrap_or(0.0), &file.path, line.number))
     });
     sites.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, file, line)| (file.clone(), line))

@@ -4,12 +4,14 @@
 pub mod chart;
 pub mod flame;
 pub mod functions;
+pub mod given;
 pub mod highlighting;
 pub mod inspection;
 pub mod io;
 pub mod link;
 pub mod outline;
 pub mod overview;
+pub mod pack;
 pub mod requests;
 pub mod search;
 pub mod selections;

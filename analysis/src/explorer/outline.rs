@@ -1,6 +1,8 @@
 //! What the page knows of a profile without asking.
 
-use crate::model::{Profile, Unit, Warning};
+use super::Session;
+use crate::model::{Metric, Profile, Unit, Warning};
+use crate::pairing::{Pairing, Side};
 use crate::view::{threads, warnings};
 use crate::{select, words};
 use serde::{Deserialize, Serialize};
@@ -43,14 +45,25 @@ pub struct Named {
 
 impl Outline {
     pub fn of(
-        profile: &Profile,
+        session: &Session,
         name: String,
         baseline: Option<String>,
         missing_binaries: Vec<String>,
     ) -> Self {
+        let (profile, pairing) = (session.profile(), session.pairing());
         let meta = &profile.meta;
-        let has_io = !profile.io_calls.is_empty();
-        let metrics: Vec<Named> = (select::metrics(profile).into_iter())
+        let before = pairing.map(|pairing| &**pairing.profile(Side::Before));
+        let either = |has: fn(&Profile) -> bool| has(profile) || before.is_some_and(has);
+        let own_default =
+            profile.metrics.get(meta.default_metric).map(|metric| metric.name.clone());
+        let default_metric =
+            pairing.and_then(Pairing::fallback_metric).or(own_default).unwrap_or_default();
+        let common = pairing.map(Pairing::metrics);
+        let is_offered = |metric: &Metric| {
+            metric.name == default_metric || common.as_ref().is_none_or(|it| it.contains(metric))
+        };
+
+        let metrics: Vec<Named> = (select::metrics(profile).into_iter().filter(is_offered))
             .map(|metric| Named { label: words::metric_label(&metric), name: metric.name })
             .collect();
         Self {
@@ -60,17 +73,15 @@ impl Outline {
             command: meta.command.join(" "),
             duration: (meta.duration > 0)
                 .then(|| words::amount(meta.duration as f64, Unit::Nanoseconds)),
-            default_metric: metrics
-                .get(meta.default_metric)
-                .map_or_else(String::new, |m| m.name.clone()),
+            default_metric,
             failure: warnings::failure(profile),
             metrics,
             has_timestamps: profile.has_timestamps(),
             has_edges: profile.edges.is_some(),
             has_lines: !profile.files.is_empty()
                 || profile.libraries.iter().any(|library| !library.code.is_empty()),
-            has_spans: !profile.spans.is_empty(),
-            has_io,
+            has_spans: either(|profile| !profile.spans.is_empty()),
+            has_io: either(|profile| !profile.io_calls.is_empty()),
             no_io_calls: warnings::no_io_calls(profile).into(),
             no_spans: warnings::no_spans(profile).into(),
             idle_threads: if profile.threads.len() > 1 { threads::idle_count(profile) } else { 0 },

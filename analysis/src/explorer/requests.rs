@@ -120,7 +120,7 @@ impl Requests {
                 let named = contrast
                     .functions
                     .iter()
-                    .map(|&(function, change)| (FunctionKey::of(profile, function), change));
+                    .map(|&(function, change)| (selection.key(function), change));
                 Contrast { counts: contrast.counts, changes: named.take(CONTRASTED).collect() }
             });
         Ok(Listed {

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::selections::ComparedSelections;
-use crate::model::{FunctionId, Id};
+use crate::model::{FunctionId, Id, base_name};
 use crate::query::FunctionKey;
 use crate::select::Selection;
-use crate::words::{counted, share};
+use crate::words::{count, counted, share};
 
 pub struct Matches {
     /// By function. Empty while nothing is searched for.
@@ -20,6 +20,8 @@ pub struct Report {
     /// The matches around the selected function, in order of total cost.
     pub next: Option<FunctionKey>,
     pub previous: Option<FunctionKey>,
+    /// The selected function is one of the matches.
+    pub has_selected: bool,
 }
 
 impl Matches {
@@ -29,7 +31,9 @@ impl Matches {
             return Self { found: Vec::new() };
         }
         let fits = |text: &str| text.to_lowercase().contains(&wanted);
-        let files = profile.files.map(|file| fits(&profile.strings[file.path]));
+        // The views show no folders, so those count only for a search that has a slash.
+        let shown = |path| if wanted.contains('/') { path } else { base_name(path) };
+        let files = profile.files.map(|file| fits(shown(&profile.strings[file.path])));
         let libraries: Vec<_> =
             profile.libraries.ids().map(|id| fits(profile.library_name(id))).collect();
         let found = profile.functions.entries().map(|(id, function)| {
@@ -58,31 +62,54 @@ impl Matches {
         self.found.get(function.index()) == Some(&false)
     }
 
-    pub fn report(&self, selection: &Selection, selected: Option<FunctionId>) -> Report {
-        let costs = selection.functions();
+    /// For matches made by [`Matches::in_selections`].
+    pub fn report(&self, selections: &ComparedSelections, selected: Option<FunctionId>) -> Report {
+        let selection = &selections.after;
+        let (costs, whole) = (selection.functions(), selection.whole());
         let mut found: Vec<_> =
             costs.ids().filter(|&id| self.has(id) && !costs[id].is_empty()).collect();
         found.sort_by(|&one, &other| costs[other].total.total_cmp(&costs[one].total));
-        let (count, whole) = (found.len(), selection.whole());
         let cost = match found[..] {
-            [] => return Report { text: "No function matches".into(), next: None, previous: None },
-            [one] => share(costs[one].total, whole),
+            [] => None,
+            [one] => Some(share(costs[one].total, whole)),
             // Without stacks, no one can say how far their totals overlap.
-            _ if selection.tree_is_estimate() => {
-                format!(
-                    "{} in their own code",
-                    share(found.iter().map(|&id| costs[id].own).sum(), whole)
-                )
-            }
-            _ => format!("{} together", share(self.cost_once(selection), whole)),
+            _ if selection.tree_is_estimate() => Some(format!(
+                "{} in their own code",
+                share(found.iter().map(|&id| costs[id].own).sum(), whole)
+            )),
+            _ => Some(format!("{} together", share(self.cost_once(selection), whole))),
         };
+        let present =
+            cost.map(|cost| format!("{}, {cost}", counted(found.len() as f64, "function")));
+        let gone = self.gone(selections);
+        let text = match (present, gone.len()) {
+            (None, 0) => "No function matches".into(),
+            (None, gone) => format!("{} gone in After", counted(gone as f64, "function")),
+            (Some(present), 0) => present,
+            (Some(present), gone) => format!("{present}, and {} gone", count(gone as f64)),
+        };
+        found.extend(gone);
         let at = found.iter().position(|&id| Some(id) == selected);
-        let key = |index: usize| Some(FunctionKey::of(selection.profile(), found[index % count]));
+        let key = |index: usize| Some(selections.key(found[index.checked_rem(found.len())?]));
         Report {
-            text: format!("{}, {cost}", counted(count as f64, "function")),
+            text,
             next: key(at.map_or(0, |at| at + 1)),
-            previous: key(at.unwrap_or(0) + count - 1),
+            previous: key((at.unwrap_or(0) + found.len()).saturating_sub(1)),
+            has_selected: at.is_some(),
         }
+    }
+
+    /// The matches that have a cost only in Before, the costliest first.
+    fn gone(&self, selections: &ComparedSelections) -> Vec<FunctionId> {
+        let ids = selections.before().into_iter().flat_map(|before| before.functions().ids());
+        let is_gone = |&id: &FunctionId| {
+            let [before, after] = selections.costs(id);
+            self.has(id) && !before.is_empty() && after.is_empty()
+        };
+        let mut gone: Vec<_> = ids.map(|id| selections.of_before(id)).filter(is_gone).collect();
+        let total = |id| selections.costs(id)[0].total;
+        gone.sort_by(|&one, &other| total(other).total_cmp(&total(one)));
+        gone
     }
 
     /// The cost of the samples that have any match on their stack.

@@ -1,12 +1,16 @@
 //! One selection, or two being compared, with one set of function ids and one palette.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{FunctionId, Id, LibraryId, Table};
+use crate::model::{FunctionId, Id, LibraryId, Table, base_name};
+use crate::pairing::{Pairing, Side};
 use crate::query::FunctionKey;
-use crate::select::{Category, Selection};
+use crate::select::{Category, FunctionCost, Selection};
 use crate::view::diff::{Change, Comparison, Incomparable};
 use crate::view::explain;
 use crate::words;
@@ -63,19 +67,23 @@ pub struct LegendEntry {
     pub explanation: String,
 }
 
-/// Its function ids are After's, followed by those of Before for the functions that vanished.
+/// One selection, or two being compared. Its function ids are the common ids of the pairing:
+/// After's, followed by those of Before for the functions that vanished.
 pub struct ComparedSelections {
     pub after: Rc<Selection>,
     before: Option<Before>,
     /// The libraries that have a paint, costliest first, when painting by library.
     libraries: Option<Vec<LibraryId>>,
+    /// Each function's rank among those of its name.
+    namesakes: OnceCell<Table<FunctionId, u32>>,
 }
 
 struct Before {
     selection: Rc<Selection>,
     scale: f64,
     clocked: Option<(f64, f64)>,
-    matches: Table<FunctionId, Option<FunctionId>>,
+    as_shares: bool,
+    pairing: Arc<Pairing>,
 }
 
 impl ComparedSelections {
@@ -85,9 +93,9 @@ impl ComparedSelections {
         display: DisplayOptions,
     ) -> Result<Self, Incomparable> {
         let line_up = |selection: Rc<Selection>| {
-            let Comparison { scale, clocked, matches, .. } =
+            let Comparison { scale, clocked, as_shares, pairing, .. } =
                 Comparison::new(&selection, &after, display.as_shares)?;
-            Ok(Before { selection, scale, clocked, matches })
+            Ok(Before { selection, scale, clocked, as_shares, pairing })
         };
         let before = before.map(line_up).transpose()?;
         Ok(Self { before, ..Self::single(after, display.by_library) })
@@ -95,7 +103,7 @@ impl ComparedSelections {
 
     pub fn single(selection: Rc<Selection>, by_library: bool) -> Self {
         let libraries = by_library.then(|| top_libraries(&selection));
-        Self { after: selection, before: None, libraries }
+        Self { after: selection, before: None, libraries, namesakes: OnceCell::new() }
     }
 
     pub fn before(&self) -> Option<&Selection> {
@@ -103,31 +111,81 @@ impl ComparedSelections {
     }
 
     pub fn comparison(&self) -> Option<Comparison<'_>> {
-        Some(Comparison { matches: self.before.as_ref()?.matches.clone(), ..self.scales()? })
-    }
-
-    /// A comparison that weighs costs and pairs no functions, which makes it free to build.
-    pub fn scales(&self) -> Option<Comparison<'_>> {
-        let Before { selection, scale, clocked, .. } = self.before.as_ref()?;
-        let matches = Table::default();
+        let Before { ref selection, scale, clocked, as_shares, ref pairing } =
+            *self.before.as_ref()?;
         Some(Comparison {
             before: selection,
             after: &self.after,
-            scale: *scale,
-            clocked: *clocked,
-            matches,
+            scale,
+            clocked,
+            as_shares,
+            pairing: pairing.clone(),
         })
     }
 
     /// The common id for one of Before's functions.
     pub fn of_before(&self, function: FunctionId) -> FunctionId {
-        let matched = self.before.as_ref().and_then(|before| before.matches[function]);
-        matched.unwrap_or(FunctionId::at(self.after.profile().functions.len() + function.index()))
+        self.before
+            .as_ref()
+            .map_or(function, |it| it.pairing.functions.common(Side::Before, function))
     }
 
     /// Before's own id for a common id.
     pub fn in_before(&self, function: FunctionId) -> Option<FunctionId> {
-        self.before()?.profile().functions.ids().find(|&old| self.of_before(old) == function)
+        let pairs = &self.before.as_ref()?.pairing.functions;
+        match self.in_after(function) {
+            Some(id) => pairs.partner(Side::After, id),
+            None => Some(self.home(function).1),
+        }
+    }
+
+    /// What a function cost in Before, and in After.
+    pub fn costs(&self, function: FunctionId) -> [FunctionCost; 2] {
+        let before = self.before().zip(self.in_before(function)).map(|(it, id)| it.functions()[id]);
+        let after = self.in_after(function).map(|id| self.after.functions()[id]);
+        [before.unwrap_or_default(), after.unwrap_or_default()]
+    }
+
+    /// Continues the hash of a call path with a callee. A root's caller is 0. URLs hold these, so this
+    /// is FNV-1a for ever.
+    pub fn extend_path(&self, caller: u64, callee: FunctionId) -> u64 {
+        let rank = self.namesakes.get_or_init(|| self.rank_namesakes())[callee];
+        let rank = (rank > 0).then(|| rank.to_le_bytes());
+        let bytes = caller
+            .to_le_bytes()
+            .into_iter()
+            .chain(self.name(callee).bytes())
+            .chain(rank.into_iter().flatten());
+        bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        })
+    }
+
+    /// The order depends on no folder, so a copy that was sent without them has the same.
+    fn rank_namesakes(&self) -> Table<FunctionId, u32> {
+        let mut ranks: Table<FunctionId, u32> = vec![0; self.function_count()].into();
+        let is_common =
+            |&id: &FunctionId| self.in_after(id).is_some() || self.of_before(self.home(id).1) == id;
+        let (mut first, mut namesakes) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
+        for id in ranks.ids().filter(is_common) {
+            let first = *first.entry(self.name(id)).or_insert(id);
+            if first != id {
+                namesakes.entry(first).or_insert_with(|| vec![first]).push(id);
+            }
+        }
+        for mut ids in namesakes.into_values() {
+            ids.sort_by_cached_key(|&id| {
+                let FunctionKey { library, file, line, .. } = self.key(id);
+                (
+                    self.in_after(id).is_none(),
+                    library,
+                    file.map(|it| base_name(&it).to_owned()),
+                    line,
+                )
+            });
+            ids.into_iter().zip(0..).for_each(|(id, rank)| ranks[id] = rank);
+        }
+        ranks
     }
 
     pub fn in_after(&self, function: FunctionId) -> Option<FunctionId> {
@@ -156,7 +214,7 @@ impl ComparedSelections {
     /// `cart.rs:88`, or else its library.
     pub fn origin(&self, function: FunctionId) -> String {
         let key = self.key(function);
-        match (key.file.as_deref().map(crate::model::base_name), key.line) {
+        match (key.file.as_deref().map(base_name), key.line) {
             (Some(file), Some(line)) => format!("{file}:{line}"),
             (Some(file), None) => file.into(),
             (None, _) => key.library.filter(|library| *library != key.name).unwrap_or_default(),
@@ -214,6 +272,30 @@ impl ComparedSelections {
             Some(LegendEntry { paint, label: label.into(), fraction, amount, explanation })
         };
         (0..).zip(costs).filter_map(entry).collect()
+    }
+}
+
+/// That only one side of a comparison has a cost for something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OneSided {
+    New,
+    Gone,
+}
+
+impl OneSided {
+    pub fn of(in_before: bool, in_after: bool) -> Option<Self> {
+        match (in_before, in_after) {
+            (false, true) => Some(Self::New),
+            (true, false) => Some(Self::Gone),
+            _ => None,
+        }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Gone => "gone",
+        }
     }
 }
 

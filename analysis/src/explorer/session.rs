@@ -9,16 +9,17 @@ use std::sync::Arc;
 
 use super::flame::{Flame, Shape};
 use super::functions::{FunctionTable, Layout};
-use super::highlighting::Highlighting;
+use super::highlighting::{Highlighting, Selected};
 use super::selections::{ComparedSelections, DisplayOptions};
 use super::table_page::TablePage;
 use crate::model::Profile;
-use crate::query::Query;
+use crate::pairing::{Pairing, Side};
+use crate::query::{Query, Transform};
 use crate::select::Selection;
 
 pub struct Session {
     profile: Arc<Profile>,
-    baseline: Option<Arc<Profile>>,
+    pairing: Option<Arc<Pairing>>,
     /// Of the profile and of the baseline. Present whenever a question is being answered.
     selections: Option<(Rc<Selection>, Option<Rc<Selection>>)>,
     query: Query,
@@ -107,37 +108,68 @@ impl Session {
         Ok(highlighting.emphasised(self, &selections, |emphasis| table.page(rows, emphasis)))
     }
 
-    /// Changes the profile, in place unless the caller still holds a selection.
-    pub fn edit<R>(&mut self, change: impl FnOnce(&mut Profile) -> R) -> Result<R, String> {
-        self.derived.clear();
-        self.selections = None;
-        let result = change(Arc::make_mut(&mut self.profile));
-        self.apply(&self.query.clone())?;
-        Ok(result)
-    }
-
     pub fn new(profile: Profile, baseline: Option<Profile>) -> Self {
+        let profile = Arc::new(profile);
         Self {
-            profile: Arc::new(profile),
-            baseline: baseline.map(Arc::new),
+            pairing: baseline.map(|baseline| Pairing::new(baseline.into(), profile.clone())),
+            profile,
             selections: None,
             query: Query::default(),
             derived: BTreeMap::new(),
         }
     }
 
+    /// After, in a comparison.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    pub fn pairing(&self) -> Option<&Pairing> {
+        self.pairing.as_deref()
+    }
+
+    /// The transform that keeps only the call path of what is selected in the tree of `shape`.
+    pub fn path_focus(
+        &mut self,
+        highlighting: &Highlighting,
+        shape: Shape,
+        Selected { function, path, .. }: &Selected,
+    ) -> Result<Option<Transform>, String> {
+        // A file of calls has no paths. It can only estimate a focus on the function.
+        if self.selection().tree_is_estimate() {
+            return Ok(Some(Transform::Focus(function.clone())));
+        }
+        // The selection may have been made in a view that is not inverted.
+        for (shape, path) in [(shape.clone(), *path), (Shape::Plain, *path), (shape, None)] {
+            if let Some(focus) =
+                self.flame(highlighting, shape)?.borrow_mut().path_focus(function, path)
+            {
+                return Ok(Some(focus));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes `query` the one that questions are answered under.
     pub fn apply(&mut self, query: &Query) -> Result<(), String> {
         if self.selections.is_some() && self.query == *query {
             return Ok(());
         }
         self.derived.clear();
-        let select = |profile: &Arc<Profile>, old: Option<&Rc<Selection>>| match old {
-            Some(old) => old.requery(query).map(Rc::new),
-            None => Selection::new(profile.clone(), query).map(Rc::new),
+        let metric = query.metric.clone().or_else(|| self.pairing()?.fallback_metric());
+        let complete = Query { metric, ..query.clone() };
+        let select = |side, old: Option<&Rc<Selection>>| match (old, &self.pairing) {
+            (Some(old), _) => old.requery(&complete).map(Rc::new),
+            (None, Some(pairing)) => pairing.select(side, &complete).map(Rc::new),
+            (None, None) => Selection::new(self.profile.clone(), &complete).map(Rc::new),
         };
         let old = self.selections.as_ref();
-        let after = select(&self.profile, old.map(|old| &old.0)).map_err(|e| e.to_string())?;
-        let before = self.baseline.as_ref().map(|b| select(b, old.and_then(|old| old.1.as_ref())));
+        let after =
+            select(Side::After, old.map(|old| &old.0)).map_err(|error| error.to_string())?;
+        let before = self
+            .pairing
+            .is_some()
+            .then(|| select(Side::Before, old.and_then(|old| old.1.as_ref())));
         let before = before.transpose().map_err(|error| format!("In Before: {error}"))?;
         self.selections = Some((after, before));
         self.query = query.clone();

@@ -8,9 +8,6 @@ use crate::select::Selection;
 use crate::view::explain;
 use crate::words;
 
-/// A picker is no use beyond this many.
-const MOST_THREADS: usize = 200;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// `412 ms of 12.4 s`.
@@ -22,6 +19,8 @@ pub struct Summary {
     pub range: Option<String>,
     /// Busiest first.
     pub threads: Vec<ThreadChoice>,
+    /// How many more there are than were asked for.
+    pub more_threads: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,7 +60,7 @@ impl Chip {
             Self::Spans => query.spans = None,
             Self::Range => query.range = None,
             Self::Transform(index) if index < query.transforms.len() => {
-                query.transforms.remove(index);
+                query.remove_transform(index);
             }
             Self::Transform(_) => {}
         }
@@ -69,7 +68,7 @@ impl Chip {
 }
 
 impl Summary {
-    pub fn of(selection: &Selection) -> Self {
+    pub fn of(selection: &Selection, most_threads: usize) -> Self {
         let (profile, metric, query) = (selection.profile(), selection.metric(), selection.query());
         let shown = words::quantity(selection.whole(), metric);
         let everything = selection.metric_index().map(|column| match &profile.edges {
@@ -105,7 +104,8 @@ impl Summary {
                     time(range.start)
                 )
             }),
-            threads: threads(selection),
+            threads: threads(selection, most_threads),
+            more_threads: profile.threads.len().saturating_sub(most_threads),
         }
     }
 }
@@ -124,13 +124,13 @@ fn culprit(selection: &Selection) -> Option<Chip> {
     chips.iter().rfind(helps).or(chips.last()).copied()
 }
 
-fn threads(selection: &Selection) -> Vec<ThreadChoice> {
+fn threads(selection: &Selection, most: usize) -> Vec<ThreadChoice> {
     let profile = selection.profile();
     let column = selection.metric_index().unwrap_or(profile.meta.default_metric);
     let busy = running_costs(profile, column);
     let mut order: Vec<ThreadId> = profile.threads.ids().collect();
     order.sort_by(|&one, &other| busy[other].total_cmp(&busy[one]));
-    let choices = order.into_iter().take(MOST_THREADS).filter_map(|id| {
+    let choices = order.into_iter().take(most).filter_map(|id| {
         let name = query_name(profile, id);
         let busy = words::amount(busy[id], profile.metrics.get(column)?.unit);
         Some(ThreadChoice { name, label: profile.thread_label(id), busy })

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::selections::{ComparedSelections, Paint, fraction};
-use crate::query::FunctionKey;
+use super::selections::{ComparedSelections, OneSided, Paint, fraction};
+use crate::query::{CodeGroup, FunctionKey};
 use crate::select::Selection;
 use crate::view::diff::Change;
 use crate::view::explain;
@@ -19,6 +19,8 @@ pub struct TablePage {
     pub count: usize,
     /// The row of the selected function.
     pub selected: Option<usize>,
+    /// A caveat about the whole table.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,9 @@ pub struct Line {
     pub paint: Paint,
     /// For a group, its costliest function.
     pub function: FunctionKey,
+    /// The library or file that the row stands for.
+    pub group: Option<CodeGroup>,
+    pub one_sided: Option<OneSided>,
     pub recursive: bool,
     /// A search or the legend is about something else.
     pub dimmed: bool,
@@ -76,6 +81,10 @@ impl Column {
 }
 
 impl Cell {
+    pub fn unknown(why: &str) -> Self {
+        Self { amount: "–".into(), explanation: why.into(), ..Self::default() }
+    }
+
     pub fn cost(selection: &Selection, cost: f64, explanation: String) -> Self {
         Self {
             value: Some(cost),
@@ -90,7 +99,7 @@ impl Cell {
     /// Its share and bar are of the larger of the two runs.
     pub fn change(selections: &ComparedSelections, change: Change, explanation: String) -> Self {
         let whole = selections
-            .scales()
+            .comparison()
             .map_or(0.0, |both| both.after.whole().max(both.before.whole() * both.scale));
         let share = words::share(change.difference().abs(), whole);
         Self {
@@ -130,6 +139,9 @@ impl TablePage {
         let mut head = vec![heading, "Where"];
         head.extend(is_tree.then_some("Depth"));
         head.extend(self.columns.iter().map(|column| &*column.label));
+        // `Where` is short, so these tell functions of one name apart.
+        let has_functions = is_tree || heading == "Function";
+        head.extend(["Library", "File"].into_iter().filter(|_| has_functions));
         let mut text = head.join(",") + "\r\n";
         for line in &self.lines {
             let mut fields = vec![csv_text(&line.name), csv_text(&line.origin)];
@@ -139,6 +151,9 @@ impl TablePage {
                     .iter()
                     .map(|cell| cell.value.map_or(String::new(), |value| value.to_string())),
             );
+            let homes =
+                [&line.function.library, &line.function.file].into_iter().filter(|_| has_functions);
+            fields.extend(homes.map(|home| csv_text(home.as_deref().unwrap_or_default())));
             text += &(fields.join(",") + "\r\n");
         }
         text

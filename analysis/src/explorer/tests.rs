@@ -51,6 +51,7 @@ fn plainly<T>(selections: &ComparedSelections, draw: impl FnOnce(&Emphasis) -> T
     draw(&Emphasis {
         function: None,
         path: None,
+        group: None,
         search: &Matches::in_selections(selections, ""),
         paint: None,
     })
@@ -152,7 +153,7 @@ fn a_comparison_paints_each_path_by_its_own_change() {
     boxes.sort();
     let expected = [
         ("main", "−50.0 ms", Paint::LESS),
-        ("new", "+20.0 ms", Paint::MORE),
+        ("new", "new, +20.0 ms", Paint::MORE),
         ("read", "", Paint::SAME),
         ("sort", "−50.0 ms", Paint::LESS),
     ];
@@ -181,11 +182,11 @@ fn samples_under_a_pixel_keep_their_common_callers_and_lose_their_names() {
 fn search_counts_a_sample_once() {
     let selections = selections(RECURSIVE);
     assert_eq!(
-        Matches::new(&selections.after, "L").report(&selections.after, None).text,
+        Matches::new(&selections.after, "L").report(&selections, None).text,
         "2 functions, 100% together"
     );
     assert_eq!(
-        Matches::new(&selections.after, "walk").report(&selections.after, None).text,
+        Matches::new(&selections.after, "walk").report(&selections, None).text,
         "1 function, 80.0%"
     );
 }
@@ -199,7 +200,7 @@ fn the_strip_shades_when_the_selected_function_ran() {
 
 #[test]
 fn ticks_have_the_digits_to_tell_them_apart() {
-    let axis = Axis { extent: 1e10, unit: Unit::Nanoseconds };
+    let axis = Axis { start: 0.0, extent: 1e10, unit: Unit::Nanoseconds };
     let labels: Vec<_> =
         axis.ticks(0.50001, 0.50025, 0.00009).into_iter().map(|tick| tick.1).collect();
     assert_eq!(labels, ["5.001 s", "5.002 s"]);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chart::Emphasis;
 use super::flame::{Flame, TRUNK};
-use super::selections::Paint;
+use super::selections::{OneSided, Paint};
 use super::table_page::{Cell, Column, Line, TablePage, TreePosition};
 use crate::query::FunctionKey;
 use crate::view::explain::{self, Figure};
@@ -86,6 +86,7 @@ impl TreeRows {
             first: wanted.start,
             count: self.rows.len(),
             selected,
+            note: None,
         }
     }
 }
@@ -149,6 +150,10 @@ fn line(flame: &Flame, row: &Row, emphasis: &Emphasis) -> Line {
         dimmed: emphasis.dims(function, paint),
         found: emphasis.search.has(function),
         source: None,
+        group: None,
+        one_sided: flame
+            .change(branch.total)
+            .and_then(|it| OneSided::of(it.before != 0.0, it.after != 0.0)),
         position: Some(TreePosition {
             path: branch.path,
             level: branch.depth,

@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
+use rustc_hash::FxHashMap;
+
 use super::svg::write_page;
 use crate::explorer::selections::Paint;
 use crate::graph::export_page::{ExportPage, MARGIN};
 use crate::graph::{self, Colour, Rect, Shape, Size, Text, font};
-use crate::model::NodeId;
+use crate::model::{FunctionId, NodeId};
 use crate::select::{Category, Selection};
 use crate::view::explain::ESTIMATE;
 use crate::words::{counted, plain, quantity, share, short_name};
@@ -19,35 +21,64 @@ const NARROWEST: f64 = 0.25;
 /// Viewers give up on much taller pictures.
 const MOST_ROWS: u32 = 1000;
 
+/// A box of the picture.
+struct Frame {
+    function: FunctionId,
+    /// An inverted picture has only `own` in its first row, and only `total` below.
+    total: Option<f64>,
+    own: Option<f64>,
+    rect: Rect,
+    /// It is in the last row, and its stacks go on.
+    is_cut: bool,
+}
+
 pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
-    let tree = selection.tree();
-    let boxes = boxes(selection);
+    write_flame_graph(selection, &FlameOptions::default(), out)
+}
+
+#[derive(Default)]
+pub struct FlameOptions {
+    /// It starts from the self costs, with their callers below.
+    pub inverted: bool,
+    /// A sentence to put under the title.
+    pub note: Option<String>,
+}
+
+pub fn write_flame_graph(
+    selection: &Selection,
+    options: &FlameOptions,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let frames = if options.inverted { inverted_frames(selection) } else { frames(selection) };
     let mut notes = vec![graph::measured(selection)];
-    notes.push("Width is cost, including what a function calls. Callers are above.".into());
+    notes.extend(options.note.clone());
+    notes.push(match options.inverted {
+        true => "The first row is self cost. Below each function are its callers.".into(),
+        false => "Width is cost, including what a function calls. Callers are above.".into(),
+    });
     if selection.tree_is_estimate() {
         notes.push(ESTIMATE.into());
     }
-    let goes_deeper = |&(node, _): &(NodeId, Rect)| {
-        tree.nodes[node].depth + 1 == MOST_ROWS && tree.total[node] > tree.own[node]
-    };
-    if boxes.iter().any(goes_deeper) {
+    if frames.iter().any(|frame| frame.is_cut) {
         notes.push(format!("Stacks are cut after {}.", counted(MOST_ROWS.into(), "frame")));
     }
-    let height = boxes.iter().map(|(_, rect)| rect.bottom()).fold(0.0, f64::max) + MARGIN;
-    let paint =
-        |&(node, _): &(NodeId, Rect)| Paint::from(selection.category(tree.nodes[node].function));
+    let height = frames.iter().map(|frame| frame.rect.bottom()).fold(0.0, f64::max) + MARGIN;
+    let paint = |frame: &Frame| Paint::from(selection.category(frame.function));
     let legend: Vec<_> =
-        graph::categories().filter(|entry| boxes.iter().any(|it| paint(it) == entry.0)).collect();
-    let title = graph::title("Flame graph", selection);
+        graph::categories().filter(|entry| frames.iter().any(|it| paint(it) == entry.0)).collect();
+    let title = graph::title(
+        if options.inverted { "Inverted flame graph" } else { "Flame graph" },
+        selection,
+    );
     let mut page = ExportPage::new(&title, &notes, &legend, Size { width: WIDTH, height });
-    page.figures = boxes.into_iter().map(|(node, rect)| figure(selection, node, rect)).collect();
+    page.figures = frames.iter().map(|frame| figure(selection, frame)).collect();
     write_page(&page, out)
 }
 
-fn boxes(selection: &Selection) -> Vec<(NodeId, Rect)> {
+fn frames(selection: &Selection) -> Vec<Frame> {
     let tree = selection.tree();
     let name = |node: NodeId| selection.profile().name(tree.nodes[node].function);
-    let mut boxes = Vec::new();
+    let mut frames = Vec::new();
     let mut pending = vec![(None, MARGIN, WIDTH - 2.0 * MARGIN)];
     while let Some((parent, mut x, room)) = pending.pop() {
         let mut children: Vec<_> =
@@ -60,23 +91,72 @@ fn boxes(selection: &Selection) -> Vec<(NodeId, Rect)> {
             .sort_by(|&a, &b| tree.total[b].total_cmp(&tree.total[a]).then(name(a).cmp(name(b))));
         for child in children {
             let (width, depth) = (tree.total[child] * scale, tree.nodes[child].depth);
-            let gap = (width / 3.0).min(1.0);
-            boxes.push((
-                child,
-                Rect { x, y: ROW * f64::from(depth), width: width - gap, height: ROW - 1.0 },
-            ));
+            let (total, own) = (tree.total[child], tree.own[child]);
+            frames.push(Frame {
+                function: tree.nodes[child].function,
+                total: Some(total),
+                own: Some(own),
+                rect: rect(x, width, depth),
+                is_cut: depth + 1 == MOST_ROWS && total > own,
+            });
             if depth + 1 < MOST_ROWS {
                 pending.push((Some(child), x, width));
             }
             x += width;
         }
     }
-    boxes
+    frames
 }
 
-fn figure(selection: &Selection, node: NodeId, rect: Rect) -> (String, Vec<Shape>) {
+fn inverted_frames(selection: &Selection) -> Vec<Frame> {
     let tree = selection.tree();
-    let function = tree.nodes[node].function;
+    let leaves: Vec<(NodeId, f64)> =
+        tree.own.entries().map(|(node, &own)| (node, own)).filter(|it| it.1 > 0.0).collect();
+    let sum = |members: &[(NodeId, f64)]| members.iter().map(|member| member.1).sum::<f64>();
+    let scale = (WIDTH - 2.0 * MARGIN) / sum(&leaves);
+    let (mut frames, mut pending) = (Vec::new(), vec![(leaves, MARGIN, 0)]);
+    while let Some((members, mut x, depth)) = pending.pop() {
+        let mut by_function = FxHashMap::<FunctionId, Vec<_>>::default();
+        for member in members {
+            by_function.entry(tree.nodes[member.0].function).or_default().push(member);
+        }
+        let mut row: Vec<_> = by_function
+            .into_iter()
+            .map(|(function, members)| (sum(&members), function, members))
+            .collect();
+        row.retain(|(total, ..)| total * scale >= NARROWEST);
+        row.sort_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1)));
+        for (total, function, members) in row {
+            let callers: Vec<_> = members
+                .into_iter()
+                .filter_map(|(node, cost)| Some((tree.nodes[node].parent?, cost)))
+                .collect();
+            let is_cut = depth + 1 == MOST_ROWS && !callers.is_empty();
+            frames.push(Frame {
+                function,
+                total: (depth > 0).then_some(total),
+                own: (depth == 0).then_some(total),
+                rect: rect(x, total * scale, depth),
+                is_cut,
+            });
+            if !is_cut {
+                pending.push((callers, x, depth + 1));
+            }
+            x += total * scale;
+        }
+    }
+    frames
+}
+
+fn rect(x: f64, width: f64, depth: u32) -> Rect {
+    let gap = (width / 3.0).min(1.0);
+    Rect { x, y: ROW * f64::from(depth), width: width - gap, height: ROW - 1.0 }
+}
+
+fn figure(
+    selection: &Selection,
+    &Frame { function, total, own, rect, .. }: &Frame,
+) -> (String, Vec<Shape>) {
     let name = short_name(selection.profile().name(function), 500);
     let (name, category) = (plain(&name), selection.category(function));
     let mut shapes = vec![Shape::filled(rect, 2.0, Colour::Paint(category.into()))];
@@ -91,8 +171,11 @@ fn figure(selection: &Selection, node: NodeId, rect: Rect) -> (String, Vec<Shape
         shapes.push(Text::new(&label, TEXT, Colour::Text).starting(rect.x + 3.0, rect.centre().y));
     }
     let about = if selection.tree_is_estimate() { "≈ " } else { "" };
-    let [total, own] = [tree.total[node], tree.own[node]].map(|cost| {
+    let words = |cost| {
         format!("{about}{}, {}", quantity(cost, selection.metric()), share(cost, selection.whole()))
+    };
+    let costs = [("Total", total), ("Self", own)].map(|(label, cost)| {
+        cost.map(|cost| format!("\n{label} {}", words(cost))).unwrap_or_default()
     });
-    (format!("{name}\nTotal {total}\nSelf {own}"), shapes)
+    (format!("{name}{}", costs.concat()), shapes)
 }

@@ -14,6 +14,7 @@ use std::io::{self, BufWriter, Write};
 
 use crate::glass;
 use crate::select::Selection;
+pub use flamegraph::{FlameOptions, write_flame_graph};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]

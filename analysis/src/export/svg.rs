@@ -67,7 +67,7 @@ fn write_shape(shape: &Shape, out: &mut dyn Write) -> io::Result<()> {
                 Paint("fill", Some(colour))
             )
         }
-        Shape::Text(Text { ref text, at, centred, size, bold, colour }) => {
+        Shape::Text(ref line @ Text { ref text, at, centred, size, bold, colour }) => {
             let anchor = if centred { r#" text-anchor="middle""# } else { "" };
             let weight = if bold { r#" font-weight="bold""# } else { "" };
             write!(
@@ -75,6 +75,9 @@ fn write_shape(shape: &Shape, out: &mut dyn Write) -> io::Result<()> {
                 r#"<text x="{:.1}" y="{:.1}" font-size="{size}"{anchor}{weight}"#,
                 at.x, at.y
             )?;
+            if let Some(width) = line.fitted_width() {
+                write!(out, r#" textLength="{width:.1}" lengthAdjust="spacingAndGlyphs""#)?;
+            }
             writeln!(out, "{}>{}</text>", Paint("fill", Some(colour)), Escaped(text))
         }
     }

@@ -54,11 +54,16 @@ impl Captions<'_> {
         cycles.dedup();
         let group_of = |id| cycles.binary_search(&cycle_of(id)?).ok();
         let heaviest = links.drawn.first().map_or(0.0, |link| link.weight);
-        let calls = links.drawn.iter().map(|link| self.call(choice, link, heaviest));
+        let detours =
+            self.other_side.map(|other| other.detours(choice, &links.drawn)).unwrap_or_default();
+        let calls = links.drawn.iter().enumerate().map(|(index, link)| {
+            self.call(choice, link, heaviest, detours.get(index).copied().flatten())
+        });
         let functions = selection.functions().iter().filter(|cost| !cost.is_empty()).count();
         let group = |&cycle: &u32| self.group(&selection.cycles()[cycle as usize]);
-        let nodes: Vec<_> =
+        let mut nodes: Vec<_> =
             choice.functions.iter().map(|&id| self.node(id, group_of(id))).collect();
+        tell_namesakes_apart(&mut nodes);
         let mut legend = self.legend();
         legend.retain(|(paint, _)| {
             nodes.iter().any(|node| node.paint == *paint && node.hides.is_empty())
@@ -165,6 +170,10 @@ impl Captions<'_> {
                 format!("total {at_least}{total}{}", self.change(total_change)),
                 format!("self {own}{}", self.change(Some(own_change))),
             ];
+            if other_side.lacks(id) {
+                figures
+                    .push(if other_side.flipped { "gone in After" } else { "new in After" }.into());
+            }
             let changed = total_change.map(Paint::of_change).filter(|&paint| paint != Paint::SAME);
             paint = changed.unwrap_or(Paint::of_change(own_change));
             let changes = [("Total", total_change), ("Self", Some(own_change))].into_iter();
@@ -188,14 +197,21 @@ impl Captions<'_> {
         }
     }
 
-    fn call(&self, choice: &Choice, link: &Link, heaviest: f64) -> Edge {
+    fn call(
+        &self,
+        choice: &Choice,
+        link: &Link,
+        heaviest: f64,
+        detour_change: Option<Change>,
+    ) -> Edge {
         let (selection, call) = (self.selection(), &link.call);
 
         let is_sum = self.network.rest(call.caller).or(self.network.rest(call.callee)).is_some();
         let change = self
             .other_side
             .filter(|_| link.skips == 0 && !is_sum)
-            .and_then(|other_side| other_side.call(call));
+            .and_then(|other_side| other_side.call(call))
+            .or(detour_change);
         let cost = call.cost.map(|cost| {
             let samples = if link.is_estimate { Some(0.0) } else { selection.samples_behind(cost) };
             self.figure(cost, samples) + &self.change(change)
@@ -330,8 +346,48 @@ impl Captions<'_> {
     }
 
     fn key(&self, id: FunctionId) -> FunctionKey {
-        FunctionKey::of(self.selection().profile(), id)
+        self.selection().key(id)
     }
+}
+
+/// Writes where its function is under each name that several nodes show.
+fn tell_namesakes_apart(nodes: &mut [Node]) {
+    let functions: Vec<_> =
+        nodes.iter().map(|node| (node.name.clone(), node.function.clone())).collect();
+    for (index, node) in nodes.iter_mut().enumerate().filter(|(_, node)| node.hides.is_empty()) {
+        let others = || {
+            functions
+                .iter()
+                .enumerate()
+                .filter(|(at, (name, _))| *at != index && *name == node.name)
+                .map(|(_, (_, key))| key)
+        };
+        if others().next().is_none() {
+            continue;
+        }
+        let own = &node.function;
+        let tells =
+            |parts: &usize| others().all(|other| origin(other, *parts) != origin(own, *parts));
+        let label = match (1..=4).find(tells) {
+            Some(parts) => origin(own, parts),
+            None if others().all(|other| other.library != own.library) => {
+                own.library.clone().unwrap_or_default()
+            }
+            // Overloads and instances of one template.
+            None => short_name(&own.name, 2 * SENTENCE_NAME).into(),
+        };
+        if !label.is_empty() {
+            node.figures.insert(0, plain(&label).into());
+        }
+    }
+}
+
+/// The last `parts` of a function's path and its line, or else its library.
+fn origin(FunctionKey { library, file, line, .. }: &FunctionKey, parts: usize) -> String {
+    let Some(path) = file else { return library.clone().unwrap_or_default() };
+    let start = path.rmatch_indices('/').nth(parts - 1).map_or(0, |(slash, _)| slash + 1);
+    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+    format!("{}{line}", short_name(&path[start..], SENTENCE_NAME))
 }
 
 /// The first few of `all` functions, by name.

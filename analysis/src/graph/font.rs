@@ -18,6 +18,11 @@ const BOLD: [u16; 95] = [
     278, 889, 611, 611, 611, 611, 389, 556, 333, 611, 556, 778, 556, 556, 500, 389, 280, 389, 584,
 ];
 
+/// Whether [`width`] is exact for `text`.
+pub(crate) fn is_measured(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii() || "·µ≈−±…".contains(c))
+}
+
 /// Exact for ASCII and the signs that figures use. Other characters get room to spare.
 pub(crate) fn width(text: &str, size: f64, bold: bool) -> f64 {
     let table = if bold { &BOLD } else { &REGULAR };

@@ -2,9 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Colour;
+use super::links::Link;
+use super::network::Network;
+use super::prune::Choice;
+use super::{Colour, detours};
 use crate::explorer::selections::Paint;
 use crate::model::{FunctionId, Table};
+use crate::pairing::Side;
 use crate::select::{CallCost, Selection};
 use crate::view::diff::{Change, Comparison};
 
@@ -21,16 +25,10 @@ pub(super) struct OtherSide<'s> {
 
 impl<'s> OtherSide<'s> {
     pub fn new(comparison: &'s Comparison<'s>, flipped: bool) -> Self {
-        let Comparison { before, after, matches, .. } = comparison;
-        let (drawn, other, twins) = if flipped {
-            (before, after, matches.clone())
-        } else {
-            let mut twins = after.functions().with(None);
-            for (old, new) in matches.entries() {
-                new.iter().for_each(|&new| twins[new] = Some(old));
-            }
-            (after, before, twins)
-        };
+        let Comparison { before, after, pairing, .. } = comparison;
+        let (drawn, other, side) =
+            if flipped { (before, after, Side::Before) } else { (after, before, Side::After) };
+        let twins = drawn.functions().ids().map(|id| pairing.functions.partner(side, id)).collect();
         let other_calls = other.calls().iter().map(|c| ((c.caller, c.callee), c.cost)).collect();
         Self { comparison, flipped, drawn, other, twins, other_calls }
     }
@@ -52,6 +50,39 @@ impl<'s> OtherSide<'s> {
         let twins = self.twins[call.caller].zip(self.twins[call.callee]);
         let other = twins.and_then(|twins| self.other_calls.get(&twins));
         Some(self.change(call.cost?, other.copied().unwrap_or(Some(0.0))?))
+    }
+
+    /// Whether the other side has no cost for a function that is drawn.
+    pub fn lacks(&self, function: FunctionId) -> bool {
+        self.twins[function].is_none_or(|twin| self.other.functions()[twin].is_empty())
+    }
+
+    /// The change of each path through hidden functions, in the order of `links`. The other side is
+    /// measured with the same functions shown. Only stacks can tell.
+    pub fn detours(&self, choice: &Choice, links: &[Link]) -> Vec<Option<Change>> {
+        let has_stacks = !self.drawn.tree_is_estimate() && !self.other.tree_is_estimate();
+        if !has_stacks || links.iter().all(|link| link.skips == 0) {
+            return vec![None; links.len()];
+        }
+        let functions: Vec<_> = choice.functions.iter().filter_map(|&id| self.twins[id]).collect();
+        let mut node_of = self.other.functions().with(None);
+        functions.iter().zip(0..).for_each(|(&id, node)| node_of[id] = Some(node));
+        let same = Choice {
+            functions,
+            node_of,
+            minimum: 0.0,
+            centre: None,
+            named: Vec::new(),
+            above: Vec::new(),
+            rests: Vec::new(),
+        };
+        let others = detours::find(&Network::of(self.other), &same);
+        let change = |Link { call, skips, .. }: &Link| {
+            let ends = self.twins[call.caller].zip(self.twins[call.callee]);
+            let other = ends.and_then(|ends| others.get(&ends)).map_or(0.0, |detour| detour.cost);
+            call.cost.filter(|_| *skips > 0).map(|cost| self.change(cost, other))
+        };
+        links.iter().map(change).collect()
     }
 
     /// The functions that have a cost on the other side alone, with their totals there.

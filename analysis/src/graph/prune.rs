@@ -39,9 +39,8 @@ pub(super) fn choose(
     options: &Options,
 ) -> Choice {
     let selection = network.selection;
-    let find = |key: &FunctionKey| {
-        key.find(selection.profile()).filter(|&id| !selection.functions()[id].is_empty())
-    };
+    let find =
+        |key: &FunctionKey| selection.find(key).filter(|&id| !selection.functions()[id].is_empty());
     let centre = options.around.as_ref().and_then(find);
     let reach = centre.map(|centre| {
         [(Side::Callers, options.up), (Side::Callees, options.down)]

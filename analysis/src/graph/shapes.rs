@@ -43,6 +43,12 @@ pub struct Text {
 }
 
 impl Text {
+    /// The width to fit it into, so that it stays in its box in whichever font stands in for
+    /// Helvetica. `None` if the layout had to guess the width, and left room to spare.
+    pub fn fitted_width(&self) -> Option<f64> {
+        font::is_measured(&self.text).then(|| self.width())
+    }
+
     pub(crate) fn new(text: &str, size: f64, colour: Colour) -> Self {
         Self { text: text.into(), at: Point::default(), centred: false, size, bold: false, colour }
     }

@@ -224,7 +224,15 @@ impl Counts {
             // The file rounds a call's address down, so it tells the caller but not the line.
             let site = Place { file: binary.place(builder, from).file, ..Place::default() };
             let (caller, callee) = (function(builder, caller), function(builder, callee));
-            edges.calls.push(Call { caller, callee, thread, site, count, nested: false });
+            edges.calls.push(Call {
+                caller,
+                callee,
+                thread,
+                site,
+                count,
+                nested: false,
+                enters_recursion: false,
+            });
             edges.call_costs.push(&[samples * period, samples]);
         }
         builder.edges = Some(edges);

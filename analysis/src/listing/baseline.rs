@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::align::align;
 use super::source::lines_of;
 use super::spots::{LineKey, Scope, Spot, Spots};
-use super::{Before, Cost, Options, closest_path};
-use crate::model::{FileId, FunctionId, Id, Profile, SourceFile};
+use super::{Before, Cost, Options};
+use crate::model::{FileId, FunctionId};
+use crate::pairing::{LinePairing, Side};
 use crate::view::diff::{Change, Comparison};
+
+/// How far above a removed line a line is looked for that is still there.
+const FARTHEST: u32 = 1000;
 
 /// What Before has for the function or file that is listed.
 pub(super) struct Baseline<'a> {
@@ -18,12 +21,10 @@ pub(super) struct Baseline<'a> {
 
 impl<'a> Baseline<'a> {
     pub fn new(comparison: &'a Comparison, function: FunctionId, options: &Options) -> Self {
-        let Comparison { before, after, .. } = *comparison;
-        let old = comparison.matches.ids().find(|&old| comparison.matches[old] == Some(function));
+        let Comparison { before, after, pairing, .. } = comparison;
+        let old = pairing.functions.partner(Side::After, function);
         let scope = match Scope::new(after, function, options.whole_file) {
-            Scope::File(file) => {
-                same_file(before.profile(), after.profile().file_path(file)).map(Scope::File)
-            }
+            Scope::File(file) => pairing.files.partner(Side::After, file).map(Scope::File),
             _ => old.map(Scope::Function),
         };
         let old_total = old.map_or(0.0, |old| before.functions()[old].total);
@@ -33,80 +34,84 @@ impl<'a> Baseline<'a> {
             function_total: comparison.change(old_total, after.functions()[function].total),
         }
     }
+
+    /// After's files for those in which Before has a cost here.
+    pub fn files(&self) -> impl Iterator<Item = FileId> {
+        let files = &self.comparison.pairing.files;
+        self.spots.keys().filter_map(|&(file, _)| files.partner(Side::Before, file?))
+    }
 }
 
-/// The file as the baseline has it.
+/// One of After's files, as the baseline has it.
 pub(super) struct Earlier<'a> {
     baseline: &'a Baseline<'a>,
-    file: Option<FileId>,
+    /// `None` for a file that is new.
+    partner: Option<(FileId, &'a LinePairing)>,
     pub text: Vec<&'a str>,
-    /// Each line's number in the baseline, or 0. `None` if the numbers are the same.
-    numbers: Option<Vec<u32>>,
     /// The baseline's costed lines that are gone, by the line that they came after.
     pub removed: BTreeMap<u32, Vec<u32>>,
 }
 
 impl<'a> Earlier<'a> {
-    pub fn new(baseline: &'a Baseline, path: &str, now: &SourceFile) -> Self {
-        let profile = baseline.comparison.before.profile();
-        let file = same_file(profile, path);
+    pub fn new(baseline: &'a Baseline, file: FileId) -> Self {
+        let Comparison { before, pairing, .. } = baseline.comparison;
+        let partner =
+            pairing.files.partner(Side::After, file).zip(pairing.lines(Side::After, file));
         // Text that was read after an edit is not what the baseline's lines count in.
-        let source = file.map(|file| &profile.files[file]).filter(|source| !source.changed);
+        let source =
+            partner.map(|(file, _)| &before.profile().files[file]).filter(|it| !it.changed);
         let text =
             source.and_then(|source| source.text.as_deref()).map(lines_of).unwrap_or_default();
-        let is_edited = !text.is_empty() && source.is_some_and(|source| !source.agrees_with(now));
-        let numbers =
-            now.text.as_deref().filter(|_| is_edited).map(|it| align(&text, &lines_of(it)));
-        let mut earlier = Self { baseline, file, text, numbers, removed: BTreeMap::new() };
-        let kept = earlier.kept();
-        for (old, _) in
-            earlier.spots().filter(|(old, _)| earlier.numbers.is_some() && !kept.contains_key(old))
-        {
-            let after = kept.range(..old).next_back().map_or(0, |(_, &new)| new);
-            earlier.removed.entry(after).or_default().push(old);
+        let mut earlier = Self { baseline, partner, text, removed: BTreeMap::new() };
+        for (old, _) in earlier.spots() {
+            if earlier.today(old).is_none() {
+                earlier.removed.entry(earlier.today_or_above(old)).or_default().push(old);
+            }
         }
         earlier
     }
 
+    /// The lines were paired without the text of both sides.
+    pub fn is_guessed(&self) -> bool {
+        self.partner.is_some_and(|(_, lines)| !lines.is_certain()) && self.spots().next().is_some()
+    }
+
     fn spots(&self) -> impl Iterator<Item = (u32, &'a Spot)> + use<'a> {
-        let lines = self.baseline.spots.range((self.file, 1)..=(self.file, u32::MAX));
+        let spots = &self.baseline.spots;
+        let file = self.partner.map(|(file, _)| Some(file));
+        let lines = file.into_iter().flat_map(|file| spots.range((file, 1)..=(file, u32::MAX)));
         lines.map(|(&(_, line), spot)| (line, spot))
     }
 
-    /// Today's number for each of the baseline's lines that an edited file still has.
-    fn kept(&self) -> BTreeMap<u32, u32> {
-        let pairs = self.numbers.iter().flatten().copied().zip(1..);
-        pairs.filter(|&(old, _)| old != 0).collect()
+    fn today(&self, old: u32) -> Option<u32> {
+        self.partner?.1.partner(Side::Before, old)
+    }
+
+    /// Today's number of the nearest line at or above `old` that is still there, or 0.
+    fn today_or_above(&self, old: u32) -> u32 {
+        (old.saturating_sub(FARTHEST)..=old).rev().find_map(|line| self.today(line)).unwrap_or(0)
     }
 
     /// The baseline's totals, by today's line at or above each.
     pub fn costed(&self) -> Vec<(u32, f64)> {
-        let kept = self.kept();
-        let today = |old| match self.numbers {
-            Some(_) => kept.range(..=old).next_back().map_or(1, |(_, &new)| new),
-            None => old,
-        };
-        self.spots().map(|(old, spot)| (today(old), spot.total)).collect()
+        self.spots().map(|(old, spot)| (self.today_or_above(old).max(1), spot.total)).collect()
     }
 
+    /// The baseline's number for one of today's lines, or 0 if it is new.
     pub fn number(&self, today: u32) -> u32 {
-        self.numbers
-            .as_ref()
-            .map_or(today, |numbers| numbers.get(today as usize - 1).copied().unwrap_or(0))
+        self.partner.and_then(|(_, lines)| lines.partner(Side::After, today)).unwrap_or(0)
     }
 
     pub fn before(&self, number: u32, now: &Cost) -> Before {
-        let spot = self.baseline.spots.get(&(self.file, number)).filter(|_| number != 0);
+        let file = self.partner.filter(|_| number != 0).map(|(file, _)| file);
+        let spot = file.and_then(|file| self.baseline.spots.get(&(Some(file), number)));
         let (own, total) = spot.map_or((0.0, 0.0), |spot| (spot.own[0], spot.total));
         let comparison = self.baseline.comparison;
         Before {
             number,
             own: comparison.change(own, now.own()),
             total: comparison.change(total, now.total),
+            at_least: spot.is_some_and(|spot| spot.at_least),
         }
     }
-}
-
-fn same_file(profile: &Profile, path: &str) -> Option<FileId> {
-    closest_path(path, profile.files.ids().map(|file| profile.file_path(file))).map(FileId::at)
 }

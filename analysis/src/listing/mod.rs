@@ -1,6 +1,5 @@
 //! Annotated listings: source and machine code, with what each line and instruction cost.
 
-mod align;
 mod assembly;
 mod baseline;
 mod bounds;
@@ -10,8 +9,6 @@ mod spots;
 #[cfg(test)]
 mod tests;
 mod text;
-
-use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +71,8 @@ pub struct File {
     pub text: Text,
     /// Without text, only the lines that have a cost.
     pub rows: Vec<Row>,
+    /// In a comparison, a side lacks the text, so lines were paired by their place in a function.
+    pub is_pairing_guessed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +123,8 @@ pub struct Before {
     pub number: u32,
     pub own: Change,
     pub total: Change,
+    /// The baseline's total is a lower bound.
+    pub at_least: bool,
 }
 
 /// What a line or an instruction cost.
@@ -179,15 +180,36 @@ impl Listing {
         let comparison = Comparison {
             before: before.as_ref().unwrap_or(comparison.before),
             after: after.as_ref().unwrap_or(comparison.after),
-            scale: comparison.scale,
-            matches: comparison.matches.clone(),
-            clocked: comparison.clocked,
+            pairing: comparison.pairing.clone(),
+            ..*comparison
         };
         let baseline = Baseline::new(&comparison, function, options);
         Self {
             untransformed: after.is_some(),
             ..Self::build(comparison.after, Some(baseline), function, options)
         }
+    }
+
+    /// Lists a function that only Before has, with all of its costs as Before's.
+    pub fn gone(comparison: &Comparison, function: FunctionId, options: &Options) -> Self {
+        let options = Options { whole_file: false, assembly: false, ..options.clone() };
+        let mut listing = Self::new(comparison.before, function, &options);
+        for row in listing.files.iter_mut().flat_map(|file| &mut file.rows) {
+            if let Row::Line(line) = row {
+                let cost = std::mem::take(&mut line.cost);
+                line.before = Some(Before {
+                    number: line.number,
+                    own: comparison.change(cost.own(), 0.0),
+                    total: comparison.change(cost.total, 0.0),
+                    at_least: cost.at_least,
+                });
+            }
+        }
+        listing.columns.truncate(1);
+        listing.columns[0] =
+            Column { metric: comparison.after.metric().clone(), whole: comparison.after.whole() };
+        let change = Some(comparison.change(listing.total, 0.0));
+        Self { own: 0.0, total: 0.0, unplaced: Cost::default(), change, ..listing }
     }
 
     fn build(
@@ -200,7 +222,7 @@ impl Listing {
             Spots::by_line(selection, Scope::new(selection, function, options.whole_file));
         let costs = &selection.functions()[function];
         Self {
-            function: FunctionKey::of(selection.profile(), function),
+            function: selection.key(function),
             own: costs.own,
             total: costs.total,
 
@@ -262,15 +284,6 @@ pub fn first_function(selection: &Selection) -> Option<FunctionId> {
     };
     let shown = costs.ids().filter(|&id| !costs[id].is_empty());
     shown.max_by(|&a, &b| rank(a).cmp(&rank(b)).then(costs[a].own.total_cmp(&costs[b].own)))
-}
-
-/// The index of the path that ends most like `wanted`, among those with its file name.
-pub fn closest_path<'a>(wanted: &str, paths: impl Iterator<Item = &'a str>) -> Option<usize> {
-    let parts = |path: &'a str| path.rsplit(['/', '\\']);
-    let alike =
-        |path| parts(path).zip(wanted.rsplit(['/', '\\'])).take_while(|(a, b)| a == b).count();
-    let ranked = paths.enumerate().map(|(index, path)| (alike(path), Reverse(path.len()), index));
-    ranked.filter(|&(alike, ..)| alike > 0).max().map(|(.., index)| index)
 }
 
 /// What a listing takes its figures from, if that is not `selection`: transforms on a profile of

@@ -26,6 +26,9 @@ pub(super) fn list(
     for (&(file, _), spot) in &spots.found {
         file.into_iter().for_each(|file| *costs.entry(file).or_default() += spot.total);
     }
+    for file in baseline.into_iter().flat_map(Baseline::files) {
+        costs.entry(file).or_default();
+    }
     let mut files = Vec::from_iter(costs);
     files.sort_by(|a, b| b.1.total_cmp(&a.1));
     let listed = files.into_iter().map(|(file, _)| {
@@ -58,7 +61,7 @@ impl<'a, 'spots> FileListing<'a, 'spots> {
         let (path, source) = (profile.file_path(file), &profile.files[file]);
 
         let text = source.text.as_deref().map(lines_of);
-        let earlier = baseline.map(|baseline| Earlier::new(baseline, path, source));
+        let earlier = baseline.map(|baseline| Earlier::new(baseline, file));
         Self { spots, file, path, source, text, changed: source.changed, earlier, options }
     }
 
@@ -107,7 +110,8 @@ impl<'a, 'spots> FileListing<'a, 'spots> {
             Some(_) if self.changed => Text::Changed,
             Some(_) => Text::Present,
         };
-        File { path: self.path.into(), text, rows }
+        let is_pairing_guessed = self.earlier.as_ref().is_some_and(Earlier::is_guessed);
+        File { path: self.path.into(), text, rows, is_pairing_guessed }
     }
 
     fn between(&self, first: u32, last: u32) -> impl Iterator<Item = (u32, &Spot)> {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{Call, Column, Cost, Jump};
 use crate::model::{self, Edges, FileId, FunctionId, Id, Place, SAMPLES, StackId, Table};
-use crate::query::FunctionKey;
+
 use crate::select::Selection;
 
 /// Whose costs are listed.
@@ -48,7 +49,7 @@ pub(super) struct Spots<'a, Key> {
 pub(super) struct Spot {
     pub own: Vec<f64>,
     pub total: f64,
-    at_least: bool,
+    pub at_least: bool,
     calls: BTreeMap<FunctionId, Called>,
     /// Times taken and reached, by target.
     jumps: BTreeMap<Place, (u64, Option<u64>)>,
@@ -130,7 +131,7 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
         let profile = self.selection.profile();
         let mut calls: Vec<_> = (spot.calls.into_iter())
             .map(|(callee, Called { cost, count, inlined })| Call {
-                callee: FunctionKey::of(profile, callee),
+                callee: self.selection.key(callee),
                 cost,
                 count,
                 inlined,
@@ -252,7 +253,7 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
                 edges.counts_calls.then(|| called.count.unwrap_or(0).saturating_add(call.count));
             let tally = tallies.entry((key(call.site), call.caller)).or_default();
             let (cost, recurs) = (cost.min(selection.whole()), leads_back(call));
-            if !recurs || edges.marks_recursion && !call.nested {
+            if !recurs || edges.marks_recursion && (!call.nested || call.enters_recursion) {
                 let sum = called.cost.unwrap_or(0.0) + cost;
                 called.cost = Some(sum.min(selection.whole()));
                 tally.largest_call = tally.largest_call.max(sum);
@@ -277,12 +278,14 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
         let kept = |jump: &&model::Jump| {
             selection.keeps_thread(jump.thread) && scope.has(jump.function, jump.from)
         };
-        for jump in edges.jumps.iter().filter(kept) {
+        let jumps = with_true_counts(selection, edges, edges.jumps.iter().filter(kept));
+        for jump in jumps {
             let is_code = matches!(scope, Scope::Code(_));
             let to = Place { address: if is_code { jump.to.address } else { 0 }, ..jump.to };
             // A jump within a line says little unless it is a loop.
             if is_code || key(jump.from) != key(jump.to) || jump.to.address <= jump.from.address {
                 let (taken, executed) = self.at(key(jump.from)).jumps.entry(to).or_default();
+
                 let reached =
                     executed.unwrap_or(*taken).saturating_add(jump.executed.unwrap_or(jump.taken));
                 *executed = (executed.is_some() || jump.executed.is_some()).then_some(reached);
@@ -290,6 +293,53 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
             }
         }
     }
+}
+
+/// The jumps, each with how often it was reached where that can be known. Valgrind writes no record
+/// of a conditional jump for a level of recursion or a thread in which it was never taken, so the
+/// records can add up to too little. The number of times that its instruction ran is exact.
+fn with_true_counts<'e>(
+    selection: &Selection,
+    edges: &Edges,
+    jumps: impl Iterator<Item = &'e model::Jump>,
+) -> Vec<model::Jump> {
+    let mut summed = IndexMap::<_, model::Jump, FxBuildHasher>::default();
+    for jump in jumps {
+        let add = |sum: &mut model::Jump| {
+            sum.taken = sum.taken.saturating_add(jump.taken);
+            sum.executed = sum.executed.zip(jump.executed).map(|(a, b)| a.saturating_add(b));
+        };
+        summed
+            .entry((jump.function, jump.from, jump.to, jump.executed.is_some()))
+            .and_modify(add)
+            .or_insert(*jump);
+    }
+    let mut runs: FxHashMap<_, u64> = summed
+        .values()
+        .filter(|it| it.from.address != 0)
+        .map(|it| ((it.function, it.from.address), 0))
+        .collect();
+    let functions: FxHashSet<_> = runs.keys().map(|&(function, _)| function).collect();
+    let instructions = selection.profile().metrics.iter().position(|metric| metric.name == "Ir");
+    for block in edges
+        .own
+        .iter()
+        .filter(|it| functions.contains(&it.function) && selection.keeps_thread(it.thread))
+    {
+        edges.places.read(&block.places, |place, costs| {
+            let ran = instructions.and_then(|column| u64::try_from(*costs.get(column)?).ok());
+            if let Some((sum, ran)) = runs.get_mut(&(block.function, place.address)).zip(ran) {
+                *sum = sum.saturating_add(ran);
+            }
+        });
+    }
+    for jump in summed.values_mut() {
+        jump.executed = match runs.get(&(jump.function, jump.from.address)) {
+            Some(&ran) if ran > 0 => jump.executed.map(|executed| executed.max(ran)),
+            _ => jump.executed.filter(|_| !selection.functions()[jump.function].recursive),
+        };
+    }
+    summed.into_values().collect()
 }
 
 /// One function's costs at one spot.

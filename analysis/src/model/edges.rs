@@ -65,6 +65,8 @@ pub struct Call {
     pub count: u64,
     /// The callee was already on the stack (Callgrind's `f'2`), so its total has this cost.
     pub nested: bool,
+    /// It is `nested`, and the caller's outermost activation made it, so no other such call holds it.
+    pub enters_recursion: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::my_code::mine;
+use super::resolver::Resolver;
 use crate::model::*;
 use crate::query::Transform;
 
@@ -37,9 +38,13 @@ const ALLOCATORS: &[&str] =
 const ALLOCATOR_PREFIXES: &[&str] =
     &["__GI___libc_", "__libc_", "_int_", "tc_", "je_", "mi_", "runtime."];
 
-pub fn categories(profile: &Profile, transforms: &[Transform]) -> Table<FunctionId, Category> {
+pub(super) fn categories(
+    resolver: Resolver,
+    transforms: &[Transform],
+) -> Table<FunctionId, Category> {
+    let profile = resolver.profile;
     let rule = transforms.iter().rev().find_map(|transform| match transform {
-        Transform::MyCode(rule) => Some(rule.clone()),
+        Transform::MyCode(rule) => Some(resolver.my_code(rule).into_owned()),
         _ => None,
     });
     let mine = mine(profile, &rule.unwrap_or_default());

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::QueryError;
 use super::metric::{Measurement, Reader, Source};
+use super::resolver::Resolver;
 use crate::model::*;
 use crate::query::{Query, SpanFilter, SpanPick, TimeRange};
 
@@ -21,23 +22,36 @@ pub struct Filter {
 
 impl Filter {
     pub(super) fn new(
-        profile: &Profile,
+        resolver: Resolver,
         query: &Query,
         source: Source,
     ) -> Result<Self, QueryError> {
+        let profile = resolver.profile;
         let mut threads = profile.threads.with(query.threads.is_empty());
         for name in &query.threads {
-            let mut named =
-                profile.threads.ids().filter(|&id| is_named(profile, id, name)).peekable();
-            named.peek().ok_or_else(|| QueryError::NoThread(name.clone()))?;
-            named.for_each(|thread| threads[thread] = true);
+            let find = |it: &Profile| -> Table<ThreadId, bool> {
+                it.threads.ids().map(|id| is_named(it, id, name)).collect()
+            };
+            let named = resolver.pick(|pairing| &pairing.threads, find);
+            if !named.contains(&true)
+                && !resolver.other().is_some_and(|it| find(it).contains(&true))
+            {
+                return Err(QueryError::NoThread(name.clone()));
+            }
+            threads.iter_mut().zip(named.iter()).for_each(|(kept, named)| *kept |= named);
         }
         if query.hide_idle_threads && query.threads.is_empty() && query.spans.is_none() {
-            threads = super::idle_threads(profile).map(|idle| !idle);
+            threads = resolver.idle_threads().map(|idle| !idle);
         }
         let mut windows = query.range.map(|range| profile.threads.with(vec![range]));
         if let Some(spans) = &query.spans {
-            windows = Some(span_windows(profile, spans, query.range)?);
+            // What only the other side of a comparison has costs nothing on this one.
+            let is_elsewhere =
+                || resolver.other().is_some_and(|it| !picked_spans(it, spans).is_empty());
+            windows = Some(match span_windows(profile, spans, query.range) {
+                Err(_) if is_elsewhere() => profile.threads.with(Vec::new()),
+                found => found?,
+            });
         }
         let has_costs = profile.edges.is_some() || source.rows(profile) > 0;
         if windows.is_some() && has_costs && !source.is_io() && !profile.has_timestamps() {

@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use super::graph::{CallCost, FunctionCost, Graph};
-use super::rewire::subjects;
+use super::resolver::Resolver;
 use super::tree::{CallTree, arrange};
 use crate::model::*;
-use crate::query::Transform;
+use crate::query::{GroupAction, Transform};
 
 /// The estimated tree leaves out calls under this share of the total, and stops at this size.
 const SMALLEST_SHARE: f64 = 2e-5;
@@ -28,22 +28,30 @@ pub struct Flow {
     own: Table<FunctionId, f64>,
 }
 
-pub fn transformed(graph: Graph, profile: &Profile, transform: &Transform) -> Graph {
+pub(super) fn transformed(graph: Graph, resolver: Resolver, transform: &Transform) -> Graph {
     let mut flow = Flow::of(&graph);
-    let mut subjects = subjects(profile, transform);
+    let mut subjects = resolver.subjects(transform);
     match transform {
-        Transform::Focus(_) | Transform::FocusPath(_) => flow.focus(&subjects),
-        Transform::Exclude(_) => flow.exclude(&subjects),
-        Transform::Collapse(_) => flow.collapse(&subjects),
+        Transform::Focus(_)
+        | Transform::FocusPath(_)
+        | Transform::FocusChosenPath(_)
+        | Transform::OnGroup(GroupAction::Focus, _) => flow.focus(&subjects),
+        Transform::Exclude(_) | Transform::OnGroup(GroupAction::Exclude, _) => {
+            flow.exclude(&subjects)
+        }
+        Transform::Collapse(_) | Transform::OnGroup(GroupAction::Collapse, _) => {
+            flow.collapse(&subjects)
+        }
         Transform::CollapseLibrary(_) => {
             let from_inside = |id| flow.under_callers(id, |caller| f64::from(subjects[caller]));
             subjects =
                 subjects.entries().map(|(id, &inside)| inside && from_inside(id) > 0.5).collect();
             flow.hide(&subjects);
         }
-        Transform::Hide(_) | Transform::HideLibrary(_) | Transform::MyCode(_) => {
-            flow.hide(&subjects)
-        }
+        Transform::Hide(_)
+        | Transform::HideLibrary(_)
+        | Transform::MyCode(_)
+        | Transform::OnGroup(GroupAction::Hide, _) => flow.hide(&subjects),
         Transform::CollapseRecursion => {}
     }
     flow.graph()

@@ -9,6 +9,7 @@ mod heap;
 mod idle;
 mod metric;
 mod my_code;
+mod resolver;
 mod rewire;
 mod standard_names;
 mod tree;
@@ -16,7 +17,8 @@ mod tree;
 use std::sync::{Arc, OnceLock};
 
 use crate::model::*;
-use crate::query::{Query, Transform};
+use crate::pairing::{Pairing, Side};
+use crate::query::{FunctionKey, Query, Transform};
 pub use category::Category;
 pub(crate) use filter::{Filter, picked_spans};
 use flow::Flow;
@@ -25,6 +27,7 @@ pub use heap::Uncertainty;
 pub use idle::idle_threads;
 use metric::Source;
 pub use metric::{IO_METRICS, metrics};
+use resolver::Resolver;
 use rewire::Rewired;
 pub use tree::{CallTree, Node};
 
@@ -43,6 +46,8 @@ pub enum QueryError {
 
 pub struct Selection {
     profile: Arc<Profile>,
+    /// In a comparison, what the query's names are looked up through.
+    paired: Option<(Arc<Pairing>, Side)>,
     query: Query,
     metric: Metric,
     source: Source,
@@ -112,38 +117,49 @@ impl Iterator for Rows<'_> {
 
 impl Selection {
     pub fn new(profile: Arc<Profile>, query: &Query) -> Result<Self, QueryError> {
-        Self::build(profile, query, None)
+        Self::build(profile, None, query, None)
+    }
+
+    pub(crate) fn paired(
+        pairing: Arc<Pairing>,
+        side: Side,
+        query: &Query,
+    ) -> Result<Self, QueryError> {
+        Self::build(pairing.profile(side).clone(), Some((pairing, side)), query, None)
     }
 
     /// Like [`Selection::new`] on the same profile, and much faster if the transforms are the same.
     pub fn requery(&self, query: &Query) -> Result<Self, QueryError> {
         let reusable = (query.transforms == self.query.transforms).then_some(self);
-        Self::build(self.profile.clone(), query, reusable)
+        Self::build(self.profile.clone(), self.paired.clone(), query, reusable)
     }
 
     fn build(
         profile: Arc<Profile>,
+        paired: Option<(Arc<Pairing>, Side)>,
         query: &Query,
         like: Option<&Self>,
     ) -> Result<Self, QueryError> {
         let (metric, source) = metric::choose(&profile, query.metric.as_deref())?;
-        let filter = Filter::new(&profile, query, source)?;
+        let resolver =
+            Resolver { profile: &profile, paired: paired.as_ref().map(|it| (&*it.0, it.1)) };
+        let filter = Filter::new(resolver, query, source)?;
         let categories = like.map_or_else(
-            || Arc::new(category::categories(&profile, &query.transforms)),
+            || Arc::new(category::categories(resolver, &query.transforms)),
             |like| like.categories.clone(),
         );
         let costs = match (&profile.edges, source) {
             (Some(edges), Source::Column(column)) => {
                 let mut graph = edge_costs::graph(&profile, edges, column, &filter);
                 for transform in &query.transforms {
-                    graph = flow::transformed(graph, &profile, transform);
+                    graph = flow::transformed(graph, resolver, transform);
                 }
                 Costed::Edges(graph, OnceLock::new())
             }
             _ => {
                 let shape = match like.map(|like| &like.costs) {
                     Some(Costed::Stacks(shape, _)) => shape.clone(),
-                    _ => Arc::new(Shape::new(&profile, &query.transforms)),
+                    _ => Arc::new(Shape::new(resolver, &query.transforms)),
                 };
                 let costs = shape.stack_costs(&profile, &filter, source);
                 Costed::Stacks(shape, costs)
@@ -160,6 +176,7 @@ impl Selection {
             tree: OnceLock::new(),
             uncertainty: OnceLock::new(),
             profile,
+            paired,
             metric,
             source,
             filter,
@@ -172,6 +189,29 @@ impl Selection {
 
     pub fn profile(&self) -> &Arc<Profile> {
         &self.profile
+    }
+
+    /// The comparison that this is a side of.
+    pub fn pairing(&self) -> Option<&Arc<Pairing>> {
+        self.paired.as_ref().map(|(pairing, _)| pairing)
+    }
+
+    /// The function that `key` names. In a comparison it may be the other side's name for it.
+    pub fn find(&self, key: &FunctionKey) -> Option<FunctionId> {
+        let Some((pairing, side)) = &self.paired else { return key.find(&self.profile) };
+        let on = |side: Side| Some((side, key.find(pairing.profile(side))?));
+        let (home, id) = on(Side::After).or_else(|| on(Side::Before))?;
+        if home == *side { Some(id) } else { pairing.functions.partner(home, id) }
+    }
+
+    /// What a function is called. In a comparison that is After's name for it, if it has one.
+    pub fn key(&self, function: FunctionId) -> FunctionKey {
+        if let Some((pairing, Side::Before)) = &self.paired
+            && let Some(partner) = pairing.functions.partner(Side::Before, function)
+        {
+            return FunctionKey::of(pairing.profile(Side::After), partner);
+        }
+        FunctionKey::of(&self.profile, function)
     }
 
     pub fn query(&self) -> &Query {
@@ -387,9 +427,9 @@ impl Costed {
 }
 
 impl Shape {
-    fn new(profile: &Profile, transforms: &[Transform]) -> Self {
-        let stacks = Rewired::new(profile, transforms);
-        let (nodes, node_of) = tree::by_function(profile, &stacks);
+    fn new(resolver: Resolver, transforms: &[Transform]) -> Self {
+        let stacks = Rewired::new(resolver, transforms);
+        let (nodes, node_of) = tree::by_function(resolver.profile, &stacks);
         Self { stacks, nodes: Arc::new(nodes), node_of }
     }
 

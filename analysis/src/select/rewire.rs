@@ -1,9 +1,9 @@
 //! Transforms on stacks. They only re-link the profile's own stacks, so each takes one pass.
 
-use super::my_code;
+use super::resolver::Resolver;
 use super::tree::depth_first;
 use crate::model::*;
-use crate::query::{FunctionKey, Transform};
+use crate::query::{ChosenPath, GroupAction, Transform};
 
 pub struct Rewired {
     /// Each stack's caller now. Its id is lower, as in the profile.
@@ -12,39 +12,15 @@ pub struct Rewired {
     pub leaf: Table<StackId, Option<StackId>>,
 }
 
-/// The functions that a transform is about.
-pub fn subjects(profile: &Profile, transform: &Transform) -> Table<FunctionId, bool> {
-    let matching =
-        |key: &FunctionKey| profile.functions.ids().map(|id| key.matches(profile, id)).collect();
-    match transform {
-        Transform::Focus(key)
-        | Transform::Hide(key)
-        | Transform::Collapse(key)
-        | Transform::Exclude(key) => matching(key),
-        Transform::FocusPath(path) => path.last().map_or(profile.functions.with(false), matching),
-        Transform::HideLibrary(name) | Transform::CollapseLibrary(name) => {
-            let named = |library| profile.library_name(library) == name;
-            profile.functions.map(|function| function.library.is_some_and(named))
-        }
-        Transform::CollapseRecursion => profile.functions.with(false),
-        Transform::MyCode(rule) => {
-            use FunctionKind::{Gc, Runnable, Wait};
-            let mine = my_code::mine(profile, rule);
-            let remains =
-                |id| mine[id] || matches!(profile.functions[id].kind, Wait | Runnable | Gc);
-            mine.ids().map(|id| !remains(id)).collect()
-        }
-    }
-}
-
 impl Rewired {
-    pub fn new(profile: &Profile, transforms: &[Transform]) -> Self {
+    pub(super) fn new(resolver: Resolver, transforms: &[Transform]) -> Self {
+        let profile = resolver.profile;
         let mut stacks = Self {
             caller: profile.stacks.map(|stack| stack.caller),
             leaf: profile.stacks.ids().map(Some).collect(),
         };
         for transform in transforms {
-            let moved = stacks.apply(profile, transform);
+            let moved = stacks.apply(resolver, transform);
             stacks.leaf.iter_mut().for_each(|leaf| *leaf = leaf.and_then(|stack| moved[stack]));
         }
         stacks
@@ -53,32 +29,33 @@ impl Rewired {
     /// Re-links the callers, and returns where each stack's cost goes.
     fn apply(
         &mut self,
-        profile: &Profile,
+        resolver: Resolver,
         transform: &Transform,
     ) -> Table<StackId, Option<StackId>> {
-        let subjects = subjects(profile, transform);
-        let is_subject = |stack| subjects[profile.leaf(stack)];
+        let (profile, subjects) = (resolver.profile, resolver.subject_frames(transform));
+        let is_subject = |stack: StackId| subjects[profile.stacks[stack].location];
         match transform {
-            Transform::Focus(_) => {
+            Transform::Focus(_) | Transform::OnGroup(GroupAction::Focus, _) => {
                 let outermost = self.outermost(is_subject);
                 self.make_roots(&outermost)
             }
             Transform::FocusPath(path) => {
-                let ends = self.path_ends(profile, path);
-                let outermost = self.outermost(|stack| ends[stack]);
-                self.make_roots(&outermost)
+                let path = ChosenPath { functions: path.clone(), ..ChosenPath::default() };
+                self.focus_on_path(resolver, &path)
             }
-            Transform::Collapse(_) => {
+            Transform::FocusChosenPath(path) => self.focus_on_path(resolver, path),
+            Transform::Collapse(_) | Transform::OnGroup(GroupAction::Collapse, _) => {
                 self.outermost(is_subject).entries().map(|(id, above)| above.or(Some(id))).collect()
             }
-            Transform::Exclude(_) => self
+            Transform::Exclude(_) | Transform::OnGroup(GroupAction::Exclude, _) => self
                 .outermost(is_subject)
                 .entries()
                 .map(|(id, above)| above.is_none().then_some(id))
                 .collect(),
-            Transform::Hide(_) | Transform::HideLibrary(_) | Transform::MyCode(_) => {
-                self.hide(|stack, _| is_subject(stack))
-            }
+            Transform::Hide(_)
+            | Transform::HideLibrary(_)
+            | Transform::MyCode(_)
+            | Transform::OnGroup(GroupAction::Hide, _) => self.hide(|stack, _| is_subject(stack)),
             Transform::CollapseLibrary(_) => {
                 self.hide(|stack, caller| is_subject(stack) && caller.is_some_and(is_subject))
             }
@@ -104,13 +81,38 @@ impl Rewired {
         outermost.entries().map(|(stack, root)| root.and(Some(stack))).collect()
     }
 
-    /// The stacks whose functions are exactly `path`.
-    fn path_ends(&self, profile: &Profile, path: &[FunctionKey]) -> Table<StackId, bool> {
+    fn focus_on_path(
+        &mut self,
+        resolver: Resolver,
+        path: &ChosenPath,
+    ) -> Table<StackId, Option<StackId>> {
+        let (profile, steps) = (resolver.profile, resolver.path(&path.functions));
+        let pinned = path.under.as_ref().map(|transforms| Self::new(resolver, transforms));
+        let tree = pinned.as_ref().unwrap_or(self);
+        if path.inverted {
+            let is_kept = tree.leaf.map(|leaf| {
+                let mut frames = std::iter::successors(*leaf, |&frame| tree.caller[frame]);
+                steps
+                    .iter()
+                    .all(|step| frames.next().is_some_and(|it| step.contains(&profile.leaf(it))))
+            });
+            for (stack, _) in is_kept.entries().filter(|(_, is_kept)| !**is_kept) {
+                self.leaf[stack] = None;
+            }
+            return self.caller.ids().map(Some).collect();
+        }
+        let ends = tree.path_ends(profile, &steps);
+        let outermost = self.outermost(|stack| ends[stack]);
+        self.make_roots(&outermost)
+    }
+
+    /// The stacks whose functions are exactly those of `path`.
+    fn path_ends(&self, profile: &Profile, path: &[Vec<FunctionId>]) -> Table<StackId, bool> {
         let mut matched: Table<StackId, Option<usize>> = self.caller.with(None);
         for (stack, caller) in self.caller.entries() {
             let above = caller.map_or(Some(0), |caller| matched[caller]);
             let fits = |&steps: &usize| {
-                path.get(steps).is_some_and(|key| key.matches(profile, profile.leaf(stack)))
+                path.get(steps).is_some_and(|it| it.contains(&profile.leaf(stack)))
             };
             matched[stack] = above.filter(fits).map(|steps| steps + 1);
         }
@@ -131,38 +133,25 @@ impl Rewired {
         nearest_shown.entries().map(|(stack, shown)| shown.or(Some(stack))).collect()
     }
 
-    /// A frame whose function is already on the path takes that frame's place.
+    /// Callees pass over a frame whose function is already running. The frame itself stays for its
+    /// self cost, and directly under its own function it takes that frame's place, with its line.
     fn collapse_recursion(&mut self, profile: &Profile) -> Table<StackId, Option<StackId>> {
-        struct Undo {
-            stack: StackId,
-            length: usize,
-            replaced: Option<StackId>,
-            position: usize,
-        }
-        // `path[..length]` is the collapsed path. What lies beyond is kept for the way back.
-        let (mut path, mut length): (Vec<Option<StackId>>, usize) = (Vec::new(), 0);
-        let mut position = profile.functions.with(0);
-        let mut open: Vec<Undo> = Vec::new();
+        let mut activations = profile.functions.with(0u32);
+        let mut ancestors: Vec<StackId> = Vec::new();
+        // For each frame, the frame that its callees are linked to.
+        let mut stand_in = self.caller.with(None);
         for stack in depth_first(&self.caller) {
-            // A stack's own link is read here before it is rewritten below.
-            while let Some(undo) = open.pop_if(|undo| Some(undo.stack) != self.caller[stack]) {
-                path[length - 1] = undo.replaced;
-                (length, position[profile.leaf(undo.stack)]) = (undo.length, undo.position);
+            let (caller, function) = (self.caller[stack], profile.leaf(stack));
+            while let Some(ended) = ancestors.pop_if(|ancestor| Some(*ancestor) != caller) {
+                activations[profile.leaf(ended)] -= 1;
             }
-            let function = profile.leaf(stack);
-            let before = position[function];
-            let is_running = before < length
-                && path[before].is_some_and(|frame| profile.leaf(frame) == function);
-            let place = if is_running { before } else { length };
-            path.resize(path.len().max(place + 1), None);
-            open.push(Undo {
-                stack,
-                length,
-                replaced: path[place].replace(stack),
-                position: before,
-            });
-            (length, position[function]) = (place + 1, place);
-            self.caller[stack] = place.checked_sub(1).and_then(|above| path[above]);
+            let above: Option<StackId> = caller.and_then(|caller| stand_in[caller]);
+            let replaced = above.filter(|&above| profile.leaf(above) == function);
+            self.caller[stack] = replaced.map_or(above, |replaced| self.caller[replaced]);
+            let is_passed_over = activations[function] > 0 && replaced.is_none();
+            stand_in[stack] = if is_passed_over { above } else { Some(stack) };
+            activations[function] += 1;
+            ancestors.push(stack);
         }
         self.caller.ids().map(Some).collect()
     }

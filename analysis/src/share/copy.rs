@@ -10,29 +10,34 @@ use super::names::Names;
 use crate::model::*;
 use crate::select::{Category, Selection, picked_spans};
 
-/// The copy, and the names that it uses. With `is_part`, only the selection is copied, with its
+/// `names` learns the names that the copy uses. With `is_part`, only the selection is copied, with its
 /// transforms applied.
-pub(super) fn copy(selection: &Selection, omitted: &[Part], is_part: bool) -> (Profile, Names) {
+pub(super) fn copy(
+    selection: &Selection,
+    omitted: &[Part],
+    names: &mut Names,
+    is_part: bool,
+) -> Profile {
     let from: &Profile = selection.profile();
-    let mut redaction = Redaction::new(selection, omitted);
+    let mut redaction = Redaction::new(selection, omitted, names);
     let mut to = ProfileBuilder::default();
-    to.meta = shared_meta(from, omitted, &redaction.names, is_part);
+    to.meta = shared_meta(from, omitted, redaction.names, is_part);
     to.metrics = from.metrics.clone();
     let selected = is_part.then(|| Selected::new(selection));
     let subset = selected.as_ref().map(|selected| selected as &dyn Subset);
     Remapper::new(from, &mut to, &mut redaction, subset).copy_measurements();
-    (to.finish(), redaction.names)
+    to.finish()
 }
 
-struct Redaction {
-    names: Names,
+struct Redaction<'n> {
+    names: &'n mut Names,
     keeps_source: bool,
     my_files: Table<FileId, bool>,
     my_libraries: Table<LibraryId, bool>,
 }
 
-impl Redaction {
-    fn new(selection: &Selection, omitted: &[Part]) -> Self {
+impl<'n> Redaction<'n> {
+    fn new(selection: &Selection, omitted: &[Part], names: &'n mut Names) -> Self {
         let from: &Profile = selection.profile();
         let (mut my_files, mut my_libraries) = (from.files.with(false), from.libraries.with(false));
         for (id, function) in from.functions.entries() {
@@ -47,11 +52,11 @@ impl Redaction {
             }
         }
         let keeps_source = !omitted.contains(&Part::Source);
-        Self { names: Names::new(omitted), keeps_source, my_files, my_libraries }
+        Self { names, keeps_source, my_files, my_libraries }
     }
 }
 
-impl Translation for Redaction {
+impl Translation for Redaction<'_> {
     fn function_name<'t>(&mut self, name: &'t str) -> Cow<'t, str> {
         self.names.function(name).into()
     }

@@ -15,13 +15,14 @@ mod tokens;
 
 pub use crate::model::Part;
 use crate::model::Profile;
-use crate::query::{FunctionKey, Query, SpanPick, Transform};
+use crate::query::{CodeGroup, FunctionKey, Query, SpanPick, Transform};
 use crate::select::Selection;
 pub use contents::{Contents, Holding, contents, contents_of_export};
 pub use credentials::{mask_command, mask_span_name, mask_unmistakable};
 pub use folders::{title_without_folders, without_folders};
 pub use mask::{has_credentials, has_masked_names, mask_credentials, mask_title};
-pub use source_code::is_source_code;
+use names::Names;
+pub use source_code::{has_source_ending, is_source_code};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -49,47 +50,108 @@ pub fn without(
     omitted: &[Part],
     keys: &mut [FunctionKey],
 ) -> Result<Shared, ShareError> {
-    let withheld = selection.profile().meta.withheld.iter();
-    let omitted = &Vec::from_iter(omitted.iter().chain(withheld).copied())[..];
-    let mut query = selection.query().clone();
-    let cuts = omitted.contains(&Part::Unselected) && is_narrowed(&query);
-    if cuts {
-        if selection.is_estimate() {
-            return Err(ShareError::NeedsStacks);
-        } else if selection.total() == 0.0 {
-            return Err(ShareError::Empty);
+    let mut names = Names::default();
+    let profile = copy_without(selection, omitted, &mut names)?;
+    keys.iter_mut().for_each(|key| names.key(key));
+    Ok(Shared { profile, query: query_in_copy(selection, omitted, &mut names) })
+}
+
+/// [`without`] for the two sides of a comparison: Before's copy, and After's with the query. What
+/// is paired gets the same name in both, so that the reader pairs the same things.
+pub fn without_in_both(
+    before: &Selection,
+    after: &Selection,
+    omitted: &[Part],
+    keys: &mut [FunctionKey],
+) -> Result<(Profile, Shared), ShareError> {
+    // The link names things on both sides, so it may tell no more than either.
+    let omitted = &all_omitted(before, &all_omitted(after, omitted));
+    let mut names = Names::default();
+    let profile = copy_without(after, omitted, &mut names)?;
+    if let Some(pairing) = after.pairing() {
+        let (old, new) = (before.profile(), after.profile());
+        for (was, is) in pairing.files.pairs() {
+            names.name_alike(old.file_path(was), new.file_path(is));
         }
+        for (was, is) in pairing.libraries.pairs() {
+            names.name_alike(old.library_path(was), new.library_path(is));
+        }
+    }
+    let baseline = copy_without(before, omitted, &mut names)?;
+    keys.iter_mut().for_each(|key| names.key(key));
+    Ok((baseline, Shared { profile, query: query_in_copy(after, omitted, &mut names) }))
+}
+
+fn all_omitted(selection: &Selection, omitted: &[Part]) -> Vec<Part> {
+    omitted.iter().chain(&selection.profile().meta.withheld).copied().collect()
+}
+
+/// Whether only the selection is copied.
+fn is_part(selection: &Selection, omitted: &[Part]) -> bool {
+    omitted.contains(&Part::Unselected) && is_narrowed(selection.query())
+}
+
+fn copy_without(
+    selection: &Selection,
+    omitted: &[Part],
+    names: &mut Names,
+) -> Result<Profile, ShareError> {
+    let (omitted, is_part) = (&all_omitted(selection, omitted), is_part(selection, omitted));
+    if is_part && selection.is_estimate() {
+        return Err(ShareError::NeedsStacks);
+    } else if is_part && selection.total() == 0.0 {
+        return Err(ShareError::Empty);
+    }
+    names.leave_out(omitted, selection.profile());
+    let mut profile = copy::copy(selection, omitted, names, is_part);
+    names.learn_waits(selection.profile());
+    if omitted.contains(&Part::UnsampledSource) {
+        excerpt::keep_sampled_functions(&mut profile);
+    }
+    Ok(profile)
+}
+
+fn query_in_copy(selection: &Selection, omitted: &[Part], names: &mut Names) -> Query {
+    let mut query = selection.query().clone();
+    if is_part(selection, omitted) {
         // The range and the spans stay, so that a link opens on them.
         query.spans.iter_mut().for_each(|spans| spans.pick = SpanPick::All);
         query = Query { threads: vec![], hide_idle_threads: false, transforms: vec![], ..query };
     }
-    let (mut profile, mut names) = copy::copy(selection, omitted, cuts);
     query.threads.iter_mut().for_each(|thread| *thread = names.thread(thread));
     if let Some(spans) = &mut query.spans {
         spans.name = names.span(&spans.name);
     }
-    for transform in &mut query.transforms {
-        match transform {
-            Transform::Focus(key)
-            | Transform::Hide(key)
-            | Transform::Collapse(key)
-            | Transform::Exclude(key) => names.key(selection.profile(), key),
-            Transform::FocusPath(path) => {
-                path.iter_mut().for_each(|key| names.key(selection.profile(), key))
-            }
-            // The copy's paths are made to follow this rule.
-            Transform::MyCode(rule) if omitted.contains(&Part::Paths) => *rule = <_>::default(),
-            _ => {}
-        }
-    }
-    keys.iter_mut().for_each(|key| names.key(selection.profile(), key));
-    if omitted.contains(&Part::UnsampledSource) {
-        excerpt::keep_sampled_functions(&mut profile);
-    }
-    Ok(Shared { profile, query })
+    rename(&mut query.transforms, names, &all_omitted(selection, omitted));
+    query
 }
 
 /// Whether [`Part::Unselected`] would leave anything out.
 pub fn is_narrowed(query: &Query) -> bool {
     *query != Query { metric: query.metric.clone(), ..Query::default() }
+}
+
+/// Makes transforms name the same code in the copy.
+fn rename(transforms: &mut [Transform], names: &Names, omitted: &[Part]) {
+    for transform in transforms {
+        match transform {
+            Transform::Focus(key)
+            | Transform::Hide(key)
+            | Transform::Collapse(key)
+            | Transform::Exclude(key) => names.key(key),
+            Transform::FocusPath(path) => path.iter_mut().for_each(|key| names.key(key)),
+            Transform::FocusChosenPath(path) => {
+                path.functions.iter_mut().for_each(|key| names.key(key));
+                rename(path.under.as_deref_mut().unwrap_or_default(), names, omitted);
+            }
+            Transform::OnGroup(_, CodeGroup::File(path)) => names.copied_path(path),
+            // The copy's paths are made to follow this rule.
+            Transform::MyCode(rule) if omitted.contains(&Part::Paths) => *rule = <_>::default(),
+            Transform::MyCode(_)
+            | Transform::OnGroup(..)
+            | Transform::HideLibrary(_)
+            | Transform::CollapseLibrary(_)
+            | Transform::CollapseRecursion => {}
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! What names and paths become in the copy. Things that were apart stay apart.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Part;
 use super::credentials::{mask_span_name, mask_unmistakable};
@@ -12,11 +12,17 @@ use crate::query::FunctionKey;
 /// Without their folders, paths are put in one of these two, so that "my code" means the same.
 pub const PROJECT: &str = "/project";
 const ELSEWHERE: &str = "/vendor";
+/// Stands for an argument or a target that is itself a folder.
+const FOLDER: &str = "[folder]";
+/// Linux's `PATH_MAX`.
+const LONGEST_PATH: usize = 4096;
 
 #[derive(Default)]
 pub struct Names {
     keeps_paths: bool,
     keeps_targets: bool,
+    /// The path of each folder in any path, where paths are left out.
+    folders: FxHashSet<String>,
     paths: Renamed,
     functions: Renamed,
     targets: Renamed,
@@ -42,13 +48,50 @@ impl Renamed {
 }
 
 impl Names {
-    pub fn new(omitted: &[Part]) -> Self {
-        let keeps = |part| !omitted.contains(&part);
-        Self {
-            keeps_paths: keeps(Part::Paths),
-            keeps_targets: keeps(Part::IoTargets),
-            ..<_>::default()
+    /// Call it before each profile is copied.
+    pub fn leave_out(&mut self, omitted: &[Part], from: &Profile) {
+        self.keeps_paths = !omitted.contains(&Part::Paths);
+        self.keeps_targets = !omitted.contains(&Part::IoTargets);
+        if self.keeps_paths {
+            return;
         }
+        // Every text of a profile is among its strings, the targets of its calls too.
+        let project = format!("{}/", from.meta.project);
+        let texts = from.strings.iter().chain(from.meta.command.iter().map(String::as_str));
+        for text in texts.chain([&project[..]]) {
+            let Some((folders, _)) = text.rsplit_once('/') else { continue };
+            // A wait's name and an argument have words before their path.
+            let mut folder = &folders[folders[..folders.find('/').unwrap_or(0)]
+                .rfind([' ', '='])
+                .map_or(0, |at| at + 1)..];
+            while folder.len() <= LONGEST_PATH && self.folders.insert(folder.into()) {
+                folder = folder.rsplit_once('/').map_or(folder, |(parent, _)| parent);
+            }
+        }
+    }
+
+    /// Call it once `original` has been copied, so that keys can name its waits in the copy.
+    pub fn learn_waits(&mut self, original: &Profile) {
+        for (&id, Wait { call, target, .. }) in &original.waits {
+            let Some(target) = target else { continue };
+            let copy = Wait::new(call, self.target(target.borrowed()).map(Target::named));
+            self.functions.new.insert(original.name(id).into(), copy.to_string());
+        }
+    }
+
+    /// Has `path` become what `partner` has become, if they have one file name.
+    pub fn name_alike(&mut self, path: &str, partner: &str) {
+        if let Some(new) =
+            self.paths.new.get(partner).filter(|_| base_name(path) == base_name(partner))
+        {
+            self.paths.new.insert(path.into(), new.clone());
+        }
+    }
+
+    /// The last part of `path`, unless the profile shows that to be a folder too.
+    fn file_name<'p>(&self, path: &'p str) -> &'p str {
+        let name = base_name(path);
+        if name.is_empty() || self.folders.contains(path) { FOLDER } else { name }
     }
 
     /// A source file's or library's.
@@ -84,6 +127,7 @@ impl Names {
         Some(if self.keeps_paths || name == path {
             self.targets.get(target, masked.clone(), |number| format!("{masked} ({number})"))
         } else {
+            let name = self.file_name(path);
             let numbered = |number| format!("{kind}/{number}/{name}");
             self.targets.get(target, format!("{kind}/{name}"), numbered)
         })
@@ -108,7 +152,14 @@ impl Names {
     }
 
     pub fn argument(&self, argument: &str) -> String {
-        if self.keeps_paths { argument.into() } else { last_part(argument) }
+        if self.keeps_paths {
+            return argument.into();
+        }
+        let short = last_part(argument);
+        // `short` is any `NAME=`, and then the last part of the path.
+        let (option, path) =
+            argument.split_at(short.len() - base_name(argument).len().min(short.len()));
+        if short == argument { short } else { format!("{option}{}", self.file_name(path)) }
     }
 
     /// Any text that may have paths in it.
@@ -116,16 +167,18 @@ impl Names {
         if self.keeps_paths { text.into() } else { without_folders(text) }
     }
 
-    /// Call it once the `original` has been copied.
-    pub fn key(&mut self, original: &Profile, key: &mut FunctionKey) {
-        let wait = original.waits.iter().find(|&(&id, _)| original.name(id) == key.name);
-        key.name = match wait {
-            Some((_, Wait { call, target: Some(target), .. })) => {
-                Wait::new(call, self.target(target.borrowed()).map(Target::named)).to_string()
-            }
-            _ => self.functions.new.get(&key.name).cloned().unwrap_or_else(|| self.text(&key.name)),
-        };
-        if let Some(file) = key.file.as_mut().filter(|_| !self.keeps_paths) {
+    /// Call it once the profile has been copied.
+    pub fn key(&self, key: &mut FunctionKey) {
+        key.name =
+            self.functions.new.get(&key.name).cloned().unwrap_or_else(|| self.text(&key.name));
+        if let Some(file) = &mut key.file {
+            self.copied_path(file);
+        }
+    }
+
+    /// Call it once the profile has been copied.
+    pub fn copied_path(&self, file: &mut String) {
+        if !self.keeps_paths {
             *file = self.paths.new.get(file).map_or(base_name(file), String::as_str).into();
         }
     }

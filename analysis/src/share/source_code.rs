@@ -12,7 +12,7 @@ const CONFIGURATION_WORDS: &str = "config configs configuration conf settings lo
     secrets credentials passwords env environments parameters";
 
 /// Whether the file's ending is that of a programming language.
-pub(super) fn has_source_ending(path: &str) -> bool {
+pub fn has_source_ending(path: &str) -> bool {
     has_ending(path, COMPILED) || has_ending(path, INTERPRETED)
 }
 

@@ -1,11 +1,15 @@
 //! What changed between two profiles.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::table::{self, Grouping, TableRow};
 use crate::model::*;
-use crate::select::Selection;
-use crate::words::{amount, bare_name, metric_label, quantity, share};
+use crate::pairing::{Pairing, Side};
+use crate::select::{Category, Selection};
+use crate::words::{amount, metric_label, quantity, share};
 
 /// A change must exceed this many standard errors, which chance does once in 100.
 const STANDARD_ERRORS: f64 = 2.58;
@@ -30,8 +34,9 @@ pub struct Comparison<'s> {
     pub after: &'s Selection,
     /// What one of Before's units is in After's.
     pub scale: f64,
-    /// For each of Before's functions, the same one in After.
-    pub matches: Table<FunctionId, Option<FunctionId>>,
+    /// `scale` makes Before's total After's.
+    pub as_shares: bool,
+    pub pairing: Arc<Pairing>,
     /// If clocks measured them: the time of Before's selected threads, and of After's.
     pub clocked: Option<(f64, f64)>,
 }
@@ -64,6 +69,8 @@ pub struct FunctionChange {
     pub after: Option<FunctionId>,
     pub own: Change,
     pub total: Change,
+    /// A side has only a lower bound for the total, so the difference of the two says nothing.
+    pub total_is_bound: bool,
 }
 
 impl<'s> Comparison<'s> {
@@ -77,16 +84,21 @@ impl<'s> Comparison<'s> {
         let scale = match as_shares {
             true if before.whole() > 0.0 => after.whole() / before.whole(),
             true => 1.0,
-            false => scale(before, after).ok_or_else(|| {
-                match before.profile().meta.mode.zip(after.profile().meta.mode) {
+            false => scale((before.profile(), before.metric()), (after.profile(), after.metric()))
+                .ok_or_else(|| match before.profile().meta.mode.zip(after.profile().meta.mode) {
                     Some((old, new)) if old != new => Incomparable::Modes(old, new),
                     _ => Incomparable::Metrics(label(before), label(after)),
-                }
-            })?,
+                })?,
         };
-        let matches = matches(before.profile(), after.profile());
+        let is_theirs = |pairing: &&Arc<Pairing>| {
+            Arc::ptr_eq(pairing.profile(Side::Before), before.profile())
+                && Arc::ptr_eq(pairing.profile(Side::After), after.profile())
+        };
+        let pairing = after.pairing().filter(is_theirs).cloned();
+        let pairing = pairing
+            .unwrap_or_else(|| Pairing::new(before.profile().clone(), after.profile().clone()));
         let clocked = clocked_total(before).zip(clocked_total(after));
-        Ok(Self { before, after, scale, matches, clocked })
+        Ok(Self { before, after, scale, as_shares, pairing, clocked })
     }
 
     /// Takes `before` in Before's own unit.
@@ -134,6 +146,11 @@ impl<'s> Comparison<'s> {
     /// `8.60 s → 3.80 s, 55.8% less`.
     pub fn headline(&self) -> String {
         let (total, metric) = (self.total(), self.after.metric());
+        if self.as_shares {
+            let [before, after] =
+                [self.before, self.after].map(|it| quantity(it.total(), it.metric()));
+            return format!("{before} → {after}, with Before scaled to After's total");
+        }
         let verdict = match total.difference() {
             0.0 => "no change".into(),
             more if more > 0.0 && total.before <= 0.0 => "all new".into(),
@@ -158,10 +175,12 @@ impl<'s> Comparison<'s> {
     /// The functions that have a cost in either, the largest change of self cost first.
     pub fn functions(&self) -> Vec<FunctionChange> {
         let (before, after) = (self.before.functions(), self.after.functions());
-        let mut matched = after.with(false);
-        self.matches.iter().flatten().for_each(|&id| matched[id] = true);
-        let old = self.matches.entries().map(|(old, &new)| (Some(old), new));
-        let new = after.ids().filter(|&id| !matched[id]).map(|id| (None, Some(id)));
+        let pairs = &self.pairing.functions;
+        let old = before.ids().map(|id| (Some(id), pairs.partner(Side::Before, id)));
+        let new = after
+            .ids()
+            .filter(|&id| pairs.partner(Side::After, id).is_none())
+            .map(|id| (None, Some(id)));
         let changes = old.chain(new).filter_map(|(old, new)| {
             let was = old.map(|id| before[id]).unwrap_or_default();
             let is = new.map(|id| after[id]).unwrap_or_default();
@@ -170,6 +189,7 @@ impl<'s> Comparison<'s> {
                 after: new.filter(|_| !is.is_empty()),
                 own: self.change(was.own, is.own),
                 total: self.change(was.total, is.total),
+                total_is_bound: was.cycle.or(is.cycle).is_some(),
             })
         });
         let mut changes: Vec<_> = changes.collect();
@@ -178,6 +198,44 @@ impl<'s> Comparison<'s> {
             size(b.own).total_cmp(&size(a.own)).then(size(b.total).total_cmp(&size(a.total)))
         });
         changes
+    }
+
+    /// The rows of both sides' tables, each with its partner, by side. After's rows come first.
+    pub fn rows(&self, grouping: Grouping) -> Vec<[Option<TableRow>; 2]> {
+        let mut rows = Vec::new();
+        let mut indices = FxHashMap::default();
+        for (side, selection) in [(Side::After, self.after), (Side::Before, self.before)] {
+            for row in table::rows(selection, grouping) {
+                let index =
+                    *indices.entry(self.row_key(side, &row, grouping)).or_insert(rows.len());
+                rows.resize(rows.len().max(index + 1), [None; 2]);
+                rows[index][side as usize] = Some(row);
+            }
+        }
+        rows
+    }
+
+    fn row_key(&self, side: Side, row: &TableRow, grouping: Grouping) -> RowKey {
+        let pairing = &self.pairing;
+        let file = row.file.map(|file| pairing.files.common(side, file));
+        match grouping {
+            Grouping::Function => RowKey::Function(pairing.functions.common(side, row.function)),
+            Grouping::Library => RowKey::Library {
+                library: row.library.map(|library| pairing.libraries.common(side, library)),
+                is_waiting: row.category == Category::Waiting,
+            },
+            Grouping::File => RowKey::Line(file, 0),
+            Grouping::Line => match row
+                .file
+                .filter(|_| side == Side::Before)
+                .and_then(|it| pairing.lines(side, it))
+            {
+                Some(lines) => lines
+                    .partner(side, row.line)
+                    .map_or(RowKey::RemovedLine(file, row.line), |line| RowKey::Line(file, line)),
+                None => RowKey::Line(file, row.line),
+            },
+        }
     }
 
     /// The profile that has the function, After's if both do, and its id there.
@@ -200,6 +258,15 @@ impl<'s> Comparison<'s> {
     }
 }
 
+/// What the two rows of a pair share, in the pairing's common ids and After's line numbers.
+#[derive(PartialEq, Eq, Hash)]
+enum RowKey {
+    Function(FunctionId),
+    Library { library: Option<LibraryId>, is_waiting: bool },
+    Line(Option<FileId>, u32),
+    RemovedLine(Option<FileId>, u32),
+}
+
 /// The time of the selected threads, if their clocks measured it. In a recording each sample weighs
 /// the time since the last, so the sum has no sampling error.
 fn clocked_total(selection: &Selection) -> Option<f64> {
@@ -211,17 +278,17 @@ fn clocked_total(selection: &Selection) -> Option<f64> {
     Some(rows.filter(|(thread, _)| selection.keeps_thread(**thread)).map(|(_, cost)| cost).sum())
 }
 
-fn scale(before: &Selection, after: &Selection) -> Option<f64> {
-    let nanoseconds =
-        |selection: &Selection| match (selection.metric().unit, &selection.profile().meta) {
-            (Unit::Nanoseconds, _) => Some(1.0),
-            (Unit::Samples, meta) if meta.interval > 0 && meta.mode != Some(Mode::Object) => {
-                Some(meta.interval as f64)
-            }
-            _ => None,
-        };
-    let modes = before.profile().meta.mode.zip(after.profile().meta.mode);
-    let (old, new) = (before.metric(), after.metric());
+/// What one unit of Before's metric is in After's, if the two measure the same thing.
+pub(crate) fn scale(before: (&Profile, &Metric), after: (&Profile, &Metric)) -> Option<f64> {
+    let nanoseconds = |(profile, metric): (&Profile, &Metric)| match (metric.unit, &profile.meta) {
+        (Unit::Nanoseconds, _) => Some(1.0),
+        (Unit::Samples, meta) if meta.interval > 0 && meta.mode != Some(Mode::Object) => {
+            Some(meta.interval as f64)
+        }
+        _ => None,
+    };
+    let modes = before.0.meta.mode.zip(after.0.meta.mode);
+    let (old, new) = (before.1, after.1);
     match nanoseconds(before).zip(nanoseconds(after)) {
         _ if modes.is_some_and(|(old, new)| old != new) => None,
         Some((old, new)) => Some(old / new),
@@ -229,49 +296,5 @@ fn scale(before: &Selection, after: &Selection) -> Option<f64> {
         None if old.name == SAMPLES && new.name == SAMPLES => Some(1.0),
         None => (old.unit == new.unit && (old.unit == Unit::Bytes || old.name == new.name))
             .then_some(1.0),
-    }
-}
-
-/// Pairs functions by as much of their names, libraries and files as both sides share.
-fn matches(before: &Profile, after: &Profile) -> Table<FunctionId, Option<FunctionId>> {
-    const STEPS: usize = 6;
-    let mut matches = before.functions.with(None);
-    let mut taken = after.functions.with(false);
-    for step in 0..STEPS {
-        let mut candidates = FxHashMap::<_, [Vec<FunctionId>; 2]>::default();
-        for id in before.functions.ids().filter(|&id| matches[id].is_none()) {
-            candidates.entry(key(before, id, step)).or_default()[0].push(id);
-        }
-        for id in after.functions.ids().filter(|&id| !taken[id]) {
-            candidates.entry(key(after, id, step)).and_modify(|sides| sides[1].push(id));
-        }
-        // Namesakes in one file keep their order through an edit. Others could be anyone.
-        let is_certain =
-            |[old, new]: &[Vec<_>; 2]| old.len() == new.len() && (old.len() == 1 || step <= 1);
-        for [mut old, mut new] in candidates.into_values().filter(is_certain) {
-            old.sort_by_key(|&id| before.functions[id].line);
-            new.sort_by_key(|&id| after.functions[id].line);
-            for (old, new) in old.into_iter().zip(new) {
-                (matches[old], taken[new]) = (Some(new), true);
-            }
-        }
-    }
-    matches
-}
-
-type Key<'p> = (std::borrow::Cow<'p, str>, Option<&'p str>, Option<&'p str>, u32);
-
-/// Each step asks for less.
-fn key(profile: &Profile, id: FunctionId, step: usize) -> Key<'_> {
-    let (function, name) = (&profile.functions[id], profile.name(id));
-    let library = function.library.map(|library| profile.library_name(library));
-    let file = function.file.map(|file| profile.file_path(file));
-    match step {
-        0 => (name.into(), library, file, function.line),
-        1 => (name.into(), library, file.map(base_name), 0),
-        2 => (name.into(), None, file.map(base_name), 0),
-        3 => (name.into(), library, None, 0),
-        4 => (name.into(), None, None, 0),
-        _ => (bare_name(name).into(), None, None, 0),
     }
 }

@@ -11,6 +11,8 @@ pub const SELF: &str = "Self is the cost in a function's own code, without what 
 pub const TOTAL: &str = "Total is a function's cost including what it calls. Callers include their callees, so this column adds up to over 100%.";
 pub const RECURSIVE: &str = "Calls itself, directly or through others. Its time is counted once.";
 pub const CYCLE: &str = "These functions call each other, and this file cannot tell their totals apart. The group's total is exact; a member's is a lower bound.";
+pub const BOUND_CHANGE: &str =
+    "The change is not known: under recursion, this file gives only a lower bound for the total.";
 pub const WALL_TIME: &str =
     "Wall time is time on the clock, running or waiting, added up over threads.";
 pub const CPU_TIME: &str = "CPU time counts only the time that threads ran. Waiting is not in it.";

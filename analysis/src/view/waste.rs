@@ -9,6 +9,8 @@ use crate::words::{amount, count};
 
 /// A transfer is tiny under an eighth of a page, the size of the smallest usual buffer.
 const TINY: u64 = 512;
+/// So many files or peers get a sentence for one kind of waste.
+const MOST_OF_A_KIND: usize = 3;
 const ENOENT: i64 = -2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,7 +65,7 @@ struct History {
     unsynced_bytes: u64,
 }
 
-/// The worst case of each kind of waste, the one that took longest first.
+/// The worst cases of each kind of waste, the one that took longest first.
 pub fn findings(selection: &Selection) -> Vec<Sentence> {
     let profile = selection.profile();
     let mut found = Map::<(Waste, Option<Target>), Vec<&IoCall>>::default();
@@ -82,10 +84,8 @@ pub fn findings(selection: &Selection) -> Vec<Sentence> {
     found.sort_by(|_, a, _, b| time(b).total_cmp(&time(a)).then(b.len().cmp(&a.len())));
     let (blame, mut told) = (Blame::new(selection), Vec::new());
     found.retain(|&(waste, _), _| {
-        !told.contains(&waste) && {
-            told.push(waste);
-            true
-        }
+        told.push(waste);
+        told.iter().filter(|&&earlier| earlier == waste).count() <= MOST_OF_A_KIND
     });
     let sentence = |(&(waste, _), calls): (_, &Vec<&IoCall>)| {
         let sites = calls.iter().filter_map(|call| Some((blame.site(call.stack?)?, 1.0)));

@@ -27,6 +27,7 @@ pub fn graph(text: &str) -> Profile {
                 site: Place::default(),
                 count: 1,
                 nested,
+                enters_recursion: false,
             });
             edges.call_costs.push(&[cost]);
         } else {

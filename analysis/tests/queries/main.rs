@@ -1,11 +1,14 @@
 //! Queries and views, on profiles written as text.
 
+mod actions;
 mod edges;
 mod events;
+mod given;
 mod glass;
 mod heap;
 mod idle;
 mod my_code;
+mod pairing;
 mod properties;
 mod stacks;
 mod statements;

@@ -34,11 +34,16 @@ fn plainly<'s>(mut stack: Vec<&'s str>, transform: &Transform) -> Vec<&'s str> {
             stack.retain(|&name| name != key.name);
             if stack.is_empty() { Vec::from_iter(leaf) } else { stack }
         }
-        _ => stack.into_iter().fold(vec![], |mut path, name| {
-            path.truncate(path.iter().position(|&running| running == name).unwrap_or(path.len()));
-            path.push(name);
+        _ => {
+            let mut path = vec![];
+            for &name in &stack {
+                if !path.contains(&name) {
+                    path.push(name);
+                }
+            }
+            path.extend(stack.last().filter(|&leaf| path.last() != Some(leaf)));
             path
-        }),
+        }
     }
 }
 

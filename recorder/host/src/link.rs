@@ -1,7 +1,7 @@
 //! The view's state in a URL's fragment.
 
 use anyhow::Result;
-use stackglass_analysis::explorer::link;
+use stackglass_analysis::explorer::link::{self, Inputs};
 use stackglass_analysis::query::Query;
 
 /// What to append to a page's URL so that it opens on `query`.
@@ -16,7 +16,7 @@ pub fn query_of(url: &str) -> Result<Query> {
 
 /// The fragment of `url`, less the fields that name files on its server.
 pub fn view_of(url: &str) -> String {
-    let names_a_file = |name: &str| matches!(name, "url" | "baseline" | "binary");
+    let names_a_file = |name: &str| Inputs::default().lists().iter().any(|list| list.0 == name);
     encode(decode(url).into_iter().filter(|(name, _)| !names_a_file(name)))
 }
 

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use stackglass_analysis::model::{Exit, Profile};
-use stackglass_analysis::query::Query;
-use stackglass_analysis::select::Selection;
+use stackglass_analysis::pairing::{Pairing, Side};
 use stackglass_analysis::view::diff::Comparison;
 
 use super::input::ReadingArgs;
@@ -46,24 +45,15 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let load = |path: &PathBuf| args.reading.load(std::slice::from_ref(path)).map(Arc::new);
     let profiles = [load(&args.before)?, load(&args.after)?];
-    let query = args.query.query(&profiles)?;
-    let select = |query: &Query| -> Result<_> {
-        let side = |side: usize, path: &PathBuf| {
-            Selection::new(profiles[side].clone(), query)
-                .with_context(|| path.display().to_string())
-        };
-        Ok((side(0, &args.before)?, side(1, &args.after)?))
-    };
-    let (mut before, mut after) = select(&query)?;
-    // Two formats may start from different metrics and still have one in common.
-    let common = profiles[1].metrics.iter().find(|metric| profiles[0].metrics.contains(metric));
-    let same_mode = profiles[0].meta.mode.zip(profiles[1].meta.mode).is_none_or(|(a, b)| a == b);
-    let is_open = query.metric.is_none() && same_mode && !args.shares;
-    if let Some(metric) =
-        common.filter(|_| is_open && Comparison::new(&before, &after, false).is_err())
-    {
-        (before, after) = select(&Query { metric: Some(metric.name.clone()), ..query })?;
+    let mut query = args.query.query(&profiles)?;
+    let pairing = Pairing::new(profiles[0].clone(), profiles[1].clone());
+    if query.metric.is_none() && !args.shares {
+        query.metric = pairing.fallback_metric();
     }
+    let select = |side, path: &PathBuf| {
+        pairing.select(side, &query).with_context(|| path.display().to_string())
+    };
+    let (before, after) = (select(Side::Before, &args.before)?, select(Side::After, &args.after)?);
     let comparison = Comparison::new(&before, &after, args.shares)?;
 
     let mut out = BufWriter::new(anstream::stdout().lock());

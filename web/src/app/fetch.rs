@@ -1,4 +1,4 @@
-//! Turns the name of an input into a file.
+//! Turns the name of an input into its files.
 
 use std::cell::RefCell;
 
@@ -8,8 +8,8 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, File, ReadableStreamDefaultReader, Response};
 
+use super::OWN_PROFILE;
 use super::storage;
-use super::url_state::OWN_PROFILE;
 use crate::browser;
 
 thread_local! {
@@ -30,7 +30,7 @@ pub(super) fn replace_own_profile(contents: Blob) {
     NEWEST.set(Some(contents));
 }
 
-pub(super) async fn file(input: &str, progress: Progress<'_>) -> Result<File, String> {
+pub(super) async fn files(input: &str, progress: Progress<'_>) -> Result<Vec<File>, String> {
     if input.starts_with(storage::SCHEME) {
         let gone = "This link is to a file that was dropped into a browser, and this browser does \
             not have it. Drop the file again; to pass a profile on, use Share.";
@@ -52,7 +52,9 @@ pub(super) async fn file(input: &str, progress: Progress<'_>) -> Result<File, St
         let path = input.split(['?', '#']).next().unwrap_or(input);
         (base_name(path).into(), download(input, progress).await?)
     };
-    File::new_with_blob_sequence(&Array::of1(&contents), &name).map_err(browser::reason)
+    File::new_with_blob_sequence(&Array::of1(&contents), &name)
+        .map(|file| vec![file])
+        .map_err(browser::reason)
 }
 
 async fn download(url: &str, progress: Progress<'_>) -> Result<Blob, String> {

@@ -24,7 +24,9 @@ pub struct Explorer {
     /// A canvas must be painted again when this changes.
     pub dark: bool,
     /// Changes whenever the worker's profile does.
-    pub(crate) version: (u32, u32),
+    pub(crate) version: u32,
+    /// The URL is as a link or Back gave it. A view then moves nothing to show the selection.
+    pub is_restored: bool,
 }
 
 #[hook]
@@ -62,7 +64,7 @@ impl<T> Answer<T> {
     }
 }
 
-type Asked<Q> = (Q, Query, (u32, u32));
+type Asked<Q> = (Q, Query, u32);
 
 struct Exchange<Q: Question> {
     wanted: Option<Asked<Q>>,
@@ -123,7 +125,7 @@ async fn ask_wanted<Q: Question>(shared: Rc<RefCell<Exchange<Q>>>, redraw: UseFo
         let encoded = crate::protocol::encode(&question).into();
         let outcome = super::send(std::any::type_name::<Q>(), encoded, query).await;
         // A worker that was replaced meanwhile fails its requests, which is no news to the user.
-        if super::state().opened.is_some_and(|opened| opened.serial == version.0) {
+        if super::state().opened.is_some_and(|opened| opened.serial == version) {
             let mut exchange = shared.borrow_mut();
             exchange.outcome = Some(outcome.map(|bytes| Rc::new(crate::protocol::decode(&bytes))));
             exchange.answered = asked;
@@ -194,6 +196,7 @@ fn is_shortcut(event: &KeyboardEvent) -> bool {
     let modified = event.ctrl_key() || event.meta_key() || event.alt_key();
     !(modified || switched_off || event.default_prevented())
         && browser::closest(event, owners).is_none()
+        && browser::find("dialog[open]").is_none()
 }
 
 /// The inner width and height of an element in CSS pixels; zero until it is laid out.

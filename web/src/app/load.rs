@@ -4,14 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use js_sys::Promise;
+use stackglass_analysis::explorer::given::{Role, Usage};
 use wasm_bindgen_futures::spawn_local;
-use web_sys::Blob;
+use web_sys::{Blob, File};
 
-use super::url_state::OWN_PROFILE;
+use super::OWN_PROFILE;
 use super::worker_client::WorkerClient;
 use super::{History, Inputs, Loading, Opened, UrlState, fetch, storage};
 use crate::browser;
-use crate::protocol::{self, Request};
+use crate::protocol::{self, Opening, Request};
 
 thread_local! {
     /// Counts loads. One that is no longer the latest stops at its next step.
@@ -27,22 +28,29 @@ pub(crate) fn prepare() {
 
 /// Opens the inputs of `url_state` and, once that has worked, goes there.
 pub(crate) fn open(url_state: UrlState) {
-    start(url_state, Some(History::Push));
+    open_with(url_state, Vec::new());
+}
+
+/// Like [`open`], and offers the profiles more binaries and sources. Those that are used become inputs.
+pub(crate) fn open_with(url_state: UrlState, offered: Vec<(Role, File)>) {
+    start(url_state, offered, Some(History::Push));
 }
 
 /// Swaps in a newer state of the page's own profile. The view and the query stay.
 pub fn refresh(contents: Blob) {
     fetch::replace_own_profile(contents);
     let state = super::state();
-    let own = Inputs { profiles: vec![OWN_PROFILE.into()], ..Inputs::default() };
+    let own = Inputs::of(vec![OWN_PROFILE.into()]);
     match &state.opened {
         // Whatever the user is opening comes first.
         _ if is_busy() => {}
-        None => {
-            start(UrlState { inputs: own, ..(*state.url_state).clone() }, Some(History::Replace))
-        }
+        None => start(
+            UrlState { inputs: own, ..(*state.url_state).clone() },
+            Vec::new(),
+            Some(History::Replace),
+        ),
         Some(_) if state.url_state.inputs.profiles == own.profiles => {
-            start((*state.url_state).clone(), None)
+            start((*state.url_state).clone(), Vec::new(), None)
         }
         Some(_) => {}
     }
@@ -61,7 +69,7 @@ pub(crate) fn cancel() {
 }
 
 /// Without `history`, it shows no progress and leaves the user wherever they are by then.
-pub(super) fn start(url_state: UrlState, history: Option<History>) {
+pub(super) fn start(mut url_state: UrlState, offered: Vec<(Role, File)>, history: Option<History>) {
     cancel();
     let serial = LATEST.get();
     let report = move |phase, done, size| {
@@ -73,30 +81,31 @@ pub(super) fn start(url_state: UrlState, history: Option<History>) {
     };
     report("Starting", 0, 0);
     spawn_local(async move {
-        let outcome = load(&url_state.inputs, serial, report).await;
+        let outcome = load(&mut url_state.inputs, offered, serial, report).await;
         if LATEST.get() != serial {
             return;
         }
         READING.take();
         super::update(|state| state.loading = None);
         match outcome {
-            Ok(opened) => {
-                let Inputs { profiles, baselines, binaries } = url_state.inputs.clone();
-                let mut url_state = url_state;
+            Ok((opened, reasons)) => {
+                let inputs = url_state.inputs.all().cloned().collect();
+                let is_same_step = url_state == *super::url_state();
                 url_state.query.hide_idle_threads |=
                     !url_state.is_settled && opened.outline.hides_idle_threads;
                 url_state.is_settled = true;
                 super::update(|state| {
-                    state.problem = None;
+                    state.problem =
+                        (!reasons.is_empty()).then(|| ("Not everything was used", listed(reasons)));
                     if let Some(old) = state.opened.replace(Rc::new(opened)) {
                         old.worker.close();
                     }
                 });
                 if let Some(history) = history {
-                    super::arrive(url_state, history);
+                    super::arrive(url_state, if is_same_step { History::Replace } else { history });
                 }
                 // Without storage, all that is lost is that a reload asks for the file again.
-                let _ = storage::keep([profiles, baselines, binaries].concat()).await;
+                let _ = storage::keep(inputs).await;
             }
             Err(cause) => {
                 super::complain("That could not be opened", cause);
@@ -106,18 +115,41 @@ pub(super) fn start(url_state: UrlState, history: Option<History>) {
     });
 }
 
+fn listed(mut reasons: Vec<String>) -> String {
+    const MOST: usize = 8;
+    if reasons.len() > MOST {
+        let more = reasons.drain(MOST..).count();
+        reasons.push(format!("And {more} more."));
+    }
+    reasons.join("\n")
+}
+
+/// Also says why any of `offered` was not used, and adds the others to `inputs`.
 async fn load(
-    inputs: &Inputs,
+    inputs: &mut Inputs,
+    offered: Vec<(Role, File)>,
     serial: u32,
     report: impl Fn(&'static str, u64, u64) -> bool + Copy + 'static,
-) -> Result<Opened, String> {
-    let Inputs { profiles, baselines, binaries } = inputs;
+) -> Result<(Opened, Vec<String>), String> {
     let started = SPARE.take().unwrap_or_else(browser::start_worker);
-    let mut files = Vec::new();
-    for input in profiles.iter().chain(baselines).chain(binaries) {
-        files.push(fetch::file(input, &|done, size| report("Downloading", done, size)).await?);
+    let fetch = async |inputs: &[String]| {
+        let mut files = Vec::new();
+        for input in inputs {
+            files.extend(
+                fetch::files(input, &|done, size| report("Downloading", done, size)).await?,
+            );
+        }
+        Ok::<_, String>(files)
+    };
+    let (profiles, baselines) = (fetch(&inputs.profiles).await?, fetch(&inputs.baselines).await?);
+    let mut given = Vec::new();
+    for (role, inputs) in lists_by_role(inputs) {
+        given.extend(fetch(inputs).await?.into_iter().map(|file| (role, file)));
     }
-    let size = files[..files.len() - binaries.len()].iter().map(|file| file.size() as u64).sum();
+    let earlier = given.len();
+    given.extend(offered);
+
+    let size = profiles.iter().chain(&baselines).map(|file| file.size() as u64).sum();
     let on_read = move |done| {
         report(if done < size { "Reading" } else { "Adding up" }, done, size);
     };
@@ -126,7 +158,31 @@ async fn load(
         return Err("Cancelled.".into());
     }
     READING.set(Some(worker.clone()));
-    let request = Request::Open { profiles: profiles.len(), baselines: baselines.len() };
-    let outline = worker.send(&request, files.into_iter().map(Into::into).collect()).await?;
-    Ok(Opened { serial, worker, outline: Rc::new(protocol::decode(&outline)) })
+    let roles = given.iter().map(|&(role, _)| role).collect();
+    let request = Request::Open(Opening {
+        profiles: profiles.len(),
+        baselines: baselines.len(),
+        roles,
+        earlier,
+    });
+    let files = profiles.iter().chain(&baselines).chain(given.iter().map(|(_, file)| file));
+    let answer = worker.send(&request, files.map(Into::into).collect()).await?;
+    let (outline, Usage { used, reasons }) = protocol::decode(&answer);
+    if used.iter().any(|&(_, index)| index >= earlier) {
+        for (role, inputs) in lists_by_role(inputs) {
+            let files: Vec<_> =
+                used.iter().filter(|it| it.0 == role).map(|it| given[it.1].1.clone()).collect();
+            *inputs = Vec::from_iter((!files.is_empty()).then(|| storage::hold(files)));
+        }
+    }
+    storage::copy_bytes(&Vec::from_iter(inputs.all().cloned()), storage::SMALL).await;
+    Ok((Opened { serial, worker, outline: Rc::new(outline) }, reasons))
+}
+
+fn lists_by_role(inputs: &mut Inputs) -> [(Role, &mut Vec<String>); 3] {
+    [
+        (Role::Binary, &mut inputs.binaries),
+        (Role::Source, &mut inputs.sources),
+        (Role::BaselineSource, &mut inputs.baseline_sources),
+    ]
 }

@@ -3,9 +3,9 @@
 mod fetch;
 mod hooks;
 pub(crate) mod load;
+mod postponed;
 pub(crate) mod storage;
-mod url_state;
-mod view;
+
 mod worker_client;
 
 use std::cell::RefCell;
@@ -27,9 +27,10 @@ pub use hooks::{
 };
 pub use load::refresh;
 pub use stackglass_analysis::explorer::highlighting::Selected;
-pub(crate) use url_state::OWN_PROFILE;
-pub use url_state::{COLOURING, Colouring, Inputs, UrlState};
-pub use view::View;
+
+pub use postponed::Postponed;
+pub use stackglass_analysis::explorer::link::parts::{COLOURING, Colouring};
+pub use stackglass_analysis::explorer::link::{Inputs, OWN_PROFILE, UrlState, View};
 
 use crate::browser;
 use crate::protocol::{self, Question, Request};
@@ -41,8 +42,8 @@ pub(crate) struct State {
     pub loading: Option<Loading>,
     /// A heading and its cause.
     pub problem: Option<(&'static str, String)>,
-    /// Counts changes to the profile in the worker.
-    pub edits: u32,
+    /// `url_state` is as a link or Back gave it, so views show it as it is and move nothing.
+    pub is_restored: bool,
     pub dark: bool,
 }
 
@@ -97,15 +98,19 @@ pub fn adjust(change: impl FnOnce(&mut UrlState)) {
 }
 
 pub fn select(function: FunctionKey) {
-    adjust(|url_state| url_state.selected = Some(Selected { function, path: None }));
+    adjust(|url_state| url_state.selected = Some(Selected::from(function)));
 }
 
 /// Selects `function` in `view`.
 pub fn show(view: View, function: FunctionKey) {
     go(|url_state| {
         url_state.view = view;
-        if url_state.function() != Some(&function) {
-            url_state.selected = Some(Selected { function, path: None });
+        if url_state
+            .selected
+            .as_ref()
+            .is_none_or(|it| it.function != function || it.group.is_some())
+        {
+            url_state.selected = Some(Selected::from(function));
         }
     });
 }
@@ -129,11 +134,6 @@ pub async fn ask<Q: Question>(question: Q) -> Result<Q::Answer, String> {
 async fn send(kind: &str, question: JsValue, query: Query) -> Result<JsValue, String> {
     let opened = state().opened.ok_or("No profile is open.")?;
     opened.worker.send(&Request::Ask { kind: kind.into(), query }, vec![question]).await
-}
-
-/// Has every view ask again, after a question that edited the profile.
-pub fn profile_edited() {
-    update(|state| state.edits += 1);
 }
 
 /// The name for an export: the profile's, then `ending`, such as `-graph.svg`.
@@ -170,13 +170,17 @@ pub fn complain(heading: &'static str, cause: String) {
 }
 
 fn navigate(change: impl FnOnce(&mut UrlState), history: History) {
+    if history == History::Push {
+        postponed::flush();
+    }
     let old = url_state();
     let mut new = (*old).clone();
     change(&mut new);
     if new.query != old.query {
-        new.forget_zooms();
+        new.follow_query(&old.query);
     }
     if new != *old {
+        update(|state| state.is_restored = false);
         arrive(new, history);
     }
 }
@@ -219,8 +223,10 @@ pub(crate) fn follow_url() {
                 UrlState::default()
             });
         if url_state.inputs.profiles.is_empty() && fetch::has_own_profile() {
-            url_state.inputs.profiles.push(url_state::OWN_PROFILE.into());
+            url_state.inputs.profiles.push(OWN_PROFILE.into());
         }
+        postponed::forget();
+        update(|state| state.is_restored = true);
         let state = state();
         load::cancel();
         if url_state.inputs.profiles.is_empty() {
@@ -228,7 +234,7 @@ pub(crate) fn follow_url() {
         } else if state.opened.is_some() && state.url_state.inputs == url_state.inputs {
             update(|state| state.url_state = Rc::new(url_state));
         } else {
-            load::start(url_state, Some(History::Replace));
+            load::start(url_state, Vec::new(), Some(History::Replace));
         }
     };
     follow();

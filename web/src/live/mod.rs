@@ -45,6 +45,13 @@ pub fn LiveBar() -> Html {
     }
 }
 
+/// Stands in for the views until the recorder has something to show.
+#[component]
+pub fn Waiting() -> Html {
+    let advice = html! { "The profile appears here once the recording has been started and has its first samples." };
+    html! { <main>{ crate::ui::empty("Nothing has been recorded yet", advice) }</main> }
+}
+
 #[derive(PartialEq, Properties)]
 struct BarProps {
     base: AttrValue,

@@ -1,20 +1,18 @@
 //! Says what would leave, and lets the user choose, before anything does.
 
 use gloo::utils::window;
+use stackglass_analysis::explorer::pack::{Describe, Pack, Packed};
 use stackglass_analysis::share::{self, Contents, Holding, Part};
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{HtmlInputElement, HtmlSelectElement};
 use yew::prelude::*;
 
-use super::questions::{Describe, Pack, PackedProfile};
-use super::send::{self, PROFILES};
-use super::sent::{self, Done, Sent, Upload};
-use crate::app::{self, Selected, UrlState, use_answer, use_explorer};
+use super::send::{self, Cancellation, PROFILES, THIS_SERVER, Terms};
+use super::sent::{self, Done, Sent, Uploads};
+use crate::app::{self, UrlState, use_answer, use_explorer};
 use crate::browser;
 use crate::ui::Icon;
 
-/// How a host's own page names its host. A viewer gives the URL of the one that it passes uploads to.
-const THIS_SERVER: &str = ".";
 const PARTS: [Part; 4] = [Part::Source, Part::Paths, Part::Command, Part::IoTargets];
 const LIFETIMES: [(u64, &str); 4] =
     [(3600, "an hour"), (86_400, "a day"), (604_800, "a week"), (2_592_000, "30 days")];
@@ -39,6 +37,18 @@ pub fn Form() -> Html {
         whole_files: !omitted.contains(&Part::UnsampledSource),
     });
     let (token, lifetime) = (use_node_ref(), use_node_ref());
+    let cancellation = use_memo((), |()| Cancellation::default());
+    use_effect_with((), {
+        let cancellation = cancellation.clone();
+        move |()| move || cancellation.cancel()
+    });
+    // The button that had the focus was disabled during the attempt.
+    use_effect_with((matches!(*stage, Stage::Failed(_)), token.clone()), |(has_failed, token)| {
+        let field = token.cast().or_else(|| browser::find(".share button.primary"));
+        if let Some(field) = field.filter(|_| *has_failed) {
+            let _ = field.focus();
+        }
+    });
     let host = browser::meta("host");
     let relayed = host.as_deref() != Some(THIS_SERVER);
     if let Stage::Sent(sent) = &*stage {
@@ -66,10 +76,14 @@ pub fn Form() -> Html {
                 token.cast::<HtmlInputElement>().map(|field| field.value()).unwrap_or_default();
             let lifetime = lifetime.cast::<HtmlSelectElement>().map(|list| list.value());
             let (omitted, stage) = ((*omitted).clone(), stage.clone());
+            let terms = Terms {
+                lifetime: lifetime.unwrap_or_default(),
+                token: token.trim().into(),
+                cancellation: cancellation.clone(),
+            };
             stage.set(Stage::Sending(0.0));
             spawn_local(async move {
-                let sent =
-                    upload(omitted, &lifetime.unwrap_or_default(), token.trim(), &stage).await;
+                let sent = upload(omitted, &terms, &stage).await;
                 stage.set(sent.map_or_else(Stage::Failed, Stage::Sent));
             });
         }
@@ -79,7 +93,7 @@ pub fn Form() -> Html {
         Stage::Failed(cause) => Some(cause),
         _ => contents.error.as_ref(),
     };
-    let earlier = if relayed { Vec::new() } else { sent::remembered() };
+
     html! {
         <form class="fields" onsubmit={submit}>
             if let Some(link) = link_to_this_view(&explorer.url_state).filter(|_| !relayed) {
@@ -148,14 +162,7 @@ pub fn Form() -> Html {
                     { ", or set " }<code>{ "STACKGLASS_HOST" }</code>{ " before " }<code>{ "stackglass view" }</code>{ "." }
                 </p>
             }
-            if !earlier.is_empty() {
-                <details>
-                    <summary>{ format!("Uploaded from this browser ({})", earlier.len()) }</summary>
-                    for sent in earlier {
-                        <Upload key={sent.link.clone()} sent={sent.clone()} />
-                    }
-                </details>
-            }
+            <Uploads key={matches!(*stage, Stage::Failed(_)).to_string()} />
         </form>
     }
 }
@@ -173,8 +180,7 @@ fn introduction(host: Option<&str>) -> String {
 fn link_to_this_view(url_state: &UrlState) -> Option<String> {
     let inputs = &url_state.inputs;
     let is_hosted = |input: &String| input.starts_with(PROFILES) || input == app::OWN_PROFILE;
-    let mut all = inputs.profiles.iter().chain(&inputs.baselines).chain(&inputs.binaries);
-    all.all(is_hosted).then(|| window().location().href().ok())?
+    inputs.all().all(is_hosted).then(|| window().location().href().ok())?
 }
 
 /// One text for the profile, with Before's after it in a comparison.
@@ -266,15 +272,15 @@ fn lifetimes(node: &NodeRef) -> Html {
     }
 }
 
-async fn pack(omitted: Vec<Part>) -> Result<Vec<PackedProfile>, String> {
-    app::ask(Pack { omitted, selected: app::url_state().function().cloned() }).await
+async fn pack(omitted: Vec<Part>) -> Result<Packed, String> {
+    app::ask(Pack { omitted, fragment: app::url_state().fragment() }).await
 }
 
 async fn save(omitted: Vec<Part>, stage: UseStateSetter<Stage>) {
     match pack(omitted).await {
-        Ok(profiles) => {
-            for (packed, ending) in profiles.iter().zip([".glass", "-before.glass"]) {
-                browser::save(&app::export_name(ending), &browser::blob(&packed.glass));
+        Ok(packed) => {
+            for (glass, ending) in packed.files.iter().zip([".glass", "-before.glass"]) {
+                browser::save(&app::export_name(ending), &browser::blob(glass));
             }
         }
         Err(cause) => stage.set(Stage::Failed(cause)),
@@ -283,58 +289,36 @@ async fn save(omitted: Vec<Part>, stage: UseStateSetter<Stage>) {
 
 async fn upload(
     omitted: Vec<Part>,
-    lifetime: &str,
-    token: &str,
+    terms: &Terms,
     stage: &UseStateSetter<Stage>,
 ) -> Result<Sent, String> {
-    let profiles = pack(omitted.clone()).await?;
-    let relayed = browser::meta("host").as_deref() != Some(THIS_SERVER);
-    let remember = |sent: Sent| {
-        if !relayed {
-            sent::remember(&sent);
-        }
-        sent
-    };
-    let (name, mut receipts) = (app::export_name(""), Vec::<send::Receipt>::new());
-    for (index, packed) in profiles.iter().enumerate() {
-        let (stage, count) = (stage.clone(), profiles.len() as f64);
+    let packed = pack(omitted).await?;
+    let mut sent = Sent::new(app::export_name(""));
+    let mut failure = None;
+    for (index, glass) in packed.files.iter().enumerate() {
+        let (stage, count) = (stage.clone(), packed.files.len() as f64);
         let progress =
             Callback::from(move |part| stage.set(Stage::Sending((index as f64 + part) / count)));
-        match send::upload(&packed.glass, lifetime, token, &progress).await {
-            Ok(receipt) => receipts.push(receipt),
+        match send::upload(glass, terms, &progress).await {
+            Ok(receipt) => sent.receipts.push(receipt),
             Err(cause) => {
-                // Half of a comparison is on the host, and only this token can delete it.
-                if let Some(link) = receipts.first().map(|receipt| receipt.url.clone()) {
-                    remember(Sent { name, link, receipts });
-                }
-                return Err(cause);
+                failure = Some(cause);
+                break;
             }
         }
     }
-    let mut link = format!(
-        "{}#{}",
-        receipts[0].url,
-        url_state_in(&profiles[0], &omitted).shareable_fragment()
-    );
-    if let Some(before) = receipts.get(1) {
-        link += &format!("&baseline={PROFILES}/{}", before.id);
+    sent.link = sent.receipts.first().map(|receipt| receipt.url.clone()).unwrap_or_default();
+    if let Some(cause) = failure.or(terms.cancellation.is_due().then(|| send::CANCELLED.into())) {
+        // What has arrived is of no use alone. If it cannot be deleted now, it stays in the list.
+        if sent::delete(&sent).await.is_err() {
+            sent::remember(&sent);
+        }
+        return Err(cause);
     }
-    Ok(remember(Sent { name, link, receipts }))
-}
-
-/// Where the user is, in the packed profile's terms.
-fn url_state_in(packed: &PackedProfile, omitted: &[Part]) -> UrlState {
-    let here = app::url_state();
-    let keeps_names = |part| matches!(part, Part::Source | Part::UnsampledSource | Part::Command);
-    if omitted.iter().copied().all(keeps_names) && !packed.is_renamed {
-        return (*here).clone();
+    sent.link += &format!("#{}", packed.fragment);
+    if let Some(before) = sent.receipts.get(1) {
+        sent.link += &format!("&baseline={PROFILES}/{}", before.id);
     }
-    // The search and the views' own state may spell out what was left out.
-    let mut url_state = UrlState::default();
-    (url_state.view, url_state.flipped, url_state.as_shares) =
-        (here.view, here.flipped, here.as_shares);
-    url_state.query = packed.query.clone();
-    let path = here.selected.as_ref().and_then(|selected| selected.path);
-    url_state.selected = packed.selected.clone().map(|function| Selected { function, path });
-    url_state
+    sent::remember(&sent);
+    Ok(sent)
 }

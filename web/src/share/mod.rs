@@ -1,18 +1,24 @@
 //! Sharing the open profile: by a link if there is a host, and as a file in any case.
 
 mod form;
-mod questions;
+
 mod send;
 mod sent;
 
+use stackglass_analysis::explorer::pack::{Describe, Pack, Packed};
+use stackglass_analysis::share::Contents;
 use yew::prelude::*;
 
-use crate::protocol::Questions;
+use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{Dialog, Icon};
 
+pub use sent::Uploads;
+
+questions_of_analysis!(Describe => Vec<Contents>, Pack => Packed);
+
 pub(crate) fn questions(questions: &mut Questions) {
-    questions.add::<questions::Describe>();
-    questions.add::<questions::Pack>();
+    questions.add::<Describe>();
+    questions.add::<Pack>();
 }
 
 #[component]

@@ -1,6 +1,7 @@
 //! Uploads to the page's own server: a host, or a viewer that passes them on to one.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use gloo::events::EventListener;
@@ -15,6 +16,9 @@ use yew::platform::time::sleep;
 use crate::browser;
 
 pub const PROFILES: &str = "api/profiles";
+/// How a host's own page names its host. A viewer gives the URL of the one that it passes uploads to.
+pub const THIS_SERVER: &str = ".";
+pub const CANCELLED: &str = "The upload was cancelled.";
 const NOT_THE_HOST: &str = "Something other than the host answered, such as a proxy's login page. \
     Reload this page to sign in, and try again.";
 /// Between attempts.
@@ -40,11 +44,39 @@ pub struct Receipt {
     pub expires: Option<u64>,
 }
 
-/// `expires` is a length of time, or empty. `progress` is told the part that has been sent.
+pub struct Terms {
+    /// A length of time, or empty.
+    pub lifetime: String,
+    pub token: String,
+    pub cancellation: Rc<Cancellation>,
+}
+
+/// Stops an upload. One that has been sent whole is left to finish, since only the host's answer
+/// tells how to delete it.
+#[derive(Default)]
+pub struct Cancellation {
+    is_due: Cell<bool>,
+    /// The request whose body is still being sent.
+    sending: RefCell<Option<XmlHttpRequest>>,
+}
+
+impl Cancellation {
+    pub fn cancel(&self) {
+        self.is_due.set(true);
+        if let Some(request) = self.sending.take() {
+            let _ = request.abort();
+        }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.is_due.get()
+    }
+}
+
+/// `progress` is told the part that has been sent.
 pub async fn upload(
     glass: &[u8],
-    expires: &str,
-    token: &str,
+    Terms { lifetime: expires, token, cancellation }: &Terms,
     progress: &Callback<f64>,
 ) -> Result<Receipt, String> {
     let key = KEY.with_borrow_mut(|key| key.get_or_insert_with(new_key).clone());
@@ -52,12 +84,19 @@ pub async fn upload(
         if expires.is_empty() { PROFILES.into() } else { format!("{PROFILES}?expires={expires}") };
     let (body, mut pauses) = (browser::blob(glass), PAUSES.into_iter());
     loop {
+        if cancellation.is_due() {
+            return Err(CANCELLED.into());
+        }
         let request = Request::new("POST", &url, token)?;
+        cancellation.sending.replace(Some(request.0.clone()));
         request.0.set_request_header("Idempotency-Key", &key).map_err(browser::reason)?;
-        let progress = progress.clone();
+        let (progress, cancellation) = (progress.clone(), cancellation.clone());
         let _listener = request.0.upload().map(|upload| {
             EventListener::new(&upload, "progress", move |event| {
                 let event: &ProgressEvent = event.unchecked_ref();
+                if event.loaded() >= event.total() {
+                    cancellation.sending.take();
+                }
                 progress.emit(event.loaded() / event.total().max(1.0));
             })
         });

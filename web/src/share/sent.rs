@@ -17,19 +17,43 @@ pub struct Sent {
     pub name: String,
     pub link: String,
     pub receipts: Vec<Receipt>,
+    /// In seconds since 1970. The first release did not keep it.
+    #[serde(default)]
+    pub uploaded: Option<u64>,
+}
+
+impl Sent {
+    pub fn new(name: String) -> Self {
+        Self { name, link: String::new(), receipts: Vec::new(), uploaded: Some(now()) }
+    }
+}
+
+fn now() -> u64 {
+    (js_sys::Date::now() / 1000.0) as u64
+}
+
+fn date(seconds: u64) -> String {
+    let date = js_sys::Date::new(&(seconds as f64 * 1000.0).into());
+    date.to_locale_string("default", &js_sys::Object::new()).into()
+}
+
+/// A viewer that passes uploads on remembers them itself.
+fn is_on_a_host() -> bool {
+    browser::meta("host").as_deref() == Some(send::THIS_SERVER)
 }
 
 /// This browser's uploads to this host that have not expired, newest first.
-pub fn remembered() -> Vec<Sent> {
+fn remembered() -> Vec<Sent> {
     let all =
         browser::setting(SETTING).and_then(|json| serde_json::from_str::<Vec<Sent>>(&json).ok());
-    let now = (js_sys::Date::now() / 1000.0) as u64;
-    let lasts = |receipt: &Receipt| receipt.expires.is_none_or(|expires| now < expires);
+    let lasts = |receipt: &Receipt| receipt.expires.is_none_or(|expires| now() < expires);
     all.into_iter().flatten().filter(|sent| sent.receipts.iter().any(lasts)).collect()
 }
 
 pub fn remember(sent: &Sent) {
-    edit(|all| all.insert(0, sent.clone()));
+    if is_on_a_host() {
+        edit(|all| all.insert(0, sent.clone()));
+    }
 }
 
 fn edit(change: impl FnOnce(&mut Vec<Sent>)) {
@@ -71,10 +95,11 @@ pub fn Done(SentProps { sent, relayed }: &SentProps) -> Html {
     use_effect_with(field.clone(), |field| {
         drop(field.cast::<HtmlInputElement>().map(|field| field.focus()))
     });
-    let until = sent.receipts.first().and_then(|receipt| receipt.expires).map(|expires| {
-        let date = js_sys::Date::new(&(expires as f64 * 1000.0).into());
-        format!(" until {}", String::from(date.to_locale_string("default", &js_sys::Object::new())))
-    });
+    let until = sent
+        .receipts
+        .first()
+        .and_then(|receipt| receipt.expires)
+        .map(|expires| format!(" until {}", date(expires)));
     let ids: Vec<&str> = sent.receipts.iter().map(|receipt| &receipt.id[..]).collect();
     html! {
         <div class="fields">
@@ -89,6 +114,20 @@ pub fn Done(SentProps { sent, relayed }: &SentProps) -> Html {
     }
 }
 
+/// This browser's uploads to this host, if it has any.
+#[component]
+pub fn Uploads() -> Html {
+    let all = if is_on_a_host() { remembered() } else { Vec::new() };
+    html! {
+        if !all.is_empty() {
+            <details class="uploads">
+                <summary>{ format!("Uploaded from this browser ({})", all.len()) }</summary>
+                for sent in all { <Upload key={sent.link.clone()} sent={sent.clone()} /> }
+            </details>
+        }
+    }
+}
+
 /// A line with the upload's name and a button that deletes it.
 #[component]
 pub fn Upload(SentProps { sent, .. }: &SentProps) -> Html {
@@ -100,12 +139,16 @@ pub fn Upload(SentProps { sent, .. }: &SentProps) -> Html {
             spawn_local(async move { outcome.set(Some(delete(&sent).await)) });
         }
     };
+    let until = sent.receipts.first().and_then(|receipt| receipt.expires);
+    let dates = [sent.uploaded.map(date), until.map(|it| format!("kept until {}", date(it)))];
+    let dates = Vec::from_iter(dates.into_iter().flatten()).join(", ");
     html! {
         <div class="row upload">
             if *outcome == Some(Ok(())) {
                 <span role="status">{ format!("{} has been deleted from the host.", sent.name) }</span>
             } else {
                 <a class="clipped" href={sent.link.clone()} target="_blank">{ &sent.name }</a>
+                <span class="dim">{ dates }</span>
                 <button type="button" class="link" onclick={delete}>{ "Delete from the host" }</button>
                 if let Some(Err(cause)) = &*outcome {
                     <span class="failure" role="alert">{ cause }</span>
@@ -115,7 +158,7 @@ pub fn Upload(SentProps { sent, .. }: &SentProps) -> Html {
     }
 }
 
-async fn delete(sent: &Sent) -> Result<(), String> {
+pub async fn delete(sent: &Sent) -> Result<(), String> {
     for receipt in &sent.receipts {
         send::delete(receipt).await?;
     }

@@ -19,11 +19,11 @@ impl Question for Headline {
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
         let selections = session.selections(self.0)?;
-        let scales = selections.scales().ok_or("Nothing is being compared.")?;
-        let failures = scales.failures();
+        let comparison = selections.comparison().ok_or("Nothing is being compared.")?;
+        let failures = comparison.failures();
         Ok(match self.0.as_shares {
-            true => ("Before is scaled to After's total".into(), Paint::SAME, failures),
-            false => (scales.headline(), Paint::of_change(scales.total()), failures),
+            true => (comparison.headline(), Paint::SAME, failures),
+            false => (comparison.headline(), Paint::of_change(comparison.total()), failures),
         })
     }
 }

@@ -12,6 +12,12 @@ use crate::ui::{self, Dialog, Icon};
 
 pub(super) fn remove(chip: Chip) {
     app::go(|url_state| chip.remove_from(&mut url_state.query));
+    // The button that had the focus is about to go.
+    if crate::browser::find(".crumbs :focus, .empty :focus").is_some()
+        && let Some(row) = crate::browser::find(".crumbs")
+    {
+        let _ = row.focus();
+    }
 }
 
 pub(super) fn label(chip: Chip, query: &Query, summary: Option<&Summary>) -> String {
@@ -87,7 +93,7 @@ pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
     };
     let setter = editing.setter();
     html! {
-        <nav class="crumbs" aria-label="Filters">
+        <nav class="crumbs" aria-label="Filters" tabindex="-1">
             <button class="link" disabled={chips.is_empty()} onclick={clear}>{ "All" }</button>
             { for chips.iter().map(chip) }
             <span class="spacer" />
@@ -131,10 +137,12 @@ fn rule_editor(rule: &MyCode, close: Callback<()>) -> Html {
         let new = MyCode { folders: list("folders"), except: list("except") };
         done.emit(());
         app::go(|url_state| {
-            for transform in &mut url_state.query.transforms {
-                if let Transform::MyCode(rule) = transform {
-                    *rule = new.clone();
-                }
+            let query = &mut url_state.query;
+            if let Some(index) =
+                query.transforms.iter().position(|it| matches!(it, Transform::MyCode(_)))
+            {
+                query.pin_paths_after(index);
+                query.transforms[index] = Transform::MyCode(new);
             }
         });
     };

@@ -4,7 +4,7 @@ use yew::prelude::*;
 
 use super::intake::{Intent, choose_files};
 use super::{help::HelpButton, theme::ThemeButton};
-use crate::app::{self, Explorer, load, use_explorer};
+use crate::app::{self, Explorer, Inputs, load, use_explorer};
 use crate::share::ShareButton;
 use crate::ui::{Icon, MenuButton, MenuItem};
 
@@ -84,10 +84,10 @@ fn metric_picker(Explorer { outline, url_state, .. }: &Explorer) -> Html {
 
 fn compare_items(explorer: &Explorer) -> Vec<MenuItem> {
     let choose = |label, intent| MenuItem::new(label, move || choose_files(Some(intent)));
-    let reopen = |label, change: fn(&mut Vec<String>, &mut Vec<String>)| {
+    let reopen = |label, change: fn(&mut Inputs)| {
         MenuItem::new(label, move || {
             let mut url_state = (*app::url_state()).clone();
-            change(&mut url_state.inputs.baselines, &mut url_state.inputs.profiles);
+            change(&mut url_state.inputs);
             url_state.flipped = false;
             load::open(url_state);
         })
@@ -99,8 +99,12 @@ fn compare_items(explorer: &Explorer) -> Vec<MenuItem> {
     ];
     if explorer.outline.baseline.is_some() {
         items.push(MenuItem::heading(""));
-        items.push(reopen("Swap Before and After", std::mem::swap));
-        items.push(reopen("Stop comparing", |before, _| before.clear()));
+        items.push(choose("Give Before its source files…", Intent::BaselineSource));
+        items.push(reopen("Swap Before and After", Inputs::swap));
+        items.push(reopen("Stop comparing", |inputs| {
+            inputs.baselines.clear();
+            inputs.baseline_sources.clear();
+        }));
     }
     items
 }

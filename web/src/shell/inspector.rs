@@ -50,7 +50,8 @@ pub(super) fn Inspector() -> Html {
     };
     html! {
         <aside class="inspector" aria-label="Inspector">
-            { answer.show(|found| inspection(found, selected)) }
+            // Its buttons act on the function that it describes, also if that stands for a file.
+            { answer.show(|found| inspection(found, &Selected { group: None, ..selected.clone() })) }
             <button class="quiet close" aria-label="Clear the selection"
                 onclick={|_| app::adjust(|url_state| url_state.selected = None)}>
                 { Icon::Close.html() }

@@ -19,7 +19,7 @@ use yew::prelude::*;
 
 use crate::app::{self, Explorer};
 use crate::browser;
-use crate::live::LiveBar;
+use crate::live::{self, LiveBar};
 use crate::protocol::Questions;
 use crate::ui::{menu::MenuLayer, tip};
 
@@ -48,7 +48,8 @@ fn Page() -> Html {
         url_state: state.url_state.clone(),
         outline: opened.outline.clone(),
         dark: state.dark,
-        version: (opened.serial, state.edits),
+        version: opened.serial,
+        is_restored: state.is_restored,
     });
     use_effect_with(explorer.as_ref().map(|explorer| explorer.outline.name.clone()), |name| {
         let title =
@@ -62,6 +63,8 @@ fn Page() -> Html {
                 <ContextProvider<Explorer> {context}>
                     <workspace::Workspace />
                 </ContextProvider<Explorer>>
+            } else if browser::meta("live").is_some() {
+                <live::Waiting />
             } else if state.loading.is_none() {
                 <welcome::Welcome />
             }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::search::{Matches, Report};
+use stackglass_analysis::explorer::selections::DisplayOptions;
 use stackglass_analysis::query::FunctionKey;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
@@ -15,6 +16,7 @@ use crate::ui::Icon;
 pub(super) struct Search {
     text: String,
     from: Option<FunctionKey>,
+    display: DisplayOptions,
 }
 
 impl Search {
@@ -22,8 +24,11 @@ impl Search {
         let text = url_state.search.trim();
         // The Requests view searches its own names.
         let is_for_functions = url_state.view != View::Requests;
-        (is_for_functions && !text.is_empty())
-            .then(|| Self { text: text.into(), from: url_state.function().cloned() })
+        (is_for_functions && !text.is_empty()).then(|| Self {
+            text: text.into(),
+            from: url_state.function().cloned(),
+            display: url_state.display(),
+        })
     }
 }
 
@@ -31,9 +36,10 @@ impl Question for Search {
     type Answer = Report;
 
     fn answer(self, session: &mut Session) -> Result<Report, String> {
-        let selection = session.selection();
-        let matches = session.cached(self.text.clone(), |_| Matches::new(&selection, &self.text));
-        Ok(matches.report(&selection, self.from.and_then(|key| key.find(selection.profile()))))
+        let selections = session.selections(self.display)?;
+        let matches =
+            session.cached(self.text.clone(), |_| Matches::in_selections(&selections, &self.text));
+        Ok(matches.report(&selections, self.from.and_then(|key| selections.find(&key))))
     }
 }
 
@@ -41,6 +47,15 @@ impl Question for Search {
 pub(super) fn SearchField() -> Html {
     let url_state = use_explorer().url_state;
     let report = use_answer_if(Search::of(&url_state));
+    // Once the user has typed, the first match is selected, which every view brings into sight.
+    let has_typed = use_mut_ref(|| false);
+    let (typed, current) = (has_typed.clone(), report.value.clone().filter(|_| !report.stale));
+    use_effect_with(current, move |report| {
+        let report = report.as_ref().filter(|_| typed.take());
+        if let Some(first) = report.filter(|it| !it.has_selected).and_then(|it| it.next.clone()) {
+            app::select(first);
+        }
+    });
     let node = use_node_ref();
     let field = node.clone();
     let focus = move || {
@@ -55,7 +70,8 @@ pub(super) fn SearchField() -> Html {
         let is_find = (event.ctrl_key() || event.meta_key()) && event.key() == "f";
         is_find.then(&focus).is_some()
     });
-    let oninput = |event: InputEvent| {
+    let oninput = move |event: InputEvent| {
+        has_typed.replace(true);
         app::adjust(|url_state| {
             url_state.search = event.target_unchecked_into::<HtmlInputElement>().value()
         });

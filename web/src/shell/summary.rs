@@ -7,13 +7,15 @@ use stackglass_analysis::explorer::summary::Summary;
 use crate::protocol::Question;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Summarise;
+pub(super) struct Summarise {
+    pub most_threads: usize,
+}
 
 impl Question for Summarise {
     type Answer = Summary;
     const ASIDE: bool = true;
 
     fn answer(self, session: &mut Session) -> Result<Summary, String> {
-        Ok(Summary::of(&session.selection()))
+        Ok(Summary::of(&session.selection(), self.most_threads))
     }
 }

@@ -14,10 +14,12 @@ use crate::ui::{MenuButton, MenuItem};
 #[derive(PartialEq, Properties)]
 pub(super) struct Props {
     pub summary: Rc<Summary>,
+    /// Asks for a longer list.
+    pub onmore: Callback<()>,
 }
 
 #[component]
-pub(super) fn ThreadPicker(Props { summary }: &Props) -> Html {
+pub(super) fn ThreadPicker(Props { summary, onmore }: &Props) -> Html {
     let explorer = use_explorer();
     let query = &explorer.url_state.query;
     let known = summary.clone();
@@ -55,6 +57,13 @@ pub(super) fn ThreadPicker(Props { summary }: &Props) -> Html {
             .hint(thread.busy.clone())
             .checked(query.threads.contains(&thread.name))
     }));
+    if summary.more_threads > 0 {
+        let (label, onmore) = (
+            format!("List more ({} left)", counted(summary.more_threads as f64, "thread")),
+            onmore.clone(),
+        );
+        items.push(MenuItem::new(label, move || onmore.emit(())));
+    }
     html! {
         <MenuButton class="threads" {items}>
             <span class="clipped">{ thread_names(query, Some(summary)) }</span>

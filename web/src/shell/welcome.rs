@@ -99,6 +99,7 @@ pub(super) fn Welcome() -> Html {
                     </button>
                 }
             </p>
+            <crate::share::Uploads />
             <nav class="examples" aria-label="Examples">{ for EXAMPLES.iter().map(example) }</nav>
         </main>
     }
@@ -109,7 +110,7 @@ fn example(example: &Example) -> Html {
     let mut url_state = UrlState::of(Inputs {
         profiles: vec![url(example.file)],
         baselines: example.baseline.map(url).into_iter().collect(),
-        binaries: Vec::new(),
+        ..Inputs::default()
     });
     url_state.view = example.view;
     html! {

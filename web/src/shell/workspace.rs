@@ -1,6 +1,6 @@
 //! The page while a profile is open.
 
-use stackglass_analysis::explorer::summary::{Chip, Summary};
+use stackglass_analysis::explorer::summary::Summary;
 use stackglass_analysis::query::Query;
 use yew::prelude::*;
 
@@ -15,14 +15,20 @@ use crate::app::View;
 use crate::app::{self, Answer, Explorer, use_answer, use_explorer, use_keys};
 use crate::{browser, ui, views};
 
+/// The thread picker lists so many until the user asks for more.
+const FIRST_THREADS: usize = 200;
+
 #[component]
 pub(super) fn Workspace() -> Html {
     let explorer = use_explorer();
-    let summary = use_answer(Summarise);
+    let most_threads = use_state(|| FIRST_THREADS);
+    let summary = use_answer(Summarise { most_threads: *most_threads });
     use_keys(shortcut);
     let (outline, view) = (&explorer.outline, explorer.url_state.view);
     let several_threads = summary.value.clone().filter(|summary| summary.threads.len() > 1);
-    let thread_picker = several_threads.map(|summary| html! { <ThreadPicker {summary} /> });
+    let onmore = Callback::from(move |()| most_threads.set(*most_threads * 4));
+    let thread_picker =
+        several_threads.map(|summary| html! { <ThreadPicker {summary} {onmore} /> });
 
     html! {
         <>
@@ -110,7 +116,7 @@ fn shortcut(key: &str) -> bool {
             app::adjust(|url_state| url_state.search.clear())
         }
         "Escape" => app::adjust(|url_state| url_state.selected = None),
-        "u" => Chip::all(&url_state.query).pop().into_iter().for_each(crumbs::remove),
+        "u" => url_state.last_chip().into_iter().for_each(crumbs::remove),
         _ => match View::all().find(|view| view.key() == key) {
             Some(view) => app::go(|url_state| url_state.view = view),
             None => return ui::act(key, url_state.selected.as_ref()),

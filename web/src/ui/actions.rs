@@ -4,7 +4,11 @@ use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::flame::Shape;
 use stackglass_analysis::explorer::highlighting::Highlighting;
-use stackglass_analysis::query::{FunctionKey, MyCode, Transform};
+use stackglass_analysis::explorer::link::parts::INVERTED;
+use stackglass_analysis::model::base_name;
+use stackglass_analysis::query::{
+    ChosenPath, CodeGroup, FunctionKey, GroupAction, MyCode, Transform,
+};
 use stackglass_analysis::words::short_name;
 use yew::MouseEvent;
 
@@ -21,7 +25,7 @@ pub fn function_menu(event: &MouseEvent, function: FunctionKey, mut first: Vec<M
     if !first.is_empty() {
         first.push(MenuItem::heading(""));
     }
-    first.extend(function_items(&Selected { function, path: None }));
+    first.extend(function_items(&Selected::from(function)));
     menu::open(event.client_x().into(), event.client_y().into(), first);
 }
 
@@ -31,8 +35,24 @@ pub fn function_items(selected: &Selected) -> Vec<MenuItem> {
         let selected = selected.clone();
         MenuItem::new(label, move || _ = act(key, Some(&selected))).hint(key)
     };
+    if let Some(group) = &selected.group {
+        let name = describe_group(group);
+        return vec![
+            keyed(format!("Focus on {name}"), "f"),
+            keyed(format!("Hide {name}, giving its time to callers"), "m"),
+            keyed("Collapse what it calls".into(), "c"),
+            keyed("Exclude its samples".into(), "x"),
+        ];
+    }
+    // A file of calls has no call paths.
+    let has_paths = app::state().opened.is_some_and(|opened| !opened.outline.has_edges);
     let mut items = vec![keyed("Focus on this function".into(), "f")];
-    items.extend(selected.path.map(|_| keyed("Focus on this call path only".into(), "F")));
+    items.extend(
+        selected
+            .path
+            .filter(|_| has_paths)
+            .map(|_| keyed("Focus on this call path only".into(), "F")),
+    );
     items.push(keyed("Hide, giving its time to callers".into(), "m"));
     items.push(keyed("Collapse what it calls".into(), "c"));
     items.push(keyed("Exclude its samples".into(), "x"));
@@ -64,6 +84,20 @@ pub fn function_items(selected: &Selected) -> Vec<MenuItem> {
 
 /// Does what `key` stands for, and says whether it stands for anything.
 pub(crate) fn act(key: &str, selected: Option<&Selected>) -> bool {
+    let action = match key {
+        "f" | "F" => Some(GroupAction::Focus),
+        "m" => Some(GroupAction::Hide),
+        "c" => Some(GroupAction::Collapse),
+        "x" => Some(GroupAction::Exclude),
+        _ => None,
+    };
+    // A library or a file is selected only for as long as its row is on show.
+    let group =
+        selected.and_then(|it| it.group.clone()).filter(|_| app::url_state().shows_groups());
+    if let Some((action, group)) = action.zip(group) {
+        app::transform(Transform::OnGroup(action, group));
+        return true;
+    }
     let function = selected.map(|selected| selected.function.clone());
     match (key, function) {
         ("r", _) => switch(Transform::CollapseRecursion),
@@ -85,11 +119,11 @@ pub(crate) fn act(key: &str, selected: Option<&Selected>) -> bool {
 /// Adds a transform that makes sense only once, or removes it if it is there.
 fn switch(transform: Transform) {
     app::go(|url_state| {
-        let transforms = &mut url_state.query.transforms;
+        let query = &mut url_state.query;
         let kind = std::mem::discriminant(&transform);
-        match transforms.iter().position(|other| std::mem::discriminant(other) == kind) {
-            Some(index) => drop(transforms.remove(index)),
-            None => transforms.push(transform),
+        match query.transforms.iter().position(|other| std::mem::discriminant(other) == kind) {
+            Some(index) => query.remove_transform(index),
+            None => query.transforms.push(transform),
         }
     });
 }
@@ -109,27 +143,56 @@ pub(crate) fn describe(transform: &Transform) -> String {
         Transform::Exclude(function) => format!("Without {}", name(function)),
         Transform::CollapseRecursion => "Recursion collapsed".into(),
         Transform::MyCode(_) => "My code".into(),
+        Transform::FocusChosenPath(ChosenPath { functions, inverted, .. }) => {
+            let [first, last] =
+                [functions.first(), functions.last()].map(|it| it.map(name).unwrap_or_default());
+            match (inverted, functions.len()) {
+                (false, _) => format!("Path to {last}"),
+                (true, 1) => format!("Self of {first}"),
+                (true, _) => format!("Self of {first} under {last}"),
+            }
+        }
+        Transform::OnGroup(action, group) => {
+            let start = match action {
+                GroupAction::Focus => "Focus:",
+                GroupAction::Hide => "Hidden:",
+                GroupAction::Collapse => "Collapsed:",
+                GroupAction::Exclude => "Without",
+            };
+            format!("{start} {}", describe_group(group))
+        }
         _ => "Transformed".into(),
+    }
+}
+
+fn describe_group(group: &CodeGroup) -> &str {
+    match group {
+        CodeGroup::Library(name) => name,
+        CodeGroup::File(path) => base_name(path),
+        CodeGroup::Waiting => "[waiting]",
+        CodeGroup::NoLibrary => "[no library]",
+        _ => "[no source file]",
     }
 }
 
 fn focus_on_path(selected: Selected) {
     wasm_bindgen_futures::spawn_local(async move {
-        if let Ok(Some(path)) = app::ask(CallPath(app::url_state().highlighting(), selected)).await
+        let url_state = app::url_state();
+        let shape = if url_state.part(INVERTED) { Shape::Inverted } else { Shape::Plain };
+        if let Ok(Some(focus)) = app::ask(CallPath(url_state.highlighting(), shape, selected)).await
         {
-            app::transform(Transform::FocusPath(path));
+            app::transform(focus);
         }
     });
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct CallPath(Highlighting, Selected);
+pub(crate) struct CallPath(Highlighting, Shape, Selected);
 
 impl Question for CallPath {
-    type Answer = Option<Vec<FunctionKey>>;
+    type Answer = Option<Transform>;
 
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
-        let Self(highlighting, Selected { function, path }) = self;
-        Ok(session.flame(&highlighting, Shape::Plain)?.borrow_mut().call_path(&function, path))
+        session.path_focus(&self.0, self.1, &self.2)
     }
 }

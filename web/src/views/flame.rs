@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::flame::Shape;
-use stackglass_analysis::export::{self, Format};
+use stackglass_analysis::explorer::link::parts::{FLAME_ZOOM, INVERTED, INVERTED_ZOOM, UNFOLDED};
+use stackglass_analysis::export::{self, FlameOptions, Format};
 
 use stackglass_analysis::view::explain;
 use yew::prelude::*;
@@ -15,10 +16,6 @@ use crate::app::{self, Explorer, UrlState, use_explorer, use_keys};
 use crate::protocol::{Question, Questions};
 use crate::ui::{self, MenuItem};
 
-/// Shared with the tree.
-const INVERTED: &str = "inverted";
-const UNFOLDED: &str = "unfolded";
-
 pub(super) fn questions(questions: &mut Questions) {
     questions.add::<ui::CallPath>();
     questions.add::<Convert>();
@@ -28,7 +25,7 @@ pub(super) fn questions(questions: &mut Questions) {
 pub(super) fn FlameView() -> Html {
     let explorer = use_explorer();
     let (url_state, shape) = (&explorer.url_state, shape(&explorer.url_state));
-    let zoom_part = if shape == Shape::Plain { "flame-zoom" } else { "inverted-zoom" };
+    let zoom_part = if shape == Shape::Plain { FLAME_ZOOM } else { INVERTED_ZOOM };
     let fold = !url_state.part::<bool>(UNFOLDED);
     let refold = |_| app::adjust(|url_state| url_state.set_part(UNFOLDED, &false));
     let exports = vec![
@@ -97,20 +94,35 @@ pub(super) fn convert_item(
     format: &'static str,
     ending: &'static str,
 ) -> MenuItem {
-    MenuItem::new(label, move || app::export(ending, Convert(format.into())))
+    MenuItem::new(label, move || {
+        let url_state = app::url_state();
+        let (flipped, inverted) = (url_state.flipped, shape(&url_state) == Shape::Inverted);
+        app::export_side(ending, Convert { format: format.into(), flipped, inverted });
+    })
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Convert(String);
+struct Convert {
+    format: String,
+    flipped: bool,
+    inverted: bool,
+}
 
 impl Question for Convert {
     type Answer = Vec<u8>;
 
     fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
-        let format = Format::from_name(&self.0).ok_or("There is no such format.")?;
+        let format = Format::from_name(&self.format).ok_or("There is no such format.")?;
         let mut bytes = Vec::new();
-        export::write(format, &session.selection(), &mut bytes)
-            .map_err(|error| error.to_string())?;
+        let selection = session.side(self.flipped);
+        let side = if self.flipped { "Before" } else { "After" };
+        let note = session.baseline().map(|_| format!("This is {side}, one side of a comparison."));
+        let options = FlameOptions { inverted: self.inverted, note };
+        let written = match format {
+            Format::Flamegraph => export::write_flame_graph(&selection, &options, &mut bytes),
+            _ => export::write(format, &selection, &mut bytes),
+        };
+        written.map_err(|error| error.to_string())?;
         Ok(bytes)
     }
 }

@@ -7,6 +7,7 @@ use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::flame::Shape;
 use stackglass_analysis::explorer::functions::{Layout, Order};
 use stackglass_analysis::explorer::highlighting::Highlighting;
+use stackglass_analysis::explorer::link::parts::{TABLE, TableOrder, TableState};
 use stackglass_analysis::explorer::table_page::{Line, TablePage};
 use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::view::table::Grouping;
@@ -20,7 +21,6 @@ use crate::app::{self, use_answer, use_drawn, use_explorer};
 use crate::protocol::{Question, Questions};
 use crate::ui::{self, MenuItem};
 
-const LAYOUT: &str = "table";
 const GROUPINGS: [(Grouping, &str); 4] = [
     (Grouping::Function, "Function"),
     (Grouping::File, "File"),
@@ -38,7 +38,7 @@ pub(super) fn questions(questions: &mut Questions) {
 pub(super) fn FunctionsView() -> Html {
     let explorer = use_explorer();
     let (url_state, is_comparing) = (&explorer.url_state, explorer.outline.baseline.is_some());
-    let layout: Layout = url_state.part(LAYOUT);
+    let layout = url_state.part::<TableState>(TABLE).layout(is_comparing);
     let wanted = use_state_eq(|| FIRST_ROWS);
     let answer = use_answer(Rows(url_state.highlighting(), layout, (*wanted).clone()));
     use_drawn("functions", &answer);
@@ -47,7 +47,7 @@ pub(super) fn FunctionsView() -> Html {
     let grouping = |(grouping, label): (Grouping, &str)| {
         let regroup = move || {
             app::go(|url_state| {
-                url_state.set_part(LAYOUT, &Layout { grouping, ..Layout::default() })
+                url_state.set_part(TABLE, &TableState { grouping, ..TableState::default() })
             })
         };
         ui::toggle(label, layout.grouping == grouping, regroup)
@@ -58,9 +58,12 @@ pub(super) fn FunctionsView() -> Html {
         Order::Column(column) => Some(column),
     };
     let onsort = Callback::from(move |clicked: Option<usize>| {
-        let order = clicked.map_or(Order::Name, Order::Column);
+        let order =
+            clicked.map_or(TableOrder::Name, |column| TableOrder::columns(is_comparing)[column]);
         let reversed = clicked == column && !layout.reversed;
-        app::adjust(|url_state| url_state.set_part(LAYOUT, &Layout { order, reversed, ..layout }));
+        app::adjust(|url_state| {
+            url_state.set_part(TABLE, &TableState { grouping: layout.grouping, order, reversed })
+        });
     });
     let sorting = Sorting { column, ascending: column.is_none() != layout.reversed, onsort };
     let export = MenuItem::new("This table (CSV)", move || {
@@ -78,6 +81,9 @@ pub(super) fn FunctionsView() -> Html {
                 <span class="segments" role="group" aria-label="Group by">{ for GROUPINGS.map(grouping) }</span>
                 { ui::export_button(vec![export], "function names, file paths and the targets of waits") }
             </div>
+            if let Some(note) = answer.value.as_ref().and_then(|page| page.note.as_ref()) {
+                <p class="listing-note">{ ui::Icon::Warning.html() }{ note }</p>
+            }
             <div class="sandwich">
                 { answer.show(|page| html! {
                     <Grid key={heading} page={page.clone()} label="Functions" {heading} {sorting} {onrows} {onselect} />

@@ -147,7 +147,11 @@ pub(super) fn Grid(props: &Props) -> Html {
 }
 
 fn selected(line: &Line) -> Selected {
-    Selected { function: line.function.clone(), path: line.position.map(|position| position.path) }
+    Selected {
+        function: line.function.clone(),
+        path: line.position.map(|position| position.path),
+        group: line.group.clone(),
+    }
 }
 
 fn reveal(scroller: &HtmlElement, row: usize) {
@@ -235,6 +239,7 @@ pub(super) fn name(line: &Line) -> Html {
             { ui::swatch(line.paint) }
             <span class="name clipped" data-explain={(line.name.len() > 36).then(|| line.name.clone())}>{ &*short }</span>
             if line.recursive { <span data-explain={explain::RECURSIVE}>{ "↻" }</span> }
+            if let Some(one_sided) = line.one_sided { <span class="badge">{ one_sided.label() }</span> }
             <span class="origin clipped dim">{ &line.origin }</span>
         </>
     }

@@ -50,6 +50,19 @@ pub(super) fn Legend(&Props { of_change }: &Props) -> Html {
         use_answer_if((!of_change).then_some(Paints { by_library, flipped: url_state.flipped }));
     let set =
         |colouring: Colouring| app::adjust(|url_state| url_state.set_part(COLOURING, &colouring));
+    // A colour whose button is gone could not be let go of.
+    let is_listed = |paint| match (of_change, &paints.value) {
+        (true, _) => CHANGES.iter().any(|change| change.0 == paint),
+        (false, entries) => {
+            paints.stale
+                || entries.as_ref().is_none_or(|all| all.iter().any(|it| it.paint == paint))
+        }
+    };
+    use_effect_with(picked.is_some_and(|paint| !is_listed(paint)), move |&is_gone| {
+        if is_gone {
+            set(Colouring { by_library, picked: None });
+        }
+    });
     let entry = |(paint, label, explanation): (Paint, &str, &str)| {
         let is_picked = picked == Some(paint);
         let onclick = move |_| set(Colouring { by_library, picked: (!is_picked).then_some(paint) });

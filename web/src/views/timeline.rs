@@ -1,5 +1,6 @@
 //! The timeline: a lane for each thread.
 
+use stackglass_analysis::explorer::link::parts::{LANES, TIMELINE_ZOOM};
 use yew::prelude::*;
 
 use super::chart::{self, ChartCanvas, Subject};
@@ -7,8 +8,6 @@ use super::flame::convert_item;
 use super::legend::Legend;
 use crate::app::{self, use_explorer};
 use crate::ui;
-
-const LANES: &str = "lanes";
 
 #[component]
 pub(super) fn TimelineView() -> Html {
@@ -34,7 +33,7 @@ pub(super) fn TimelineView() -> Html {
                 <span class="dim">{ "Time runs left to right. Ctrl+wheel zooms; double-click fits a box." }</span>
                 { ui::export_button(exports, "the names of functions, threads and requests, file paths and I/O targets") }
             </div>
-            <ChartCanvas name="timeline" zoom_part="timeline-zoom"
+            <ChartCanvas name="timeline" zoom_part={TIMELINE_ZOOM}
                 subject={Subject::Timeline { toggled: url_state.part(LANES) }}
                 label="Timeline. The arrow keys move through it, and Space opens or closes a thread." />
             <Legend of_change=false />

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::flame::Shape;
 use stackglass_analysis::explorer::highlighting::Highlighting;
+use stackglass_analysis::explorer::link::parts::TREE;
 use stackglass_analysis::explorer::table_page::TablePage;
 use stackglass_analysis::explorer::tree::{Openness, TreeRows};
 use yew::prelude::*;
@@ -17,8 +18,6 @@ use crate::app::{self, Selected, use_answer, use_drawn, use_explorer, use_keys};
 use crate::protocol::{Question, Questions};
 use crate::ui::{self, MenuItem};
 
-const OPENNESS: &str = "tree";
-
 pub(super) fn questions(questions: &mut Questions) {
     questions.add::<Branches>();
     questions.add::<Csv>();
@@ -28,7 +27,7 @@ pub(super) fn questions(questions: &mut Questions) {
 pub(super) fn TreeView() -> Html {
     let explorer = use_explorer();
     let url_state = &explorer.url_state;
-    let mut openness: Openness = url_state.part(OPENNESS);
+    let mut openness: Openness = url_state.part(TREE);
 
     // The tree opens up to a selection that was made elsewhere, and stays so while it makes its own.
     let own = use_mut_ref(|| None::<Selected>);
@@ -37,12 +36,12 @@ pub(super) fn TreeView() -> Html {
     if is_news {
         let is_first = own.replace(url_state.selected.clone()).is_none();
         revealed.replace(url_state.selected.clone());
-        if !is_first {
+        if !is_first && !explorer.is_restored {
             openness.closed.clear();
         }
     }
     use_effect_with(openness.clone(), |openness| {
-        app::adjust(|url_state| url_state.set_part(OPENNESS, openness))
+        app::adjust(|url_state| url_state.set_part(TREE, openness))
     });
 
     let wanted = use_state_eq(|| FIRST_ROWS);
@@ -59,7 +58,7 @@ pub(super) fn TreeView() -> Html {
     let all = openness.all;
     let expand = move || {
         app::adjust(|url_state| {
-            url_state.set_part(OPENNESS, &Openness { all: !all, ..Openness::default() })
+            url_state.set_part(TREE, &Openness { all: !all, ..Openness::default() })
         })
     };
     use_keys(move |key| (key == "*").then(expand).is_some());
@@ -90,7 +89,7 @@ pub(super) fn TreeView() -> Html {
 
 fn fold((path, open): (u64, bool)) {
     app::adjust(|url_state| {
-        url_state.edit_part(OPENNESS, |Openness { opened, closed, .. }| {
+        url_state.edit_part(TREE, |Openness { opened, closed, .. }| {
             let (into, out_of) = if open { (opened, closed) } else { (closed, opened) };
             out_of.retain(|&other| other != path);
             into.push(path);

@@ -34,13 +34,11 @@ fn serve(
     session: &mut Option<Session>,
 ) -> Result<Uint8Array, String> {
     match protocol::decode(&message.get(0)) {
-        Request::Open { profiles, baselines } => {
+        Request::Open(opening) => {
             let files: Vec<File> = message.iter().skip(1).map(JsCast::unchecked_into).collect();
-            let (profiles, rest) = files.split_at(profiles);
-            let (baselines, binaries) = rest.split_at(baselines);
-            let (opened, outline) = open::open(profiles, baselines, binaries)?;
+            let (opened, outline, usage) = open::open(&files, &opening)?;
             *session = Some(opened);
-            Ok(protocol::encode(&outline))
+            Ok(protocol::encode(&(outline, usage)))
         }
         Request::Ask { kind, query } => {
             let session = session.as_mut().ok_or("No profile is open.")?;

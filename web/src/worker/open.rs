@@ -4,28 +4,45 @@ use std::io::{self, BufReader, Read};
 
 use js_sys::Uint8Array;
 use stackglass_analysis::explorer::Session;
+use stackglass_analysis::explorer::given::{GivenFile, GivenFiles, Role, Usage};
 use stackglass_analysis::explorer::outline::Outline;
-use stackglass_analysis::import::{self, FileSet, OpenOptions, WantedBinary};
+use stackglass_analysis::import::{self, FileSet, OpenOptions};
 use stackglass_analysis::model::{Profile, base_name};
 use web_sys::{Blob, File, FileReaderSync};
 
 use crate::browser;
-use crate::protocol::{LARGEST_INPUT, Reply};
+use crate::protocol::{LARGEST_INPUT, Opening, Reply};
 
 /// Each read is a round trip to the browser's process, so slices are large.
 const SLICE: u64 = 16 << 20;
 
-pub(super) fn open(
-    profiles: &[File],
-    baselines: &[File],
-    binaries: &[File],
-) -> Result<(Session, Outline), String> {
-    let mut opener = Opener { binaries, read: 0, missing: Vec::new() };
-    let profile = opener.merged(profiles)?;
-    let baseline = (!baselines.is_empty()).then(|| opener.merged(baselines)).transpose()?;
-    let baseline_name = baseline.as_ref().map(|baseline| name(baselines, baseline));
-    let outline = Outline::of(&profile, name(profiles, &profile), baseline_name, opener.missing);
-    Ok((Session::new(profile, baseline), outline))
+pub(super) fn open(files: &[File], opening: &Opening) -> Result<(Session, Outline, Usage), String> {
+    let (profiles, rest) = files.split_at(opening.profiles);
+    let (baselines, others) = rest.split_at(opening.baselines);
+    let describe = |(index, (file, &role)): (usize, (&File, &Role))| GivenFile {
+        path: file.name(),
+        size: file.size() as u64,
+        modified: file.last_modified(),
+        role,
+        is_new: index >= opening.earlier,
+    };
+    let described: Vec<_> = others.iter().zip(&opening.roles).enumerate().map(describe).collect();
+    let read = |index: usize| contents(&others[index]).ok().map(|bytes| bytes.to_vec());
+    let given = GivenFiles::new(&described, &read);
+
+    let mut opener = Opener { given: &given, read: 0, missing: Vec::new() };
+    let mut profile = opener.merged(profiles)?;
+    let mut baseline = (!baselines.is_empty()).then(|| opener.merged(baselines)).transpose()?;
+    let written = |files: &[File]| files.iter().map(File::last_modified).fold(0.0, f64::max);
+    given.attach(
+        (&mut profile, written(profiles)),
+        baseline.as_mut().map(|it| (it, written(baselines))),
+    );
+
+    let names = (name(profiles, &profile), baseline.as_ref().map(|it| name(baselines, it)));
+    let session = Session::new(profile, baseline);
+    let outline = Outline::of(&session, names.0, names.1, opener.missing);
+    Ok((session, outline, given.usage()))
 }
 
 fn name(files: &[File], profile: &Profile) -> String {
@@ -38,7 +55,7 @@ fn name(files: &[File], profile: &Profile) -> String {
 }
 
 struct Opener<'a> {
-    binaries: &'a [File],
+    given: &'a GivenFiles<'a>,
     /// The size of the files that are done.
     read: u64,
     missing: Vec<String>,
@@ -55,8 +72,8 @@ impl Opener<'_> {
         let mut options = OpenOptions::default();
         (options.limit, options.size) = (LARGEST_INPUT, file.size() as usize);
         options.name = file.name();
-        let binaries = self.binaries.to_vec();
-        options.binaries = Box::new(move |wanted| binary(&binaries, wanted));
+        let given = self.given;
+        options.binaries = Box::new(move |wanted| given.binary(wanted));
         let slices =
             Slices { file, at: 0, before: self.read, unread: Uint8Array::new_with_length(0) };
         let opened = options
@@ -69,12 +86,6 @@ impl Opener<'_> {
             name => format!("{name}: {error}"),
         })
     }
-}
-
-fn binary(binaries: &[File], wanted: &WantedBinary) -> Option<Vec<u8>> {
-    let name = base_name(&wanted.path);
-    let file = binaries.iter().rfind(|file| name.is_empty() || file.name() == name)?;
-    contents(file).ok().map(|bytes| bytes.to_vec())
 }
 
 fn contents(blob: &Blob) -> io::Result<Uint8Array> {

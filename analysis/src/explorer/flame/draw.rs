@@ -57,8 +57,11 @@ impl Flame {
                 }
             }
         }
-        let axis =
-            Axis { extent: self.branches[TRUNK].width, unit: self.wide_side().metric().unit };
+        let axis = Axis {
+            start: 0.0,
+            extent: self.branches[TRUNK].width,
+            unit: self.wide_side().metric().unit,
+        };
         tiler.finish(rows, Vec::new(), axis)
     }
 
@@ -113,8 +116,8 @@ impl Flame {
         let (name, costs) =
             (self.selections.name(function), if figure == Figure::Own { own } else { total });
         let figure = if depth == 1 && self.shape == Shape::Inverted { Figure::Own } else { figure };
-        let mut text = match self.selections.scales().zip(self.change(costs)) {
-            Some((scales, change)) => scales.explain(&words::short_name(name, 60), change),
+        let mut text = match self.selections.comparison().zip(self.change(costs)) {
+            Some((comparison, change)) => comparison.explain(&words::short_name(name, 60), change),
             None => explain::cost(&self.selections.after, name, figure, costs[0], None),
         };
         if depth > 1 {
@@ -152,6 +155,9 @@ impl Flame {
         let after = &self.selections.after;
         let note = match self.change(total) {
             Some(_) if paint == Paint::SAME => String::new(),
+            Some(change) if change.before == 0.0 => {
+                format!("new, {}", change.signed(after.metric().unit))
+            }
             Some(change) => change.signed(after.metric().unit),
             None if after.tree_is_estimate() => {
                 format!("≈{}", words::amount(total[0], after.metric().unit))

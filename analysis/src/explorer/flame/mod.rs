@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::selections::ComparedSelections;
 use crate::model::{FunctionId, Id, NodeId};
-use crate::query::FunctionKey;
+use crate::query::{ChosenPath, FunctionKey, Transform};
 use crate::select::CallTree;
 use crate::view::diff::Change;
 
@@ -127,7 +127,7 @@ impl Flame {
     }
 
     pub(super) fn change(&self, costs: [f64; 2]) -> Option<Change> {
-        Some(self.selections.scales()?.change(costs[BEFORE], costs[AFTER]))
+        Some(self.selections.comparison()?.change(costs[BEFORE], costs[AFTER]))
     }
 
     /// The branch of `function` on `path`, or else its widest.
@@ -145,10 +145,22 @@ impl Flame {
         })
     }
 
-    /// The functions from the root to that place, for a query to focus on.
-    pub fn call_path(&mut self, key: &FunctionKey, path: Option<u64>) -> Option<Vec<FunctionKey>> {
-        let route = self.route(self.selections.find(key)?, path)?;
-        Some(route.into_iter().map(|function| self.selections.key(function)).collect())
+    /// The transform that keeps the samples of the box with this `path`. `None` if this tree has
+    /// no such box. Without a path it is the function's widest box.
+    pub fn path_focus(&mut self, key: &FunctionKey, path: Option<u64>) -> Option<Transform> {
+        let branch = self.locate(self.selections.find(key)?, path)?;
+        if path.is_some_and(|path| path != self.branches[branch].path) {
+            return None;
+        }
+        let keys = self.ancestry(branch).map(|at| self.selections.key(self.branches[at].function));
+        let mut functions: Vec<_> = keys.collect();
+        functions.reverse();
+        Some(match self.shape {
+            Shape::Inverted => {
+                Transform::FocusChosenPath(ChosenPath { functions, inverted: true, under: None })
+            }
+            _ => Transform::FocusPath(functions),
+        })
     }
 
     fn route(&self, function: FunctionId, path: Option<u64>) -> Option<Vec<FunctionId>> {
@@ -171,7 +183,7 @@ impl Flame {
                         tree.ancestry(node).take_while(|at| !paths.contains_key(at)).collect();
                     for at in unknown.into_iter().rev() {
                         let above = tree.nodes[at].parent.map_or(0, |parent| paths[&parent]);
-                        paths.insert(at, extend_path(above, selections.name(function_of(at))));
+                        paths.insert(at, selections.extend_path(above, function_of(at)));
                     }
                     Some(paths[&node]) == path
                 };
@@ -240,7 +252,7 @@ impl Flame {
             // Only a profile with negative costs has a child wider than its parent.
             (branch.start, branch.width) = (start, branch.total[wide].min(end - start).max(0.0));
             (branch.depth, branch.path) =
-                (depth + 1, extend_path(path, selections.name(branch.function)));
+                (depth + 1, selections.extend_path(path, branch.function));
             start += branch.width;
         }
         self.branches[parent].children = Some(first..self.branches.len());
@@ -272,13 +284,4 @@ fn tree(selections: &ComparedSelections, is_before: bool) -> &CallTree {
 fn function_of(selections: &ComparedSelections, member: Member) -> FunctionId {
     let function = tree(selections, member.is_before).nodes[member.node].function;
     if member.is_before { selections.of_before(function) } else { function }
-}
-
-/// The path of a callee called `name`; a root's caller is 0. URLs hold these, so this is FNV-1a
-/// for ever.
-pub(super) fn extend_path(caller: u64, name: &str) -> u64 {
-    let bytes = caller.to_le_bytes().into_iter().chain(name.bytes());
-    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
 }

@@ -5,9 +5,12 @@ mod tabulate;
 use std::rc::Rc;
 
 use crate::explorer::Session;
+use crate::explorer::selections::DisplayOptions;
 use crate::listing::{self, Arrow, Listing, Options, Style, Text};
+use crate::model::FunctionId;
+use crate::pairing::{Pairing, Side};
 use crate::query::FunctionKey;
-use crate::select::Selection;
+use crate::select::{QueryError, Selection};
 use crate::share::{self, Part, Shared};
 use crate::view::diff::Comparison;
 use crate::view::explain;
@@ -35,7 +38,7 @@ pub struct SourceQuestion {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SourceText {
-    pub model: SourceQuestion,
+    pub question: SourceQuestion,
     /// Also the lines outside the sampled functions, as the page shows them.
     pub as_shown: bool,
 }
@@ -151,32 +154,43 @@ impl Table {
 }
 
 impl SourceQuestion {
-    fn listing(
-        &self,
-        selection: Rc<Selection>,
-        baseline: Option<Rc<Selection>>,
-        then: impl FnOnce(Listing, Option<&Comparison>),
-    ) -> Result<(), String> {
+    /// `None` if there is nothing to list.
+    pub fn answer(self, session: &mut Session) -> Result<Option<Rc<SourceViewModel>>, String> {
+        let selections =
+            session.selections(DisplayOptions { as_shares: self.as_shares, by_library: false })?;
+        let (selection, comparison) = (&selections.after, selections.comparison());
+        let profile = selection.profile();
+        let has_places = !profile.files.is_empty()
+            || profile.libraries.iter().any(|library| !library.code.is_empty());
+        let listing = self
+            .listing(selection, comparison.as_ref())
+            .filter(|listing| has_places && listing.total != 0.0 || !listing.files.is_empty());
+        Ok(listing.map(|listing| self.model(selection, &listing, comparison.as_ref()).into()))
+    }
+
+    /// `None` if neither side has the function.
+    fn listing(&self, selection: &Selection, comparison: Option<&Comparison>) -> Option<Listing> {
         let function = match &self.function {
-            Some(key) => key.find(selection.profile()),
-            None => listing::first_function(&selection),
+            Some(key) => selection.find(key),
+            None => listing::first_function(selection),
         };
-        let Some(function) = function else { return Ok(()) };
+        let has_lines =
+            |function: FunctionId| selection.profile().functions[function].file.is_some();
         let options = Options {
             // Without lines, instructions are all that there is to list.
-            assembly: self.assembly || selection.profile().functions[function].file.is_none(),
+            assembly: self.assembly || function.is_some_and(|function| !has_lines(function)),
             whole_file: self.whole_file,
             unfolded: self.unfolded.clone(),
         };
-        match &baseline {
-            None => then(Listing::new(&selection, function, &options), None),
-            Some(before) => {
-                let comparison = Comparison::new(before, &selection, self.as_shares)
-                    .map_err(|error| error.to_string())?;
-                then(Listing::compared(&comparison, function, &options), Some(&comparison));
-            }
-        }
-        Ok(())
+        Some(match (function, comparison) {
+            (Some(function), Some(comparison)) => Listing::compared(comparison, function, &options),
+            (None, Some(comparison)) => Listing::gone(
+                comparison,
+                comparison.before.find(self.function.as_ref()?)?,
+                &options,
+            ),
+            (function, None) => Listing::new(selection, function?, &options),
+        })
     }
 
     fn model(
@@ -217,24 +231,31 @@ impl SourceQuestion {
             whole_file: self.whole_file,
             hottest: self.whole_file.then(|| hottest_line(selection, &listing.function)).flatten(),
             costliest: costliest(selection),
-            notes: self.notes(listing),
+            notes: self.notes(listing, comparison),
             source: tabulator.source().into(),
             assembly: listing.assembly.as_ref().map(|assembly| tabulator.assembly(assembly).into()),
             metrics,
         }
     }
 
-    fn notes(&self, listing: &Listing) -> Vec<String> {
+    fn notes(&self, listing: &Listing, comparison: Option<&Comparison>) -> Vec<String> {
         let has = |text| listing.files.iter().any(|file| file.text == text);
+        // Code that was inlined from a library has no text, and its heading says so.
+        let own_is = |text| listing.files.first().is_some_and(|file| file.text == text);
         let assembly = listing.assembly.as_ref();
         let binary = listing.function.library.as_deref().unwrap_or("the program");
+        let is_gone = comparison.is_some_and(|it| it.after.find(&listing.function).is_none());
+        let is_guessed = listing.files.iter().any(|file| file.is_pairing_guessed);
         let notes = [
+            (is_gone, "This function is gone in After. These are its lines in Before.".into()),
+            (is_guessed, "Without the source of both runs, lines are paired by their distance from the start of their function, and an edit inside it goes unnoticed. The Compare menu gives Before its source.".into()),
+            (comparison.is_some() && assembly.is_some(), "The instructions and their costs are After's.".into()),
             (has(Text::Changed), "The source has changed since it was profiled, so costs may stand beside the wrong lines. Drop the version that was built.".into()),
-            (has(Text::Missing), "Source is missing. Drop its file or your project's folder here: it stays on this computer.".into()),
-            (has(Text::Withheld), "The sender left the source out. If you have it, drop its file or the project's folder here: it stays on this computer.".into()),
+            (own_is(Text::Missing), "Source is missing. Drop its file or your project's folder here: it stays on this computer.".into()),
+            (own_is(Text::Withheld), "The sender left the source out. If you have it, drop its file or the project's folder here: it stays on this computer.".into()),
             (listing.files.is_empty(), "The profile has no line numbers for this function. Native code has them only with debug information (-g), and some profilers keep none.".into()),
             (listing.untransformed, "This file records calls, not stacks, so lines are shown without the transforms.".into()),
-            (self.assembly && assembly.is_none(), "This function has no instruction addresses. A recording has them for code in a binary, not for scripts or generated code. Callgrind has them with --dump-instr=yes.".into()),
+            (self.assembly && assembly.is_none() && !is_gone, "This function has no instruction addresses. A recording has them for code in a binary, not for scripts or generated code. Callgrind has them with --dump-instr=yes.".into()),
             (assembly.is_some_and(|assembly| !assembly.has_code), format!("Drop {binary} here to see its instructions.")),
             (assembly.is_some_and(|assembly| assembly.other_build), format!("These instructions are from another build of {binary}. Drop the one that was profiled.")),
         ];
@@ -246,7 +267,7 @@ impl SourceQuestion {
 }
 
 fn hottest_line(selection: &Selection, function: &FunctionKey) -> Option<Position> {
-    let listing = Listing::new(selection, function.find(selection.profile())?, &Options::default());
+    let listing = Listing::new(selection, selection.find(function)?, &Options::default());
     listing.hottest().map(|(file, line)| (listing.files[file].path.clone(), line.number))
 }
 
@@ -260,38 +281,35 @@ fn costliest(selection: &Selection) -> Vec<(FunctionKey, String)> {
     named.take(FUNCTIONS_OFFERED).collect()
 }
 
-impl SourceQuestion {
-    pub fn answer(self, session: &mut Session) -> Result<Option<Rc<SourceViewModel>>, String> {
-        let (selection, mut model) = (session.selection(), None);
-        let profile = selection.profile();
-        let has_places = !profile.files.is_empty()
-            || profile.libraries.iter().any(|library| !library.code.is_empty());
-        self.listing(selection.clone(), session.baseline(), |listing, comparison| {
-            let has_cost =
-                listing.total != 0.0 || listing.change.is_some() || !listing.files.is_empty();
-            model = (has_places && has_cost)
-                .then(|| self.model(&selection, &listing, comparison).into());
-        })?;
-        Ok(model)
-    }
-}
-
 impl SourceText {
     pub fn answer(self, session: &mut Session) -> Result<Vec<u8>, String> {
-        let mut text = Vec::new();
-        let Self { mut model, as_shown } = self;
-        let for_sending = |selection: Rc<Selection>, keys: &mut [FunctionKey]| {
-            if as_shown {
-                return Ok(selection);
-            }
-            let Shared { profile, query } =
-                share::without(&selection, &[Part::UnsampledSource], keys)
-                    .map_err(|error| error.to_string())?;
-            Selection::new(profile.into(), &query).map(Rc::new).map_err(|error| error.to_string())
-        };
-        let selection = for_sending(session.selection(), model.function.as_mut_slice())?;
-        let baseline = session.baseline().map(|it| for_sending(it, &mut [])).transpose()?;
-        model.listing(selection, baseline, |listing, _| text = listing.to_string().into())?;
-        Ok(text)
+        let Self { mut question, as_shown } = self;
+        let (mut after, mut before) = (session.selection(), session.baseline());
+        if !as_shown {
+            let (omitted, keys) = (&[Part::UnsampledSource], question.function.as_mut_slice());
+            let selected = |found: Result<Selection, QueryError>| {
+                found.map(Rc::new).map_err(|error| error.to_string())
+            };
+            (after, before) = match before {
+                Some(before) => {
+                    let (baseline, Shared { profile, query }) =
+                        share::without_in_both(&before, &after, omitted, keys)
+                            .map_err(|error| error.to_string())?;
+                    let pairing = Pairing::new(baseline.into(), profile.into());
+                    let side = |side| selected(pairing.select(side, &query));
+                    (side(Side::After)?, Some(side(Side::Before)?))
+                }
+                None => {
+                    let Shared { profile, query } =
+                        share::without(&after, omitted, keys).map_err(|error| error.to_string())?;
+                    (selected(Selection::new(profile.into(), &query))?, None)
+                }
+            };
+        }
+        let comparison =
+            before.as_ref().map(|before| Comparison::new(before, &after, question.as_shares));
+        let comparison = comparison.transpose().map_err(|error| error.to_string())?;
+        let listing = question.listing(&after, comparison.as_ref());
+        Ok(listing.map(|listing| listing.to_string().into()).unwrap_or_default())
     }
 }

@@ -100,7 +100,11 @@ impl Tabulator<'_> {
             number => (Kind::Line, number.to_string(), format!("Line {number}")),
         };
         let heat = before.map_or(cost.total, |before| {
-            if before.total.is_noise { 0.0 } else { before.total.difference() }
+            if before.total.is_noise || before.at_least || cost.at_least {
+                0.0
+            } else {
+                before.total.difference()
+            }
         });
         table.rows.push(Entry {
             kind,
@@ -138,7 +142,7 @@ impl Tabulator<'_> {
     pub fn assembly(&self, assembly: &Assembly) -> Table {
         let mut table = Table { heads: self.other_heads(), ..Table::default() };
         table.heads.push(head(
-            "Self",
+            if self.comparison.is_some() { "After" } else { "Self" },
             "main",
             "The instruction's own cost. A sample often lands just after the one that was slow.",
         ));
@@ -226,6 +230,7 @@ impl Tabulator<'_> {
             cells.extend([self.cell(subject, Figure::Own, cost.own()), total]);
             return cells;
         };
+        let was_bound = before.is_some_and(|before| before.at_least);
         let [mut earlier, mut change] = [Cell::default(), Cell::default()];
         if let Some(before) = before
             .map(|before| before.total)
@@ -251,6 +256,17 @@ impl Tabulator<'_> {
                 explanation,
                 class: class.into(),
                 ..change
+            };
+        }
+        if was_bound {
+            earlier.amount.insert(0, '≥');
+        }
+        if was_bound || cost.at_least {
+            earlier.explanation = explain::BOUND_CHANGE.into();
+            change = Cell {
+                amount: "–".into(),
+                explanation: explain::BOUND_CHANGE.into(),
+                ..Cell::default()
             };
         }
         cells.extend([earlier, Cell { bar: 0.0, ..total }, change]);

@@ -48,7 +48,11 @@ impl Timeline {
                 }
             }
         }
-        let axis = Axis { extent: (self.end - self.start) as f64, unit: Unit::Nanoseconds };
+        let axis = Axis {
+            start: (self.start - self.zero()) as f64,
+            extent: (self.end - self.start) as f64,
+            unit: Unit::Nanoseconds,
+        };
         tiler.finish(rows, headings, axis)
     }
 

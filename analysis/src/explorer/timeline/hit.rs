@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Event, PlacedLane, Stretch, Timeline, duration};
 use crate::explorer::chart::*;
-use crate::explorer::flame::extend_path;
+
 use crate::model::{FunctionId, Id, NodeId, Unit};
 use crate::query::{SpanFilter, SpanPick};
 use crate::words;
@@ -87,11 +87,14 @@ impl Timeline {
         })
     }
 
+    /// If only closed lanes have the function, this is the heading of the first of them.
     fn longest_run(&self, function: FunctionId, toggled: &[String]) -> Option<Hit> {
         let tree = self.selections.after.tree();
         let places = tree.nodes.ids().filter(|&node| tree.nodes[node].function == function);
         let node = places.max_by(|&one, &other| tree.total[one].total_cmp(&tree.total[other]))?;
-        self.placed_lanes(toggled).filter(|placed| placed.open).find_map(|placed| {
+        let mut lanes: Vec<_> = self.placed_lanes(toggled).collect();
+        lanes.sort_by_key(|placed| !placed.open);
+        lanes.into_iter().find_map(|placed| {
             let stretches = &placed.lane.stretches;
             let (mut index, mut best) = (0, None::<(u64, usize)>);
             while let Some(skipped) =
@@ -104,7 +107,13 @@ impl Timeline {
                 )));
                 index = run.end;
             }
-            self.run_hit(placed, placed.first_stack_row() + tree.nodes[node].depth, best?.1)
+            let (_, index) = best?;
+            match placed.open {
+                true => {
+                    self.run_hit(placed, placed.first_stack_row() + tree.nodes[node].depth, index)
+                }
+                false => self.at(placed.heading, 0.0, 0.0, toggled),
+            }
         })
     }
 
@@ -135,10 +144,8 @@ impl Timeline {
         let (start, end) =
             (stretches[run.start].start.max(self.start), stretches[run.end - 1].end.min(self.end));
         let frames: Vec<_> = tree.ancestry(node).map(|frame| tree.nodes[frame].function).collect();
-        let path = frames
-            .iter()
-            .rev()
-            .fold(0, |path, &function| extend_path(path, selections.name(function)));
+        let path =
+            frames.iter().rev().fold(0, |path, &function| selections.extend_path(path, function));
         let nature = match selections.after.samples() {
             Some(_) => {
                 " A box is consecutive samples with this function on the stack, not one call."
@@ -149,7 +156,7 @@ impl Timeline {
             "{}\nLasted {}, from {}.{nature}\n{}",
             words::short_name(selections.name(frames[0]), 140),
             duration(end.saturating_sub(start)),
-            duration(start - self.start),
+            duration(start - self.zero()),
             selections.origin(frames[0]),
         );
         let target = Target::Function { key: selections.key(frames[0]), path: Some(path) };

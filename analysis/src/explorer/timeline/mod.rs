@@ -95,7 +95,8 @@ impl Timeline {
             lane.costs[usize::from(waits)] += row.cost;
             lane.depth = lane.depth.max(node.depth + 1);
         }
-        lanes.iter_mut().for_each(|lane| lane.close_gaps(profile.meta.interval));
+        let is_sampled = selection.samples().is_some();
+        lanes.iter_mut().for_each(|lane| lane.close_gaps(profile.meta.interval, is_sampled));
         let (start, end) = bounds(&selections, &lanes);
         add_events(&selections, &mut lanes, start, end);
         for id in profile.threads.ids() {
@@ -135,6 +136,12 @@ impl Timeline {
         })
     }
 
+    /// The time that the axis counts from. A range is on the profile's clock, as its chip is, and a
+    /// request on its own.
+    fn zero(&self) -> u64 {
+        if self.selections.after.query().range.is_some() { 0 } else { self.start }
+    }
+
     fn position(&self, time: u64) -> f64 {
         (time.clamp(self.start, self.end) - self.start) as f64 / (self.end - self.start) as f64
     }
@@ -161,9 +168,12 @@ impl PlacedLane<'_> {
 
 impl Lane {
     /// Samples are never quite evenly spaced, so each lasts until the next unless that is far off.
-    fn close_gaps(&mut self, interval: u64) {
+    fn close_gaps(&mut self, interval: u64, is_sampled: bool) {
         let mut interval = interval;
-        if interval == 0 && self.stretches.iter().all(|stretch| stretch.start == stretch.end) {
+        // perf's files state no interval. Calls that were timed exactly have none, and their gaps are real.
+        if interval == 0
+            && (is_sampled || self.stretches.iter().all(|stretch| stretch.start == stretch.end))
+        {
             let mut gaps: Vec<_> = self
                 .stretches
                 .windows(2)

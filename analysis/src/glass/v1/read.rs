@@ -46,6 +46,12 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
                 profile.samples = convert(input, section, |found| samples(found, threads))?;
             }
             wire::EDGES => profile.edges = Some(convert(input, section, edges)?),
+            wire::RECURSION_ENTRIES => convert(input, section, |rows: Vec<u32>| {
+                for row in rows {
+                    profile.edges.as_mut()?.calls.get_mut(row as usize)?.enters_recursion = true;
+                }
+                Some(())
+            })?,
             wire::SPANS => profile.spans = convert(input, section, spans)?,
             wire::IO_CALLS => profile.io_calls = convert(input, section, io_calls)?,
             wire::CALL_STATS => profile.call_stats = convert(input, section, each(call_stats))?,
@@ -204,7 +210,7 @@ fn edges(found: wire::Edges) -> Option<Edges> {
     let calls = rows(&[found.calls.len(), sites.len()], |row| {
         let (caller, callee, thread, count, nested) = found.calls[row];
         let (caller, callee, thread) = (id(caller), id(callee), id(thread));
-        Call { caller, callee, thread, site: sites[row], count, nested }
+        Call { caller, callee, thread, site: sites[row], count, nested, enters_recursion: false }
     });
     let (from, to) = (found.jumps_from.places()?, found.jumps_to.places()?);
     let jumps = rows(&[found.jumps.len(), from.len(), to.len()], |row| {

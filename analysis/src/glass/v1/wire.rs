@@ -21,6 +21,8 @@ pub const STACKS: Tag = *b"stks";
 pub const THREADS: Tag = *b"thrd";
 pub const SAMPLES: Tag = *b"smpl";
 pub const EDGES: Tag = *b"edge";
+/// A `Vec<u32>`: the calls that have `enters_recursion` set.
+pub const RECURSION_ENTRIES: Tag = *b"rent";
 pub const SPANS: Tag = *b"span";
 pub const IO_CALLS: Tag = *b"ioca";
 pub const CALL_STATS: Tag = *b"stat";

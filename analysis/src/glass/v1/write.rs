@@ -41,6 +41,11 @@ pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> 
     }
     if let Some(found) = &profile.edges {
         out.section(wire::EDGES, &edges(found))?;
+        let entries = (0u32..).zip(&found.calls).filter(|(_, call)| call.enters_recursion);
+        let entries: Vec<u32> = entries.map(|(row, _)| row).collect();
+        if !entries.is_empty() {
+            out.section(wire::RECURSION_ENTRIES, &entries)?;
+        }
     }
     out.section(wire::SPANS, &spans(&profile.spans))?;
     out.section(wire::IO_CALLS, &io_calls(&profile.io_calls))?;

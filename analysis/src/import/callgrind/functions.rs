@@ -69,6 +69,7 @@ impl WrittenFunctions {
         let mut unmarked_recursion = false;
         for call in &mut edges.calls {
             call.nested = inner[call.callee];
+            call.enters_recursion = call.nested && !inner[call.caller];
             (call.caller, call.callee) = (ids[call.caller], ids[call.callee]);
             unmarked_recursion |= call.caller == call.callee && !call.nested;
         }

@@ -84,7 +84,8 @@ impl Ledger {
         self.called.iter_mut().zip(&self.row).for_each(|(sum, cost)| *sum += cost);
         self.single_calls.call(callee, count, &self.row);
 
-        let call = Call { caller, callee, thread, site, count, nested: false };
+        let call =
+            Call { caller, callee, thread, site, count, nested: false, enters_recursion: false };
         let key = |call: &Call| (call.caller, call.callee, call.thread, call.site);
         let (calls, is_it) = (&mut self.edges.calls, |other: &Call| key(other) == key(&call));
         let new = calls.len() as u32;

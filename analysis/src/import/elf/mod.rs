@@ -136,6 +136,10 @@ impl Binary {
         memchr::memmem::find(comment.unwrap_or_default(), b"rustc version").is_some()
     }
 
+    pub(crate) fn build_id(&self) -> &[u8] {
+        &self.build_id
+    }
+
     fn check_build(&self, build_id: &[u8]) -> Result<(), BinaryError> {
         let fits = build_id.is_empty() || self.build_id.is_empty() || self.build_id == build_id;
         if fits { Ok(()) } else { Err(BinaryError::OtherBuild) }

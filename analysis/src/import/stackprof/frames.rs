@@ -58,7 +58,15 @@ impl<'a> Frames<'a> {
             for (callee_id, &count) in &frame.edges {
                 let Some(&(callee, _)) = self.functions.get(callee_id) else { continue };
                 let (site, nested) = (at(self.calling_line(id, *callee_id)), callee == function);
-                edges.calls.push(Call { caller: function, callee, thread, site, count, nested });
+                edges.calls.push(Call {
+                    caller: function,
+                    callee,
+                    thread,
+                    site,
+                    count,
+                    nested,
+                    enters_recursion: false,
+                });
                 // In a recursion one sample passes an edge many times, but it is one sample.
                 let most = frame.total_samples.min(self.dump.frames[callee_id].total_samples);
                 edges.call_costs.push(&[count.min(most) as f64]);

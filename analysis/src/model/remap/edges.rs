@@ -39,7 +39,8 @@ impl<T: Translation> Remapper<'_, T> {
             to.own.push(OwnBlock { function, thread, places: to.places.end_block() });
             to.own_costs.push(&Vec::from_iter(self.costs(own_costs, row)));
         }
-        for (row, &Call { caller, callee, thread, site, count, nested }) in calls.iter().enumerate()
+        for (row, &Call { caller, callee, thread, site, count, nested, enters_recursion }) in
+            calls.iter().enumerate()
         {
             if keeps(thread) {
                 to.calls.push(Call {
@@ -49,6 +50,7 @@ impl<T: Translation> Remapper<'_, T> {
                     site: self.place(Some(caller), site),
                     count,
                     nested,
+                    enters_recursion,
                 });
                 to.call_costs.push(&Vec::from_iter(self.costs(call_costs, row)));
             }

@@ -172,7 +172,7 @@ impl Mouse {
         let is_click = self.travelled.get() <= DRAG && event.detail() <= 1;
         let Some(wanted) = self.query_at(point(event)).filter(|_| is_click) else { return };
         self.surface.probe(wanted, |surface, hit| match hit {
-            // In a side show a click would swap the very picture that was clicked.
+            // In a secondary chart a click would swap the very picture that was clicked.
             _ if !is_main(surface) => {}
             Some(hit) => {
                 surface.select(&hit);
@@ -210,7 +210,7 @@ impl Mouse {
             });
             let items = [
                 vec![zoom, MenuItem::heading("")],
-                ui::function_items(&Selected { function: key, path }),
+                ui::function_items(&Selected { function: key, path, group: None }),
             ];
             menu::open(x, y, items.concat());
         });

@@ -6,12 +6,13 @@ mod questions;
 mod surface;
 mod viewport;
 
+use stackglass_analysis::explorer::link::parts::Zoom;
 use wasm_bindgen::prelude::*;
 use web_sys::{Blob, HtmlCanvasElement};
 use yew::prelude::*;
 
 pub use questions::Subject;
-use surface::{Setting, Surface, Zoom};
+use surface::{Setting, Surface};
 
 use crate::app::{self, use_explorer, use_keys, use_size};
 use crate::browser;

@@ -5,10 +5,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use gloo::render::{AnimationFrame, request_animation_frame};
-use gloo::timers::callback::Timeout;
-use serde::{Deserialize, Serialize};
+
 use stackglass_analysis::explorer::chart::{Chart, Hit, HitQuery, Target};
 use stackglass_analysis::explorer::highlighting::Highlighting;
+use stackglass_analysis::explorer::link::parts::Zoom;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{HtmlCanvasElement, HtmlElement};
 use yew::NodeRef;
@@ -16,19 +16,10 @@ use yew::NodeRef;
 use super::paint::Painter;
 use super::questions::{Draw, Probe, Subject};
 use super::viewport::{AXIS, ROW, Viewport};
-use crate::app::{self, Selected};
+use crate::app::{self, Postponed, Selected};
 use crate::browser;
 use crate::ui::canvas;
-
-/// A viewport in the URL.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Zoom {
-    from: f64,
-    to: f64,
-    scroll: f64,
-    /// The start of the name that was selected. With another, the chart goes to that instead.
-    with: String,
-}
+use crate::views::timeline;
 
 pub struct Surface {
     /// Its name in performance marks.
@@ -46,7 +37,9 @@ pub struct Surface {
     chart: RefCell<Chart>,
     painter: RefCell<Option<Painter>>,
     frame: RefCell<Option<AnimationFrame>>,
-    saving: RefCell<Option<Timeout>>,
+    saving: RefCell<Option<Postponed>>,
+    /// It has opened a lane to show the selection, and goes there once the lane is open.
+    has_opened_lane: Cell<bool>,
     fetching: Cell<bool>,
     outdated: Cell<bool>,
     /// Counts settings, and so tells whether an answer is for the current one.
@@ -58,7 +51,7 @@ pub struct Surface {
 pub struct Setting {
     pub subject: Subject,
     pub highlighting: Highlighting,
-    /// Where the URL keeps the viewport. A chart without one is a side show: it takes no keys,
+    /// Where the URL keeps the viewport. A chart without one is secondary: it takes no keys,
     /// and does not follow the selection.
     pub zoom_part: Option<&'static str>,
 }
@@ -79,6 +72,7 @@ impl Surface {
             painter: RefCell::default(),
             frame: RefCell::default(),
             saving: RefCell::default(),
+            has_opened_lane: Cell::new(false),
             fetching: Cell::new(false),
             outdated: Cell::new(false),
             serial: Cell::new(0),
@@ -111,12 +105,23 @@ impl Surface {
         if is_news {
             self.cursor.take();
         }
-        let was_seen = is_first && zoom.is_some_and(|zoom| zoom.with == self.selected_name());
-        if let Some(Selected { function, path }) =
+        let is_restored = app::state().is_restored;
+        let was_seen =
+            zoom.is_some_and(|zoom| is_restored || is_first && zoom.with == self.selected_name());
+        let is_news = is_news || self.has_opened_lane.take();
+        if let Some(Selected { function, path, .. }) =
             selected.filter(|_| follows && is_news && !was_seen)
         {
             self.probe(HitQuery::Function { key: function, path }, move |surface, hit| {
-                hit.into_iter().for_each(|hit| surface.go_to(hit, !is_first));
+                match hit {
+                    // Only a closed thread has the function.
+                    Some(Hit { target: Target::Lane(label), .. }) if !is_restored => {
+                        surface.has_opened_lane.set(true);
+                        timeline::toggle_lane(&label);
+                    }
+                    Some(hit) => surface.go_to(hit, !is_first),
+                    None => {}
+                }
             });
         }
     }
@@ -135,7 +140,7 @@ impl Surface {
             self.repaint();
             self.fetch();
             let surface = self.clone();
-            self.saving.replace(Some(Timeout::new(250, move || surface.save_zoom())));
+            self.saving.replace(Some(Postponed::new(move || surface.save_zoom())));
         }
     }
 
@@ -154,7 +159,7 @@ impl Surface {
         self.cursor.replace(Some(hit.clone()));
         browser::announce(&hit.text);
         if let Target::Function { key, path } = hit.target.clone() {
-            let selected = Some(Selected { function: key, path });
+            let selected = Some(Selected { function: key, path, group: None });
             self.told.borrow_mut().1 = selected.clone();
             app::adjust(|url_state| url_state.selected = selected);
         }

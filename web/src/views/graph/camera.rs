@@ -4,8 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use gloo::events::{EventListener, EventListenerOptions};
-use gloo::timers::callback::Timeout;
+
 use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::link::parts::GRAPH_CAMERA;
 use stackglass_analysis::graph::{Point, Rect};
 use stackglass_analysis::query::FunctionKey;
 use wasm_bindgen::JsCast;
@@ -13,20 +14,19 @@ use web_sys::{Element, SvgElement};
 use yew::prelude::*;
 
 use super::questions::Drawn;
-use crate::{app, browser};
+use crate::app::{self, Postponed};
+use crate::browser;
 
-/// The name of the [`CameraPosition`] in the URL.
-const PART: &str = "graph-shot";
 const SCALES: [f64; 2] = [0.03, 4.0];
 /// A drawing with room to spare is enlarged, up to this.
 const ROOMY: f64 = 1.25;
+/// A drawing that fits at this scale or more opens whole.
+const READABLE: f64 = 0.75;
 /// So much of the drawing always stays in the frame, and a revealed node stays so far from its edge.
 const KEPT: f64 = 80.0;
 const INSET: f64 = 48.0;
 /// A press that moves no farther is a click.
 const SLOP: f64 = 4.0;
-/// Browsers limit how often the URL may change.
-const SAVE_AFTER_MS: u32 = 250;
 
 thread_local! {
     static HELD: RefCell<Option<FunctionKey>> = RefCell::default();
@@ -57,7 +57,7 @@ struct CameraState {
     drawn: RefCell<Option<Rc<Drawn>>>,
     /// Each pointer that is down, and where it was last.
     pointers: RefCell<Vec<(i32, Point)>>,
-    saving: RefCell<Option<Timeout>>,
+    saving: RefCell<Option<Postponed>>,
 }
 
 #[hook]
@@ -132,7 +132,7 @@ impl Camera {
             Some(drawn.drawing.nodes[drawn.node_of(held.as_ref().or(marked)?)?].rect.centre())
         };
         let was = before.and_then(|before| spot(&before)).filter(|&was| self.has_in_view(was));
-        let saved: CameraPosition = app::url_state().part(PART);
+        let saved: CameraPosition = app::url_state().part(GRAPH_CAMERA);
         self.0.position.set(CameraPosition { of, ..last });
         match was.zip(spot(&drawn)) {
             _ if held.is_none()
@@ -151,9 +151,11 @@ impl Camera {
                 );
                 self.aim(CameraPosition { x, y, scale, of });
             }
-            None => {
-                self.start_at(drawn.drawing.nodes[selected.unwrap_or(drawn.entry())].rect.centre())
-            }
+            None => self.start_at(
+                drawn.drawing.nodes[selected.or(drawn.graph.centre).unwrap_or(drawn.hottest())]
+                    .rect
+                    .centre(),
+            ),
         }
     }
 
@@ -166,7 +168,8 @@ impl Camera {
 
     /// As near to `spot` as leaves the frame full, and never so small that text is hard to read.
     fn start_at(&self, spot: Point) {
-        let (frame, scale) = (self.frame(), self.fitting_scale().max(1.0));
+        let (frame, scale) =
+            (self.frame(), Some(self.fitting_scale()).filter(|&it| it >= READABLE).unwrap_or(1.0));
         let [width, height] = self.0.position.get().of.map(f64::from);
         let near = |spot: f64, length: f64, room: f64| {
             let half = (room / scale).min(length) / 2.0;
@@ -228,8 +231,8 @@ impl Camera {
             scale: (position.scale * 1e3).round() / 1e3,
             ..position
         };
-        let save = move || app::adjust(|url_state| url_state.set_part(PART, &position));
-        self.0.saving.replace(Some(Timeout::new(SAVE_AFTER_MS, save)));
+        let save = move || app::adjust(|url_state| url_state.set_part(GRAPH_CAMERA, &position));
+        self.0.saving.replace(Some(Postponed::new(save)));
     }
 
     fn paint(&self) {

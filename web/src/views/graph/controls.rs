@@ -17,6 +17,7 @@ const MOST_LEVELS: u8 = 20;
 
 pub(super) fn toolbar(subject: &Subject, drawn: Option<&Drawn>) -> Html {
     let options = &subject.options;
+    let has_centre = drawn.is_none_or(|drawn| drawn.graph.centre.is_some());
     let percent = |on: bool| move || steps::change(None, |options| options.percent = on);
     let formats = [
         ("SVG", "-graph.svg", Format::Svg),
@@ -33,14 +34,20 @@ pub(super) fn toolbar(subject: &Subject, drawn: Option<&Drawn>) -> Html {
         <div class="toolbar graph-tools">
             if let Some(centre) = &options.around {
                 <span class="graph-around">
-                    <span class="clipped">{ "Around " }<b>{ short_name(&centre.name, 28).to_string() }</b></span>
+                    <span class="clipped">
+                        if has_centre { { "Around " } }
+                        <b>{ short_name(&centre.name, 28).to_string() }</b>
+                        if !has_centre { { " has no cost here" } }
+                    </span>
                     <button class="quiet" aria-label="Show the whole graph" onclick={|_| steps::whole()}
                         data-explain="Show the whole graph (G). A sub-graph changes no figure.">
                         { Icon::Close.html() }
                     </button>
                 </span>
-                { stepper("Callers", options.up, |options| &mut options.up) }
-                { stepper("Callees", options.down, |options| &mut options.down) }
+                if has_centre {
+                    { stepper("Callers", options.up, |options| &mut options.up) }
+                    { stepper("Callees", options.down, |options| &mut options.down) }
+                }
             }
             { slider(options.minimum, drawn.map(|drawn| drawn.graph.minimum)) }
             if options.minimum.is_some() || !options.also.is_empty() {

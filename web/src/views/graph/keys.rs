@@ -4,7 +4,7 @@ use stackglass_analysis::graph::{Edge, Options};
 
 use super::camera::Camera;
 use super::questions::Drawn;
-use super::{PART, steps};
+use super::{GRAPH, steps};
 use crate::app;
 use crate::ui::tip;
 
@@ -15,7 +15,7 @@ pub(super) const ZOOM: f64 = 1.25;
 pub(super) fn press(key: &str, drawn: &Drawn, selected: Option<usize>, camera: &Camera) -> bool {
     let graph = &drawn.graph;
     let function = selected.map(|node| &graph.nodes[node].function);
-    let options: Options = app::url_state().part(PART);
+    let options: Options = app::url_state().part(GRAPH);
     let detail = steps::detail_of(options.minimum.unwrap_or(graph.minimum));
     let expand = |from, to| {
         let stub = graph.edges.iter().find(|edge| (edge.from, edge.to) == (from, to));

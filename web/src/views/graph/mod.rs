@@ -9,6 +9,7 @@ mod steps;
 
 use std::rc::Rc;
 
+use stackglass_analysis::explorer::link::parts::GRAPH;
 use stackglass_analysis::graph::{Node, Options};
 use yew::prelude::*;
 
@@ -28,13 +29,10 @@ pub(crate) const KEYS: &[(&str, &str)] = &[
     ("%", "Amounts or shares"),
 ];
 
-/// The name of the [`Options`] in the URL.
-const PART: &str = "graph";
-
 #[component]
 pub fn GraphView() -> Html {
     let url_state = app::use_explorer().url_state;
-    let options: Options = url_state.part(PART);
+    let options: Options = url_state.part(GRAPH);
     let subject = Subject {
         options: options.clone(),
         flipped: url_state.flipped,
@@ -50,7 +48,7 @@ pub fn GraphView() -> Html {
             && drawn.node_of(&function).is_none()
         {
             app::adjust(|url_state| {
-                url_state.edit_part(PART, |options| steps::add(options, &[function]))
+                url_state.edit_part(GRAPH, |options| steps::add(options, &[function]))
             });
         }
     });

@@ -186,6 +186,10 @@ fn element(shape: &Shape) -> VTag {
                     ("text-anchor", if text.centred { "middle" } else { "start" }.into()),
                 ],
             );
+            if let Some(width) = text.fitted_width() {
+                line.add_attribute("textLength", number(width));
+                line.add_attribute("lengthAdjust", "spacingAndGlyphs");
+            }
             line.add_child(text.text.clone().into());
             (line, None)
         }

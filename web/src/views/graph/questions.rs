@@ -46,6 +46,12 @@ impl Drawn {
         self.graph.centre.or(self.functions().min_by_key(row)).unwrap_or(0)
     }
 
+    /// The node with the highest self cost.
+    pub fn hottest(&self) -> usize {
+        let own = |node: &usize| self.graph.nodes[*node].own;
+        self.functions().min_by(|one, other| own(other).total_cmp(&own(one))).unwrap_or(0)
+    }
+
     /// The nodes that are one function each.
     pub fn functions(&self) -> impl Iterator<Item = usize> {
         (0..self.graph.nodes.len()).filter(|&node| self.graph.nodes[node].hides.is_empty())
@@ -109,8 +115,7 @@ impl Question for Match {
     fn answer(self, session: &mut Session) -> Result<Vec<bool>, String> {
         let selection = session.side(self.flipped);
         let matches = Matches::new(&selection, &self.search);
-        let is_found =
-            |key: &FunctionKey| key.find(selection.profile()).is_some_and(|id| matches.has(id));
+        let is_found = |key: &FunctionKey| selection.find(key).is_some_and(|id| matches.has(id));
         Ok(self.functions.iter().map(is_found).collect())
     }
 }

@@ -3,7 +3,7 @@
 use stackglass_analysis::graph::Options;
 use stackglass_analysis::query::FunctionKey;
 
-use super::{PART, camera};
+use super::{GRAPH, camera};
 use crate::app;
 
 /// The slider runs from the first share to the second, in so many steps of equal ratio.
@@ -13,7 +13,7 @@ pub(super) const SLIDER_STEPS: f64 = 40.0;
 /// Changes the options. The node of `still` stays where it is on the screen.
 pub(super) fn change(still: Option<&FunctionKey>, edit: impl FnOnce(&mut Options)) {
     camera::hold(still.cloned());
-    app::go(|url_state| url_state.edit_part(PART, edit));
+    app::go(|url_state| url_state.edit_part(GRAPH, edit));
 }
 
 pub(super) fn around(function: &FunctionKey) {
@@ -52,6 +52,6 @@ pub(super) fn set_detail(detail: f64) {
     let minimum = most * (least / most).powf((detail / SLIDER_STEPS).clamp(0.0, 1.0));
     let minimum = Some((minimum * 1e6).round() / 1e6);
     app::adjust(|url_state| {
-        url_state.edit_part(PART, |options: &mut Options| options.minimum = minimum)
+        url_state.edit_part(GRAPH, |options: &mut Options| options.minimum = minimum)
     });
 }

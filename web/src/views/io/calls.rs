@@ -1,8 +1,8 @@
 //! One group's single calls and their stacks.
 
-use stackglass_analysis::explorer::io::{Call, Calls};
+use stackglass_analysis::explorer::io::{Call, Calls, Frame};
 use stackglass_analysis::model::Unit;
-use stackglass_analysis::query::FunctionKey;
+
 use stackglass_analysis::view::io::IoGrouping;
 use stackglass_analysis::words::{amount, error_name, short_name};
 use yew::prelude::*;
@@ -10,8 +10,9 @@ use yew::prelude::*;
 use super::histogram::histogram;
 use super::{edit, show_more};
 use crate::app::View;
-use crate::app::{self, use_answer};
+use crate::app::{self, use_answer, use_explorer};
 use crate::ui;
+use crate::views::source;
 
 const PAGE: usize = 20;
 const NAME_WIDTH: usize = 90;
@@ -26,8 +27,14 @@ pub struct Props {
 #[component]
 pub fn CallList(props: &Props) -> Html {
     let (most, &Props { grouping, slowest_first, .. }) = (use_state(|| PAGE), props);
-    let detail =
-        use_answer(Calls { grouping, name: props.name.clone(), slowest_first, most: *most });
+    let flipped = use_explorer().url_state.flipped;
+    let detail = use_answer(Calls {
+        flipped,
+        grouping,
+        name: props.name.clone(),
+        slowest_first,
+        most: *most,
+    });
     let order = |label, slowest| {
         ui::toggle(label, slowest_first == slowest, move || {
             edit(|state| state.slowest_first = slowest)
@@ -57,14 +64,18 @@ fn row(call: &Call, grouping: IoGrouping) -> Html {
     };
     let explanation =
         format!("{} made this call {} after the start.", call.thread, time(call.start));
-    let frame = |(function, place): &(FunctionKey, String)| {
-        let key = function.clone();
+    let frame = |Frame { function, position, label }: &Frame| {
+        let (key, position) = (function.clone(), position.clone());
+        let onclick = move |_| match position.clone() {
+            Some((file, line)) => source::show_line(key.clone(), file, line),
+            None => app::show(View::Source, key.clone()),
+        };
         html! {
             <li>
-                <button class="link code" onclick={move |_| app::show(View::Source, key.clone())}>
+                <button class="link code" {onclick}>
                     { short_name(&function.name, NAME_WIDTH).into_owned() }
                 </button>
-                <span class="dim">{ place }</span>
+                <span class="dim">{ label }</span>
             </li>
         }
     };

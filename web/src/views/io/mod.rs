@@ -3,8 +3,8 @@
 mod calls;
 pub(crate) mod histogram;
 
-use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::io::{Calls, Csv, Detail, Groups, Listed};
+use stackglass_analysis::explorer::link::parts::{IO, IoState};
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::select::IO_METRICS;
 use stackglass_analysis::view::io::{IoGroup, IoGrouping};
@@ -17,7 +17,6 @@ use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuButton, MenuItem};
 use calls::CallList;
 
-const PART: &str = "io";
 const PAGE: usize = 100;
 
 questions_of_analysis!(Groups => Listed, Calls => Detail, Csv => Vec<u8>);
@@ -28,25 +27,17 @@ pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<Csv>();
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct State {
-    by: IoGrouping,
-    /// The name of the group whose calls are listed.
-    open: Option<String>,
-    slowest_first: bool,
-}
-
-fn edit(change: impl FnOnce(&mut State)) {
-    app::adjust(|url_state| url_state.edit_part(PART, change));
+fn edit(change: impl FnOnce(&mut IoState)) {
+    app::adjust(|url_state| url_state.edit_part(IO, change));
 }
 
 #[component]
 pub fn IoView() -> Html {
     let explorer = use_explorer();
-    let state: State = explorer.url_state.part(PART);
+    let state: IoState = explorer.url_state.part(IO);
     let most = use_state(|| PAGE);
-    let listed = use_answer(Groups { grouping: state.by, most: *most });
+    let flipped = explorer.url_state.flipped;
+    let listed = use_answer(Groups { grouping: state.by, most: *most, flipped });
     use_drawn("io", &listed);
     if !explorer.outline.has_io {
         let advice = ui::with_code(&explorer.outline.no_io_calls);
@@ -76,16 +67,17 @@ pub fn IoView() -> Html {
     html! {
         <>
             <div class="toolbar">
+                <ui::ShownSide />
                 <span class="segments" role="group" aria-label="Group by">{ for groupings.map(choice) }</span>
                 <MenuButton items={flames.collect::<Vec<_>>()}>{ "Flame graph" }</MenuButton>
-                { ui::export_button(vec![MenuItem::new("Table as CSV", move || app::export("-io.csv", Csv(by)))], "function names, file paths and the addresses of peers") }
+                { ui::export_button(vec![MenuItem::new("Table as CSV", move || app::export_side("-io.csv", Csv { grouping: by, flipped }))], "function names, file paths and the addresses of peers") }
             </div>
             { listed.show(|listed| table(listed, heading, &state, &most)) }
         </>
     }
 }
 
-fn table(listed: &Listed, heading: &str, state: &State, most: &UseStateHandle<usize>) -> Html {
+fn table(listed: &Listed, heading: &str, state: &IoState, most: &UseStateHandle<usize>) -> Html {
     if listed.groups.is_empty() {
         return ui::empty("No I/O calls match", "Remove a filter above to see more.".into());
     }

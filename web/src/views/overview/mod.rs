@@ -16,7 +16,7 @@ use yew::prelude::*;
 use super::functions::Vanished;
 use super::{grid, requests, source};
 use crate::app::View;
-use crate::app::{self, use_answer, use_drawn, use_explorer};
+use crate::app::{self, use_answer, use_drawn, use_explorer, use_keys};
 use crate::app::{COLOURING, Colouring};
 use crate::browser;
 use crate::protocol::{Questions, questions_of_analysis};
@@ -33,7 +33,25 @@ pub(super) fn OverviewView() -> Html {
     let explorer = use_explorer();
     let answer = use_answer(Summarise(explorer.url_state.highlighting()));
     use_drawn("overview", &answer);
+    use_keys(scroll);
     answer.show(|findings| page(findings, &explorer.outline))
+}
+
+/// Scrolls by keys, wherever the focus is. Says whether `key` is one for that.
+fn scroll(key: &str) -> bool {
+    const LINE: i32 = 48;
+    let Some(overview) = browser::find(".overview") else { return false };
+    let (top, page) = (overview.scroll_top(), overview.client_height() - LINE);
+    overview.set_scroll_top(match key {
+        "ArrowDown" => top + LINE,
+        "ArrowUp" => top - LINE,
+        "PageDown" | " " => top + page,
+        "PageUp" => top - page,
+        "Home" => 0,
+        "End" => overview.scroll_height(),
+        _ => return false,
+    });
+    true
 }
 
 fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
@@ -149,7 +167,7 @@ fn functions(title: &str, page: &TablePage) -> Html {
                 oncontextmenu={move |event| ui::function_menu(&event, pointed.clone(), Vec::new())}>
                 <td><button class="named">{ grid::name(line) }</button></td>
                 for (cell, column) in line.cells.iter().zip(&page.columns) {
-                    <td data-explain={cell.explanation.clone()}>
+                    <td class={classes!((!column.has_shares).then_some("narrow"))} data-explain={cell.explanation.clone()}>
                         <div class={grid::cell_class(cell)}>{ grid::figures(cell, column.has_shares) }</div>
                     </td>
                 }

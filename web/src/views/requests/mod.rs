@@ -2,7 +2,7 @@
 
 mod chosen;
 
-use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::link::parts::{REQUESTS, RequestsState};
 use stackglass_analysis::explorer::requests::{Csv, Listed, RequestOrder, Requests};
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::query::{SpanFilter, SpanPick};
@@ -16,7 +16,6 @@ use crate::app::{self, Explorer, View, use_answer, use_drawn, use_explorer};
 use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuItem};
 
-const PART: &str = "requests";
 const PAGE: usize = 8;
 const COLUMNS: [(RequestOrder, &str); 11] = [
     (RequestOrder::Name, "Name"),
@@ -39,17 +38,8 @@ pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<Csv>();
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct State {
-    /// Whose single requests are listed.
-    name: Option<String>,
-    order: RequestOrder,
-    reversed: bool,
-}
-
-fn edit(change: impl FnOnce(&mut State)) {
-    app::adjust(|url_state| url_state.edit_part(PART, change));
+fn edit(change: impl FnOnce(&mut RequestsState)) {
+    app::adjust(|url_state| url_state.edit_part(REQUESTS, change));
 }
 
 /// Narrows every view to these spans, and goes to the overview of them.
@@ -63,7 +53,7 @@ pub fn pick(name: &str, pick: SpanPick) {
 #[component]
 pub fn RequestsView() -> Html {
     let Explorer { outline, url_state, .. } = use_explorer();
-    let state: State = url_state.part(PART);
+    let state: RequestsState = url_state.part(REQUESTS);
     let (names, spans) = (use_state(|| PAGE), use_state(|| PAGE));
     let filtered = url_state.query.spans.as_ref().map(|spans| spans.name.clone());
     let flipped = url_state.flipped;
@@ -108,7 +98,7 @@ fn time(nanoseconds: f64) -> String {
     amount(nanoseconds.round(), Unit::Nanoseconds)
 }
 
-fn by_name(listed: &Listed, chosen: &SpanGroup, state: &State) -> Html {
+fn by_name(listed: &Listed, chosen: &SpanGroup, state: &RequestsState) -> Html {
     let row = |SpanGroup { name, durations, percentiles, split }: &SpanGroup| {
         let (all, shown) = (counted(durations.count as f64, "request"), Some(name.clone()));
         let took = |value: f64, subject: String| {
@@ -140,7 +130,7 @@ fn by_name(listed: &Listed, chosen: &SpanGroup, state: &State) -> Html {
         html! {
             <th scope="col" class={classes!((order != RequestOrder::Name).then_some("figure"))}
                 aria-sort={is_sorted.then_some(if ascends { "ascending" } else { "descending" })}>
-                <button class="sort" onclick={move |_| edit(|state| *state = State { order, reversed, ..state.clone() })}>
+                <button class="sort" onclick={move |_| edit(|state| *state = RequestsState { order, reversed, ..state.clone() })}>
                     { label }
                     if is_sorted { { Icon::Down.html() } }
                 </button>

@@ -1,12 +1,11 @@
 //! Annotated source and assembly.
 
-mod dropped;
 mod entry;
 mod pane;
 
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
+use stackglass_analysis::explorer::link::parts::{SOURCE, SourceState, Within};
 use stackglass_analysis::explorer::source::{
     Kind, Position, SourceQuestion, SourceText, SourceViewModel, Table,
 };
@@ -19,43 +18,18 @@ use crate::app::{self, Selected, UrlState};
 use crate::browser;
 use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuButton, MenuItem};
-pub(crate) use dropped::add_sources;
+
 use pane::Pane;
 
 /// For the help dialog: keys, and what they do here.
 pub(crate) const KEYS: &[(&str, &str)] =
     &[("[ ]", "Hotter line, cooler line"), ("↑ ↓", "Previous line, next line"), ("a", "Assembly")];
 
-const PART: &str = "source";
-
 questions_of_analysis!(SourceQuestion => Option<Rc<SourceViewModel>>, SourceText => Vec<u8>);
 
 pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<SourceQuestion>();
     questions.add::<SourceText>();
-    dropped::questions(questions);
-}
-
-/// This view's part of the URL.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct State {
-    assembly: bool,
-    whole_file: bool,
-    /// The other metrics to show, once the user has chosen.
-    columns: Option<Vec<String>>,
-    within: Within,
-}
-
-/// What holds only while one function is listed.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Within {
-    function: String,
-    line: Option<Position>,
-    /// The label of an instruction.
-    address: Option<String>,
-    unfolded: Vec<(String, u32, u32)>,
 }
 
 /// Opens the view at a line of `function`.
@@ -66,14 +40,13 @@ pub(crate) fn show_line(function: FunctionKey, file: String, line: u32) {
             line: Some((file, line)),
             ..Within::default()
         };
-        url_state.edit_part(PART, |state: &mut State| state.within = within);
-        (url_state.view, url_state.selected) =
-            (View::Source, Some(Selected { function, path: None }));
+        url_state.edit_part(SOURCE, |state: &mut SourceState| state.within = within);
+        (url_state.view, url_state.selected) = (View::Source, Some(Selected::from(function)));
     });
 }
 
-fn edit(change: impl FnOnce(&mut State)) {
-    app::adjust(|url_state| url_state.edit_part(PART, change));
+fn edit(change: impl FnOnce(&mut SourceState)) {
+    app::adjust(|url_state| url_state.edit_part(SOURCE, change));
 }
 
 fn edit_within(model: &SourceViewModel, change: impl FnOnce(&mut Within)) {
@@ -83,7 +56,7 @@ fn edit_within(model: &SourceViewModel, change: impl FnOnce(&mut Within)) {
     });
 }
 
-fn within(state: &State, model: &SourceViewModel) -> Within {
+fn within(state: &SourceState, model: &SourceViewModel) -> Within {
     let function = model.function.name.clone();
     if state.within.function == function {
         state.within.clone()
@@ -93,7 +66,7 @@ fn within(state: &State, model: &SourceViewModel) -> Within {
 }
 
 fn question(url_state: &UrlState) -> SourceQuestion {
-    let State { assembly, whole_file, columns, within } = url_state.part(PART);
+    let SourceState { assembly, whole_file, columns, within } = url_state.part(SOURCE);
     let function = url_state.function().cloned();
     let applies = function.as_ref().is_none_or(|function| function.name == within.function);
     let unfolded = if applies { within.unfolded } else { Vec::new() };
@@ -110,7 +83,7 @@ fn question(url_state: &UrlState) -> SourceQuestion {
 #[component]
 pub fn SourceView() -> Html {
     let explorer = app::use_explorer();
-    let state: State = explorer.url_state.part(PART);
+    let state: SourceState = explorer.url_state.part(SOURCE);
     let answer = app::use_answer(question(&explorer.url_state));
     app::use_drawn("source", &answer);
     let model = answer.value.as_ref().and_then(|model| (**model).clone());
@@ -153,7 +126,7 @@ fn cursor(model: &SourceViewModel, within: &Within) -> Option<usize> {
 
 fn press(model: &SourceViewModel, key: &str) -> bool {
     let table = &model.source;
-    let row = cursor(model, &within(&app::url_state().part(PART), model));
+    let row = cursor(model, &within(&app::url_state().part(SOURCE), model));
     let rank = table.hot.iter().position(|&hot| Some(hot) == row);
     let is_line =
         |&row: &usize| matches!(table.rows[row].kind, Kind::Line) && table.rows[row].at.is_some();
@@ -227,8 +200,16 @@ fn panes(model: &Rc<SourceViewModel>, within: &Within, search: &str) -> Html {
         let linked =
             instructions().filter(|(_, entry)| line.is_some() && table.position(entry) == line);
         let hottest = linked.min_by(|(_, a), (_, b)| b.heat.total_cmp(&a.heat));
-        let first = table.hot.first().copied().filter(|_| line.is_none());
-        pane(table, "Assembly", chosen.or(hottest).map(|(row, _)| row).or(first))
+        // Until the user chooses a line, it opens at the hottest instruction of all.
+        let first = table.hot.first().copied();
+        pane(
+            table,
+            "Assembly",
+            chosen
+                .or(hottest.filter(|_| within.line.is_some()))
+                .map(|(row, _)| row)
+                .or(first.filter(|_| within.line.is_none())),
+        )
     });
     html! {
         <>
@@ -238,7 +219,7 @@ fn panes(model: &Rc<SourceViewModel>, within: &Within, search: &str) -> Html {
     }
 }
 
-fn toolbar(model: &Rc<SourceViewModel>, state: &State) -> Html {
+fn toolbar(model: &Rc<SourceViewModel>, state: &SourceState) -> Html {
     let functions = model.costliest.iter().map(|(key, own)| {
         let chosen = key.clone();
         let item = MenuItem::new(short_name(&key.name, 60).to_string(), move || {
@@ -268,7 +249,10 @@ fn toolbar(model: &Rc<SourceViewModel>, state: &State) -> Html {
     };
     let export = |as_shown| {
         move || {
-            app::export("-listing.txt", SourceText { model: question(&app::url_state()), as_shown })
+            app::export(
+                "-listing.txt",
+                SourceText { question: question(&app::url_state()), as_shown },
+            )
         }
     };
     let exports = vec![

@@ -1,6 +1,6 @@
 //! Which views there are.
 
-use stackglass_analysis::explorer::outline::Outline;
+use crate::explorer::outline::Outline;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum View {
@@ -30,28 +30,28 @@ const VIEWS: [(View, &str, &str, &str); 9] = [
 ];
 
 impl View {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         VIEWS.iter().map(|view| view.0)
     }
 
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|view| view.name() == name)
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         VIEWS[self as usize].1
     }
 
-    pub(crate) fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         VIEWS[self as usize].2
     }
 
-    pub(crate) fn key(self) -> &'static str {
+    pub fn key(self) -> &'static str {
         VIEWS[self as usize].3
     }
 
     /// Whether the profile has what the view shows. If not, the view says how to get it.
-    pub(crate) fn has_data(self, outline: &Outline) -> bool {
+    pub fn has_data(self, outline: &Outline) -> bool {
         match self {
             Self::Timeline => outline.has_timestamps,
             Self::Source => outline.has_lines,

@@ -10,8 +10,9 @@ pub(super) fn align(before: &[&str], after: &[&str]) -> Vec<u32> {
     let same = |old: usize, new: usize| before[old].trim() == after[new].trim();
     let mut numbers = vec![0; after.len()];
     let (mut old, mut new) = (0, 0);
-    for (old_anchor, new_anchor) in
-        anchors(before, after).into_iter().chain([(before.len(), after.len())])
+    for (old_anchor, new_anchor) in longest_rising(&unique_lines(before, after))
+        .into_iter()
+        .chain([(before.len(), after.len())])
     {
         while old < old_anchor && new < new_anchor && same(old, new) {
             numbers[new] = old as u32 + 1;
@@ -23,15 +24,40 @@ pub(super) fn align(before: &[&str], after: &[&str]) -> Vec<u32> {
             .for_each(|(old, new)| numbers[new] = old as u32 + 1);
         (old, new) = (old_anchor, new_anchor);
     }
+    follow_moved_lines(before, after, &mut numbers);
     numbers
 }
 
-fn anchors(before: &[&str], after: &[&str]) -> Vec<(usize, usize)> {
+/// Pairs the blocks that changed their order, from their lines that occur once on both sides.
+fn follow_moved_lines(before: &[&str], after: &[&str], numbers: &mut [u32]) {
+    let mut is_taken = vec![false; before.len()];
+    for &number in numbers.iter().filter(|&&number| number != 0) {
+        is_taken[number as usize - 1] = true;
+    }
+    for (old, new) in unique_lines(before, after) {
+        let mut pair = |&(old, new): &(usize, usize)| {
+            let is_free =
+                !is_taken[old] && numbers[new] == 0 && before[old].trim() == after[new].trim();
+            if is_free {
+                is_taken[old] = true;
+                numbers[new] = old as u32 + 1;
+            }
+            is_free
+        };
+        let below = (old..before.len()).zip(new..after.len()).take_while(&mut pair).count();
+        if below > 0 {
+            (0..old).rev().zip((0..new).rev()).take_while(&mut pair).count();
+        }
+    }
+}
+
+/// The indices of the lines that occur once on both sides, in the order of `after`.
+fn unique_lines(before: &[&str], after: &[&str]) -> Vec<(usize, usize)> {
     let (old_places, new_places) = (only_places(before), only_places(after));
     let unique = after
         .iter()
         .filter_map(|line| Some(((*old_places.get(line.trim())?)?, new_places[line.trim()]?)));
-    longest_rising(&unique.collect::<Vec<_>>())
+    unique.collect()
 }
 
 /// Where each line is, or `None` if it is in several places.

@@ -1,8 +1,19 @@
-//! A query as the fields of a URL's fragment, which is form-encoded: `v=1&metric=cpu&thread=12`.
+//! The page's state as a URL's fragment, which is form-encoded: `v=1&view=flame&thread=12`.
+//!
+//! People keep and pass on links, so every later release reads them. What a link holds as JSON has
+//! types of its own, in `wire` and [`parts`], apart from those that the analysis works with.
+
+pub mod parts;
+mod state;
+mod view;
+mod wire;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::query::{Query, TimeRange};
+pub use state::{Inputs, OWN_PROFILE, UrlState};
+pub use view::View;
 
 const VERSION: &str = "1";
 
@@ -21,8 +32,10 @@ pub fn fields(query: &Query) -> Vec<(&'static str, String)> {
     fields.extend(query.threads.iter().map(|thread| ("thread", thread.clone())));
     fields.extend(query.hide_idle_threads.then(|| ("hide-idle", "1".into())));
     fields.extend(query.range.map(|range| ("range", format!("{}-{}", range.start, range.end))));
-    fields.extend(query.spans.as_ref().map(|spans| ("spans", json(spans))));
-    fields.extend(query.transforms.iter().map(|transform| ("do", json(transform))));
+    fields.extend(query.spans.as_ref().map(|spans| ("spans", json(&wire::Spans::from(spans)))));
+    fields.extend(
+        query.transforms.iter().map(|transform| ("do", json(&wire::Step::from(transform)))),
+    );
     fields
 }
 
@@ -31,7 +44,7 @@ pub fn query<Text: AsRef<str>>(
     fields: impl IntoIterator<Item = (Text, Text)>,
 ) -> Result<Query, LinkError> {
     let mut query = Query::default();
-    let damaged = |_| LinkError::Damaged;
+
     for (name, value) in fields {
         let value = value.as_ref();
         match name.as_ref() {
@@ -40,8 +53,8 @@ pub fn query<Text: AsRef<str>>(
             "thread" => query.threads.push(value.into()),
             "hide-idle" => query.hide_idle_threads = true,
             "range" => query.range = Some(range(value).ok_or(LinkError::Damaged)?),
-            "spans" => query.spans = Some(serde_json::from_str(value).map_err(damaged)?),
-            "do" => query.transforms.push(serde_json::from_str(value).map_err(damaged)?),
+            "spans" => query.spans = Some(from_json::<wire::Spans>(value)?.into()),
+            "do" => query.transforms.push(from_json::<wire::Step>(value)?.into()),
             _ => {}
         }
     }
@@ -52,6 +65,12 @@ fn range(text: &str) -> Option<TimeRange> {
     let (start, end) = text.split_once('-')?;
     Some(TimeRange { start: start.parse().ok()?, end: end.parse().ok()? })
         .filter(|range| range.start < range.end)
+}
+
+/// A link that was cut short is no JSON. JSON of another shape is a later release's.
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, LinkError> {
+    serde_json::from_str(text)
+        .map_err(|error| if error.is_data() { LinkError::Newer } else { LinkError::Damaged })
 }
 
 fn json(value: &impl Serialize) -> String {
