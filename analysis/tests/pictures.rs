@@ -67,6 +67,14 @@ fn a_pdf_has_every_name_and_figure_as_text() {
 }
 
 #[test]
+fn a_pdf_embeds_the_fonts_of_latin_greek_and_cyrillic_names() {
+    let pdf = exported(Format::Pdf, "main;größe 50\nmain;λάμδα 30\nmain;вычислить 20\n");
+    let fonts = read(&["pdffonts", "-"], &pdf);
+    let is_embedded = |line: &str| line.split_whitespace().nth_back(4) == Some("yes");
+    assert!(fonts.lines().count() > 2 && fonts.lines().skip(2).all(is_embedded), "{fonts}");
+}
+
+#[test]
 fn names_are_no_markup_in_svg() {
     for format in [Format::Svg, Format::Flamegraph] {
         let svg =
