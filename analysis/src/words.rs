@@ -23,7 +23,10 @@ pub fn amount(value: f64, unit: Unit) -> String {
 
 /// Like [`amount`], and a bare number gets the metric's noun: `412 samples`, `12.4 M instructions`.
 pub fn quantity(value: f64, metric: &Metric) -> String {
-    let amount = amount(value, metric.unit);
+    with_noun(amount(value, metric.unit), value, metric)
+}
+
+fn with_noun(amount: String, value: f64, metric: &Metric) -> String {
     match metric.unit {
         Unit::Nanoseconds | Unit::Bytes => amount,
         Unit::Samples => format!("{amount} sample{}", if value == 1.0 { "" } else { "s" }),
@@ -45,14 +48,18 @@ pub fn error_name(number: u64) -> String {
     name.map_or_else(|| format!("error {number}"), |name| format!("E{name}"))
 }
 
+/// Like [`amount`], with every digit of a count: `3,055,500`.
+pub fn exact_amount(value: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Count | Unit::Samples if value.fract() == 0.0 => count(value),
+        Unit::Bytes if value.fract() == 0.0 => format!("{} B", count(value)),
+        _ => amount(value, unit),
+    }
+}
+
 /// Like [`quantity`], with every digit of a count: `3,055,500 cycles`.
 pub fn exact_quantity(value: f64, metric: &Metric) -> String {
-    match metric.unit {
-        Unit::Count if value.fract() == 0.0 => {
-            format!("{} {}", count(value), event(&metric.name).unwrap_or(&metric.name))
-        }
-        _ => quantity(value, metric),
-    }
+    with_noun(exact_amount(value, metric.unit), value, metric)
 }
 
 fn scaled(value: f64, steps: &[(f64, &str)]) -> String {

@@ -18,7 +18,7 @@ use crate::view::table::{self, Grouping, TableRow};
 use crate::words;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Order {
+pub enum RowOrder {
     /// By self cost; in a comparison, by the size of its change.
     #[default]
     Usual,
@@ -29,21 +29,21 @@ pub enum Order {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Layout {
+pub struct TableLayout {
     pub grouping: Grouping,
-    pub order: Order,
+    pub order: RowOrder,
     pub reversed: bool,
 }
 
 pub struct FunctionTable {
     selections: Rc<ComparedSelections>,
     grouping: Grouping,
-    rows: Vec<Row>,
+    rows: Vec<RowPair>,
     has_calls: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Row {
+struct RowPair {
     after: Option<TableRow>,
     before: Option<TableRow>,
 }
@@ -51,40 +51,50 @@ struct Row {
 impl FunctionTable {
     pub fn new(
         selections: Rc<ComparedSelections>,
-        Layout { grouping, order, reversed }: Layout,
+        TableLayout { grouping, order, reversed }: TableLayout,
     ) -> Self {
-        let mut rows: Vec<Row> = match selections.comparison() {
+        let mut rows: Vec<RowPair> = match selections.comparison() {
             Some(comparison) => comparison
                 .rows(grouping)
                 .into_iter()
-                .map(|[before, after]| Row { before, after })
+                .map(|[before, after]| RowPair { before, after })
                 .collect(),
             None => table::rows(&selections.after, grouping)
                 .into_iter()
-                .map(|row| Row { after: Some(row), before: None })
+                .map(|row| RowPair { after: Some(row), before: None })
                 .collect(),
         };
         let has_calls = rows.iter().any(|row| row.after.is_some_and(|row| row.calls.is_some()));
         let mut table =
             Self { selections: selections.clone(), grouping, rows: Vec::new(), has_calls };
-        let by_size = |rows: &mut [Row], column| {
+        let by_size = |rows: &mut [RowPair], column| {
             rows.sort_by(|one, other| {
                 table.size(other, column).total_cmp(&table.size(one, column))
             });
         };
         match order {
-            Order::Usual if selections.before().is_some() => {
+            RowOrder::Usual if selections.before().is_some() => {
                 [3, 2].into_iter().for_each(|column| by_size(&mut rows, column))
             }
-            Order::Usual => {}
-            Order::Name => rows.sort_by_cached_key(|row| table.name(row).to_lowercase()),
-            Order::Column(column) => by_size(&mut rows, column),
+            RowOrder::Usual => {}
+            RowOrder::Name => rows.sort_by_cached_key(|row| table.name(row).to_lowercase()),
+            RowOrder::Column(column) => by_size(&mut rows, column),
         }
         if reversed {
             rows.reverse();
         }
         table.rows = rows;
         table
+    }
+
+    /// A table of these functions of After, in this order.
+    pub fn of_rows(selections: Rc<ComparedSelections>, rows: &[TableRow]) -> Self {
+        Self {
+            selections,
+            grouping: Grouping::Function,
+            has_calls: rows.iter().any(|row| row.calls.is_some()),
+            rows: rows.iter().map(|&row| RowPair { after: Some(row), before: None }).collect(),
+        }
     }
 
     pub fn page(&self, wanted: Range<usize>, emphasis: &Emphasis) -> TablePage {
@@ -106,7 +116,7 @@ impl FunctionTable {
 
     /// The functions that only Before has, and how many there are. The costliest come first.
     pub fn vanished(&self, most: usize, emphasis: &Emphasis) -> (Vec<Line>, usize) {
-        let mut gone: Vec<&Row> = self.rows.iter().filter(|row| row.after.is_none()).collect();
+        let mut gone: Vec<&RowPair> = self.rows.iter().filter(|row| row.after.is_none()).collect();
         gone.sort_by(|one, other| self.size(other, 3).total_cmp(&self.size(one, 3)));
         (gone.iter().take(most).map(|row| self.line(row, emphasis)).collect(), gone.len())
     }
@@ -126,7 +136,7 @@ impl FunctionTable {
     }
 
     /// What a filter on the row acts on, unless that is its function.
-    fn group(&self, row: &Row) -> Option<CodeGroup> {
+    fn group(&self, row: &RowPair) -> Option<CodeGroup> {
         let (row, selection) = match row.after {
             Some(after) => (after, &*self.selections.after),
             None => (row.before?, self.selections.before()?),
@@ -176,19 +186,19 @@ impl FunctionTable {
         columns
     }
 
-    fn function(&self, row: &Row) -> FunctionId {
+    fn function(&self, row: &RowPair) -> FunctionId {
         let old = row.before.map(|old| self.selections.of_before(old.function));
         row.after.map(|new| new.function).or(old).expect("a row is in one of the two")
     }
 
-    fn name(&self, row: &Row) -> String {
+    fn name(&self, row: &RowPair) -> String {
         let old = || Some(row.before?.name(self.selections.before()?.profile(), self.grouping));
         let new = row.after.map(|new| new.name(self.selections.after.profile(), self.grouping));
         new.or_else(old).unwrap_or_default()
     }
 
     /// Of self and, where it is known, of total.
-    fn changes(&self, row: &Row) -> Option<(Change, Option<Change>)> {
+    fn changes(&self, row: &RowPair) -> Option<(Change, Option<Change>)> {
         let comparison = self.selections.comparison()?;
         let [before, after] = [row.before, row.after].map(|row| {
             row.map_or((0.0, Some(0.0)), |row| (row.own, row.total.filter(|_| !row.at_least)))
@@ -197,7 +207,7 @@ impl FunctionTable {
         Some((comparison.change(before.0, after.0), total))
     }
 
-    fn size(&self, row: &Row, column: usize) -> f64 {
+    fn size(&self, row: &RowPair, column: usize) -> f64 {
         let size = match (self.changes(row), row.after, column) {
             (Some((own, _)), _, 0) => Some(own.before),
             (Some((own, _)), _, 1) => Some(own.after),
@@ -210,7 +220,7 @@ impl FunctionTable {
         size.unwrap_or(0.0)
     }
 
-    fn line(&self, row: &Row, emphasis: &Emphasis) -> Line {
+    fn line(&self, row: &RowPair, emphasis: &Emphasis) -> Line {
         let (selections, function, full_name) =
             (&self.selections, self.function(row), self.name(row));
         let (name, origin) = match self.grouping {

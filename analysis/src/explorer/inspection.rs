@@ -18,7 +18,7 @@ use crate::view::histogram::{Bin, bins};
 use crate::view::neighbours::{self, Neighbour};
 use crate::words;
 
-const MOST_RELATIVES: usize = 100;
+const MOST_NEIGHBOURS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inspection {
@@ -30,21 +30,21 @@ pub struct Inspection {
     /// Why it has no cost here, if it has none.
     pub absence: Option<String>,
     pub figures: Vec<(String, Cell)>,
-    pub callers: Relatives,
-    pub callees: Relatives,
+    pub callers: NeighbourList,
+    pub callees: NeighbourList,
     pub hottest: Option<HotLine>,
-    pub spread: Option<Spread>,
+    pub spread: Option<SingleCalls>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Relatives {
+pub struct NeighbourList {
     /// The costliest of `count`.
-    pub listed: Vec<Relative>,
+    pub listed: Vec<NeighbourRow>,
     pub count: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Relative {
+pub struct NeighbourRow {
     pub function: FunctionKey,
     pub paint: Paint,
     pub cell: Cell,
@@ -61,7 +61,7 @@ pub struct HotLine {
 
 /// How single calls vary, or else unbroken runs of samples.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spread {
+pub struct SingleCalls {
     pub exact: bool,
     /// Timed on the clock, waits included, though the profile has CPU time.
     pub elapsed: bool,
@@ -175,7 +175,7 @@ fn relatives(
     selections: &ComparedSelections,
     function: FunctionId,
     relation: Relation,
-) -> Relatives {
+) -> NeighbourList {
     let selection = &selections.after;
     let all = relation.of(selection, selections.in_after(function));
     if let Some(comparison) = selections.comparison() {
@@ -192,9 +192,12 @@ fn relatives(
                 Cell { amount, explanation, ..Cell::default() }
             }
         };
-        Relative { function: selections.key(other), paint: selections.paint(other), cell }
+        NeighbourRow { function: selections.key(other), paint: selections.paint(other), cell }
     };
-    Relatives { listed: all.iter().take(MOST_RELATIVES).map(relative).collect(), count: all.len() }
+    NeighbourList {
+        listed: all.iter().take(MOST_NEIGHBOURS).map(relative).collect(),
+        count: all.len(),
+    }
 }
 
 /// The relatives on either side, each with the change in the cost of its calls, the largest first.
@@ -204,7 +207,7 @@ fn changed_relatives(
     function: FunctionId,
     relation: Relation,
     in_after: Vec<Neighbour>,
-) -> Relatives {
+) -> NeighbourList {
     let mut costs = IndexMap::<_, _, FxBuildHasher>::default();
     for new in in_after {
         costs.insert(new.function, (Some(0.0), new.cost));
@@ -223,7 +226,7 @@ fn changed_relatives(
         let [caller, callee] =
             [caller, callee].map(|id| words::short_name(selections.name(id), 60));
         let subject = format!("The calls from {caller} to {callee}");
-        Relative {
+        NeighbourRow {
             function: selections.key(other),
             paint: change.map_or(Paint::SAME, Paint::of_change),
             cell: match change {
@@ -236,8 +239,8 @@ fn changed_relatives(
             },
         }
     };
-    Relatives {
-        listed: changes.iter().take(MOST_RELATIVES).map(relative).collect(),
+    NeighbourList {
+        listed: changes.iter().take(MOST_NEIGHBOURS).map(relative).collect(),
         count: changes.len(),
     }
 }
@@ -259,7 +262,7 @@ fn hottest(selection: &Selection, function: FunctionId) -> Option<HotLine> {
     Some(HotLine { file, line: line.number, code: line.text().trim().into(), cell })
 }
 
-fn spread(selection: &Selection, function: FunctionId) -> Option<Spread> {
+fn spread(selection: &Selection, function: FunctionId) -> Option<SingleCalls> {
     let found = calls::of(selection, function).filter(|found| found.costs.count > 0)?;
     let (costs, profile) = (&found.costs, selection.profile());
     let amounts = [
@@ -270,7 +273,7 @@ fn spread(selection: &Selection, function: FunctionId) -> Option<Spread> {
     ];
     let amounts = amounts.map(|(label, value)| (label.into(), words::amount(value, found.unit)));
     let count = ("Count".into(), words::count(costs.count as f64));
-    Some(Spread {
+    Some(SingleCalls {
         exact: found.exact,
         elapsed: found.elapsed,
         figures: [count].into_iter().chain(amounts).collect(),

@@ -14,7 +14,7 @@ pub struct Matches {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct SearchReport {
     /// `14 functions, 31% together`.
     pub text: String,
     /// The matches around the selected function, in order of total cost.
@@ -63,7 +63,11 @@ impl Matches {
     }
 
     /// For matches made by [`Matches::in_selections`].
-    pub fn report(&self, selections: &ComparedSelections, selected: Option<FunctionId>) -> Report {
+    pub fn report(
+        &self,
+        selections: &ComparedSelections,
+        selected: Option<FunctionId>,
+    ) -> SearchReport {
         let selection = &selections.after;
         let (costs, whole) = (selection.functions(), selection.whole());
         let mut found: Vec<_> =
@@ -91,7 +95,7 @@ impl Matches {
         found.extend(gone);
         let at = found.iter().position(|&id| Some(id) == selected);
         let key = |index: usize| Some(selections.key(found[index.checked_rem(found.len())?]));
-        Report {
+        SearchReport {
             text,
             next: key(at.map_or(0, |at| at + 1)),
             previous: key((at.unwrap_or(0) + found.len()).saturating_sub(1)),

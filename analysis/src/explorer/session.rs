@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::flame::{Flame, Shape};
-use super::functions::{FunctionTable, Layout};
+use super::flame::{Flame, FlameKind};
+use super::functions::{FunctionTable, TableLayout};
 use super::highlighting::{Highlighting, Selected};
 use super::selections::{ComparedSelections, DisplayOptions};
 use super::table_page::TablePage;
@@ -74,7 +74,7 @@ impl Session {
     pub fn flame(
         &mut self,
         highlighting: &Highlighting,
-        shape: Shape,
+        shape: FlameKind,
     ) -> Result<Rc<RefCell<Flame>>, String> {
         let Highlighting { display, flipped, .. } = *highlighting;
         let selections = self.selections(display)?;
@@ -82,7 +82,7 @@ impl Session {
         let make = |_: &mut Self| RefCell::new(Flame::new(selections, shape.clone(), flipped));
         // Callers and callees are on show together, so each needs its own type of key.
         Ok(match shape {
-            Shape::Callers(_) => self.cached([key], make),
+            FlameKind::Callers(_) => self.cached([key], make),
             _ => self.cached(key, make),
         })
     }
@@ -90,7 +90,7 @@ impl Session {
     pub fn function_table(
         &mut self,
         display: DisplayOptions,
-        layout: Layout,
+        layout: TableLayout,
     ) -> Result<Rc<FunctionTable>, String> {
         let selections = self.selections(display)?;
         Ok(self.cached((display, layout), |_| FunctionTable::new(selections, layout)))
@@ -100,7 +100,7 @@ impl Session {
     pub fn function_page(
         &mut self,
         highlighting: &Highlighting,
-        layout: Layout,
+        layout: TableLayout,
         rows: Range<usize>,
     ) -> Result<TablePage, String> {
         let selections = self.selections(highlighting.display)?;
@@ -132,7 +132,7 @@ impl Session {
     pub fn path_focus(
         &mut self,
         highlighting: &Highlighting,
-        shape: Shape,
+        shape: FlameKind,
         Selected { function, path, .. }: &Selected,
     ) -> Result<Option<Transform>, String> {
         // A file of calls has no paths. It can only estimate a focus on the function.
@@ -140,7 +140,7 @@ impl Session {
             return Ok(Some(Transform::Focus(function.clone())));
         }
         // The selection may have been made in a view that is not inverted.
-        for (shape, path) in [(shape.clone(), *path), (Shape::Plain, *path), (shape, None)] {
+        for (shape, path) in [(shape.clone(), *path), (FlameKind::Plain, *path), (shape, None)] {
             if let Some(focus) =
                 self.flame(highlighting, shape)?.borrow_mut().path_focus(function, path)
             {

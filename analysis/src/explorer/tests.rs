@@ -6,7 +6,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 
 use super::chart::{Axis, Chart, Emphasis, HitQuery, Look, Target, Window};
-use super::flame::{Flame, Shape};
+use super::flame::{Flame, FlameKind};
 use super::search::Matches;
 use super::selections::{ComparedSelections, DisplayOptions, Paint};
 use super::strip::Strip;
@@ -57,7 +57,7 @@ fn plainly<T>(selections: &ComparedSelections, draw: impl FnOnce(&Emphasis) -> T
     })
 }
 
-fn flame(selections: &Rc<ComparedSelections>, shape: Shape) -> Chart {
+fn flame(selections: &Rc<ComparedSelections>, shape: FlameKind) -> Chart {
     plainly(selections, |emphasis| {
         Flame::new(selections.clone(), shape, false).chart(WHOLE, emphasis, true)
     })
@@ -87,7 +87,7 @@ const RECURSIVE: &[(&str, u64)] =
 #[test]
 fn a_flame_has_the_heaviest_left() {
     let rows = ["main 0-100", "walk 0-80, log 80-100", "walk 0-50, put 80-100", "put 0-50"];
-    assert_eq!(text(&flame(&selections(RECURSIVE), Shape::Plain)), rows);
+    assert_eq!(text(&flame(&selections(RECURSIVE), FlameKind::Plain)), rows);
 }
 
 #[test]
@@ -98,17 +98,17 @@ fn an_inverted_flame_starts_from_self_costs() {
         "walk 0-50, main 50-70",
         "main 0-50",
     ];
-    assert_eq!(text(&flame(&selections(RECURSIVE), Shape::Inverted)), rows);
+    assert_eq!(text(&flame(&selections(RECURSIVE), FlameKind::Inverted)), rows);
 }
 
 #[test]
 fn callers_and_callees_count_a_recursion_once() {
     let (selections, walk) = (selections(RECURSIVE), FunctionKey::named("walk"));
-    let callers = flame(&selections, Shape::Callers(walk.clone()));
+    let callers = flame(&selections, FlameKind::Callers(walk.clone()));
     assert_eq!(text(&callers), ["walk 0-100", "main 0-100"]);
     assert_eq!(callers.axis.unwrap().extent, (80 * MS) as f64);
     assert_eq!(
-        text(&flame(&selections, Shape::Callees(walk))),
+        text(&flame(&selections, FlameKind::Callees(walk))),
         ["walk 0-100", "walk 0-62", "put 0-62"]
     );
 }
@@ -117,10 +117,10 @@ fn callers_and_callees_count_a_recursion_once() {
 fn startup_frames_fold_into_one_row() {
     let selections = selections(&[("_start;_libc;main;work", 75), ("_start;_libc;main", 25)]);
     assert_eq!(
-        text(&flame(&selections, Shape::Plain)),
+        text(&flame(&selections, FlameKind::Plain)),
         ["2 startup frames 0-100", "main 0-100", "work 0-75"]
     );
-    let mut flame = Flame::new(selections, Shape::Plain, false);
+    let mut flame = Flame::new(selections, FlameKind::Plain, false);
     let mut at = |row| flame.hit(&HitQuery::At { row, x: 0.5, pixel: 0.001 }, true).unwrap();
     assert_eq!(at(0).target, Target::Fold);
     assert!(at(2).text.starts_with("work\n") && at(2).row == 2);
@@ -132,7 +132,7 @@ fn a_path_from_the_timeline_finds_the_same_box_in_a_fresh_flame() {
     let hit =
         Timeline::new(selections.clone()).hit(&HitQuery::At { row: 3, x: 0.1, pixel: 0.001 }, &[]);
     let Target::Function { key, path } = hit.unwrap().target else { panic!("no function there") };
-    let found = Flame::new(selections, Shape::Plain, false)
+    let found = Flame::new(selections, FlameKind::Plain, false)
         .hit(&HitQuery::Function { key, path }, true)
         .unwrap();
     assert_eq!((found.row, found.from, found.to), (2, 0.8, 1.0));
@@ -144,7 +144,7 @@ fn a_comparison_paints_each_path_by_its_own_change() {
     let after = select(profile(&[("main;sort", 10), ("main;new", 20), ("main;read", 20)]));
     let chart = flame(
         &Rc::new(ComparedSelections::new(after, Some(before), DisplayOptions::default()).unwrap()),
-        Shape::Plain,
+        FlameKind::Plain,
     );
     let mut boxes: Vec<_> =
         (chart.tiles.iter().map(|tile| (&chart.labels[tile.label.unwrap() as usize], tile.paint)))
@@ -211,8 +211,8 @@ fn the_deepest_stack_is_drawn_without_recursion() {
     let names = vec!["f"; MAX_DEPTH].join(";");
     let selections = selections(&[(&names, 1)]);
     for chart in [
-        flame(&selections, Shape::Plain),
-        flame(&selections, Shape::Inverted),
+        flame(&selections, FlameKind::Plain),
+        flame(&selections, FlameKind::Inverted),
         timeline(&selections),
     ] {
         assert!((WHOLE.bottom as usize - 1..=WHOLE.bottom as usize).contains(&text(&chart).len()));
@@ -232,7 +232,7 @@ proptest! {
         stacks in prop::collection::vec(("(_s;_t;)?[a-c](;[a-c]){0,4}", 1..40u64), 1..12),
     ) {
         let selections = selections(&stacks.iter().map(|(names, length)| (&**names, *length)).collect::<Vec<_>>());
-        for shape in [Some(Shape::Plain), Some(Shape::Inverted), None] {
+        for shape in [Some(FlameKind::Plain), Some(FlameKind::Inverted), None] {
             let chart = shape.clone().map_or_else(|| timeline(&selections), |shape| flame(&selections, shape));
             for (tile, label) in chart.tiles.iter().filter_map(|tile| Some((tile, tile.label?))) {
                 let wanted = HitQuery::At { row: tile.row, x: tile.from.midpoint(tile.to), pixel: 0.0 };

@@ -21,7 +21,7 @@ const HEAVY_SHARE: f64 = 0.05;
 /// Which branches are open, beyond the heaviest path.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Openness {
+pub struct OpenBranches {
     pub all: bool,
     /// By path.
     pub opened: Vec<u64>,
@@ -29,10 +29,10 @@ pub struct Openness {
 }
 
 pub struct TreeRows {
-    rows: Vec<Row>,
+    rows: Vec<VisibleBranch>,
 }
 
-struct Row {
+struct VisibleBranch {
     branch: usize,
     parent: Option<usize>,
     open: bool,
@@ -42,7 +42,7 @@ impl TreeRows {
     /// The branches above `revealed`, a function and its path, are open too.
     pub fn new(
         flame: &mut Flame,
-        openness: &Openness,
+        openness: &OpenBranches,
         revealed: Option<&(FunctionKey, Option<u64>)>,
     ) -> Self {
         let mut open: FxHashSet<u64> = openness.opened.iter().copied().collect();
@@ -62,7 +62,7 @@ impl TreeRows {
             if open {
                 pending.extend(flame.children(branch).rev().map(|child| (child, Some(rows.len()))));
             }
-            rows.push(Row { branch, parent, open });
+            rows.push(VisibleBranch { branch, parent, open });
         }
         Self { rows }
     }
@@ -122,7 +122,7 @@ fn columns(flame: &Flame) -> Vec<Column> {
     }
 }
 
-fn line(flame: &Flame, row: &Row, emphasis: &Emphasis) -> Line {
+fn line(flame: &Flame, row: &VisibleBranch, emphasis: &Emphasis) -> Line {
     let (selections, branch) = (&flame.selections, &flame.branches[row.branch]);
     let (function, explain) = (branch.function, |figure| flame.explain(row.branch, figure));
     let cost = |cost: f64, figure| {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::paths;
 use crate::import::callgrind::{UNCOUNTED_CALLS, stated_unit};
-use crate::listing::Walk;
+use crate::listing::NumberedStacks;
 use crate::model::*;
 use crate::select::Selection;
 use crate::words::plain;
@@ -109,7 +109,7 @@ fn write_events<'a>(
 fn from_stacks(selection: &Selection, metrics: &[Option<usize>]) -> Blocks {
     let profile = selection.profile();
     let own: Vec<_> = metrics.iter().map(|&metric| selection.stack_costs(metric)).collect();
-    let walks: Vec<_> = own.iter().map(|own| Walk::new(selection, own)).collect();
+    let walks: Vec<_> = own.iter().map(|own| NumberedStacks::new(selection, own)).collect();
     let location = |stack: StackId| profile.locations[profile.stacks[stack].location];
     let mut order: Vec<_> = walks.iter().flat_map(|walk| walk.in_order(|_| true)).collect();
     order.sort_by_key(|&stack| walks[0].start[stack]);

@@ -1,9 +1,9 @@
 //! The words on a call graph, and the sentences that explain them.
 
+use super::call_index::{CallIndex, PORTION, Side};
 use super::links::{Link, Links, Stub};
-use super::network::{Network, PORTION, Side};
 use super::other_side::{OtherSide, edge_colour};
-use super::prune::{Choice, heaviest_first};
+use super::prune::{ShownFunctions, heaviest_first};
 use super::{CallGraph, Colour, Edge, Group, Node};
 use crate::explorer::selections::{ComparedSelections, Paint, fraction};
 use crate::model::FunctionId;
@@ -39,14 +39,14 @@ pub(crate) fn categories() -> impl Iterator<Item = (Paint, String)> {
 }
 
 pub(super) struct Captions<'s> {
-    pub network: &'s Network<'s>,
+    pub call_index: &'s CallIndex<'s>,
     pub selections: Option<&'s ComparedSelections>,
     pub other_side: Option<&'s OtherSide<'s>>,
     pub percent: bool,
 }
 
 impl Captions<'_> {
-    pub fn graph(&self, choice: &Choice, links: &Links) -> CallGraph {
+    pub fn graph(&self, choice: &ShownFunctions, links: &Links) -> CallGraph {
         let selection = self.selection();
         let cycle_of = |id: FunctionId| selection.functions()[id].cycle;
         let mut cycles: Vec<u32> = choice.functions.iter().filter_map(|&id| cycle_of(id)).collect();
@@ -54,10 +54,12 @@ impl Captions<'_> {
         cycles.dedup();
         let group_of = |id| cycles.binary_search(&cycle_of(id)?).ok();
         let heaviest = links.drawn.first().map_or(0.0, |link| link.weight);
-        let detours =
-            self.other_side.map(|other| other.detours(choice, &links.drawn)).unwrap_or_default();
+        let indirect_calls = self
+            .other_side
+            .map(|other| other.indirect_calls(choice, &links.drawn))
+            .unwrap_or_default();
         let calls = links.drawn.iter().enumerate().map(|(index, link)| {
-            self.call(choice, link, heaviest, detours.get(index).copied().flatten())
+            self.call(choice, link, heaviest, indirect_calls.get(index).copied().flatten())
         });
         let functions = selection.functions().iter().filter(|cost| !cost.is_empty()).count();
         let group = |&cycle: &u32| self.group(&selection.cycles()[cycle as usize]);
@@ -82,7 +84,7 @@ impl Captions<'_> {
     }
 
     fn selection(&self) -> &Selection {
-        self.network.selection
+        self.call_index.selection
     }
 
     fn legend(&self) -> Vec<(Paint, String)> {
@@ -97,9 +99,10 @@ impl Captions<'_> {
         }
     }
 
-    fn notes(&self, choice: &Choice, links: &Links, functions: usize) -> Vec<String> {
+    fn notes(&self, choice: &ShownFunctions, links: &Links, functions: usize) -> Vec<String> {
         let mut shown =
-            match choice.functions.iter().filter(|&&id| self.network.rest(id).is_none()).count() {
+            match choice.functions.iter().filter(|&&id| self.call_index.rest(id).is_none()).count()
+            {
                 all if all == functions => counted(all as f64, "function"),
                 some => {
                     format!("{} of {}", count(some as f64), counted(functions as f64, "function"))
@@ -116,7 +119,7 @@ impl Captions<'_> {
         if self.selection().is_estimate() {
             notes.push(explain::ESTIMATE.into());
         }
-        if self.network.all_calls.is_empty() && functions > 1 {
+        if self.call_index.all_calls.is_empty() && functions > 1 {
             notes.push("No calls between them were recorded.".into());
         }
         notes.extend(self.other_side.map(comparison_note));
@@ -147,7 +150,7 @@ impl Captions<'_> {
     }
 
     fn node(&self, id: FunctionId, group: Option<usize>) -> Node {
-        if let Some(members) = self.network.rest(id) {
+        if let Some(members) = self.call_index.rest(id) {
             return self.rest(members, group);
         }
         let selection = self.selection();
@@ -199,19 +202,20 @@ impl Captions<'_> {
 
     fn call(
         &self,
-        choice: &Choice,
+        choice: &ShownFunctions,
         link: &Link,
         heaviest: f64,
-        detour_change: Option<Change>,
+        indirect_change: Option<Change>,
     ) -> Edge {
         let (selection, call) = (self.selection(), &link.call);
 
-        let is_sum = self.network.rest(call.caller).or(self.network.rest(call.callee)).is_some();
+        let is_sum =
+            self.call_index.rest(call.caller).or(self.call_index.rest(call.callee)).is_some();
         let change = self
             .other_side
             .filter(|_| link.skips == 0 && !is_sum)
             .and_then(|other_side| other_side.call(call))
-            .or(detour_change);
+            .or(indirect_change);
         let cost = call.cost.map(|cost| {
             let samples = if link.is_estimate { Some(0.0) } else { selection.samples_behind(cost) };
             self.figure(cost, samples) + &self.change(change)
@@ -220,7 +224,7 @@ impl Captions<'_> {
         let mut label = Vec::from_iter(cost.into_iter().chain(calls).reduce(|a, b| a + " · " + &b));
         let mut explanation = if link.skips > 0 {
             label.push(format!("via {} hidden", count(link.skips as f64)));
-            self.detour(link)
+            self.indirect_call(link)
         } else if is_sum {
             let [caller, callee] =
                 [call.caller, call.callee].map(|id| self.name(id, SENTENCE_NAME));
@@ -244,7 +248,7 @@ impl Captions<'_> {
         }
     }
 
-    fn detour(&self, Link { call, hidden, skips, is_estimate, .. }: &Link) -> String {
+    fn indirect_call(&self, Link { call, hidden, skips, is_estimate, .. }: &Link) -> String {
         let [caller, callee] = [call.caller, call.callee].map(|id| self.name(id, SENTENCE_NAME));
         let cost = call.cost.map(|cost| format!(" All such paths cost {}.", self.spelt(cost)));
         format!(
@@ -255,7 +259,7 @@ impl Captions<'_> {
         )
     }
 
-    fn stub(&self, choice: &Choice, stub: &Stub) -> Edge {
+    fn stub(&self, choice: &ShownFunctions, stub: &Stub) -> Edge {
         let (name, many) = (self.name(stub.function, SENTENCE_NAME), stub.count as f64);
         let at = node(choice, stub.function);
         let (from, to, what, verb) = match stub.side {
@@ -335,7 +339,7 @@ impl Captions<'_> {
     }
 
     fn name(&self, id: FunctionId, width: usize) -> String {
-        match self.network.rest(id) {
+        match self.call_index.rest(id) {
             Some(members) => counted(members.len() as f64, "more member"),
             None => plain(&short_name(self.selection().profile().name(id), width)).into(),
         }
@@ -417,6 +421,6 @@ fn comparison_note(other_side: &OtherSide) -> String {
     note
 }
 
-fn node(choice: &Choice, id: FunctionId) -> Option<usize> {
+fn node(choice: &ShownFunctions, id: FunctionId) -> Option<usize> {
     choice.node_of[id].map(|node| node as usize)
 }

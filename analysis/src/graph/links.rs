@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::detours::{self, Detours};
-use super::network::{Network, PORTION, Side};
-use super::prune::Choice;
+use super::call_index::{CallIndex, PORTION, Side};
+use super::indirect_calls::{self, IndirectCalls};
+use super::prune::ShownFunctions;
 use crate::model::{FunctionId, Id};
 use crate::select::CallCost;
 
@@ -46,49 +46,52 @@ pub(super) struct Links {
     pub omitted: usize,
 }
 
-pub(super) fn between(network: &Network, choice: &Choice) -> Links {
+pub(super) fn between(call_index: &CallIndex, choice: &ShownFunctions) -> Links {
     let is_shown = |id: FunctionId| choice.node_of[id].is_some();
-    let calls = network.all_calls.iter();
+    let calls = call_index.all_calls.iter();
     let is_within_a_rest =
-        |call: &CallCost| call.caller == call.callee && network.rest(call.caller).is_some();
+        |call: &CallCost| call.caller == call.callee && call_index.rest(call.caller).is_some();
     let calls = calls
         .filter(|call| is_shown(call.caller) && is_shown(call.callee) && !is_within_a_rest(call));
     let link = |&call| Link {
         call,
-        weight: network.weight(&call),
+        weight: call_index.weight(&call),
         is_estimate: false,
         skips: 0,
         hidden: Vec::new(),
     };
     let mut links: Vec<Link> = calls.map(link).collect();
     let calls = links.len();
-    let detours =
-        if choice.centre.is_none() { detours::find(network, choice) } else { Detours::default() };
-    links.extend(detours.iter().map(|(&(caller, callee), detour)| {
-        let [from, to] = [caller, callee].map(|id| network.selection.functions()[id].cycle);
-        let cost = (from.is_none() || from != to).then_some(detour.cost);
+    let indirect_calls = if choice.centre.is_none() {
+        indirect_calls::find(call_index, choice)
+    } else {
+        IndirectCalls::default()
+    };
+    links.extend(indirect_calls.iter().map(|(&(caller, callee), indirect_call)| {
+        let [from, to] = [caller, callee].map(|id| call_index.selection.functions()[id].cycle);
+        let cost = (from.is_none() || from != to).then_some(indirect_call.cost);
         Link {
             call: CallCost { caller, callee, cost, count: None },
-            weight: detour.cost.abs(),
-            is_estimate: detour.is_estimate,
-            skips: detour.skips,
-            hidden: detour.hidden.clone(),
+            weight: indirect_call.cost.abs(),
+            is_estimate: indirect_call.is_estimate,
+            skips: indirect_call.skips,
+            hidden: indirect_call.hidden.clone(),
         }
     }));
     links.sort_by(|one, other| other.weight.total_cmp(&one.weight));
 
-    let drawn = thinned(network, choice, links);
+    let drawn = thinned(call_index, choice, links);
     let mut explained = FxHashSet::default();
     for Link { call, .. } in drawn.iter().filter(|link| link.skips > 0) {
-        let doors = &detours[&(call.caller, call.callee)].doors;
+        let doors = &indirect_calls[&(call.caller, call.callee)].doors;
         explained.extend(doors.iter().map(|&door| (call.caller, door)));
     }
     let omitted = calls - drawn.iter().filter(|link| link.skips == 0).count();
-    Links { stubs: stubs(network, choice, &drawn, &explained), drawn, omitted }
+    Links { stubs: stubs(call_index, choice, &drawn, &explained), drawn, omitted }
 }
 
 /// Keeps what holds the graph together, and then the heaviest of the rest.
-fn thinned(network: &Network, choice: &Choice, links: Vec<Link>) -> Vec<Link> {
+fn thinned(call_index: &CallIndex, choice: &ShownFunctions, links: Vec<Link>) -> Vec<Link> {
     let count = choice.functions.len();
     let node = |id| choice.node_of[id].map_or(0, |node| node as usize);
     // Inside a recursive group a call says more than a path that was estimated.
@@ -113,7 +116,7 @@ fn thinned(network: &Network, choice: &Choice, links: Vec<Link>) -> Vec<Link> {
                     || is_near(call.caller)
                     || is_near(call.callee)
             }
-            _ => *weight >= choice.minimum.max(DETOUR_SHARE * network.weights[call.callee]),
+            _ => *weight >= choice.minimum.max(DETOUR_SHARE * call_index.weights[call.callee]),
         };
         kept[index] = needed || wanted && spare > 0;
         if kept[index] && from != to {
@@ -127,8 +130,8 @@ fn thinned(network: &Network, choice: &Choice, links: Vec<Link>) -> Vec<Link> {
 }
 
 fn stubs(
-    network: &Network,
-    choice: &Choice,
+    call_index: &CallIndex,
+    choice: &ShownFunctions,
     drawn: &[Link],
     explained: &FxHashSet<(FunctionId, FunctionId)>,
 ) -> Vec<Stub> {
@@ -136,7 +139,7 @@ fn stubs(
         Side::Callers => choice.node_of[caller].is_none(),
         Side::Callees => choice.node_of[callee].is_none() && !explained.contains(&(caller, callee)),
     };
-    let sampled = sampled_costs(network, choice, is_left_out);
+    let sampled = sampled_costs(call_index, choice, is_left_out);
     let mut stubs = Vec::new();
     for (node, &function) in choice.functions.iter().enumerate() {
         let is_called = |link: &Link| link.call.callee == function && link.call.caller != function;
@@ -145,9 +148,9 @@ fn stubs(
             if side == Side::Callers && !is_top && !choice.above.contains(&function) {
                 continue;
             }
-            let calls = network.calls(function, side);
+            let calls = call_index.calls(function, side);
             let calls: Vec<_> = calls.filter(|c| is_left_out(side, c.caller, c.callee)).collect();
-            let weight: f64 = calls.iter().map(|call| network.weight(call)).sum();
+            let weight: f64 = calls.iter().map(|call| call_index.weight(call)).sum();
             let matters = weight > 0.0 && weight >= STUB_MINIMUM * choice.minimum
                 || side == Side::Callers && is_top
                 || Some(function) == choice.centre;
@@ -159,7 +162,7 @@ fn stubs(
                 None => calls.iter().map(|call| call.cost).sum(),
             };
             // Without stacks, a recursive function's calls may be inside one another.
-            let whole = network.selection.functions()[function];
+            let whole = call_index.selection.functions()[function];
             let is_estimate =
                 sampled.is_none() && whole.recursive && whole.cycle.is_none() && calls.len() > 1;
             let most = if is_estimate { whole.total } else { f64::INFINITY };
@@ -174,11 +177,11 @@ fn stubs(
 /// What each node's stubs cost, if there are stacks. Under recursion one sample can pass several of
 /// a stub's calls, so their sum would be too much.
 fn sampled_costs(
-    network: &Network,
-    choice: &Choice,
+    call_index: &CallIndex,
+    choice: &ShownFunctions,
     is_left_out: impl Fn(Side, FunctionId, FunctionId) -> bool,
 ) -> Option<Vec<[f64; 2]>> {
-    let tree = (!network.selection.tree_is_estimate()).then(|| network.selection.tree())?;
+    let tree = (!call_index.selection.tree_is_estimate()).then(|| call_index.selection.tree())?;
     let mut costs = vec![[0.0; 2]; choice.functions.len()];
     let mut counted_until = vec![[0; 2]; choice.functions.len()];
     for (id, child) in tree.nodes.entries().filter(|&(id, _)| tree.total[id] != 0.0) {

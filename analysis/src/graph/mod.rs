@@ -3,15 +3,15 @@
 //! [`CallGraph::new`] prunes a selection and words its figures; [`CallGraph::draw`] lays that out as
 //! shapes, which the page, SVG and PDF paint alike.
 
+mod call_index;
 mod caption;
-mod detours;
 mod drawing;
 pub(crate) mod export_page;
 pub(crate) mod font;
 mod geometry;
+mod indirect_calls;
 mod layout;
 mod links;
-mod network;
 mod other_side;
 mod prune;
 mod shapes;
@@ -148,12 +148,12 @@ impl CallGraph {
         other_side: Option<&OtherSide>,
         options: &Options,
     ) -> Self {
-        let network = network::Network::of(selection);
-        let mut choice = prune::choose(&network, other_side, options);
-        let network = network.joined(std::mem::take(&mut choice.rests));
-        let links = links::between(&network, &choice);
+        let call_index = call_index::CallIndex::of(selection);
+        let mut choice = prune::choose(&call_index, other_side, options);
+        let call_index = call_index.joined(std::mem::take(&mut choice.rests));
+        let links = links::between(&call_index, &choice);
         let captions = caption::Captions {
-            network: &network,
+            call_index: &call_index,
             selections,
             other_side,
             percent: options.percent,

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
+use super::call_index::CallIndex;
 use super::links::Link;
-use super::network::Network;
-use super::prune::Choice;
-use super::{Colour, detours};
+use super::prune::ShownFunctions;
+use super::{Colour, indirect_calls};
 use crate::explorer::selections::Paint;
 use crate::model::{FunctionId, Table};
 use crate::pairing::Side;
@@ -19,7 +19,7 @@ pub(super) struct OtherSide<'s> {
     pub drawn: &'s Selection,
     pub other: &'s Selection,
     /// For each function of the drawn side, the same one on the other.
-    twins: Table<FunctionId, Option<FunctionId>>,
+    partners: Table<FunctionId, Option<FunctionId>>,
     other_calls: FxHashMap<(FunctionId, FunctionId), Option<f64>>,
 }
 
@@ -28,46 +28,50 @@ impl<'s> OtherSide<'s> {
         let Comparison { before, after, pairing, .. } = comparison;
         let (drawn, other, side) =
             if flipped { (before, after, Side::Before) } else { (after, before, Side::After) };
-        let twins = drawn.functions().ids().map(|id| pairing.functions.partner(side, id)).collect();
+        let partners =
+            drawn.functions().ids().map(|id| pairing.functions.partner(side, id)).collect();
         let other_calls = other.calls().iter().map(|c| ((c.caller, c.callee), c.cost)).collect();
-        Self { comparison, flipped, drawn, other, twins, other_calls }
+        Self { comparison, flipped, drawn, other, partners, other_calls }
     }
 
     pub fn own(&self, function: FunctionId) -> Change {
-        let other = self.twins[function].map_or(0.0, |twin| self.other.functions()[twin].own);
+        let other =
+            self.partners[function].map_or(0.0, |partner| self.other.functions()[partner].own);
         self.change(self.drawn.functions()[function].own, other)
     }
 
     /// `None` where either side has only a lower bound.
     pub fn total(&self, function: FunctionId) -> Option<Change> {
         let drawn = self.drawn.functions()[function];
-        let other =
-            self.twins[function].map(|twin| self.other.functions()[twin]).unwrap_or_default();
+        let other = self.partners[function]
+            .map(|partner| self.other.functions()[partner])
+            .unwrap_or_default();
         drawn.cycle.or(other.cycle).is_none().then(|| self.change(drawn.total, other.total))
     }
 
     pub fn call(&self, call: &CallCost) -> Option<Change> {
-        let twins = self.twins[call.caller].zip(self.twins[call.callee]);
-        let other = twins.and_then(|twins| self.other_calls.get(&twins));
+        let partners = self.partners[call.caller].zip(self.partners[call.callee]);
+        let other = partners.and_then(|partners| self.other_calls.get(&partners));
         Some(self.change(call.cost?, other.copied().unwrap_or(Some(0.0))?))
     }
 
     /// Whether the other side has no cost for a function that is drawn.
     pub fn lacks(&self, function: FunctionId) -> bool {
-        self.twins[function].is_none_or(|twin| self.other.functions()[twin].is_empty())
+        self.partners[function].is_none_or(|partner| self.other.functions()[partner].is_empty())
     }
 
     /// The change of each path through hidden functions, in the order of `links`. The other side is
     /// measured with the same functions shown. Only stacks can tell.
-    pub fn detours(&self, choice: &Choice, links: &[Link]) -> Vec<Option<Change>> {
+    pub fn indirect_calls(&self, choice: &ShownFunctions, links: &[Link]) -> Vec<Option<Change>> {
         let has_stacks = !self.drawn.tree_is_estimate() && !self.other.tree_is_estimate();
         if !has_stacks || links.iter().all(|link| link.skips == 0) {
             return vec![None; links.len()];
         }
-        let functions: Vec<_> = choice.functions.iter().filter_map(|&id| self.twins[id]).collect();
+        let functions: Vec<_> =
+            choice.functions.iter().filter_map(|&id| self.partners[id]).collect();
         let mut node_of = self.other.functions().with(None);
         functions.iter().zip(0..).for_each(|(&id, node)| node_of[id] = Some(node));
-        let same = Choice {
+        let same = ShownFunctions {
             functions,
             node_of,
             minimum: 0.0,
@@ -76,10 +80,12 @@ impl<'s> OtherSide<'s> {
             above: Vec::new(),
             rests: Vec::new(),
         };
-        let others = detours::find(&Network::of(self.other), &same);
+        let others = indirect_calls::find(&CallIndex::of(self.other), &same);
         let change = |Link { call, skips, .. }: &Link| {
-            let ends = self.twins[call.caller].zip(self.twins[call.callee]);
-            let other = ends.and_then(|ends| others.get(&ends)).map_or(0.0, |detour| detour.cost);
+            let ends = self.partners[call.caller].zip(self.partners[call.callee]);
+            let other = ends
+                .and_then(|ends| others.get(&ends))
+                .map_or(0.0, |indirect_call| indirect_call.cost);
             call.cost.filter(|_| *skips > 0).map(|cost| self.change(cost, other))
         };
         links.iter().map(change).collect()
@@ -89,7 +95,10 @@ impl<'s> OtherSide<'s> {
     pub fn absent(&self) -> Vec<(FunctionId, f64)> {
         let mut totals = self.other.functions().map(|cost| cost.total);
         for (id, cost) in self.drawn.functions().entries() {
-            self.twins[id].iter().filter(|_| !cost.is_empty()).for_each(|&twin| totals[twin] = 0.0);
+            self.partners[id]
+                .iter()
+                .filter(|_| !cost.is_empty())
+                .for_each(|&partner| totals[partner] = 0.0);
         }
         totals.entries().map(|(id, &total)| (id, total)).filter(|&(_, total)| total > 0.0).collect()
     }

@@ -4,7 +4,7 @@
 //! earns its place by what happens at it: self cost, calls that branch, callers that merge.
 
 use super::Options;
-use super::network::{Network, Side};
+use super::call_index::{CallIndex, Side};
 use super::other_side::OtherSide;
 use crate::model::{FunctionId, Table};
 use crate::query::FunctionKey;
@@ -17,7 +17,7 @@ const MOST: usize = 150;
 /// Without a minimum, nothing under this share of the whole, or of a sub-graph's centre, is shown.
 const LEAST_SHARE: f64 = 0.005;
 
-pub(super) struct Choice {
+pub(super) struct ShownFunctions {
     /// The heaviest first.
     pub functions: Vec<FunctionId>,
     /// Where each function is among those.
@@ -34,50 +34,53 @@ pub(super) struct Choice {
 }
 
 pub(super) fn choose(
-    network: &Network,
+    call_index: &CallIndex,
     other_side: Option<&OtherSide>,
     options: &Options,
-) -> Choice {
-    let selection = network.selection;
+) -> ShownFunctions {
+    let selection = call_index.selection;
     let find =
         |key: &FunctionKey| selection.find(key).filter(|&id| !selection.functions()[id].is_empty());
     let centre = options.around.as_ref().and_then(find);
     let reach = centre.map(|centre| {
         [(Side::Callers, options.up), (Side::Callees, options.down)]
-            .map(|(side, levels)| reach(network, centre, side, levels))
+            .map(|(side, levels)| reach(call_index, centre, side, levels))
     });
     // What was made faster is cheap now, and is what a comparison is about.
     let change = |id| other_side.map_or(0.0, |other_side| other_side.size(other_side.own(id)));
-    let merits = network.weights.ids().filter_map(|id| match &reach {
+    let merits = call_index.weights.ids().filter_map(|id| match &reach {
         Some([up, down]) => Some((id, if up[id] > down[id] { up[id] } else { down[id] }?)),
         None => (!selection.functions()[id].is_empty())
-            .then(|| (id, merit(network, id).max(change(id)))),
+            .then(|| (id, merit(call_index, id).max(change(id)))),
     });
     let mut ranked: Vec<(FunctionId, f64)> = merits.collect();
     heaviest_first(&mut ranked);
 
     let (least, most) = match options.minimum {
         Some(share) => (share.clamp(0.0, 1.0) * selection.whole(), MOST),
-        None => (LEAST_SHARE * centre.map_or(selection.whole(), |id| network.weights[id]), USUAL),
+        None => {
+            (LEAST_SHARE * centre.map_or(selection.whole(), |id| call_index.weights[id]), USUAL)
+        }
     };
     ranked.retain(|&(_, merit)| merit >= least);
     let minimum = if ranked.len() > most { ranked[most - 1].1 } else { least };
     ranked.truncate(most);
 
     let named: Vec<FunctionId> = options.also.iter().rev().take(MOST).filter_map(find).collect();
-    let mut shown = network.weights.with(false);
+    let mut shown = call_index.weights.with(false);
     ranked.iter().map(|&(id, _)| id).chain(centre).for_each(|id| shown[id] = true);
     if centre.is_none() {
-        for id in go_betweens(network, &shown, minimum, 4 + ranked.len() / 5) {
+        for id in go_betweens(call_index, &shown, minimum, 4 + ranked.len() / 5) {
             shown[id] = true;
         }
     }
     named.iter().for_each(|&id| shown[id] = true);
-    let mut rests = if centre.is_none() { rests(network, &shown) } else { Vec::new() };
+    let mut rests = if centre.is_none() { rests(call_index, &shown) } else { Vec::new() };
     rests.iter().for_each(|rest| shown[rest[0]] = true);
     rests.retain(|rest| rest.len() > 1);
 
-    let mut ranked: Vec<_> = network.weights.entries().map(|(id, &weight)| (id, weight)).collect();
+    let mut ranked: Vec<_> =
+        call_index.weights.entries().map(|(id, &weight)| (id, weight)).collect();
     ranked.retain(|&(id, _)| shown[id]);
     heaviest_first(&mut ranked);
     let functions: Vec<FunctionId> = ranked.into_iter().map(|(id, _)| id).collect();
@@ -85,7 +88,7 @@ pub(super) fn choose(
     functions.iter().zip(0..).for_each(|(&id, node)| node_of[id] = Some(node));
     let is_above = |id: &FunctionId| reach.as_ref().is_some_and(|[up, _]| up[*id].is_some());
     let above = functions.iter().copied().filter(is_above).collect();
-    Choice { functions, node_of, minimum, centre, named, above, rests }
+    ShownFunctions { functions, node_of, minimum, centre, named, above, rests }
 }
 
 pub(super) fn heaviest_first(ranked: &mut [(FunctionId, f64)]) {
@@ -93,14 +96,14 @@ pub(super) fn heaviest_first(ranked: &mut [(FunctionId, f64)]) {
 }
 
 /// The function's weight, or less if nearly all of it comes from one caller and goes to one callee.
-fn merit(network: &Network, function: FunctionId) -> f64 {
-    let weight = network.weights[function];
-    let cost = &network.selection.functions()[function];
+fn merit(call_index: &CallIndex, function: FunctionId) -> f64 {
+    let weight = call_index.weights[function];
+    let cost = &call_index.selection.functions()[function];
     if cost.cycle.is_some() {
         return weight;
     }
     let beside_the_heaviest = |side| {
-        let heaviest = network.calls(function, side).next().map(|call| network.weight(call));
+        let heaviest = call_index.calls(function, side).next().map(|call| call_index.weight(call));
         heaviest.map(|heaviest| weight - heaviest)
     };
     let branching = beside_the_heaviest(Side::Callees).unwrap_or(weight).max(cost.own.abs());
@@ -112,15 +115,16 @@ fn merit(network: &Network, function: FunctionId) -> f64 {
 /// Up to `room` functions that only pass cost on and still tell the story: the user's own, and
 /// the doors from those into libraries.
 fn go_betweens(
-    network: &Network,
+    call_index: &CallIndex,
     shown: &Table<FunctionId, bool>,
     minimum: f64,
     room: usize,
 ) -> Vec<FunctionId> {
-    let is_start = |id| ["_start", "(below main)"].contains(&network.selection.profile().name(id));
-    let is_mine = |id| network.selection.category(id) == Category::Mine && !is_start(id);
-    let next = |id, side: Side| network.calls(id, side).next().map(|call| side.end(call));
-    let costly = network.weights.entries().filter(|&(id, &weight)| {
+    let is_start =
+        |id| ["_start", "(below main)"].contains(&call_index.selection.profile().name(id));
+    let is_mine = |id| call_index.selection.category(id) == Category::Mine && !is_start(id);
+    let next = |id, side: Side| call_index.calls(id, side).next().map(|call| side.end(call));
+    let costly = call_index.weights.entries().filter(|&(id, &weight)| {
         let tells = || is_mine(id) || next(id, Side::Callers).is_some_and(is_mine);
         !shown[id] && weight > 0.0 && weight >= minimum && tells()
     });
@@ -136,19 +140,19 @@ fn go_betweens(
 /// For each function within `levels` calls of `centre`, the most cost that one path can carry
 /// between them. It never grows along a path, so any minimum leaves a connected graph.
 fn reach(
-    network: &Network,
+    call_index: &CallIndex,
     centre: FunctionId,
     side: Side,
     levels: u8,
 ) -> Table<FunctionId, Option<f64>> {
-    let mut reach = network.weights.with(None);
+    let mut reach = call_index.weights.with(None);
     reach[centre] = Some(f64::INFINITY);
     let mut frontier = vec![(centre, f64::INFINITY)];
     for _ in 0..levels {
         let mut improved = Vec::new();
         for (function, carried) in frontier {
-            for call in network.calls(function, side) {
-                let (other, carried) = (side.end(call), carried.min(network.weight(call)));
+            for call in call_index.calls(function, side) {
+                let (other, carried) = (side.end(call), carried.min(call_index.weight(call)));
                 if reach[other] < Some(carried) {
                     reach[other] = Some(carried);
                     improved.push((other, carried));
@@ -162,11 +166,11 @@ fn reach(
 }
 
 /// The hidden members of each recursive group that has a member in the picture, the heaviest first.
-fn rests(network: &Network, shown: &Table<FunctionId, bool>) -> Vec<Vec<FunctionId>> {
-    let cycles = network.selection.cycles().iter();
+fn rests(call_index: &CallIndex, shown: &Table<FunctionId, bool>) -> Vec<Vec<FunctionId>> {
+    let cycles = call_index.selection.cycles().iter();
     let rests = cycles.filter(|cycle| cycle.members.iter().any(|&id| shown[id])).map(|cycle| {
         let hidden = cycle.members.iter().filter(|&&id| !shown[id]);
-        let mut hidden: Vec<_> = hidden.map(|&id| (id, network.weights[id])).collect();
+        let mut hidden: Vec<_> = hidden.map(|&id| (id, call_index.weights[id])).collect();
         heaviest_first(&mut hidden);
         hidden.into_iter().map(|(id, _)| id).collect::<Vec<_>>()
     });

@@ -179,7 +179,7 @@ fn a_comparison_shows_what_changed_from_either_side() {
     insta::assert_snapshot!(text(&graph), @"
     main: total 4,930 (−5,070), self 0
     same: total 4,020, self 4,020
-    new: total 900 (+900), self 900 (+900)
+    new: total 900 (+900), self 900 (+900), new in After
     slow: total ≈10 (−4,990), self ≈10 (−4,990)
     [main>same] 4,020
     [main>new] 900 (+900)

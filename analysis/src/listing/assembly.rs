@@ -6,7 +6,7 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, IntelFormatter};
 use serde::{Deserialize, Serialize};
 
 use super::Cost;
-use super::spots::{Scope, Spots};
+use super::places::{CostsByPlace, Scope};
 use crate::model::{CodeBlock, FunctionId, Place, Profile};
 use crate::select::Selection;
 
@@ -56,7 +56,7 @@ pub(super) fn list(
 ) -> Option<Assembly> {
     let profile = selection.profile();
     let addresses =
-        Spots::new(selection, Scope::Code(function), metrics.into(), |place| place.address);
+        CostsByPlace::new(selection, Scope::Code(function), metrics.into(), |place| place.address);
     let addresses: Vec<_> = addresses.found.into_keys().filter(|&address| address != 0).collect();
     let code = profile.functions[function]
         .library
@@ -75,25 +75,26 @@ pub(super) fn list(
         decoded.partition_point(|instruction| instruction.address <= address).checked_sub(1)
     };
     let starts = |address| index(address).filter(|&index| decoded[index].address == address);
-    let mut spots =
-        Spots::new(selection, Scope::Code(function), metrics.into(), |place| index(place.address));
+    let mut places = CostsByPlace::new(selection, Scope::Code(function), metrics.into(), |place| {
+        index(place.address)
+    });
     let jumps =
         decoded.iter().enumerate().filter_map(|(from, jump)| Some((from, starts(jump.target?)?)));
     let arrows = lay_out(jumps.collect());
     let counted = profile.edges.is_some() && selection.samples().is_none();
     let astray = addresses.iter().filter(|&&address| starts(address).is_none()).count();
     let instructions = decoded.iter().enumerate().map(|(index, decoded)| {
-        let spot = spots.found.get(&Some(index));
-        let places = [spot.and_then(|spot| spot.place), decoded.place];
+        let place_cost = places.found.get(&Some(index));
+        let known = [place_cost.and_then(|place_cost| place_cost.place), decoded.place];
         Instruction {
             address: decoded.address,
             mnemonic: decoded.mnemonic.clone(),
             operands: decoded.operands.clone(),
-            source: places.into_iter().flatten().find_map(|place| source(profile, place)),
-            inlined: spot
-                .and_then(|spot| spot.inlined)
+            source: known.into_iter().flatten().find_map(|place| source(profile, place)),
+            inlined: place_cost
+                .and_then(|place_cost| place_cost.inlined)
                 .map(|(function, place)| origin(profile, function, place)),
-            cost: spots.take(&Some(index)),
+            cost: places.take(&Some(index)),
         }
     });
     // A jump past a `lock` prefix lands inside an instruction, so a few prove nothing.

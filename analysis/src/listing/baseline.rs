@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::places::{CostsByPlace, LineKey, PlaceCost, Scope};
 use super::source::lines_of;
-use super::spots::{LineKey, Scope, Spot, Spots};
 use super::{Before, Cost, Options};
 use crate::model::{FileId, FunctionId};
 use crate::pairing::{LinePairing, Side};
@@ -15,7 +15,7 @@ const FARTHEST: u32 = 1000;
 /// What Before has for the function or file that is listed.
 pub(super) struct Baseline<'a> {
     comparison: &'a Comparison<'a>,
-    spots: BTreeMap<LineKey, Spot>,
+    places: BTreeMap<LineKey, PlaceCost>,
     pub function_total: Change,
 }
 
@@ -30,7 +30,9 @@ impl<'a> Baseline<'a> {
         let old_total = old.map_or(0.0, |old| before.functions()[old].total);
         Self {
             comparison,
-            spots: scope.map(|scope| Spots::by_line(before, scope).found).unwrap_or_default(),
+            places: scope
+                .map(|scope| CostsByPlace::by_line(before, scope).found)
+                .unwrap_or_default(),
             function_total: comparison.change(old_total, after.functions()[function].total),
         }
     }
@@ -38,12 +40,12 @@ impl<'a> Baseline<'a> {
     /// After's files for those in which Before has a cost here.
     pub fn files(&self) -> impl Iterator<Item = FileId> {
         let files = &self.comparison.pairing.files;
-        self.spots.keys().filter_map(|&(file, _)| files.partner(Side::Before, file?))
+        self.places.keys().filter_map(|&(file, _)| files.partner(Side::Before, file?))
     }
 }
 
 /// One of After's files, as the baseline has it.
-pub(super) struct Earlier<'a> {
+pub(super) struct BaselineFile<'a> {
     baseline: &'a Baseline<'a>,
     /// `None` for a file that is new.
     partner: Option<(FileId, &'a LinePairing)>,
@@ -52,7 +54,7 @@ pub(super) struct Earlier<'a> {
     pub removed: BTreeMap<u32, Vec<u32>>,
 }
 
-impl<'a> Earlier<'a> {
+impl<'a> BaselineFile<'a> {
     pub fn new(baseline: &'a Baseline, file: FileId) -> Self {
         let Comparison { before, pairing, .. } = baseline.comparison;
         let partner =
@@ -63,7 +65,7 @@ impl<'a> Earlier<'a> {
         let text =
             source.and_then(|source| source.text.as_deref()).map(lines_of).unwrap_or_default();
         let mut earlier = Self { baseline, partner, text, removed: BTreeMap::new() };
-        for (old, _) in earlier.spots() {
+        for (old, _) in earlier.places() {
             if earlier.today(old).is_none() {
                 earlier.removed.entry(earlier.today_or_above(old)).or_default().push(old);
             }
@@ -73,14 +75,14 @@ impl<'a> Earlier<'a> {
 
     /// The lines were paired without the text of both sides.
     pub fn is_guessed(&self) -> bool {
-        self.partner.is_some_and(|(_, lines)| !lines.is_certain()) && self.spots().next().is_some()
+        self.partner.is_some_and(|(_, lines)| !lines.is_certain()) && self.places().next().is_some()
     }
 
-    fn spots(&self) -> impl Iterator<Item = (u32, &'a Spot)> + use<'a> {
-        let spots = &self.baseline.spots;
+    fn places(&self) -> impl Iterator<Item = (u32, &'a PlaceCost)> + use<'a> {
+        let places = &self.baseline.places;
         let file = self.partner.map(|(file, _)| Some(file));
-        let lines = file.into_iter().flat_map(|file| spots.range((file, 1)..=(file, u32::MAX)));
-        lines.map(|(&(_, line), spot)| (line, spot))
+        let lines = file.into_iter().flat_map(|file| places.range((file, 1)..=(file, u32::MAX)));
+        lines.map(|(&(_, line), place_cost)| (line, place_cost))
     }
 
     fn today(&self, old: u32) -> Option<u32> {
@@ -94,7 +96,9 @@ impl<'a> Earlier<'a> {
 
     /// The baseline's totals, by today's line at or above each.
     pub fn costed(&self) -> Vec<(u32, f64)> {
-        self.spots().map(|(old, spot)| (self.today_or_above(old).max(1), spot.total)).collect()
+        self.places()
+            .map(|(old, place_cost)| (self.today_or_above(old).max(1), place_cost.total))
+            .collect()
     }
 
     /// The baseline's number for one of today's lines, or 0 if it is new.
@@ -104,14 +108,15 @@ impl<'a> Earlier<'a> {
 
     pub fn before(&self, number: u32, now: &Cost) -> Before {
         let file = self.partner.filter(|_| number != 0).map(|(file, _)| file);
-        let spot = file.and_then(|file| self.baseline.spots.get(&(Some(file), number)));
-        let (own, total) = spot.map_or((0.0, 0.0), |spot| (spot.own[0], spot.total));
+        let place_cost = file.and_then(|file| self.baseline.places.get(&(Some(file), number)));
+        let (own, total) =
+            place_cost.map_or((0.0, 0.0), |place_cost| (place_cost.own[0], place_cost.total));
         let comparison = self.baseline.comparison;
         Before {
             number,
             own: comparison.change(own, now.own()),
             total: comparison.change(total, now.total),
-            at_least: spot.is_some_and(|spot| spot.at_least),
+            at_least: place_cost.is_some_and(|place_cost| place_cost.at_least),
         }
     }
 }

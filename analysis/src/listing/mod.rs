@@ -4,8 +4,8 @@ mod assembly;
 mod baseline;
 mod bounds;
 mod highlight;
+mod places;
 mod source;
-mod spots;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -20,8 +20,8 @@ pub use assembly::{Arrow, Assembly, Instruction};
 use baseline::Baseline;
 pub(crate) use bounds::FunctionFinder;
 pub use highlight::Style;
-pub(crate) use spots::Walk;
-use spots::{Scope, Spots};
+pub(crate) use places::NumberedStacks;
+use places::{CostsByPlace, Scope};
 pub use text::left_out_lines;
 
 /// How much to list. The default is the function's source, with cold stretches folded.
@@ -218,21 +218,21 @@ impl Listing {
         function: FunctionId,
         options: &Options,
     ) -> Self {
-        let mut spots =
-            Spots::by_line(selection, Scope::new(selection, function, options.whole_file));
+        let mut places =
+            CostsByPlace::by_line(selection, Scope::new(selection, function, options.whole_file));
         let costs = &selection.functions()[function];
         Self {
             function: selection.key(function),
             own: costs.own,
             total: costs.total,
 
-            unplaced: spots.take(&(None, 0)),
+            unplaced: places.take(&(None, 0)),
             assembly: options
                 .assembly
-                .then(|| assembly::list(selection, function, &spots.metrics))
+                .then(|| assembly::list(selection, function, &places.metrics))
                 .flatten(),
-            columns: spots.columns(),
-            files: source::list(spots, function, before.as_ref(), options),
+            columns: places.columns(),
+            files: source::list(places, function, before.as_ref(), options),
             untransformed: false,
             change: before.map(|before| before.function_total),
         }

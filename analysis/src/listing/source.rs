@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::baseline::{Baseline, Earlier};
+use super::baseline::{Baseline, BaselineFile};
 use super::highlight::{Highlighter, Style};
-use super::spots::{LineKey, Spot, Spots};
+use super::places::{CostsByPlace, LineKey, PlaceCost};
 use super::{Cost, File, Line, Options, Row, Text};
 use crate::model::{FileId, Function, FunctionId, Part, RECORDING, SourceFile};
 
@@ -16,15 +16,15 @@ const SHORTEST_FOLD: u32 = 6;
 const MOST_COSTED_LINES: usize = 1500;
 
 pub(super) fn list(
-    mut spots: Spots<LineKey>,
+    mut places: CostsByPlace<LineKey>,
     function: FunctionId,
     baseline: Option<&Baseline>,
     options: &Options,
 ) -> Vec<File> {
-    let function = spots.selection.profile().functions[function];
+    let function = places.selection.profile().functions[function];
     let mut costs = BTreeMap::from_iter(function.file.map(|file| (file, f64::INFINITY)));
-    for (&(file, _), spot) in &spots.found {
-        file.into_iter().for_each(|file| *costs.entry(file).or_default() += spot.total);
+    for (&(file, _), place_cost) in &places.found {
+        file.into_iter().for_each(|file| *costs.entry(file).or_default() += place_cost.total);
     }
     for file in baseline.into_iter().flat_map(Baseline::files) {
         costs.entry(file).or_default();
@@ -33,43 +33,43 @@ pub(super) fn list(
     files.sort_by(|a, b| b.1.total_cmp(&a.1));
     let listed = files.into_iter().map(|(file, _)| {
         let heading = if Some(file) == function.file { function.line } else { 0 };
-        FileListing::new(&mut spots, file, baseline, options).list(heading)
+        FileListing::new(&mut places, file, baseline, options).list(heading)
     });
     listed.filter(|file| file.lines().next().is_some()).collect()
 }
 
 /// One file being listed.
-struct FileListing<'a, 'spots> {
-    spots: &'a mut Spots<'spots, LineKey>,
+struct FileListing<'a, 'places> {
+    places: &'a mut CostsByPlace<'places, LineKey>,
     file: FileId,
     path: &'a str,
     source: &'a SourceFile,
     text: Option<Vec<&'a str>>,
     changed: bool,
-    earlier: Option<Earlier<'a>>,
+    earlier: Option<BaselineFile<'a>>,
     options: &'a Options,
 }
 
-impl<'a, 'spots> FileListing<'a, 'spots> {
+impl<'a, 'places> FileListing<'a, 'places> {
     fn new(
-        spots: &'a mut Spots<'spots, LineKey>,
+        places: &'a mut CostsByPlace<'places, LineKey>,
         file: FileId,
         baseline: Option<&'a Baseline>,
         options: &'a Options,
     ) -> Self {
-        let profile = spots.selection.profile();
+        let profile = places.selection.profile();
         let (path, source) = (profile.file_path(file), &profile.files[file]);
 
         let text = source.text.as_deref().map(lines_of);
-        let earlier = baseline.map(|baseline| Earlier::new(baseline, file));
-        Self { spots, file, path, source, text, changed: source.changed, earlier, options }
+        let earlier = baseline.map(|baseline| BaselineFile::new(baseline, file));
+        Self { places, file, path, source, text, changed: source.changed, earlier, options }
     }
 
     fn list(mut self, heading: u32) -> File {
         let shown = self.shown(heading);
         let mut highlighter = Highlighter::new(self.path);
         // Templates and `eval` put cost on any line, and the recorder knows when a script changed.
-        let profile = self.spots.selection.profile();
+        let profile = self.places.selection.profile();
         let is_script = |it: &Function| it.file == Some(self.file) && it.library.is_none();
         let judges_lines =
             profile.meta.format != RECORDING || !profile.functions.iter().any(is_script);
@@ -84,7 +84,7 @@ impl<'a, 'spots> FileListing<'a, 'spots> {
                 .get(number as usize - 1)
                 .map(|line| highlighter.line(line))
                 .unwrap_or_default();
-            let cost = self.spots.take(&(Some(self.file), number));
+            let cost = self.places.take(&(Some(self.file), number));
             // Nothing runs on a blank line or a comment. Scripts are said to start on line 1.
             let is_code = |(style, piece): &(Style, String)| {
                 (*style != Style::Comment || piece.contains("#{")) && !piece.trim().is_empty()
@@ -103,27 +103,27 @@ impl<'a, 'spots> FileListing<'a, 'spots> {
         }
         rows.extend(self.gap(next, u32::MAX));
         let text = match self.text {
-            None if self.spots.selection.profile().meta.withheld.contains(&Part::Source) => {
+            None if self.places.selection.profile().meta.withheld.contains(&Part::Source) => {
                 Text::Withheld
             }
             None => Text::Missing,
             Some(_) if self.changed => Text::Changed,
             Some(_) => Text::Present,
         };
-        let is_pairing_guessed = self.earlier.as_ref().is_some_and(Earlier::is_guessed);
+        let is_pairing_guessed = self.earlier.as_ref().is_some_and(BaselineFile::is_guessed);
         File { path: self.path.into(), text, rows, is_pairing_guessed }
     }
 
-    fn between(&self, first: u32, last: u32) -> impl Iterator<Item = (u32, &Spot)> {
+    fn between(&self, first: u32, last: u32) -> impl Iterator<Item = (u32, &PlaceCost)> {
         let range = (Some(self.file), first)..=(Some(self.file), last);
-        self.spots.found.range(range).map(|(&(_, line), spot)| (line, spot))
+        self.places.found.range(range).map(|(&(_, line), place_cost)| (line, place_cost))
     }
 
     /// The numbers of the lines that are not folded.
     fn shown(&self, heading: u32) -> BTreeSet<u32> {
         let mut costed: Vec<_> =
-            self.between(1, u32::MAX).map(|(line, spot)| (line, spot.total)).collect();
-        costed.extend(self.earlier.iter().flat_map(Earlier::costed));
+            self.between(1, u32::MAX).map(|(line, place_cost)| (line, place_cost.total)).collect();
+        costed.extend(self.earlier.iter().flat_map(BaselineFile::costed));
         let Some(text) = &self.text else {
             return costed.into_iter().map(|(line, _)| line).collect();
         };
@@ -171,7 +171,9 @@ impl<'a, 'spots> FileListing<'a, 'spots> {
         (first <= last).then(|| Row::Fold {
             first,
             last,
-            own: self.between(first, last).fold(0.0, |sum, (_, spot)| sum + spot.own[0]),
+            own: self
+                .between(first, last)
+                .fold(0.0, |sum, (_, place_cost)| sum + place_cost.own[0]),
         })
     }
 

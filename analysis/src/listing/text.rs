@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::{Assembly, Before, Call, Cost, Jump, Listing, Row, Text};
 use crate::model::base_name;
-use crate::words::{amount, count, counted, metric_label, plain, share};
+use crate::words::{count, counted, exact_amount, metric_label, plain, share};
 
 const CELL: usize = 11;
 
@@ -58,7 +58,8 @@ impl Jump {
 impl Display for Listing {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let metric = &self.columns[0].metric;
-        let (own, total) = (amount(self.own, metric.unit), amount(self.total, metric.unit));
+        let (own, total) =
+            (exact_amount(self.own, metric.unit), exact_amount(self.total, metric.unit));
         writeln!(
             out,
             "{}: total {total}, self {own} ({})",
@@ -166,7 +167,7 @@ impl Listing {
             if value == 0.0 {
                 String::new()
             } else {
-                amount(value, self.columns[column].metric.unit)
+                exact_amount(value, self.columns[column].metric.unit)
             }
         };
         let others = (1..self.columns.len())

@@ -24,7 +24,7 @@ pub(crate) use filter::{Filter, picked_spans};
 use flow::Flow;
 pub use graph::{CallCost, Cycle, FunctionCost};
 pub use heap::Uncertainty;
-pub use idle::idle_threads;
+pub use idle::{WaitingForWork, idle_threads};
 use metric::Source;
 pub use metric::{IO_METRICS, metrics};
 use resolver::Resolver;

@@ -27,6 +27,8 @@ pub struct Names {
     functions: Renamed,
     targets: Renamed,
     spans: Renamed,
+    /// The waits that the link names, where targets are left out.
+    named_waits: Vec<FunctionKey>,
 }
 
 #[derive(Default)]
@@ -79,6 +81,27 @@ impl Names {
         }
     }
 
+    /// Where targets are left out, gives a number to the target of the wait that `key` names. A
+    /// filter on that wait would otherwise take in all the waits of its system call.
+    pub fn keep_apart(&mut self, target: &str, key: &FunctionKey) {
+        if self.keeps_targets {
+            return;
+        }
+        let index = self.named_waits.iter().position(|known| known == key).unwrap_or_else(|| {
+            self.named_waits.push(key.clone());
+            self.named_waits.len() - 1
+        });
+        self.targets.new.entry(target.into()).or_insert_with(|| format!("target {}", index + 1));
+    }
+
+    /// Puts `mark` after the name of these spans.
+    pub fn mark_span(&mut self, name: &str, mark: &str) {
+        let (new, mark) = (self.span(name), format!(" ({mark})"));
+        if !new.ends_with(&mark) {
+            self.spans.new.insert(name.into(), new + &mark);
+        }
+    }
+
     /// Has `path` become what `partner` has become, if they have one file name.
     pub fn name_alike(&mut self, path: &str, partner: &str) {
         if let Some(new) =
@@ -112,11 +135,11 @@ impl Names {
     }
 
     pub fn target(&mut self, Target { kind, name: target }: Target<&str>) -> Option<String> {
-        if !self.keeps_targets {
-            return None;
-        }
         if let Some(known) = self.targets.new.get(target) {
             return Some(known.clone());
+        }
+        if !self.keeps_targets {
+            return None;
         }
         let masked = mask_unmistakable(target);
         let (kind, path) = match kind {

@@ -224,7 +224,8 @@ fn a_profile_of_calls_loses_paths_and_threads_but_cannot_be_transformed() {
 
 #[test]
 fn folders_are_found_in_text_and_slashes_in_names_are_not_folders() {
-    let names = Names::new(&[Part::Paths]);
+    let mut names = Names::default();
+    names.leave_out(&[Part::Paths], &Profile::default());
     for (text, expected) in [
         ("run (/home/a b/job.py:7)", "run (job.py:7)"),
         ("run (app/jobs/job.py:7)", "run (job.py:7)"),

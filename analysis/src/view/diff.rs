@@ -9,7 +9,7 @@ use super::table::{self, Grouping, TableRow};
 use crate::model::*;
 use crate::pairing::{Pairing, Side};
 use crate::select::{Category, Selection};
-use crate::words::{amount, metric_label, quantity, share};
+use crate::words::{amount, exact_amount, exact_quantity, metric_label, quantity, share};
 
 /// A change must exceed this many standard errors, which chance does once in 100.
 const STANDARD_ERRORS: f64 = 2.58;
@@ -249,7 +249,8 @@ impl<'s> Comparison<'s> {
     /// Explains a change in what `name` cost.
     pub fn explain(&self, name: &str, change: Change) -> String {
         let metric = self.after.metric();
-        let (before, after) = (amount(change.before, metric.unit), quantity(change.after, metric));
+        let (before, after) =
+            (exact_amount(change.before, metric.unit), exact_quantity(change.after, metric));
         let noise = match change.is_noise && change.difference() != 0.0 {
             true => " Sampling alone could explain that.",
             false => "",
@@ -268,11 +269,13 @@ enum RowKey {
 }
 
 /// The time of the selected threads, if their clocks measured it. In a recording each sample weighs
-/// the time since the last, so the sum has no sampling error.
+/// the time since the last, so the sum has no sampling error. A file with gaps may hold only a
+/// selection, whose sum is as uncertain as that of any other part of the samples.
 fn clocked_total(selection: &Selection) -> Option<f64> {
     let profile = selection.profile();
-    let is_clocked =
-        profile.meta.format == RECORDING && selection.metric().unit == Unit::Nanoseconds;
+    let is_clocked = profile.meta.format == RECORDING
+        && selection.metric().unit == Unit::Nanoseconds
+        && !profile.meta.has_gaps;
     let costs = &profile.samples.costs.columns[selection.metric_index().filter(|_| is_clocked)?];
     let rows = profile.samples.thread.iter().zip(costs);
     Some(rows.filter(|(thread, _)| selection.keeps_thread(**thread)).map(|(_, cost)| cost).sum())

@@ -107,7 +107,10 @@ pub fn call(
     };
     let error =
         selection.samples_behind(cost).zip(selection.samples()).map(|(seen, all)| error(seen, all));
-    let amount = quantity(cost, selection.metric());
+    let amount = match selection.samples() {
+        Some(_) => quantity(cost, selection.metric()),
+        None => exact_quantity(cost, selection.metric()),
+    };
     format!(
         "{caller} called {callee}{times}, which cost {amount}: {}.{}",
         of_scope(selection, cost),

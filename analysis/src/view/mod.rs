@@ -7,6 +7,7 @@ pub mod histogram;
 pub mod io;
 pub mod neighbours;
 pub mod overview;
+pub mod ranking;
 pub mod resource;
 pub mod sentence;
 pub mod spans;

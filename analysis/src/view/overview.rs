@@ -7,10 +7,10 @@ use super::sentence::{Blame, Link, Sentence, Site};
 use super::table::{self, Grouping, TableRow};
 use super::tally::{heaviest, sums};
 use super::threads::State;
-use super::{spans, warnings, waste};
+use super::{ranking, spans, warnings, waste};
 use crate::model::*;
 use crate::query::SpanPick;
-use crate::select::{Category, Filter, Selection, picked_spans};
+use crate::select::{Category, Filter, Selection, WaitingForWork, picked_spans};
 use crate::words::{amount, counted, metric_label, quantity, share};
 
 const TOP: usize = 5;
@@ -25,8 +25,10 @@ pub struct Overview {
     pub waste: Vec<Sentence>,
     /// Self costs, which add up to the total. Only those that have a cost.
     pub categories: Vec<(Category, f64)>,
-    /// By self cost.
+    /// By self cost, without waiting for work.
     pub functions: Vec<TableRow>,
+    /// Says so, where that changes their order.
+    pub order_note: Option<String>,
     pub slowest_spans: Vec<spans::SpanRow>,
     pub warnings: Vec<Warning>,
 }
@@ -40,12 +42,14 @@ pub fn overview(selection: &Selection) -> Overview {
         true => vec![Sentence::default().text("Nothing has a cost here.")],
         false => Writer::new(selection).sentences(&functions),
     };
+    let order_note = ranking::put_waiting_for_work_last(selection, &mut functions);
     functions.truncate(TOP);
     Overview {
         sentences,
         waste: waste::findings(selection),
         categories,
         functions,
+        order_note,
         slowest_spans: spans::slowest(selection, None, TOP),
         warnings: warnings::warnings(selection),
     }
@@ -69,6 +73,8 @@ struct Writer<'s> {
     stacks: Vec<(StackId, ThreadId, f64)>,
     /// In a server's wall time, `stacks` has only the time inside requests: the rest is idling.
     only_requests: bool,
+    /// The part of `stacks` that held nothing up.
+    for_work: Option<WaitingForWork>,
 }
 
 impl<'s> Writer<'s> {
@@ -99,6 +105,7 @@ impl<'s> Writer<'s> {
             profile,
             blame: Blame::new(selection),
             only_requests: in_requests.is_some(),
+            for_work: in_requests.is_none().then(|| WaitingForWork::of(selection)).flatten(),
             stacks: in_requests.unwrap_or_else(|| add_up(None)),
         }
     }
@@ -110,6 +117,7 @@ impl<'s> Writer<'s> {
             self.hottest_function(functions).filter(|_| !self.only_requests),
         ];
         let mut findings: Vec<_> = findings.into_iter().flatten().collect();
+        findings.extend(self.only_waiting_for_work().filter(|_| findings.is_empty()));
         if findings.is_empty() && !self.only_requests {
             let text = Sentence::default().text("The cost is ").strong("spread out", Link::Flame);
             findings.push(text.text(": no function has more than 5% as its self cost."));
@@ -134,9 +142,10 @@ impl<'s> Writer<'s> {
     fn is_notable(&self, cost: f64) -> bool {
         let whole = match self.only_requests {
             true => self.cost_in(|_| true),
-            false => self.selection.whole(),
+            false => self.selection.whole() - self.for_work.as_ref().map_or(0.0, |it| it.total),
         };
-        cost > whole * NOTABLE
+        // What rounding leaves of a wait that is all for work is no finding.
+        cost > whole * NOTABLE && cost > self.selection.whole() * 1e-9
     }
 
     /// `268 ms (65%)`.
@@ -228,7 +237,10 @@ impl<'s> Writer<'s> {
     }
 
     fn longest_wait(&self) -> Option<Sentence> {
-        let waits: Vec<_> = self.with_state(State::is_waiting).collect();
+        let for_work = |stack| self.for_work.as_ref().map_or(0.0, |it| it.of_stack[stack]);
+        let waits = self.with_state(State::is_waiting);
+        let waits = waits.map(|(stack, thread, cost)| (stack, thread, cost - for_work(stack)));
+        let waits: Vec<_> = waits.filter(|wait| wait.2 > 0.0).collect();
         let resources = (!waits.is_empty()).then(|| Resources::new(self.profile))?;
         let cause = |&(stack, thread, _): &(StackId, ThreadId, f64)| match resources
             .database(stack, thread)
@@ -266,6 +278,14 @@ impl<'s> Writer<'s> {
         })
     }
 
+    fn only_waiting_for_work(&self) -> Option<Sentence> {
+        let cost = self.for_work.as_ref()?.total;
+        (cost > self.selection.whole() / 2.0).then(|| {
+            let text = Sentence::default().strong(self.part(cost), Link::Flame);
+            text.text(" was waiting for work.")
+        })
+    }
+
     fn costliest_line(&self) -> Option<Sentence> {
         let running = self.with_state(|state| !state.is_waiting());
         let mut blamed: Vec<_> =
@@ -284,11 +304,12 @@ impl<'s> Writer<'s> {
             .text(start)
             .site(self.profile, site)
             .text(format!(": {}", self.part(cost)));
-        let text = match heaviest(calls) {
-            Some((called, part)) if part > cost / 4.0 => {
+        let callee = heaviest(calls).filter(|&(_, part)| part > cost / 4.0).map(|found| found.0);
+        let text = match callee {
+            Some(called) => {
                 text.text(", including its calls to ").function(self.profile, called).text(".")
             }
-            _ => text.text("."),
+            None => text.text("."),
         };
         let here = self.with_state(|state| !state.is_waiting());
         let here = here.filter(|&(stack, ..)| {
@@ -298,7 +319,10 @@ impl<'s> Writer<'s> {
             here.filter_map(|(stack, _, cost)| Some((self.blame.called_back(stack)?, cost)));
         Some(match heaviest(callers) {
             Some(((outer, called), part))
-                if part > cost * 0.75 && outer.line != 0 && outer.key() != site.key() =>
+                if part > cost * 0.75
+                    && outer.line != 0
+                    && outer.key() != site.key()
+                    && Some(called) != callee =>
             {
                 let text = text.text(" It runs under ").function(self.profile, called);
                 text.text(", from ").site(self.profile, outer).text(".")

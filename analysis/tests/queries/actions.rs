@@ -2,13 +2,13 @@
 
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::chart::HitQuery;
-use stackglass_analysis::explorer::flame::Shape;
-use stackglass_analysis::explorer::functions::Layout;
+use stackglass_analysis::explorer::flame::FlameKind;
+use stackglass_analysis::explorer::functions::TableLayout;
 use stackglass_analysis::explorer::highlighting::{Highlighting, Selected};
 use stackglass_analysis::explorer::search::Matches;
 use stackglass_analysis::explorer::table_page::Line;
 use stackglass_analysis::explorer::timeline::Timeline;
-use stackglass_analysis::explorer::tree::{Openness, TreeRows};
+use stackglass_analysis::explorer::tree::{OpenBranches, TreeRows};
 use stackglass_analysis::export::{FlameOptions, write_flame_graph};
 use stackglass_analysis::glass;
 use stackglass_analysis::graph::{self, CallGraph};
@@ -28,17 +28,17 @@ fn session(profile: Profile, query: &Query) -> Session {
     session
 }
 
-fn tree(session: &mut Session, shape: Shape, closed: &[u64]) -> Vec<Line> {
+fn tree(session: &mut Session, shape: FlameKind, closed: &[u64]) -> Vec<Line> {
     let plain = Highlighting::default();
     let (selections, flame) =
         (session.selections(plain.display).unwrap(), session.flame(&plain, shape).unwrap());
-    let openness = Openness { all: true, closed: closed.into(), ..Openness::default() };
+    let openness = OpenBranches { all: true, closed: closed.into(), ..OpenBranches::default() };
     let rows = TreeRows::new(&mut flame.borrow_mut(), &openness, None);
     plain.emphasised(session, &selections, |it| rows.page(&flame.borrow(), 0..100, it)).lines
 }
 
 /// Focuses on the path of a row of the tree, which is given with the rows above it.
-fn focus_on_row(session: &mut Session, shape: Shape, names: &[&str]) -> Query {
+fn focus_on_row(session: &mut Session, shape: FlameKind, names: &[&str]) -> Query {
     let rows = tree(session, shape.clone(), &[]);
     let is_it = |rows: &&[Line]| rows.iter().map(|row| &row.name).eq(names);
     let row = rows.windows(names.len()).find(is_it).unwrap().last().unwrap();
@@ -57,7 +57,7 @@ const UTIL: &str = "main;load;util;read 900\nmain;save;util;write 100\nmain;save
 #[test]
 fn a_path_of_the_inverted_tree_keeps_its_own_samples() {
     let mut session = session(opened(UTIL), &Query::default());
-    focus_on_row(&mut session, Shape::Inverted, &["write", "util"]);
+    focus_on_row(&mut session, FlameKind::Inverted, &["write", "util"]);
     assert_eq!(
         functions(&session.selection()),
         "main 0/100, save 0/100, util 0/100, write 100/100"
@@ -68,9 +68,9 @@ fn a_path_of_the_inverted_tree_keeps_its_own_samples() {
 fn a_path_outlasts_the_filters_that_it_was_chosen_under() {
     let key = FunctionKey::named;
     for (earlier, shape, row, total) in [
-        (Transform::Focus(key("save")), Shape::Plain, &["save", "util"][..], 107.0),
-        (Transform::Hide(key("util")), Shape::Plain, &["save", "write"], 100.0),
-        (Transform::Hide(key("util")), Shape::Inverted, &["write", "save"], 100.0),
+        (Transform::Focus(key("save")), FlameKind::Plain, &["save", "util"][..], 107.0),
+        (Transform::Hide(key("util")), FlameKind::Plain, &["save", "write"], 100.0),
+        (Transform::Hide(key("util")), FlameKind::Inverted, &["write", "save"], 100.0),
     ] {
         let mut session =
             session(opened(UTIL), &Query { transforms: vec![earlier], ..Query::default() });
@@ -86,7 +86,7 @@ fn a_path_outlasts_the_filters_that_it_was_chosen_under() {
 fn a_filter_on_a_library_or_a_file_takes_the_whole_row() {
     let profile = timed("main;lib_a 5\nmain;lib_b 3\nmain 2").finish();
     for grouping in [Grouping::Library, Grouping::File] {
-        let layout = Layout { grouping, ..Layout::default() };
+        let layout = TableLayout { grouping, ..TableLayout::default() };
         let page = session(profile.clone(), &Query::default()).function_page(
             &Highlighting::default(),
             layout,
@@ -121,9 +121,10 @@ const NAMESAKES: &str = "events: Ir\nfl=/p/main.c\nfn=main\n1 1\ncfi=/p/net/util
 #[test]
 fn namesakes_are_folded_drawn_and_exported_apart() {
     let mut session = session(opened(NAMESAKES), &Query::default());
-    let first = tree(&mut session, Shape::Plain, &[])[1].position.unwrap().path;
-    let names =
-        Vec::from_iter(tree(&mut session, Shape::Plain, &[first]).into_iter().map(|row| row.name));
+    let first = tree(&mut session, FlameKind::Plain, &[])[1].position.unwrap().path;
+    let names = Vec::from_iter(
+        tree(&mut session, FlameKind::Plain, &[first]).into_iter().map(|row| row.name),
+    );
     assert_eq!(names, ["main", "init", "init", "seek"]);
 
     let graph = CallGraph::new(&session.selection(), &graph::Options::default());
@@ -131,7 +132,7 @@ fn namesakes_are_folded_drawn_and_exported_apart() {
         graph.nodes.iter().filter(|node| node.name == "init").map(|node| &node.figures[0]);
     assert_eq!(Vec::from_iter(origins), ["net/util.c", "disk/util.c"]);
     let csv = session
-        .function_page(&Highlighting::default(), Layout::default(), 0..9)
+        .function_page(&Highlighting::default(), TableLayout::default(), 0..9)
         .unwrap()
         .csv("Function");
     assert_eq!(

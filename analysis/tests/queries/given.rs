@@ -32,7 +32,7 @@ fn attach(files: &[GivenFile], after: &mut Profile, before: Option<&mut Profile>
 
 /// Without the file that `timed` adds.
 fn texts(profile: &Profile) -> Vec<Option<&str>> {
-    profile.files[1..].iter().map(|file| file.text.as_deref()).collect()
+    profile.files.iter().skip(1).map(|file| file.text.as_deref()).collect()
 }
 
 #[test]
@@ -66,7 +66,10 @@ fn source_that_is_newer_than_the_profile_is_marked() {
         &mut profile,
         None,
     );
-    assert_eq!(Vec::from_iter(profile.files[1..].iter().map(|file| file.changed)), [false, true]);
+    assert_eq!(
+        Vec::from_iter(profile.files.iter().skip(1).map(|file| file.changed)),
+        [false, true]
+    );
 }
 
 #[test]

@@ -3,13 +3,16 @@
 mod actions;
 mod edges;
 mod events;
+mod for_work;
 mod given;
 mod glass;
 mod heap;
 mod idle;
+mod links;
 mod my_code;
 mod pairing;
 mod properties;
+mod sharing;
 mod stacks;
 mod statements;
 

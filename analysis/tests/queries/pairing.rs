@@ -3,15 +3,15 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use stackglass_analysis::explorer::Session;
-use stackglass_analysis::explorer::flame::Shape;
-use stackglass_analysis::explorer::functions::Layout;
+use stackglass_analysis::explorer::flame::FlameKind;
+use stackglass_analysis::explorer::functions::TableLayout;
 use stackglass_analysis::explorer::highlighting::Highlighting;
 use stackglass_analysis::explorer::inspection::Inspection;
 use stackglass_analysis::explorer::link::UrlState;
 use stackglass_analysis::explorer::pack::Pack;
 use stackglass_analysis::explorer::search::Matches;
 use stackglass_analysis::explorer::source::SourceQuestion;
-use stackglass_analysis::explorer::tree::{Openness, TreeRows};
+use stackglass_analysis::explorer::tree::{OpenBranches, TreeRows};
 use stackglass_analysis::graph::{self, CallGraph};
 use stackglass_analysis::import::{self, OpenOptions};
 use stackglass_analysis::listing::{self, Listing};
@@ -172,15 +172,15 @@ fn every_figure(session: &mut Session) -> Vec<Vec<[i64; 2]>> {
     for grouping in GROUPINGS {
         pages.push(
             session
-                .function_page(&plain, Layout { grouping, ..Layout::default() }, 0..1000)
+                .function_page(&plain, TableLayout { grouping, ..TableLayout::default() }, 0..1000)
                 .unwrap(),
         );
     }
-    for shape in [Shape::Plain, Shape::Inverted] {
+    for shape in [FlameKind::Plain, FlameKind::Inverted] {
         let flame = session.flame(&plain, shape).unwrap();
         let rows = TreeRows::new(
             &mut flame.borrow_mut(),
-            &Openness { all: true, ..Openness::default() },
+            &OpenBranches { all: true, ..OpenBranches::default() },
             None,
         );
         pages.push(
@@ -279,7 +279,7 @@ fn source(session: &mut Session, function: FunctionKey) -> (Vec<String>, Vec<Str
         as_shares: false,
     };
     let model = question.answer(session).unwrap().unwrap();
-    let row = |row: &stackglass_analysis::explorer::source::Entry| {
+    let row = |row: &stackglass_analysis::explorer::source::SourceRow| {
         let amounts = Vec::from_iter(row.cells.iter().map(|cell| &*cell.amount)).join("|");
         (!amounts.trim_matches('|').is_empty()).then(|| format!("{} {amounts}", row.label))
     };
@@ -328,7 +328,8 @@ fn lower_bounds_are_not_subtracted() {
         edges::graph(&format!("main 1, a {cost}, b 5, main>a {}, a>b 50, b>a 40", cost + 5))
     };
     let mut session = compared(cycle(10), cycle(20), &Query::default());
-    let page = session.function_page(&Highlighting::default(), Layout::default(), 0..9).unwrap();
+    let page =
+        session.function_page(&Highlighting::default(), TableLayout::default(), 0..9).unwrap();
     let total = |name| page.lines.iter().find(|line| line.name == name).unwrap().cells[3].value;
     assert_eq!((total("main"), total("a")), (Some(10.0), None));
 }

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 
 use stackglass_analysis::model::Unit;
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::ranking::put_waiting_for_work_last;
 use stackglass_analysis::view::table::{Grouping, TableRow};
 use stackglass_analysis::view::threads::{self, State};
 use stackglass_analysis::words::{count, share};
 
-use super::grid::{Grid, Row};
+use super::grid::{DIM, Grid, Row};
 use super::{Sort, describe_function, function_name};
 
 /// A cost in full, so that a column reads at a glance: times in milliseconds, counts as they are.
@@ -50,9 +51,12 @@ pub fn costs(
         Grouping::File => "File",
         Grouping::Line => "Line",
     };
-    let rows = sort.rows(selection, grouping);
+    let mut rows = sort.rows(selection, grouping);
+    let note = (grouping == Grouping::Function && sort == Sort::Own)
+        .then(|| put_waiting_for_work_last(selection, &mut rows));
     let (shown, rest) = rows.split_at(most.min(rows.len()));
-    costs_of(selection, grouping, heading, shown).followed_by(rest.len()).write(most, out)
+    costs_of(selection, grouping, heading, shown).followed_by(rest.len()).write(most, out)?;
+    note.flatten().map_or(Ok(()), |note| writeln!(out, "{DIM}{note}{DIM:#}"))
 }
 
 pub fn costs_of(

@@ -66,7 +66,7 @@ impl<T> Answer<T> {
 
 type Asked<Q> = (Q, Query, u32);
 
-struct Exchange<Q: Question> {
+struct QuestionState<Q: Question> {
     wanted: Option<Asked<Q>>,
     answered: Option<Asked<Q>>,
     outcome: Option<Result<Rc<Q::Answer>, String>>,
@@ -92,7 +92,7 @@ where
 {
     let explorer = use_explorer();
     let redraw = use_force_update();
-    let shared = use_mut_ref(|| Exchange::<Q> {
+    let shared = use_mut_ref(|| QuestionState::<Q> {
         wanted: None,
         answered: None,
         outcome: None,
@@ -116,7 +116,10 @@ where
     }
 }
 
-async fn ask_wanted<Q: Question>(shared: Rc<RefCell<Exchange<Q>>>, redraw: UseForceUpdateHandle) {
+async fn ask_wanted<Q: Question>(
+    shared: Rc<RefCell<QuestionState<Q>>>,
+    redraw: UseForceUpdateHandle,
+) {
     if Q::ASIDE {
         yew::platform::time::sleep(Duration::ZERO).await;
     }

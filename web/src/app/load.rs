@@ -44,11 +44,11 @@ pub fn refresh(contents: Blob) {
     match &state.opened {
         // Whatever the user is opening comes first.
         _ if is_busy() => {}
-        None => start(
-            UrlState { inputs: own, ..(*state.url_state).clone() },
-            Vec::new(),
-            Some(History::Replace),
-        ),
+        None => {
+            let mut url_state = (*state.url_state).clone();
+            url_state.inputs = own;
+            start(url_state, Vec::new(), Some(History::Replace));
+        }
         Some(_) if state.url_state.inputs.profiles == own.profiles => {
             start((*state.url_state).clone(), Vec::new(), None)
         }

@@ -1,5 +1,7 @@
 //! Says what would leave, and lets the user choose, before anything does.
 
+use std::cell::Cell;
+
 use gloo::utils::window;
 use stackglass_analysis::explorer::pack::{Describe, Pack, Packed};
 use stackglass_analysis::share::{self, Contents, Holding, Part};
@@ -7,7 +9,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::{HtmlInputElement, HtmlSelectElement};
 use yew::prelude::*;
 
-use super::send::{self, Cancellation, PROFILES, THIS_SERVER, Terms};
+use super::send::{self, PROFILES, THIS_SERVER, UploadOptions};
 use super::sent::{self, Done, Sent, Uploads};
 use crate::app::{self, UrlState, use_answer, use_explorer};
 use crate::browser;
@@ -19,7 +21,7 @@ const LIFETIMES: [(u64, &str); 4] =
 const ITEMS_SHOWN: usize = 500;
 
 #[derive(Clone, PartialEq)]
-enum Stage {
+enum UploadState {
     Choosing,
     /// The part that has been sent.
     Sending(f64),
@@ -31,27 +33,30 @@ enum Stage {
 pub fn Form() -> Html {
     let explorer = use_explorer();
     let omitted = use_state(|| vec![Part::UnsampledSource]);
-    let stage = use_state(|| Stage::Choosing);
+    let stage = use_state(|| UploadState::Choosing);
     let contents = use_answer(Describe {
         only_selection: omitted.contains(&Part::Unselected),
         whole_files: !omitted.contains(&Part::UnsampledSource),
     });
     let (token, lifetime) = (use_node_ref(), use_node_ref());
-    let cancellation = use_memo((), |()| Cancellation::default());
+    let is_cancelled = use_memo((), |()| Cell::new(false));
     use_effect_with((), {
-        let cancellation = cancellation.clone();
-        move |()| move || cancellation.cancel()
+        let is_cancelled = is_cancelled.clone();
+        move |()| move || is_cancelled.set(true)
     });
     // The button that had the focus was disabled during the attempt.
-    use_effect_with((matches!(*stage, Stage::Failed(_)), token.clone()), |(has_failed, token)| {
-        let field = token.cast().or_else(|| browser::find(".share button.primary"));
-        if let Some(field) = field.filter(|_| *has_failed) {
-            let _ = field.focus();
-        }
-    });
+    use_effect_with(
+        (matches!(*stage, UploadState::Failed(_)), token.clone()),
+        |(has_failed, token)| {
+            let field = token.cast().or_else(|| browser::find(".share button.primary"));
+            if let Some(field) = field.filter(|_| *has_failed) {
+                let _ = field.focus();
+            }
+        },
+    );
     let host = browser::meta("host");
     let relayed = host.as_deref() != Some(THIS_SERVER);
-    if let Stage::Sent(sent) = &*stage {
+    if let UploadState::Sent(sent) = &*stage {
         return html! { <Done sent={sent.clone()} {relayed} /> };
     }
 
@@ -76,21 +81,22 @@ pub fn Form() -> Html {
                 token.cast::<HtmlInputElement>().map(|field| field.value()).unwrap_or_default();
             let lifetime = lifetime.cast::<HtmlSelectElement>().map(|list| list.value());
             let (omitted, stage) = ((*omitted).clone(), stage.clone());
-            let terms = Terms {
+            let terms = UploadOptions {
                 lifetime: lifetime.unwrap_or_default(),
                 token: token.trim().into(),
-                cancellation: cancellation.clone(),
+                is_cancelled: is_cancelled.clone(),
             };
-            stage.set(Stage::Sending(0.0));
+            stage.set(UploadState::Sending(0.0));
             spawn_local(async move {
                 let sent = upload(omitted, &terms, &stage).await;
-                stage.set(sent.map_or_else(Stage::Failed, Stage::Sent));
+                stage.set(sent.map_or_else(UploadState::Failed, UploadState::Sent));
             });
         }
     };
-    let is_busy = contents.stale || contents.error.is_some() || matches!(*stage, Stage::Sending(_));
+    let is_busy =
+        contents.stale || contents.error.is_some() || matches!(*stage, UploadState::Sending(_));
     let failure = match &*stage {
-        Stage::Failed(cause) => Some(cause),
+        UploadState::Failed(cause) => Some(cause),
         _ => contents.error.as_ref(),
     };
 
@@ -141,7 +147,7 @@ pub fn Form() -> Html {
             if let Some(cause) = failure {
                 <p class="failure" role="alert">{ cause }</p>
             }
-            if let Stage::Sending(part) = *stage {
+            if let UploadState::Sending(part) = *stage {
                 <progress aria-label="Uploading" value={part.to_string()} />
             }
             <div class="row">
@@ -162,7 +168,7 @@ pub fn Form() -> Html {
                     { ", or set " }<code>{ "STACKGLASS_HOST" }</code>{ " before " }<code>{ "stackglass view" }</code>{ "." }
                 </p>
             }
-            <Uploads key={matches!(*stage, Stage::Failed(_)).to_string()} />
+            <Uploads key={matches!(*stage, UploadState::Failed(_)).to_string()} />
         </form>
     }
 }
@@ -276,29 +282,30 @@ async fn pack(omitted: Vec<Part>) -> Result<Packed, String> {
     app::ask(Pack { omitted, fragment: app::url_state().fragment() }).await
 }
 
-async fn save(omitted: Vec<Part>, stage: UseStateSetter<Stage>) {
+async fn save(omitted: Vec<Part>, stage: UseStateSetter<UploadState>) {
     match pack(omitted).await {
         Ok(packed) => {
             for (glass, ending) in packed.files.iter().zip([".glass", "-before.glass"]) {
                 browser::save(&app::export_name(ending), &browser::blob(glass));
             }
         }
-        Err(cause) => stage.set(Stage::Failed(cause)),
+        Err(cause) => stage.set(UploadState::Failed(cause)),
     }
 }
 
 async fn upload(
     omitted: Vec<Part>,
-    terms: &Terms,
-    stage: &UseStateSetter<Stage>,
+    terms: &UploadOptions,
+    stage: &UseStateSetter<UploadState>,
 ) -> Result<Sent, String> {
     let packed = pack(omitted).await?;
     let mut sent = Sent::new(app::export_name(""));
     let mut failure = None;
     for (index, glass) in packed.files.iter().enumerate() {
         let (stage, count) = (stage.clone(), packed.files.len() as f64);
-        let progress =
-            Callback::from(move |part| stage.set(Stage::Sending((index as f64 + part) / count)));
+        let progress = Callback::from(move |part| {
+            stage.set(UploadState::Sending((index as f64 + part) / count))
+        });
         match send::upload(glass, terms, &progress).await {
             Ok(receipt) => sent.receipts.push(receipt),
             Err(cause) => {
@@ -308,7 +315,7 @@ async fn upload(
         }
     }
     sent.link = sent.receipts.first().map(|receipt| receipt.url.clone()).unwrap_or_default();
-    if let Some(cause) = failure.or(terms.cancellation.is_due().then(|| send::CANCELLED.into())) {
+    if let Some(cause) = failure.or(terms.is_cancelled.get().then(|| send::CANCELLED.into())) {
         // What has arrived is of no use alone. If it cannot be deleted now, it stays in the list.
         if sent::delete(&sent).await.is_err() {
             sent::remember(&sent);

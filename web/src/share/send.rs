@@ -44,39 +44,19 @@ pub struct Receipt {
     pub expires: Option<u64>,
 }
 
-pub struct Terms {
+pub struct UploadOptions {
     /// A length of time, or empty.
     pub lifetime: String,
     pub token: String,
-    pub cancellation: Rc<Cancellation>,
-}
-
-/// Stops an upload. One that has been sent whole is left to finish, since only the host's answer
-/// tells how to delete it.
-#[derive(Default)]
-pub struct Cancellation {
-    is_due: Cell<bool>,
-    /// The request whose body is still being sent.
-    sending: RefCell<Option<XmlHttpRequest>>,
-}
-
-impl Cancellation {
-    pub fn cancel(&self) {
-        self.is_due.set(true);
-        if let Some(request) = self.sending.take() {
-            let _ = request.abort();
-        }
-    }
-
-    pub fn is_due(&self) -> bool {
-        self.is_due.get()
-    }
+    /// Stops the upload. One that has been sent whole is left to finish, since only the host's
+    /// answer tells how to delete it.
+    pub is_cancelled: Rc<Cell<bool>>,
 }
 
 /// `progress` is told the part that has been sent.
 pub async fn upload(
     glass: &[u8],
-    Terms { lifetime: expires, token, cancellation }: &Terms,
+    UploadOptions { lifetime: expires, token, is_cancelled }: &UploadOptions,
     progress: &Callback<f64>,
 ) -> Result<Receipt, String> {
     let key = KEY.with_borrow_mut(|key| key.get_or_insert_with(new_key).clone());
@@ -84,18 +64,18 @@ pub async fn upload(
         if expires.is_empty() { PROFILES.into() } else { format!("{PROFILES}?expires={expires}") };
     let (body, mut pauses) = (browser::blob(glass), PAUSES.into_iter());
     loop {
-        if cancellation.is_due() {
+        if is_cancelled.get() {
             return Err(CANCELLED.into());
         }
         let request = Request::new("POST", &url, token)?;
-        cancellation.sending.replace(Some(request.0.clone()));
         request.0.set_request_header("Idempotency-Key", &key).map_err(browser::reason)?;
-        let (progress, cancellation) = (progress.clone(), cancellation.clone());
+        let (progress, is_cancelled, sending) =
+            (progress.clone(), is_cancelled.clone(), request.0.clone());
         let _listener = request.0.upload().map(|upload| {
             EventListener::new(&upload, "progress", move |event| {
                 let event: &ProgressEvent = event.unchecked_ref();
-                if event.loaded() >= event.total() {
-                    cancellation.sending.take();
+                if is_cancelled.get() && event.loaded() < event.total() {
+                    let _ = sending.abort();
                 }
                 progress.emit(event.loaded() / event.total().max(1.0));
             })

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
-use stackglass_analysis::explorer::inspection::{HotLine, Inspection, Relative, Relatives, Spread};
+use stackglass_analysis::explorer::inspection::{
+    HotLine, Inspection, NeighbourList, NeighbourRow, SingleCalls,
+};
 use stackglass_analysis::explorer::selections::DisplayOptions;
 use stackglass_analysis::explorer::table_page::Cell;
 use stackglass_analysis::query::{FunctionKey, TimeRange};
@@ -86,8 +88,8 @@ fn inspection(found: &Inspection, selected: &Selected) -> Html {
                     { for found.figures.iter().map(|(label, cell)| figure(label, cell)) }
                 </section>
                 { for found.hottest.as_ref().map(|line| hottest(function, line)) }
-                <RelativeList key={format!("callers {}", function.name)} title="Called by" relatives={found.callers.clone()} />
-                <RelativeList key={format!("callees {}", function.name)} title="Calls" relatives={found.callees.clone()} />
+                <NeighbourSection key={format!("callers {}", function.name)} title="Called by" relatives={found.callers.clone()} />
+                <NeighbourSection key={format!("callees {}", function.name)} title="Calls" relatives={found.callees.clone()} />
                 { for found.spread.as_ref().map(spread) }
             </div>
             <footer>
@@ -131,16 +133,16 @@ fn amounts(cell: &Cell) -> Html {
 #[derive(PartialEq, Properties)]
 struct ListProps {
     title: &'static str,
-    relatives: Relatives,
+    relatives: NeighbourList,
 }
 
 #[component]
-fn RelativeList(ListProps { title, relatives }: &ListProps) -> Html {
+fn NeighbourSection(ListProps { title, relatives }: &ListProps) -> Html {
     let all = use_state(|| false);
     let shown =
         &relatives.listed[..relatives.listed.len().min(if *all { usize::MAX } else { FEW })];
     let is_callers = *title == "Called by";
-    let entry = |Relative { function, paint, cell }: &Relative| {
+    let entry = |NeighbourRow { function, paint, cell }: &NeighbourRow| {
         let (clicked, pointed) = (function.clone(), function.clone());
         html! {
             <button class="entry" data-explain={cell.explanation.clone()}
@@ -199,7 +201,7 @@ impl Question for CallSite {
     }
 }
 
-fn spread(spread: &Spread) -> Html {
+fn spread(spread: &SingleCalls) -> Html {
     let (title, noun, meaning) = match spread.exact {
         true if spread.elapsed => (
             "Single calls, by the clock",

@@ -38,7 +38,7 @@ pub(crate) fn questions(questions: &mut Questions) {
     questions.add::<inspector::CallSite>();
     questions.add::<search::Search>();
     questions.add::<strip::Activity>();
-    questions.add::<summary::Summarise>();
+    questions.add::<summary::SummaryQuestion>();
 }
 
 #[component]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
-use stackglass_analysis::explorer::search::{Matches, Report};
+use stackglass_analysis::explorer::search::{Matches, SearchReport};
 use stackglass_analysis::explorer::selections::DisplayOptions;
 use stackglass_analysis::query::FunctionKey;
 use web_sys::HtmlInputElement;
@@ -33,9 +33,9 @@ impl Search {
 }
 
 impl Question for Search {
-    type Answer = Report;
+    type Answer = SearchReport;
 
-    fn answer(self, session: &mut Session) -> Result<Report, String> {
+    fn answer(self, session: &mut Session) -> Result<SearchReport, String> {
         let selections = session.selections(self.display)?;
         let matches =
             session.cached(self.text.clone(), |_| Matches::in_selections(&selections, &self.text));
@@ -96,7 +96,7 @@ fn key(event: KeyboardEvent) {
         }
         "Enter" => wasm_bindgen_futures::spawn_local(async move {
             let Some(search) = Search::of(&app::url_state()) else { return };
-            let Ok(Report { next, previous, .. }) = app::ask(search).await else { return };
+            let Ok(SearchReport { next, previous, .. }) = app::ask(search).await else { return };
             if let Some(function) = if event.shift_key() { previous } else { next } {
                 crate::browser::announce(&function.name);
                 app::select(function);

@@ -7,11 +7,11 @@ use stackglass_analysis::explorer::summary::Summary;
 use crate::protocol::Question;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Summarise {
+pub(super) struct SummaryQuestion {
     pub most_threads: usize,
 }
 
-impl Question for Summarise {
+impl Question for SummaryQuestion {
     type Answer = Summary;
     const ASIDE: bool = true;
 

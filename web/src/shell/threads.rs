@@ -22,6 +22,16 @@ pub(super) struct Props {
 pub(super) fn ThreadPicker(Props { summary, onmore }: &Props) -> Html {
     let explorer = use_explorer();
     let query = &explorer.url_state.query;
+    // The menu closes when more threads are asked for, and opens again with them.
+    let wants_more = use_mut_ref(|| false);
+    use_effect_with(summary.threads.len(), {
+        let wants_more = wants_more.clone();
+        move |_| {
+            if wants_more.take() {
+                open_menu();
+            }
+        }
+    });
     let known = summary.clone();
     use_keys(move |key| {
         // "All threads" is the stop between the last and the first.
@@ -36,7 +46,7 @@ pub(super) fn ThreadPicker(Props { summary, onmore }: &Props) -> Html {
         match key {
             "n" => step(1),
             "p" => step(stops - 1),
-            "t" => browser::find("button.threads").iter().for_each(|button| button.click()),
+            "t" => open_menu(),
             _ => return false,
         }
         true
@@ -62,12 +72,21 @@ pub(super) fn ThreadPicker(Props { summary, onmore }: &Props) -> Html {
             format!("List more ({} left)", counted(summary.more_threads as f64, "thread")),
             onmore.clone(),
         );
-        items.push(MenuItem::new(label, move || onmore.emit(())));
+        items.push(MenuItem::new(label, move || {
+            wants_more.replace(true);
+            onmore.emit(());
+        }));
     }
     html! {
         <MenuButton class="threads" {items}>
             <span class="clipped">{ thread_names(query, Some(summary)) }</span>
         </MenuButton>
+    }
+}
+
+fn open_menu() {
+    if let Some(button) = browser::find("button.threads") {
+        button.click();
     }
 }
 

@@ -9,7 +9,7 @@ use super::crumbs::{self, Crumbs};
 use super::header::Header;
 use super::inspector::Inspector;
 use super::strip::ActivityStrip;
-use super::summary::Summarise;
+use super::summary::SummaryQuestion;
 use super::threads::ThreadPicker;
 use crate::app::View;
 use crate::app::{self, Answer, Explorer, use_answer, use_explorer, use_keys};
@@ -22,7 +22,7 @@ const FIRST_THREADS: usize = 200;
 pub(super) fn Workspace() -> Html {
     let explorer = use_explorer();
     let most_threads = use_state(|| FIRST_THREADS);
-    let summary = use_answer(Summarise { most_threads: *most_threads });
+    let summary = use_answer(SummaryQuestion { most_threads: *most_threads });
     use_keys(shortcut);
     let (outline, view) = (&explorer.outline, explorer.url_state.view);
     let several_threads = summary.value.clone().filter(|summary| summary.threads.len() > 1);

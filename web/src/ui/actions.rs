@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
-use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::flame::FlameKind;
 use stackglass_analysis::explorer::highlighting::Highlighting;
 use stackglass_analysis::explorer::link::parts::INVERTED;
 use stackglass_analysis::model::base_name;
@@ -178,7 +178,7 @@ fn describe_group(group: &CodeGroup) -> &str {
 fn focus_on_path(selected: Selected) {
     wasm_bindgen_futures::spawn_local(async move {
         let url_state = app::url_state();
-        let shape = if url_state.part(INVERTED) { Shape::Inverted } else { Shape::Plain };
+        let shape = if url_state.part(INVERTED) { FlameKind::Inverted } else { FlameKind::Plain };
         if let Ok(Some(focus)) = app::ask(CallPath(url_state.highlighting(), shape, selected)).await
         {
             app::transform(focus);
@@ -187,7 +187,7 @@ fn focus_on_path(selected: Selected) {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct CallPath(Highlighting, Shape, Selected);
+pub(crate) struct CallPath(Highlighting, FlameKind, Selected);
 
 impl Question for CallPath {
     type Answer = Option<Transform>;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
-use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::flame::FlameKind;
 use stackglass_analysis::explorer::link::parts::{FLAME_ZOOM, INVERTED, INVERTED_ZOOM, UNFOLDED};
 use stackglass_analysis::export::{self, FlameOptions, Format};
 
@@ -25,7 +25,7 @@ pub(super) fn questions(questions: &mut Questions) {
 pub(super) fn FlameView() -> Html {
     let explorer = use_explorer();
     let (url_state, shape) = (&explorer.url_state, shape(&explorer.url_state));
-    let zoom_part = if shape == Shape::Plain { FLAME_ZOOM } else { INVERTED_ZOOM };
+    let zoom_part = if shape == FlameKind::Plain { FLAME_ZOOM } else { INVERTED_ZOOM };
     let fold = !url_state.part::<bool>(UNFOLDED);
     let refold = |_| app::adjust(|url_state| url_state.set_part(UNFOLDED, &false));
     let exports = vec![
@@ -39,7 +39,7 @@ pub(super) fn FlameView() -> Html {
         <>
             <div class="toolbar">
                 <Direction />
-                if !fold && shape == Shape::Plain {
+                if !fold && shape == FlameKind::Plain {
                     <button onclick={refold}>{ "Fold startup frames" }</button>
                 }
                 { estimate_badge(&explorer) }
@@ -53,14 +53,14 @@ pub(super) fn FlameView() -> Html {
     }
 }
 
-pub(super) fn shape(url_state: &UrlState) -> Shape {
-    if url_state.part(INVERTED) { Shape::Inverted } else { Shape::Plain }
+pub(super) fn shape(url_state: &UrlState) -> FlameKind {
+    if url_state.part(INVERTED) { FlameKind::Inverted } else { FlameKind::Plain }
 }
 
 /// Switches between top down and inverted.
 #[component]
 pub(super) fn Direction() -> Html {
-    let inverted = shape(&use_explorer().url_state) == Shape::Inverted;
+    let inverted = shape(&use_explorer().url_state) == FlameKind::Inverted;
     let invert = |inverted: bool| app::go(|url_state| url_state.set_part(INVERTED, &inverted));
     use_keys(move |key| (key == "i").then(|| invert(!inverted)).is_some());
     html! {
@@ -96,7 +96,7 @@ pub(super) fn convert_item(
 ) -> MenuItem {
     MenuItem::new(label, move || {
         let url_state = app::url_state();
-        let (flipped, inverted) = (url_state.flipped, shape(&url_state) == Shape::Inverted);
+        let (flipped, inverted) = (url_state.flipped, shape(&url_state) == FlameKind::Inverted);
         app::export_side(ending, Convert { format: format.into(), flipped, inverted });
     })
 }

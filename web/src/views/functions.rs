@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
-use stackglass_analysis::explorer::flame::Shape;
-use stackglass_analysis::explorer::functions::{Layout, Order};
+use stackglass_analysis::explorer::flame::FlameKind;
+use stackglass_analysis::explorer::functions::{RowOrder, TableLayout};
 use stackglass_analysis::explorer::highlighting::Highlighting;
 use stackglass_analysis::explorer::link::parts::{TABLE, TableOrder, TableState};
 use stackglass_analysis::explorer::table_page::{Line, TablePage};
@@ -53,9 +53,9 @@ pub(super) fn FunctionsView() -> Html {
         ui::toggle(label, layout.grouping == grouping, regroup)
     };
     let column = match layout.order {
-        Order::Usual => Some(if is_comparing { 2 } else { 0 }),
-        Order::Name => None,
-        Order::Column(column) => Some(column),
+        RowOrder::Usual => Some(if is_comparing { 2 } else { 0 }),
+        RowOrder::Name => None,
+        RowOrder::Column(column) => Some(column),
     };
     let onsort = Callback::from(move |clicked: Option<usize>| {
         let order =
@@ -99,7 +99,7 @@ pub(super) fn FunctionsView() -> Html {
 
 fn neighbours(function: &FunctionKey, is_estimate: bool) -> Html {
     let name = short_name(&function.name, 40);
-    let flame = |mark: &'static str, label: &'static str, shape: Shape| {
+    let flame = |mark: &'static str, label: &'static str, shape: FlameKind| {
         html! {
             <section key={format!("{mark} {}", function.name)}>
                 <h2 class="clipped" data-explain="Double-click a box to select its function.">
@@ -111,8 +111,8 @@ fn neighbours(function: &FunctionKey, is_estimate: bool) -> Html {
     };
     html! {
         <div class="neighbours">
-            { flame("callers", "Callers", Shape::Callers(function.clone())) }
-            { flame("callees", "Callees", Shape::Callees(function.clone())) }
+            { flame("callers", "Callers", FlameKind::Callers(function.clone())) }
+            { flame("callees", "Callees", FlameKind::Callees(function.clone())) }
         </div>
     }
 }
@@ -144,7 +144,7 @@ pub(super) fn Vanished() -> Html {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rows(pub Highlighting, pub Layout, pub Range<usize>);
+pub(crate) struct Rows(pub Highlighting, pub TableLayout, pub Range<usize>);
 
 impl Question for Rows {
     type Answer = TablePage;
@@ -175,7 +175,7 @@ impl Question for Gone {
     fn answer(self, session: &mut Session) -> Result<Self::Answer, String> {
         let (selections, table) = (
             session.selections(self.0.display)?,
-            session.function_table(self.0.display, Layout::default())?,
+            session.function_table(self.0.display, TableLayout::default())?,
         );
         Ok(self.0.emphasised(session, &selections, |emphasis| table.vanished(4, emphasis)))
     }

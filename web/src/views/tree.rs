@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
-use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::flame::FlameKind;
 use stackglass_analysis::explorer::highlighting::Highlighting;
 use stackglass_analysis::explorer::link::parts::TREE;
 use stackglass_analysis::explorer::table_page::TablePage;
-use stackglass_analysis::explorer::tree::{Openness, TreeRows};
+use stackglass_analysis::explorer::tree::{OpenBranches, TreeRows};
 use yew::prelude::*;
 
 use super::flame;
@@ -27,7 +27,7 @@ pub(super) fn questions(questions: &mut Questions) {
 pub(super) fn TreeView() -> Html {
     let explorer = use_explorer();
     let url_state = &explorer.url_state;
-    let mut openness: Openness = url_state.part(TREE);
+    let mut openness: OpenBranches = url_state.part(TREE);
 
     // The tree opens up to a selection that was made elsewhere, and stays so while it makes its own.
     let own = use_mut_ref(|| None::<Selected>);
@@ -58,7 +58,7 @@ pub(super) fn TreeView() -> Html {
     let all = openness.all;
     let expand = move || {
         app::adjust(|url_state| {
-            url_state.set_part(TREE, &Openness { all: !all, ..Openness::default() })
+            url_state.set_part(TREE, &OpenBranches { all: !all, ..OpenBranches::default() })
         })
     };
     use_keys(move |key| (key == "*").then(expand).is_some());
@@ -89,7 +89,7 @@ pub(super) fn TreeView() -> Html {
 
 fn fold((path, open): (u64, bool)) {
     app::adjust(|url_state| {
-        url_state.edit_part(TREE, |Openness { opened, closed, .. }| {
+        url_state.edit_part(TREE, |OpenBranches { opened, closed, .. }| {
             let (into, out_of) = if open { (opened, closed) } else { (closed, opened) };
             out_of.retain(|&other| other != path);
             into.push(path);
@@ -100,8 +100,8 @@ fn fold((path, open): (u64, bool)) {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Branches {
     highlighting: Highlighting,
-    shape: Shape,
-    openness: Openness,
+    shape: FlameKind,
+    openness: OpenBranches,
     revealed: Option<Selected>,
     rows: Range<usize>,
 }

@@ -1,6 +1,6 @@
 //! A flame as a chart.
 
-use super::{BEFORE, Branch, Flame, Shape, TRUNK};
+use super::{BEFORE, Branch, Flame, FlameKind, TRUNK};
 use crate::explorer::chart::*;
 use crate::explorer::selections::Paint;
 use crate::select::{Category, Selection};
@@ -16,17 +16,17 @@ impl Flame {
     /// With `fold`, each root's startup frames take one row.
     pub fn chart(&mut self, window: Window, emphasis: &Emphasis, fold: bool) -> Chart {
         let (mut tiler, mut rows) = (Tiler::new(window), 0);
-        let mut pending = vec![(Work::Children(TRUNK), 0)];
+        let mut pending = vec![(DrawStep::Children(TRUNK), 0)];
         while let Some((work, row)) = pending.pop() {
             match work {
-                Work::Children(parent) => {
+                DrawStep::Children(parent) => {
                     let first = pending.len();
                     pending
                         .extend(self.visible(parent, window).into_iter().map(|work| (work, row)));
                     pending[first..].reverse();
                     continue;
                 }
-                Work::Branch(mut branch) => {
+                DrawStep::Branch(mut branch) => {
                     let span = self.span(branch);
                     let (folded, first_shown) = self.startup(branch, fold);
                     let mut row = row;
@@ -39,17 +39,17 @@ impl Flame {
                     self.tile(&mut tiler, branch, row, emphasis);
                     rows = rows.max(row + 1);
                     if row < window.bottom + LOOK_AHEAD {
-                        pending.push((Work::Children(branch), row + 1));
+                        pending.push((DrawStep::Children(branch), row + 1));
                     }
                 }
-                Work::Slivers(widest, to) => {
+                DrawStep::Slivers(widest, to) => {
                     let (function, paint) = (self.branches[widest].function, self.paint(widest));
                     let look =
                         if emphasis.dims(function, paint) { Look::Dimmed } else { Look::Plain };
                     tiler.add(row, (self.span(widest).0, to), paint, look);
                     rows = rows.max(row + 1);
                 }
-                Work::SmallerCalls(span) => {
+                DrawStep::SmallerCalls(span) => {
                     if let Some(tile) = tiler.add(row, span, Paint::PLAIN, Look::Dimmed) {
                         tiler.label(tile, "smaller calls", String::new());
                     }
@@ -105,7 +105,7 @@ impl Flame {
             return Some(Hit { row: 0, from, to, text, target: Target::Fold });
         }
         let row = depth - folded.max(1);
-        let path = matches!(self.shape, Shape::Plain | Shape::Inverted).then_some(*path);
+        let path = matches!(self.shape, FlameKind::Plain | FlameKind::Inverted).then_some(*path);
         let target = Target::Function { key: self.selections.key(*function), path };
         Some(Hit { row, from, to, text: self.describe(branch), target })
     }
@@ -115,7 +115,8 @@ impl Flame {
         let Branch { function, total, own, depth, .. } = self.branches[branch];
         let (name, costs) =
             (self.selections.name(function), if figure == Figure::Own { own } else { total });
-        let figure = if depth == 1 && self.shape == Shape::Inverted { Figure::Own } else { figure };
+        let figure =
+            if depth == 1 && self.shape == FlameKind::Inverted { Figure::Own } else { figure };
         let mut text = match self.selections.comparison().zip(self.change(costs)) {
             Some((comparison, change)) => comparison.explain(&words::short_name(name, 60), change),
             None => explain::cost(&self.selections.after, name, figure, costs[0], None),
@@ -148,7 +149,7 @@ impl Flame {
     fn tile(&self, tiler: &mut Tiler, branch: usize, row: u32, emphasis: &Emphasis) {
         let Branch { function, path, total, .. } = self.branches[branch];
         let paint = self.paint(branch);
-        let path = matches!(self.shape, Shape::Plain | Shape::Inverted).then_some(path);
+        let path = matches!(self.shape, FlameKind::Plain | FlameKind::Inverted).then_some(path);
         let look = emphasis.look(function, path, paint);
         tiler.ancestor(row, self.span(branch), self.selections.name(function));
         let Some(tile) = tiler.add(row, self.span(branch), paint, look) else { return };
@@ -183,7 +184,7 @@ impl Flame {
     }
 
     /// What to draw in the row under `parent`, from left to right.
-    fn visible(&mut self, parent: usize, window: Window) -> Vec<Work> {
+    fn visible(&mut self, parent: usize, window: Window) -> Vec<DrawStep> {
         let children = self.children(parent);
         let (from, to) = self.span(parent);
         let end = children.clone().last().map_or(from, |last| self.span(last).1);
@@ -193,22 +194,22 @@ impl Flame {
             if from > window.to || to == from {
                 break;
             } else if to - from < window.pixel {
-                work.push(Work::Slivers(child, end));
+                work.push(DrawStep::Slivers(child, end));
                 break;
             } else if to >= window.from {
-                work.push(Work::Branch(child));
+                work.push(DrawStep::Branch(child));
             }
         }
         if parent != TRUNK && !self.is_upward() && self.wide_side().tree_is_estimate() {
             let to = to - self.branches[parent].own[self.wide] / self.branches[TRUNK].width;
-            work.extend((to - end > window.pixel).then_some(Work::SmallerCalls((end, to))));
+            work.extend((to - end > window.pixel).then_some(DrawStep::SmallerCalls((end, to))));
         }
         work
     }
 
     /// For a root: how many frames do nothing but lead to the program, and the first that does more.
     fn startup(&mut self, root: usize, fold: bool) -> (u32, usize) {
-        if !fold || self.shape != Shape::Plain || self.branches[root].depth != 1 {
+        if !fold || self.shape != FlameKind::Plain || self.branches[root].depth != 1 {
             return (0, root);
         }
         let mut at = root;
@@ -243,7 +244,7 @@ impl Flame {
     }
 }
 
-enum Work {
+enum DrawStep {
     Children(usize),
     Branch(usize),
     /// Children under a pixel each: the first of them, and where the last ends.

@@ -23,7 +23,7 @@ const BEFORE: usize = 1;
 pub(super) const TRUNK: usize = 0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Shape {
+pub enum FlameKind {
     /// From the roots down.
     Plain,
     /// From the leaves up.
@@ -35,7 +35,7 @@ pub enum Shape {
 pub struct Flame {
     pub(super) selections: Rc<ComparedSelections>,
     pub(super) branches: Vec<Branch>,
-    shape: Shape,
+    shape: FlameKind,
     /// The side whose costs are the widths.
     wide: usize,
     /// For each function, its place among the children being gathered. Otherwise all `None`.
@@ -68,7 +68,7 @@ struct Member {
 
 impl Flame {
     /// With `flipped`, a comparison's widths are Before's.
-    pub fn new(selections: Rc<ComparedSelections>, shape: Shape, flipped: bool) -> Self {
+    pub fn new(selections: Rc<ComparedSelections>, shape: FlameKind, flipped: bool) -> Self {
         let wide = if flipped && selections.before().is_some() { BEFORE } else { AFTER };
         let slots = vec![None; selections.function_count()];
         let trunk = Branch::new(FunctionId::at(0), TRUNK);
@@ -81,7 +81,7 @@ impl Flame {
     }
 
     pub(super) fn is_upward(&self) -> bool {
-        matches!(self.shape, Shape::Inverted | Shape::Callers(_))
+        matches!(self.shape, FlameKind::Inverted | FlameKind::Callers(_))
     }
 
     /// The widest first.
@@ -137,7 +137,7 @@ impl Flame {
             return Some(seen + 1);
         }
         let route = match self.shape {
-            Shape::Plain => self.route(function, path)?,
+            FlameKind::Plain => self.route(function, path)?,
             _ => vec![function],
         };
         route.into_iter().try_fold(TRUNK, |above, function| {
@@ -156,7 +156,7 @@ impl Flame {
         let mut functions: Vec<_> = keys.collect();
         functions.reverse();
         Some(match self.shape {
-            Shape::Inverted => {
+            FlameKind::Inverted => {
                 Transform::FocusChosenPath(ChosenPath { functions, inverted: true, under: None })
             }
             _ => Transform::FocusPath(functions),
@@ -204,12 +204,12 @@ impl Flame {
             let tree = tree(selections, is_before);
             let whole = |node| Member { node, is_before, cost: tree.total[node] };
             match &self.shape {
-                Shape::Plain => members.extend(tree.children(None).map(whole)),
-                Shape::Inverted => {
+                FlameKind::Plain => members.extend(tree.children(None).map(whole)),
+                FlameKind::Inverted => {
                     let leaves = tree.own.entries().filter(|(_, own)| **own != 0.0);
                     members.extend(leaves.map(|(node, &cost)| Member { node, is_before, cost }));
                 }
-                Shape::Callers(key) | Shape::Callees(key) => {
+                FlameKind::Callers(key) | FlameKind::Callees(key) => {
                     let function = selections.find(key);
                     let outermost =
                         tree.nodes.ids().filter(|&node| !tree.nodes[node].nested).map(whole);
@@ -227,7 +227,7 @@ impl Flame {
     fn gather(&mut self, parent: usize, members: Vec<Member>) -> Range<usize> {
         let (selections, upward, first) =
             (self.selections.clone(), self.is_upward(), self.branches.len());
-        let is_leaf_row = parent == TRUNK && self.shape == Shape::Inverted;
+        let is_leaf_row = parent == TRUNK && self.shape == FlameKind::Inverted;
         for member in members.into_iter().filter(|member| member.cost != 0.0) {
             let function = function_of(&selections, member);
             let slot = *self.slots[function.index()].get_or_insert_with(|| {

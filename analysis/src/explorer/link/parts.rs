@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::explorer::functions::{Layout, Order};
+use crate::explorer::functions::{RowOrder, TableLayout};
 use crate::explorer::requests::RequestOrder;
 use crate::explorer::selections::Paint;
 use crate::explorer::source::Position;
@@ -24,7 +24,7 @@ pub const REQUESTS: &str = "requests";
 pub const GRAPH: &str = "graph";
 /// Which part of the graph is on screen.
 pub const GRAPH_CAMERA: &str = "graph-shot";
-/// An [`Openness`](crate::explorer::tree::Openness).
+/// An [`OpenBranches`](crate::explorer::tree::OpenBranches).
 pub const TREE: &str = "tree";
 /// Whether the flame graph and the tree are inverted.
 pub const INVERTED: &str = "inverted";
@@ -91,16 +91,16 @@ impl TableOrder {
 }
 
 impl TableState {
-    pub fn layout(self, is_comparing: bool) -> Layout {
+    pub fn layout(self, is_comparing: bool) -> TableLayout {
         let order = match self.order {
-            TableOrder::Name => Order::Name,
-            TableOrder::Column(column) => Order::Column(column),
+            TableOrder::Name => RowOrder::Name,
+            TableOrder::Column(column) => RowOrder::Column(column),
             order => {
                 let column = TableOrder::columns(is_comparing).iter().position(|&it| it == order);
-                column.map_or(Order::Usual, Order::Column)
+                column.map_or(RowOrder::Usual, RowOrder::Column)
             }
         };
-        Layout { grouping: self.grouping, order, reversed: self.reversed }
+        TableLayout { grouping: self.grouping, order, reversed: self.reversed }
     }
 }
 

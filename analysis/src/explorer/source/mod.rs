@@ -54,8 +54,8 @@ pub struct SourceViewModel {
     /// Those beside the query's.
     pub metrics: Vec<OtherMetric>,
     pub notes: Vec<String>,
-    pub source: Rc<Table>,
-    pub assembly: Option<Rc<Table>>,
+    pub source: Rc<SourceTable>,
+    pub assembly: Option<Rc<SourceTable>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,10 +66,10 @@ pub struct OtherMetric {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Table {
+pub struct SourceTable {
     /// The titles of the columns of figures.
-    pub heads: Vec<Cell>,
-    pub rows: Vec<Entry>,
+    pub heads: Vec<SourceCell>,
+    pub rows: Vec<SourceRow>,
     pub paths: Vec<String>,
     /// The rows worth a visit, the hottest first.
     pub hot: Vec<usize>,
@@ -82,10 +82,10 @@ pub struct Table {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Entry {
-    pub kind: Kind,
+pub struct SourceRow {
+    pub kind: RowKind,
     /// Empty, or one for each head.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<SourceCell>,
     /// A line number or an address.
     pub label: String,
     /// An instruction's source, where that differs from the one above.
@@ -102,7 +102,7 @@ pub struct Entry {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub enum Kind {
+pub enum RowKind {
     Heading(Option<Text>),
     #[default]
     Line,
@@ -120,7 +120,7 @@ pub enum Kind {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Cell {
+pub struct SourceCell {
     pub amount: String,
     pub share: String,
     /// How much of the cell its bar fills.
@@ -131,25 +131,25 @@ pub struct Cell {
 }
 
 /// A table is never edited, so comparing its rows would only cost time.
-impl PartialEq for Table {
+impl PartialEq for SourceTable {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
     }
 }
 
-impl Table {
-    pub fn position(&self, entry: &Entry) -> Option<Position> {
+impl SourceTable {
+    pub fn position(&self, entry: &SourceRow) -> Option<Position> {
         entry.at.map(|(path, line)| (self.paths[path].clone(), line))
     }
 
-    pub fn is_at(&self, entry: &Entry, (path, line): &Position) -> bool {
+    pub fn is_at(&self, entry: &SourceRow, (path, line): &Position) -> bool {
         entry.at.is_some_and(|at| at.1 == *line && self.paths[at.0] == *path)
     }
 
     pub fn row_of(&self, position: &Position) -> Option<usize> {
         self.rows
             .iter()
-            .position(|entry| matches!(entry.kind, Kind::Line) && self.is_at(entry, position))
+            .position(|entry| matches!(entry.kind, RowKind::Line) && self.is_at(entry, position))
     }
 }
 
@@ -250,7 +250,7 @@ impl SourceQuestion {
             (is_gone, "This function is gone in After. These are its lines in Before.".into()),
             (is_guessed, "Without the source of both runs, lines are paired by their distance from the start of their function, and an edit inside it goes unnoticed. The Compare menu gives Before its source.".into()),
             (comparison.is_some() && assembly.is_some(), "The instructions and their costs are After's.".into()),
-            (has(Text::Changed), "The source has changed since it was profiled, so costs may stand beside the wrong lines. Drop the version that was built.".into()),
+            (has(Text::Changed), "The source has changed, or was saved again, since it was profiled, so costs may stand beside the wrong lines. Drop the version that was built.".into()),
             (own_is(Text::Missing), "Source is missing. Drop its file or your project's folder here: it stays on this computer.".into()),
             (own_is(Text::Withheld), "The sender left the source out. If you have it, drop its file or the project's folder here: it stays on this computer.".into()),
             (listing.files.is_empty(), "The profile has no line numbers for this function. Native code has them only with debug information (-g), and some profilers keep none.".into()),

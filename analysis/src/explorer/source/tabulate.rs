@@ -7,9 +7,9 @@ use crate::model::base_name;
 use crate::select::Selection;
 use crate::view::diff::Comparison;
 use crate::view::explain::{self, Figure};
-use crate::words::{amount, counted, metric_label, quantity, share, short_name};
+use crate::words::{amount, counted, exact_quantity, metric_label, quantity, share, short_name};
 
-use super::{Cell, Entry, Kind, Table};
+use super::{RowKind, SourceCell, SourceRow, SourceTable};
 
 /// A line is worth a visit if it has this much of the hottest one's cost.
 const HOT: f32 = 0.02;
@@ -24,8 +24,8 @@ pub(super) struct Tabulator<'a> {
 }
 
 impl Tabulator<'_> {
-    pub fn source(&self) -> Table {
-        let mut table = Table { heads: self.other_heads(), ..Table::default() };
+    pub fn source(&self) -> SourceTable {
+        let mut table = SourceTable { heads: self.other_heads(), ..SourceTable::default() };
         table.heads.extend(match self.comparison {
             None => vec![
                 head("Self", "main", "The cost of the line's own code, without what it calls."),
@@ -44,60 +44,60 @@ impl Tabulator<'_> {
         self.listing.files.iter().for_each(|file| self.add_file(&mut table, file));
         let unplaced = &self.listing.unplaced;
         if !unplaced.is_empty() {
-            table.rows.push(Entry {
-                kind: Kind::Heading(None),
+            table.rows.push(SourceRow {
+                kind: RowKind::Heading(None),
                 code: plain("Without a line number"),
-                ..Entry::default()
+                ..SourceRow::default()
             });
             let cells = self.line_cells("The code without a line number", unplaced, None);
-            table.rows.push(Entry { cells, label: "?".into(), ..Entry::default() });
+            table.rows.push(SourceRow { cells, label: "?".into(), ..SourceRow::default() });
             self.add_transfers(&mut table, unplaced, None, 0);
         }
         finish(table)
     }
 
-    fn add_file(&self, table: &mut Table, file: &File) {
+    fn add_file(&self, table: &mut SourceTable, file: &File) {
         let path = Some(path_index(table, &file.path));
         let name = base_name(&file.path);
         let folder = file.path[..file.path.len() - name.len()].into();
-        table.rows.push(Entry {
-            kind: Kind::Heading(Some(file.text)),
+        table.rows.push(SourceRow {
+            kind: RowKind::Heading(Some(file.text)),
             code: plain(name),
             remark: folder,
-            ..Entry::default()
+            ..SourceRow::default()
         });
         for row in &file.rows {
             match *row {
                 Row::Line(ref line) => self.add_line(table, line, path),
-                Row::LeftOut { first, last } => table.rows.push(Entry {
-                    kind: Kind::LeftOut,
+                Row::LeftOut { first, last } => table.rows.push(SourceRow {
+                    kind: RowKind::LeftOut,
                     remark: left_out_lines(first, last),
-                    ..Entry::default()
+                    ..SourceRow::default()
                 }),
                 Row::Fold { first, last, own } => {
                     let cost = (own != 0.0)
                         .then(|| format!(", self {}", quantity(own, self.selection.metric())));
                     let remark =
                         counted(f64::from(last - first + 1), "line") + &cost.unwrap_or_default();
-                    table.rows.push(Entry {
-                        kind: Kind::Fold { last },
+                    table.rows.push(SourceRow {
+                        kind: RowKind::Fold { last },
                         remark,
                         at: path.zip(Some(first)),
-                        ..Entry::default()
+                        ..SourceRow::default()
                     });
                 }
             }
         }
     }
 
-    fn add_line(&self, table: &mut Table, line: &Line, path: Option<usize>) {
+    fn add_line(&self, table: &mut SourceTable, line: &Line, path: Option<usize>) {
         let (cost, before) = (&line.cost, line.before.as_ref());
         let (kind, label, subject) = match line.number {
-            0 => (Kind::Removed, "−".into(), "This removed line".into()),
+            0 => (RowKind::Removed, "−".into(), "This removed line".into()),
             number if before.is_some_and(|before| before.number == 0) => {
-                (Kind::Line, format!("+{number}"), format!("Line {number}"))
+                (RowKind::Line, format!("+{number}"), format!("Line {number}"))
             }
-            number => (Kind::Line, number.to_string(), format!("Line {number}")),
+            number => (RowKind::Line, number.to_string(), format!("Line {number}")),
         };
         let heat = before.map_or(cost.total, |before| {
             if before.total.is_noise || before.at_least || cost.at_least {
@@ -106,7 +106,7 @@ impl Tabulator<'_> {
                 before.total.difference()
             }
         });
-        table.rows.push(Entry {
+        table.rows.push(SourceRow {
             kind,
             cells: self.line_cells(&subject, cost, before),
             label,
@@ -114,33 +114,39 @@ impl Tabulator<'_> {
             remark: if line.is_left_out { "left out by the sender".into() } else { String::new() },
             at: path.zip(Some(line.number)).filter(|_| line.number != 0),
             heat: heat as f32,
-            ..Entry::default()
+            ..SourceRow::default()
         });
         let text = line.text();
         self.add_transfers(table, cost, path, text.len() - text.trim_start().len());
     }
 
     /// The calls and jumps that stand under a line.
-    fn add_transfers(&self, table: &mut Table, cost: &Cost, path: Option<usize>, indent: usize) {
+    fn add_transfers(
+        &self,
+        table: &mut SourceTable,
+        cost: &Cost,
+        path: Option<usize>,
+        indent: usize,
+    ) {
         let column = table.heads.len() - 1 - usize::from(self.comparison.is_some());
         for call in &cost.calls {
-            table.rows.push(Entry { indent, ..self.call(call, column, table.heads.len()) });
+            table.rows.push(SourceRow { indent, ..self.call(call, column, table.heads.len()) });
         }
         // Beside the assembly, its arrows say the same.
         for jump in cost.jumps.iter().filter(|_| self.listing.assembly.is_none()) {
             let path = jump.file.as_ref().map(|file| path_index(table, file)).or(path);
-            table.rows.push(Entry {
-                kind: Kind::Jump,
+            table.rows.push(SourceRow {
+                kind: RowKind::Jump,
                 remark: jump.to_string(),
                 indent,
                 at: path.zip(Some(jump.line)),
-                ..Entry::default()
+                ..SourceRow::default()
             });
         }
     }
 
-    pub fn assembly(&self, assembly: &Assembly) -> Table {
-        let mut table = Table { heads: self.other_heads(), ..Table::default() };
+    pub fn assembly(&self, assembly: &Assembly) -> SourceTable {
+        let mut table = SourceTable { heads: self.other_heads(), ..SourceTable::default() };
         table.heads.push(head(
             if self.comparison.is_some() { "After" } else { "Self" },
             "main",
@@ -165,8 +171,8 @@ impl Tabulator<'_> {
             let jumps = cost.jumps.iter().map(|jump| format!("taken {}", jump.frequency()));
             let inlined = instruction.inlined.iter().map(|origin| format!("inlined {origin}"));
             row_of.push(table.rows.len());
-            table.rows.push(Entry {
-                kind: Kind::Instruction,
+            table.rows.push(SourceRow {
+                kind: RowKind::Instruction,
                 cells,
                 label: format!("{:x}", instruction.address),
                 origin: origin.unwrap_or_default(),
@@ -177,7 +183,7 @@ impl Tabulator<'_> {
                 remark: jumps.chain(inlined).collect::<Vec<_>>().join(", "),
                 at,
                 heat: cost.total as f32,
-                ..Entry::default()
+                ..SourceRow::default()
             });
             let width = table.heads.len();
             table.rows.extend(cost.calls.iter().map(|call| self.call(call, width - 1, width)));
@@ -190,11 +196,11 @@ impl Tabulator<'_> {
         finish(table)
     }
 
-    fn call(&self, call: &Call, column: usize, width: usize) -> Entry {
+    fn call(&self, call: &Call, column: usize, width: usize) -> SourceRow {
         let name = short_name(&call.callee.name, NAME_WIDTH);
-        let mut cells: Vec<_> = (0..width).map(|_| Cell::default()).collect();
+        let mut cells: Vec<_> = (0..width).map(|_| SourceCell::default()).collect();
         cells[column] = match call.cost {
-            Some(cost) => Cell {
+            Some(cost) => SourceCell {
                 bar: 0.0,
                 ..self.cell(
                     &format!("{}, called from here,", short_name(&name, 40)),
@@ -202,23 +208,23 @@ impl Tabulator<'_> {
                     cost,
                 )
             },
-            None => Cell {
+            None => SourceCell {
                 amount: "↻".into(),
                 explanation: "A call inside a recursion. The outermost call already has its cost."
                     .into(),
-                ..Cell::default()
+                ..SourceCell::default()
             },
         };
-        Entry {
-            kind: Kind::Call(call.callee.clone()),
+        SourceRow {
+            kind: RowKind::Call(call.callee.clone()),
             cells,
             code: plain(&name),
             remark: call.detail(),
-            ..Entry::default()
+            ..SourceRow::default()
         }
     }
 
-    fn line_cells(&self, subject: &str, cost: &Cost, before: Option<&Before>) -> Vec<Cell> {
+    fn line_cells(&self, subject: &str, cost: &Cost, before: Option<&Before>) -> Vec<SourceCell> {
         let mut cells = self.other_cells(subject, cost);
         let mut total = self.cell(subject, Figure::Total, cost.total);
         if cost.at_least && cost.total > 0.0 {
@@ -231,14 +237,14 @@ impl Tabulator<'_> {
             return cells;
         };
         let was_bound = before.is_some_and(|before| before.at_least);
-        let [mut earlier, mut change] = [Cell::default(), Cell::default()];
+        let [mut earlier, mut change] = [SourceCell::default(), SourceCell::default()];
         if let Some(before) = before
             .map(|before| before.total)
             .filter(|total| total.before != 0.0 || total.after != 0.0)
         {
             let (unit, explanation) =
                 (self.selection.metric().unit, comparison.explain(subject, before));
-            earlier = Cell {
+            earlier = SourceCell {
                 amount: amount(before.before, unit),
                 explanation: explanation.clone(),
                 ..earlier
@@ -250,7 +256,7 @@ impl Tabulator<'_> {
             } else {
                 "less"
             };
-            change = Cell {
+            change = SourceCell {
                 amount: before.signed(unit),
                 bar: before.difference().abs() as f32,
                 explanation,
@@ -263,21 +269,21 @@ impl Tabulator<'_> {
         }
         if was_bound || cost.at_least {
             earlier.explanation = explain::BOUND_CHANGE.into();
-            change = Cell {
+            change = SourceCell {
                 amount: "–".into(),
                 explanation: explain::BOUND_CHANGE.into(),
-                ..Cell::default()
+                ..SourceCell::default()
             };
         }
-        cells.extend([earlier, Cell { bar: 0.0, ..total }, change]);
+        cells.extend([earlier, SourceCell { bar: 0.0, ..total }, change]);
         cells
     }
 
-    fn cell(&self, subject: &str, figure: Figure, cost: f64) -> Cell {
+    fn cell(&self, subject: &str, figure: Figure, cost: f64) -> SourceCell {
         if cost == 0.0 {
-            return Cell::default();
+            return SourceCell::default();
         }
-        Cell {
+        SourceCell {
             amount: explain::marked_amount(self.selection, cost),
             share: Some(share(cost, self.selection.whole()))
                 .filter(|share| !share.starts_with('<'))
@@ -288,7 +294,7 @@ impl Tabulator<'_> {
         }
     }
 
-    fn other_heads(&self) -> Vec<Cell> {
+    fn other_heads(&self) -> Vec<SourceCell> {
         let metrics = self.columns.iter().map(|&column| &self.listing.columns[column].metric);
         metrics
             .map(|metric| {
@@ -297,32 +303,32 @@ impl Tabulator<'_> {
             .collect()
     }
 
-    fn other_cells(&self, subject: &str, cost: &Cost) -> Vec<Cell> {
+    fn other_cells(&self, subject: &str, cost: &Cost) -> Vec<SourceCell> {
         let cells = self.columns.iter().map(|&index| {
             let (column, own) =
                 (&self.listing.columns[index], *cost.own.get(index).filter(|&&own| own != 0.0)?);
             let (part, scope) = (share(own, column.whole), explain::scope(self.selection.query()));
             let explanation = format!(
                 "{subject} had {} in its own code: {part} of {scope}.",
-                quantity(own, &column.metric)
+                exact_quantity(own, &column.metric)
             );
-            Some(Cell {
+            Some(SourceCell {
                 amount: amount(own, column.metric.unit),
                 bar: own as f32,
                 explanation,
-                ..Cell::default()
+                ..SourceCell::default()
             })
         });
         cells.map(Option::unwrap_or_default).collect()
     }
 }
 
-fn head(title: &str, class: &str, explanation: &str) -> Cell {
-    Cell {
+fn head(title: &str, class: &str, explanation: &str) -> SourceCell {
+    SourceCell {
         amount: title.into(),
         class: class.into(),
         explanation: explanation.into(),
-        ..Cell::default()
+        ..SourceCell::default()
     }
 }
 
@@ -330,7 +336,7 @@ fn plain(text: &str) -> Vec<(Style, String)> {
     vec![(Style::Plain, text.into())]
 }
 
-fn path_index(table: &mut Table, path: &str) -> usize {
+fn path_index(table: &mut SourceTable, path: &str) -> usize {
     table.paths.iter().position(|known| known == path).unwrap_or_else(|| {
         table.paths.push(path.into());
         table.paths.len() - 1
@@ -338,7 +344,7 @@ fn path_index(table: &mut Table, path: &str) -> usize {
 }
 
 /// Scales bars and heat to the largest of their kind, and finds the hot rows.
-fn finish(mut table: Table) -> Table {
+fn finish(mut table: SourceTable) -> SourceTable {
     let mut largest = vec![f32::MIN_POSITIVE; table.heads.len()];
     let mut hottest = f32::MIN_POSITIVE;
     for entry in &table.rows {
@@ -362,7 +368,7 @@ fn finish(mut table: Table) -> Table {
     }
     let heat = |row: usize| table.rows[row].heat.abs();
     table.hot = (0..table.rows.len())
-        .filter(|&row| heat(row) >= HOT && !matches!(table.rows[row].kind, Kind::Removed))
+        .filter(|&row| heat(row) >= HOT && !matches!(table.rows[row].kind, RowKind::Removed))
         .collect();
     table.hot.sort_by(|&a, &b| heat(b).total_cmp(&heat(a)));
     table

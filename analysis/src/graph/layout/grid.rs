@@ -19,7 +19,7 @@ pub(super) enum Kind {
     Wall,
 }
 
-pub(super) struct Cell {
+pub(super) struct GridCell {
     pub kind: Kind,
     pub layer: usize,
     /// Where it is in its layer.
@@ -49,7 +49,7 @@ impl Layer {
 }
 
 /// The cells that make a group's outline.
-pub(super) struct Frame {
+pub(super) struct GroupCells {
     pub left: usize,
     pub right: usize,
     pub heading: usize,
@@ -58,14 +58,14 @@ pub(super) struct Frame {
 
 pub(super) struct Grid {
     /// The nodes come first.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<GridCell>,
     /// Row `n` is layer `2n + 1`.
     pub layers: Vec<Layer>,
     /// The cells of each edge, from the top. Empty for loops.
     pub chains: Vec<Vec<usize>>,
     /// The cell that holds each edge's label.
     pub labels: Vec<usize>,
-    pub frames: Vec<Frame>,
+    pub frames: Vec<GroupCells>,
     pub size: Size,
 }
 
@@ -122,7 +122,7 @@ impl Grid {
         Rect::around(point(cell.x[1], self.layers[cell.layer].levels()[1]), cell.size)
     }
 
-    pub fn outline(&self, frame: &Frame) -> Outline {
+    pub fn outline(&self, frame: &GroupCells) -> Outline {
         let (x, right) = (self.cells[frame.left].x[1], self.cells[frame.right].x[1]);
         let y = self.layers[self.cells[frame.left].layer].top - GROUP_PADDING;
         let bottom = self.layers[frame.last_layer].levels()[2] + GROUP_PADDING;
@@ -132,7 +132,7 @@ impl Grid {
 
     fn add(&mut self, kind: Kind, layer: usize, size: Size, group: Option<usize>) -> usize {
         let anchor = self.cells.len();
-        self.cells.push(Cell {
+        self.cells.push(GridCell {
             kind,
             layer,
             place: 0,
@@ -241,7 +241,7 @@ impl Grid {
             }
             cells.insert(start, walls[0]);
         }
-        self.frames.push(Frame { left, right, heading, last_layer });
+        self.frames.push(GroupCells { left, right, heading, last_layer });
     }
 }
 

@@ -1,7 +1,7 @@
 //! Gives every cell its coordinates: edges as upright as their weights ask, and nothing too close.
 
 use super::Input;
-use super::grid::{Cell, GROUP_PADDING, Grid, Kind};
+use super::grid::{GROUP_PADDING, Grid, GridCell, Kind};
 use super::solver::Problem;
 use crate::graph::geometry::Size;
 
@@ -18,7 +18,7 @@ pub(super) fn place(input: &Input, grid: &mut Grid) {
 }
 
 /// The clear width between two neighbours.
-fn clearance(left: &Cell, right: &Cell) -> f64 {
+fn clearance(left: &GridCell, right: &GridCell) -> f64 {
     match (left.kind, right.kind) {
         (Kind::Node, Kind::Node) => 20.0,
         (Kind::Edge, Kind::Edge) => 11.0,
@@ -29,8 +29,8 @@ fn clearance(left: &Cell, right: &Cell) -> f64 {
 fn place_across(input: &Input, grid: &mut Grid) -> f64 {
     let (first, last) = (grid.cells.len(), grid.cells.len() + 1);
     let mut problem = Problem::new(last + 1);
-    let reach_left = |cell: &Cell| cell.size.width / 2.0;
-    let reach_right = |cell: &Cell| cell.size.width / 2.0 + cell.extra;
+    let reach_left = |cell: &GridCell| cell.size.width / 2.0;
+    let reach_right = |cell: &GridCell| cell.size.width / 2.0 + cell.extra;
     for layer in &grid.layers {
         let cells = || layer.cells.iter().map(|&cell| &grid.cells[cell]);
         for (left, right) in cells().zip(cells().skip(1)) {

@@ -4,7 +4,7 @@
 //! string pulled taut through the gates gives the corners, and curves through those round it off.
 //! The edge's cells, label included, then move onto the curve, which makes room for the next edge.
 
-use super::grid::{Cell, Grid, Kind, LOOP_REACH};
+use super::grid::{Grid, GridCell, Kind, LOOP_REACH};
 use super::{Edge, Input, Route};
 use crate::graph::geometry::{Curve, Point, Rect, along, point};
 
@@ -17,7 +17,7 @@ const PASSES: usize = 3;
 
 /// At `y`, an edge must be between `left` and `right`.
 #[derive(Clone, Copy)]
-struct Gate {
+struct Opening {
     y: f64,
     left: f64,
     right: f64,
@@ -130,18 +130,18 @@ fn draw(edge: &Edge, index: usize, ports: [Point; 2], grid: &mut Grid) -> Route 
 }
 
 /// Keeps an edge off the taller neighbours of the cell at its end, until the layer's `level`.
-fn gate_past(grid: &Grid, end: usize, level: usize) -> Option<Gate> {
+fn gate_past(grid: &Grid, end: usize, level: usize) -> Option<Opening> {
     let (rect, layer) = (grid.rect(end), &grid.layers[grid.cells[end].layer]);
-    let gate = Gate { y: layer.levels()[level], left: rect.x, right: rect.right() };
+    let gate = Opening { y: layer.levels()[level], left: rect.x, right: rect.right() };
     (layer.height > rect.height + 1.0).then_some(gate)
 }
 
 /// The gates at the top, centre and bottom of the cell's layer.
-fn gates_at(grid: &Grid, cell: usize, thickness: f64) -> [Gate; 3] {
+fn gates_at(grid: &Grid, cell: usize, thickness: f64) -> [Opening; 3] {
     let cell = &grid.cells[cell];
     let layer = &grid.layers[cell.layer];
     let neighbour = |place: usize| layer.cells.get(place).map(|&other| &grid.cells[other]);
-    let limits = |other: Option<&Cell>, towards: f64, border: f64| {
+    let limits = |other: Option<&GridCell>, towards: f64, border: f64| {
         [0, 1, 2].map(|level| other.map_or(border, |other| towards * extent(other, level, towards)))
     };
     let left = limits(neighbour(cell.place.wrapping_sub(1)), 1.0, FROM_NODE);
@@ -155,12 +155,12 @@ fn gates_at(grid: &Grid, cell: usize, thickness: f64) -> [Gate; 3] {
             (left[level] + thickness / 2.0, right[level] - thickness / 2.0)
         };
         let now = cell.x[level];
-        Gate { y: layer.levels()[level], left: left.min(now), right: right.max(now) }
+        Opening { y: layer.levels()[level], left: left.min(now), right: right.max(now) }
     })
 }
 
 /// How far the cell and its clearance reach in the direction `towards`, measured that way.
-fn extent(cell: &Cell, level: usize, towards: f64) -> f64 {
+fn extent(cell: &GridCell, level: usize, towards: f64) -> f64 {
     let half = cell.size.width / 2.0;
     let (here, centre) = (towards * cell.x[level], towards * cell.x[1]);
     match cell.kind {
@@ -171,7 +171,11 @@ fn extent(cell: &Cell, level: usize, towards: f64) -> f64 {
 }
 
 /// Pins the line to the gate that it misses most. Returns false if it misses none.
-fn add_knot(knots: &mut Vec<Point>, gates: &[Gate], x_at: impl Fn(&[Point], f64) -> f64) -> bool {
+fn add_knot(
+    knots: &mut Vec<Point>,
+    gates: &[Opening],
+    x_at: impl Fn(&[Point], f64) -> f64,
+) -> bool {
     let (mut worst, mut most) = (None, 0.75);
     for gate in gates.iter().filter(|gate| knots.iter().all(|knot| knot.y != gate.y)) {
         let x = x_at(knots, gate.y);

@@ -107,7 +107,15 @@ impl Table {
             };
             let caller = self.function(caller)?;
             let (site, nested) = (self.place(caller), caller == callee);
-            let call = Call { caller, callee, thread, site, count: count as u64, nested };
+            let call = Call {
+                caller,
+                callee,
+                thread,
+                site,
+                count: count as u64,
+                nested,
+                enters_recursion: false,
+            };
             self.edges.calls.push(call);
             self.edges.call_costs.push(&[time.min(total)]);
         }

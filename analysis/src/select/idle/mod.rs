@@ -5,6 +5,7 @@
 //! them is blocked, any thread that sleeps, reads or waits for a lock may be the cause. Where in
 //! doubt a thread is kept, since that costs the reader a row and hiding it could cost the answer.
 
+mod for_work;
 mod waits;
 
 use std::ops::Range;
@@ -12,6 +13,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::*;
+pub use for_work::WaitingForWork;
 use waits::Awaited;
 
 /// A thread that ran for less than this share of its time may be idle.

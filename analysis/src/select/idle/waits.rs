@@ -81,11 +81,27 @@ const MEANINGS: [(Awaited, &str); 7] = [
 const QUEUES: &str = "Queue#pop Queue#shift Queue#deq ThreadPool#spawn_thread SimpleQueue_get \
     uv_cond_wait runtime.stopm ThreadPoolExecutor.getTask awaitWork \
     rayon_core::sleep";
+/// Functions that wait for a thread's end or for a condition, and those that build a lock on them.
+const JOINS: &str = "pthread_cond_ pthread_join pthread_clockjoin Condvar condition_variable \
+    ::park ::join #join #value ConditionVariable Thread.join Condition.wait";
+const LOCKS: &str = "take_gil gvl_ Lock.lock Lock$ Semaphore";
 /// How many of a stack's innermost frames are searched for [`MEANINGS`] and [`QUEUES`].
 const NEAR: usize = 10;
 
 pub fn is_helper_thread(name: &str) -> bool {
     HELPER_THREADS.iter().any(|start| name.starts_with(start))
+}
+
+/// Whether a stack that waits for another thread does so by a join or a condition.
+pub fn is_join(profile: &Profile, stack: StackId) -> bool {
+    let has = |parts: &str| {
+        let mut near = profile.stacks.frames(stack).take(NEAR);
+        near.any(|frame| {
+            let name = profile.name(profile.locations[frame].function);
+            parts.split_ascii_whitespace().any(|part| name.contains(part))
+        })
+    };
+    has(JOINS) && !has(LOCKS)
 }
 
 /// What each of `stacks`, whose leaves are waits, waits for.

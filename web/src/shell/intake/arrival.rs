@@ -17,7 +17,7 @@ use crate::browser;
 use crate::ui::Dialog;
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Arrival {
+pub(super) struct SortedFiles {
     profiles: Vec<File>,
     /// The binaries and sources.
     others: Vec<(Role, File)>,
@@ -31,11 +31,11 @@ thread_local! {
 pub(super) async fn receive(
     files: Vec<File>,
     intent: Option<Intent>,
-    ask: UseStateSetter<Option<Arrival>>,
+    ask: UseStateSetter<Option<SortedFiles>>,
 ) {
     if intent == Some(Intent::BaselineSource) {
         let others = files.into_iter().map(|file| (Role::BaselineSource, file)).collect();
-        return open(&Arrival { profiles: Vec::new(), others }, Intent::Merge);
+        return open(&SortedFiles { profiles: Vec::new(), others }, Intent::Merge);
     }
     let is_open = app::state().opened.is_some();
     let arrival = sorted(files, is_open).await;
@@ -60,13 +60,13 @@ pub(super) async fn receive(
     }
 }
 
-async fn sorted(files: Vec<File>, is_open: bool) -> Arrival {
+async fn sorted(files: Vec<File>, is_open: bool) -> SortedFiles {
     let names = files.iter().map(|file| base_name(&file.name()).into()).collect();
     let wanted = match is_open {
         true => app::ask(WhichAreSources(names)).await.unwrap_or_default(),
         false => Default::default(),
     };
-    let (mut arrival, mut in_folders) = (Arrival::default(), Vec::new());
+    let (mut arrival, mut in_folders) = (SortedFiles::default(), Vec::new());
     for file in files {
         let path = file.name();
         // Code without debug information names its binary as its source file.
@@ -104,7 +104,7 @@ async fn is_program(file: &File) -> bool {
     head.is_ok_and(|head| is_binary(&Uint8Array::new(&head).to_vec()))
 }
 
-fn open(arrival: &Arrival, intent: Intent) {
+fn open(arrival: &SortedFiles, intent: Intent) {
     let mut new: Vec<_> =
         arrival.profiles.iter().map(|file| storage::hold(vec![file.clone()])).collect();
     let is_comparison = matches!(intent, Intent::Compare | Intent::CompareWithEarlier);
@@ -131,7 +131,7 @@ fn open(arrival: &Arrival, intent: Intent) {
 }
 
 /// Asks what several profiles are for. They are never merged unasked.
-pub(super) fn decide(arrival: &Arrival, close: Callback<()>) -> Html {
+pub(super) fn decide(arrival: &SortedFiles, close: Callback<()>) -> Html {
     let open_name = app::state().opened.map(|opened| opened.outline.name.clone());
     let names: Vec<String> = arrival.profiles.iter().map(File::name).collect();
     let comparisons = |first: &String, second: &String| {

@@ -20,7 +20,7 @@ use yew::prelude::*;
 use crate::app::{self, UrlState, load};
 use crate::browser;
 use crate::protocol::Question;
-use arrival::{Arrival, decide, receive};
+use arrival::{SortedFiles, decide, receive};
 use folders::{folders, listed, unpack};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +48,7 @@ pub(crate) fn choose_files(intent: Option<Intent>) {
 
 #[component]
 pub(super) fn Intake() -> Html {
-    let undecided = use_state(|| None::<Arrival>);
+    let undecided = use_state(|| None::<SortedFiles>);
     let setter = undecided.setter();
     use_effect_with((), move |()| {
         let listeners = listen(setter);
@@ -75,7 +75,7 @@ pub(super) fn Intake() -> Html {
     }
 }
 
-fn listen(ask: UseStateSetter<Option<Arrival>>) -> [EventListener; 4] {
+fn listen(ask: UseStateSetter<Option<SortedFiles>>) -> [EventListener; 4] {
     let on = |kind, handle: Box<dyn FnMut(&Event)>| {
         let options = EventListenerOptions::enable_prevent_default();
         EventListener::new_with_options(&gloo::utils::window(), kind, options, handle)
@@ -114,7 +114,7 @@ fn listen(ask: UseStateSetter<Option<Arrival>>) -> [EventListener; 4] {
     ]
 }
 
-fn paste(data: &DataTransfer, ask: UseStateSetter<Option<Arrival>>) {
+fn paste(data: &DataTransfer, ask: UseStateSetter<Option<SortedFiles>>) {
     let mut files = listed(data.files());
     let text = data.get_data("text/plain").unwrap_or_default();
     let url = text.trim();

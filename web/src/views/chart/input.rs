@@ -8,7 +8,7 @@ use stackglass_analysis::explorer::chart::{Direction, Hit, HitQuery, Target};
 use wasm_bindgen::JsCast;
 use web_sys::{Event, HtmlElement, MouseEvent, PointerEvent, WheelEvent};
 
-use super::surface::Surface;
+use super::chart_state::ChartState;
 use super::viewport::{ROW, Viewport};
 use crate::app::{self, Selected};
 use crate::ui::{self, MenuItem, menu, tip};
@@ -21,7 +21,7 @@ const ZOOM_STEP: f64 = 1.6;
 type Point = (f64, f64);
 
 struct Mouse {
-    surface: Rc<Surface>,
+    chart_state: Rc<ChartState>,
     /// The pointers that are down, each with its id and latest point.
     pressed: RefCell<Vec<(i32, Point)>>,
     travelled: Cell<f64>,
@@ -30,12 +30,13 @@ struct Mouse {
     probing: Cell<bool>,
 }
 
-pub fn listen(surface: &Rc<Surface>) -> Vec<EventListener> {
-    let (Some(canvas), Some(scroller)) = (surface.canvas.get(), surface.scroller.get()) else {
+pub fn listen(chart_state: &Rc<ChartState>) -> Vec<EventListener> {
+    let (Some(canvas), Some(scroller)) = (chart_state.canvas.get(), chart_state.scroller.get())
+    else {
         return Vec::new();
     };
     let mouse = Rc::new(Mouse {
-        surface: surface.clone(),
+        chart_state: chart_state.clone(),
         pressed: RefCell::default(),
         travelled: Cell::new(0.0),
         hovering: Cell::new(None),
@@ -67,7 +68,7 @@ impl Mouse {
     /// From the window's pixels to the canvas's.
     fn inside(&self, (x, y): Point) -> Point {
         let bounds = self
-            .surface
+            .chart_state
             .canvas
             .cast::<HtmlElement>()
             .map(|canvas| canvas.get_bounding_client_rect());
@@ -75,14 +76,14 @@ impl Mouse {
     }
 
     fn query_at(&self, point: Point) -> Option<HitQuery> {
-        let (view, (x, y)) = (self.surface.view.get(), self.inside(point));
+        let (view, (x, y)) = (self.chart_state.view.get(), self.inside(point));
         let x = Some(view.position(x)).filter(|x| (view.from..view.to).contains(x))?;
         Some(HitQuery::At { row: view.row(y)?, x, pixel: view.pixel() })
     }
 
     fn press(&self, event: &PointerEvent) {
         if let Some(canvas) =
-            self.surface.canvas.cast::<HtmlElement>().filter(|_| event.button() == 0)
+            self.chart_state.canvas.cast::<HtmlElement>().filter(|_| event.button() == 0)
         {
             let _ = canvas.set_pointer_capture(event.pointer_id());
             self.pressed.borrow_mut().push((event.pointer_id(), point(event)));
@@ -104,8 +105,8 @@ impl Mouse {
             return;
         }
         self.leave();
-        let last_scroll = self.surface.last_scroll();
-        self.surface.change_view(|view| match other {
+        let last_scroll = self.chart_state.last_scroll();
+        self.chart_state.change_view(|view| match other {
             Some(other) => {
                 let apart = |finger: Point| (finger.0 - other.0).abs().max(10.0);
                 view.zoom(view.position(self.inside(other).0), apart(now) / apart(before));
@@ -122,12 +123,12 @@ impl Mouse {
         let Some(wanted) = self.query_at(at) else { return self.leave() };
         self.probing.set(true);
         let mouse = self.clone();
-        self.surface.probe(wanted, move |surface, hit| {
+        self.chart_state.probe(wanted, move |chart_state, hit| {
             mouse.probing.set(false);
             let Some(now) = mouse.hovering.get() else { return };
             hit.as_ref().map_or_else(tip::hide, |hit| tip::show(now.0, now.1, &hit.text));
-            if surface.hovered.replace(hit.clone()) != hit {
-                surface.repaint();
+            if chart_state.hovered.replace(hit.clone()) != hit {
+                chart_state.repaint();
             }
             if now != at {
                 mouse.hover();
@@ -138,8 +139,8 @@ impl Mouse {
     fn leave(&self) {
         self.hovering.set(None);
         tip::hide();
-        if self.surface.hovered.take().is_some() {
-            self.surface.repaint();
+        if self.chart_state.hovered.take().is_some() {
+            self.chart_state.repaint();
         }
     }
 
@@ -151,9 +152,10 @@ impl Mouse {
         if event.ctrl_key() || event.meta_key() {
             let (x, factor) =
                 (self.inside(point(event)).0, (-down.clamp(-40.0, 40.0) / 100.0).exp());
-            self.surface.change_view(|view| view.zoom(view.position(x), factor));
+            self.chart_state.change_view(|view| view.zoom(view.position(x), factor));
         } else if event.shift_key() || across.abs() > down.abs() {
-            self.surface.change_view(|view| view.pan(if across == 0.0 { down } else { across }));
+            self.chart_state
+                .change_view(|view| view.pan(if across == 0.0 { down } else { across }));
         } else {
             return;
         }
@@ -161,21 +163,21 @@ impl Mouse {
     }
 
     fn scrolled(&self) {
-        let Some(scroller) = self.surface.scroller.cast::<HtmlElement>() else { return };
+        let Some(scroller) = self.chart_state.scroller.cast::<HtmlElement>() else { return };
         let scroll = f64::from(scroller.scroll_top());
-        if (scroll - self.surface.view.get().scroll).abs() > 1.0 || scroll == 0.0 {
-            self.surface.change_view(|view| view.scroll = scroll);
+        if (scroll - self.chart_state.view.get().scroll).abs() > 1.0 || scroll == 0.0 {
+            self.chart_state.change_view(|view| view.scroll = scroll);
         }
     }
 
     fn click(&self, event: &MouseEvent) {
         let is_click = self.travelled.get() <= DRAG && event.detail() <= 1;
         let Some(wanted) = self.query_at(point(event)).filter(|_| is_click) else { return };
-        self.surface.probe(wanted, |surface, hit| match hit {
+        self.chart_state.probe(wanted, |chart_state, hit| match hit {
             // In a secondary chart a click would swap the very picture that was clicked.
-            _ if !is_main(surface) => {}
+            _ if !is_main(chart_state) => {}
             Some(hit) => {
-                surface.select(&hit);
+                chart_state.select(&hit);
                 activate(&hit.target);
             }
             None => app::adjust(|url_state| url_state.selected = None),
@@ -184,12 +186,12 @@ impl Mouse {
 
     fn double_click(&self, event: &MouseEvent) {
         let Some(wanted) = self.query_at(point(event)) else { return };
-        self.surface.probe(wanted, |surface, hit| match hit {
-            Some(Hit { target: Target::Function { key, .. }, .. }) if !is_main(surface) => {
+        self.chart_state.probe(wanted, |chart_state, hit| match hit {
+            Some(Hit { target: Target::Function { key, .. }, .. }) if !is_main(chart_state) => {
                 app::select(key)
             }
-            Some(Hit { from, to, .. }) => surface.change_view(|view| view.show(from, to)),
-            None => surface.change_view(|view| view.show(0.0, 1.0)),
+            Some(Hit { from, to, .. }) => chart_state.change_view(|view| view.show(from, to)),
+            None => chart_state.change_view(|view| view.show(0.0, 1.0)),
         });
     }
 
@@ -198,15 +200,15 @@ impl Mouse {
         let Some(wanted) = self.query_at((x, y)) else { return };
         event.prevent_default();
         self.leave();
-        self.surface.probe(wanted, move |surface, hit| {
+        self.chart_state.probe(wanted, move |chart_state, hit| {
             let Some(hit @ Hit { from, to, .. }) = hit else { return };
             let Target::Function { key, path } = hit.target.clone() else { return };
-            if is_main(surface) {
-                surface.select(&hit);
+            if is_main(chart_state) {
+                chart_state.select(&hit);
             }
-            let surface = surface.clone();
+            let chart_state = chart_state.clone();
             let zoom = MenuItem::new("Zoom to this box", move || {
-                surface.change_view(|view| view.show(from, to))
+                chart_state.change_view(|view| view.show(from, to))
             });
             let items = [
                 vec![zoom, MenuItem::heading("")],
@@ -217,8 +219,8 @@ impl Mouse {
     }
 }
 
-fn is_main(surface: &Surface) -> bool {
-    surface.setting.borrow().as_ref().is_some_and(|setting| setting.zoom_part.is_some())
+fn is_main(chart_state: &ChartState) -> bool {
+    chart_state.setting.borrow().as_ref().is_some_and(|setting| setting.zoom_part.is_some())
 }
 
 /// Does what a box that is no function is there for. Says whether it is one of those.
@@ -232,34 +234,35 @@ fn activate(target: &Target) -> bool {
     true
 }
 
-pub fn key(surface: &Rc<Surface>, key: &str) -> bool {
-    let (last_scroll, cursor) = (surface.last_scroll(), surface.cursor.borrow().clone());
+pub fn key(chart_state: &Rc<ChartState>, key: &str) -> bool {
+    let (last_scroll, cursor) = (chart_state.last_scroll(), chart_state.cursor.borrow().clone());
     let zoom = |factor| {
-        surface.change_view(|view: &mut Viewport| {
+        chart_state.change_view(|view: &mut Viewport| {
             let middle = view.from.midpoint(view.to);
             let focus = cursor.as_ref().map(|hit| hit.from.midpoint(hit.to));
             view.zoom(focus.filter(|x| (view.from..view.to).contains(x)).unwrap_or(middle), factor);
         });
     };
     let scroll = |rows: f64| {
-        surface.change_view(|view| view.scroll = (view.scroll + rows * ROW).clamp(0.0, last_scroll))
+        chart_state
+            .change_view(|view| view.scroll = (view.scroll + rows * ROW).clamp(0.0, last_scroll))
     };
     match key {
-        "a" => surface.change_view(|view| view.pan(-100.0)),
-        "d" => surface.change_view(|view| view.pan(100.0)),
+        "a" => chart_state.change_view(|view| view.pan(-100.0)),
+        "d" => chart_state.change_view(|view| view.pan(100.0)),
         "w" => scroll(-4.0),
         "s" => scroll(4.0),
         "+" | "=" => zoom(ZOOM_STEP),
         "-" => zoom(1.0 / ZOOM_STEP),
-        "0" => surface
+        "0" => chart_state
             .change_view(|view| *view = Viewport { from: 0.0, to: 1.0, scroll: 0.0, ..*view }),
-        "ArrowUp" => step(surface, Direction::Up),
-        "ArrowDown" => step(surface, Direction::Down),
-        "ArrowLeft" => step(surface, Direction::Left),
-        "ArrowRight" => step(surface, Direction::Right),
+        "ArrowUp" => step(chart_state, Direction::Up),
+        "ArrowDown" => step(chart_state, Direction::Down),
+        "ArrowLeft" => step(chart_state, Direction::Left),
+        "ArrowRight" => step(chart_state, Direction::Right),
         " " => match cursor {
             Some(hit) if !activate(&hit.target) => {
-                surface.change_view(|view| view.show(hit.from, hit.to))
+                chart_state.change_view(|view| view.show(hit.from, hit.to))
             }
             _ => {}
         },
@@ -268,15 +271,15 @@ pub fn key(surface: &Rc<Surface>, key: &str) -> bool {
     true
 }
 
-fn step(surface: &Rc<Surface>, direction: Direction) {
+fn step(chart_state: &Rc<ChartState>, direction: Direction) {
     let beside =
         |hit: &Hit| HitQuery::Beside { row: hit.row, x: hit.from.midpoint(hit.to), direction };
-    let wanted = surface.cursor.borrow().as_ref().map_or(HitQuery::First, beside);
-    surface.probe(wanted, |surface, hit| {
+    let wanted = chart_state.cursor.borrow().as_ref().map_or(HitQuery::First, beside);
+    chart_state.probe(wanted, |chart_state, hit| {
         let Some(hit) = hit else { return };
-        surface.select(&hit);
-        surface.hovered.replace(Some(hit.clone()));
-        surface.repaint();
-        surface.go_to(hit, true);
+        chart_state.select(&hit);
+        chart_state.hovered.replace(Some(hit.clone()));
+        chart_state.repaint();
+        chart_state.go_to(hit, true);
     });
 }

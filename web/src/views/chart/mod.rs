@@ -1,9 +1,9 @@
 //! A pannable, zoomable chart of boxes: the flame graphs and the timeline.
 
+mod chart_state;
 mod input;
 mod paint;
 mod questions;
-mod surface;
 mod viewport;
 
 use stackglass_analysis::explorer::link::parts::Zoom;
@@ -11,8 +11,8 @@ use wasm_bindgen::prelude::*;
 use web_sys::{Blob, HtmlCanvasElement};
 use yew::prelude::*;
 
+use chart_state::{ChartSettings, ChartState};
 pub use questions::Subject;
-use surface::{Setting, Surface};
 
 use crate::app::{self, use_explorer, use_keys, use_size};
 use crate::browser;
@@ -21,7 +21,7 @@ use crate::ui::MenuItem;
 
 pub(super) fn questions(questions: &mut Questions) {
     questions.add::<questions::Draw>();
-    questions.add::<questions::Probe>();
+    questions.add::<questions::HitQuestion>();
 }
 
 #[derive(PartialEq, Properties)]
@@ -38,10 +38,10 @@ pub struct Props {
 #[component]
 pub fn ChartCanvas(props: &Props) -> Html {
     let explorer = use_explorer();
-    let surface = use_memo((), |()| Surface::new(props.name));
-    let size = use_size(&surface.scroller);
+    let chart_state = use_memo((), |()| ChartState::new(props.name));
+    let size = use_size(&chart_state.scroller);
 
-    let listening = surface.clone();
+    let listening = chart_state.clone();
     use_effect_with((), move |()| {
         let listeners = input::listen(&listening);
         move || {
@@ -49,18 +49,18 @@ pub fn ChartCanvas(props: &Props) -> Html {
             listening.close();
         }
     });
-    let (keyed, is_main) = (surface.clone(), props.zoom_part.is_some());
+    let (keyed, is_main) = (chart_state.clone(), props.zoom_part.is_some());
     use_keys(move |key| is_main && input::key(&keyed, key));
 
     let url_state = &explorer.url_state;
-    let setting = Setting {
+    let setting = ChartSettings {
         subject: props.subject.clone(),
         highlighting: url_state.highlighting(),
         zoom_part: props.zoom_part,
     };
     let zoom: Option<Zoom> = props.zoom_part.and_then(|part| url_state.part(part));
     let also = (url_state.query.clone(), explorer.version, explorer.dark);
-    let set = surface.clone();
+    let set = chart_state.clone();
     use_effect_with((setting, zoom, size, also), move |(setting, zoom, size, _)| {
         if size.0 > 0.0 {
             set.set(setting.clone(), zoom.clone(), *size);
@@ -68,10 +68,10 @@ pub fn ChartCanvas(props: &Props) -> Html {
     });
 
     html! {
-        <div ref={&surface.scroller} class="chart" tabindex="0" role="group" aria-busy="true"
+        <div ref={&chart_state.scroller} class="chart" tabindex="0" role="group" aria-busy="true"
             aria-label={props.label}>
-            <canvas ref={&surface.canvas} />
-            <div ref={&surface.filler} />
+            <canvas ref={&chart_state.canvas} />
+            <div ref={&chart_state.filler} />
         </div>
     }
 }

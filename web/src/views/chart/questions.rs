@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::chart::{Chart, Hit, HitQuery, Window};
-use stackglass_analysis::explorer::flame::Shape;
+use stackglass_analysis::explorer::flame::FlameKind;
 use stackglass_analysis::explorer::highlighting::Highlighting;
 use stackglass_analysis::explorer::selections::{ComparedSelections, DisplayOptions};
 use stackglass_analysis::explorer::timeline::Timeline;
@@ -15,7 +15,7 @@ use crate::protocol::Question;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Flame {
-        shape: Shape,
+        shape: FlameKind,
         fold: bool,
     },
     /// With the lanes that the user has opened or closed.
@@ -53,9 +53,9 @@ impl Question for Draw {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Probe(pub Subject, pub Highlighting, pub HitQuery);
+pub(super) struct HitQuestion(pub Subject, pub Highlighting, pub HitQuery);
 
-impl Question for Probe {
+impl Question for HitQuestion {
     type Answer = Option<Hit>;
 
     fn answer(self, session: &mut Session) -> Result<Option<Hit>, String> {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use stackglass_analysis::explorer::outline::Outline;
-use stackglass_analysis::explorer::overview::{Findings, Summarise, Words};
+use stackglass_analysis::explorer::overview::{Findings, NamedPhrase, OverviewQuestion};
 use stackglass_analysis::explorer::selections::LegendEntry;
 use stackglass_analysis::explorer::table_page::{Line, TablePage};
 use stackglass_analysis::model::{Unit, Warning};
@@ -22,16 +22,16 @@ use crate::browser;
 use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuItem};
 
-questions_of_analysis!(Summarise => Findings);
+questions_of_analysis!(OverviewQuestion => Findings);
 
 pub(super) fn questions(questions: &mut Questions) {
-    questions.add::<Summarise>();
+    questions.add::<OverviewQuestion>();
 }
 
 #[component]
 pub(super) fn OverviewView() -> Html {
     let explorer = use_explorer();
-    let answer = use_answer(Summarise(explorer.url_state.highlighting()));
+    let answer = use_answer(OverviewQuestion(explorer.url_state.highlighting()));
     use_drawn("overview", &answer);
     use_keys(scroll);
     answer.show(|findings| page(findings, &explorer.outline))
@@ -90,8 +90,8 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
     }
 }
 
-fn sentence(words: &[Words]) -> Html {
-    let phrase = |words: &Words| {
+fn sentence(words: &[NamedPhrase]) -> Html {
+    let phrase = |words: &NamedPhrase| {
         let text = match words.phrase.tone {
             Tone::Plain => ui::with_code(&words.phrase.text),
             Tone::Strong => html! { <b>{ &words.phrase.text }</b> },
@@ -113,7 +113,7 @@ fn sentence(words: &[Words]) -> Html {
     html! { <p>{ for words.iter().map(phrase) }</p> }
 }
 
-fn follow(Words { phrase, function, file }: &Words) {
+fn follow(NamedPhrase { phrase, function, file }: &NamedPhrase) {
     let open = |view| app::go(|url_state| url_state.view = view);
     match (phrase.link, function.clone(), file.clone()) {
         (Some(Link::Line { line, .. }), Some(function), Some(file)) => {
@@ -188,6 +188,7 @@ fn functions(title: &str, page: &TablePage) -> Html {
                 </thead>
                 <tbody>{ for page.lines.iter().enumerate().map(row) }</tbody>
             </table>
+            if let Some(note) = &page.note { <p class="dim">{ note }</p> }
             if page.count > page.lines.len() {
                 <button class="link" onclick={|_| app::go(|url_state| url_state.view = View::Functions)}>
                     { format!("All {} functions", stackglass_analysis::words::count(page.count as f64)) }

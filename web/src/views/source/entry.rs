@@ -1,13 +1,13 @@
 //! One row of a pane.
 
-use stackglass_analysis::explorer::source::{Cell, Entry, Kind, Table};
+use stackglass_analysis::explorer::source::{RowKind, SourceCell, SourceRow, SourceTable};
 use stackglass_analysis::listing::{Style, Text};
 use yew::prelude::*;
 
 use super::pane::Props;
 use crate::ui::{self, Icon};
 
-pub(super) fn heads(table: &Table, title: &str) -> Html {
+pub(super) fn heads(table: &SourceTable, title: &str) -> Html {
     html! {
         <div class="row head" role="row">
             <span class="gutter" role="presentation">
@@ -27,7 +27,7 @@ pub(super) fn heads(table: &Table, title: &str) -> Html {
 pub(super) fn row(props: &Props, row: usize, arrows: Html) -> Html {
     let (table, entry) = (&props.table, &props.table.rows[row]);
     let is_chosen = props.cursor == Some(row);
-    let is_linked = matches!(entry.kind, Kind::Instruction)
+    let is_linked = matches!(entry.kind, RowKind::Instruction)
         && props.line.as_ref().is_some_and(|line| table.is_at(entry, line));
     let text = || entry.code.iter().map(|(_, piece)| piece.to_lowercase()).collect::<String>();
     let matches = !props.search.is_empty() && text().contains(&props.search);
@@ -42,7 +42,7 @@ pub(super) fn row(props: &Props, row: usize, arrows: Html) -> Html {
         kind_class(&entry.kind),
         flags.map(|(set, class)| set.then_some(class)).to_vec()
     );
-    let blank = Cell::default();
+    let blank = SourceCell::default();
     let cells = table
         .heads
         .iter()
@@ -51,7 +51,7 @@ pub(super) fn row(props: &Props, row: usize, arrows: Html) -> Html {
     html! {
         <div key={row} {class} role="row" aria-rowindex={(row + 2).to_string()} aria-current={is_chosen.then_some("true")}
             ~style={format!("--heat:{:.3};--indent:{}ch", entry.heat.abs(), entry.indent)} onclick={props.choose.reform(move |_| row)}>
-            if !matches!(entry.kind, Kind::Heading(_)) {
+            if !matches!(entry.kind, RowKind::Heading(_)) {
                 <span class="gutter" role="presentation">
                     { for cells }
                     <span class="label" role="cell">{ &entry.label }</span>
@@ -64,20 +64,20 @@ pub(super) fn row(props: &Props, row: usize, arrows: Html) -> Html {
     }
 }
 
-fn kind_class(kind: &Kind) -> &'static str {
+fn kind_class(kind: &RowKind) -> &'static str {
     match kind {
-        Kind::Heading(_) => "file",
-        Kind::Line => "line",
-        Kind::Removed => "removed",
-        Kind::Call(_) => "call",
-        Kind::Jump => "jump",
-        Kind::Fold { .. } => "fold",
-        Kind::LeftOut => "left-out",
-        Kind::Instruction => "instruction",
+        RowKind::Heading(_) => "file",
+        RowKind::Line => "line",
+        RowKind::Removed => "removed",
+        RowKind::Call(_) => "call",
+        RowKind::Jump => "jump",
+        RowKind::Fold { .. } => "fold",
+        RowKind::LeftOut => "left-out",
+        RowKind::Instruction => "instruction",
     }
 }
 
-fn cell(cell: &Cell, head: &Cell, is_chosen: bool) -> Html {
+fn cell(cell: &SourceCell, head: &SourceCell, is_chosen: bool) -> Html {
     let is_blank = cell.amount.is_empty();
     html! {
         <span class={classes!("cost", &head.class, &cell.class)} role="cell" ~style={format!("--fill:{:.1}%", cell.bar * 100.0)}
@@ -89,7 +89,7 @@ fn cell(cell: &Cell, head: &Cell, is_chosen: bool) -> Html {
 }
 
 /// A button here needs no handler: its click reaches the row.
-fn content(entry: &Entry) -> Html {
+fn content(entry: &SourceRow) -> Html {
     let code = entry.code.iter().map(|(style, piece)| match style_class(*style) {
         Some(class) => html! { <span {class}>{ piece }</span> },
         None => html! { { piece } },
@@ -97,7 +97,7 @@ fn content(entry: &Entry) -> Html {
     let remark =
         html! { if !entry.remark.is_empty() { <span class="remark">{ &entry.remark }</span> } };
     match &entry.kind {
-        Kind::Heading(text) => html! {
+        RowKind::Heading(text) => html! {
             <>
                 <b>{ for code }</b>{ remark }
                 if *text == Some(Text::Changed) { <span class="badge">{ "changed since it was profiled" }</span> }
@@ -105,15 +105,15 @@ fn content(entry: &Entry) -> Html {
                 if *text == Some(Text::Withheld) { <span class="badge">{ "source left out" }</span> }
             </>
         },
-        Kind::Call(callee) => {
+        RowKind::Call(callee) => {
             let callee = callee.clone();
             let oncontextmenu = move |event| ui::function_menu(&event, callee.clone(), Vec::new());
             html! { <><button class="link" {oncontextmenu}>{ Icon::Right.html() }{ for code }</button>{ remark }</> }
         }
-        Kind::Jump => {
+        RowKind::Jump => {
             html! { <><svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d="M5 3v4q0 2 2 2h5M10 6.5L12.5 9 10 11.5" /></svg>{ remark }</> }
         }
-        Kind::Fold { .. } => {
+        RowKind::Fold { .. } => {
             html! { <button class="link">{ Icon::Plus.html() }{ &entry.remark }</button> }
         }
         _ => html! { <>{ for code }{ remark }</> },

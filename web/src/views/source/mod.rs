@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use stackglass_analysis::explorer::link::parts::{SOURCE, SourceState, Within};
 use stackglass_analysis::explorer::source::{
-    Kind, Position, SourceQuestion, SourceText, SourceViewModel, Table,
+    RowKind, SourceQuestion, SourceTable, SourceText, SourceViewModel,
 };
 use stackglass_analysis::query::FunctionKey;
 use stackglass_analysis::words::short_name;
@@ -128,8 +128,9 @@ fn press(model: &SourceViewModel, key: &str) -> bool {
     let table = &model.source;
     let row = cursor(model, &within(&app::url_state().part(SOURCE), model));
     let rank = table.hot.iter().position(|&hot| Some(hot) == row);
-    let is_line =
-        |&row: &usize| matches!(table.rows[row].kind, Kind::Line) && table.rows[row].at.is_some();
+    let is_line = |&row: &usize| {
+        matches!(table.rows[row].kind, RowKind::Line) && table.rows[row].at.is_some()
+    };
     let next = match key {
         "]" => table.hot.get(rank.map_or(0, |rank| rank + 1)).copied(),
         "[" => table.hot.get(rank.unwrap_or(0).saturating_sub(1)).copied(),
@@ -150,21 +151,21 @@ fn press(model: &SourceViewModel, key: &str) -> bool {
 }
 
 /// What a click on a row does.
-fn choose(model: &SourceViewModel, table: &Table, row: usize) {
+fn choose(model: &SourceViewModel, table: &SourceTable, row: usize) {
     /// Opening a longer fold shows this many lines at each end.
     const STEP: u32 = 60;
     let entry = &table.rows[row];
     match (&entry.kind, table.position(entry)) {
-        (Kind::Call(callee), _) => app::show(View::Source, callee.clone()),
-        (&Kind::Fold { last }, Some((path, first))) => edit_within(model, |within| {
+        (RowKind::Call(callee), _) => app::show(View::Source, callee.clone()),
+        (&RowKind::Fold { last }, Some((path, first))) => edit_within(model, |within| {
             let ends =
                 [(first, last.min(first + STEP)), (first.max(last.saturating_sub(STEP)), last)];
             within.unfolded.extend(ends.map(|(first, last)| (path.clone(), first, last)));
         }),
-        (Kind::Line | Kind::Jump, line @ Some(_)) => {
+        (RowKind::Line | RowKind::Jump, line @ Some(_)) => {
             edit_within(model, |within| (within.line, within.address) = (line, None));
         }
-        (Kind::Instruction, line) => edit_within(model, |within| {
+        (RowKind::Instruction, line) => edit_within(model, |within| {
             (within.line, within.address) =
                 (line.or(within.line.take()), Some(entry.label.clone()));
         }),
@@ -176,7 +177,7 @@ fn panes(model: &Rc<SourceViewModel>, within: &Within, search: &str) -> Html {
     let row = cursor(model, within);
     let line =
         within.line.clone().or(row.and_then(|row| model.source.position(&model.source.rows[row])));
-    let pane = |table: &Rc<Table>, label: &'static str, cursor: Option<usize>| {
+    let pane = |table: &Rc<SourceTable>, label: &'static str, cursor: Option<usize>| {
         let (model, clicked) = (model.clone(), table.clone());
         // Dropped source adds rows, and a second pane narrows the first.
         let layout = (model.whole_file, model.notes.len(), model.assembly.is_some());
@@ -193,7 +194,7 @@ fn panes(model: &Rc<SourceViewModel>, within: &Within, search: &str) -> Html {
                 .rows
                 .iter()
                 .enumerate()
-                .filter(|(_, entry)| matches!(entry.kind, Kind::Instruction))
+                .filter(|(_, entry)| matches!(entry.kind, RowKind::Instruction))
         };
         let chosen =
             instructions().find(|(_, entry)| within.address.as_ref() == Some(&entry.label));

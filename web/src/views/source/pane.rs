@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use stackglass_analysis::explorer::source::{Kind, Position, Table};
+use stackglass_analysis::explorer::source::{Position, RowKind, SourceTable};
 use web_sys::Element;
 use yew::prelude::*;
 
@@ -20,7 +20,7 @@ const MOST_MARKS: usize = 200;
 
 #[derive(PartialEq, Properties)]
 pub(super) struct Props {
-    pub table: Rc<Table>,
+    pub table: Rc<SourceTable>,
     pub label: &'static str,
     pub cursor: Option<usize>,
     /// The cursor is brought into sight whenever this changes.
@@ -124,7 +124,7 @@ fn heat_marks(props: &Props, height: f64) -> Html {
         let entry = &table.rows[row];
         let top = (row * ROW + HEAD + ROW / 2) as f64 / length * 100.0;
         let style = format!("top:{top:.2}%;opacity:{:.2}", 0.3 + 0.7 * entry.heat.abs());
-        let what = if matches!(entry.kind, Kind::Line) { "Line" } else { "Address" };
+        let what = if matches!(entry.kind, RowKind::Line) { "Line" } else { "Address" };
         html! {
             <span class={classes!((entry.heat < 0.0).then_some("cooler"))} ~style={style}
                 data-explain={format!("{what} {}", entry.label)} onclick={props.choose.reform(move |_| row)} />

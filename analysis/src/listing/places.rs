@@ -37,16 +37,16 @@ impl Scope {
 /// `(None, 0)` is for costs that have no line.
 pub(super) type LineKey = (Option<FileId>, u32);
 
-pub(super) struct Spots<'a, Key> {
+pub(super) struct CostsByPlace<'a, Key> {
     pub selection: &'a Selection,
     /// The profile's metric for each column after the first, which is the query's.
     pub metrics: Vec<usize>,
-    pub found: BTreeMap<Key, Spot>,
+    pub found: BTreeMap<Key, PlaceCost>,
     scope: Scope,
 }
 
 #[derive(Default)]
-pub(super) struct Spot {
+pub(super) struct PlaceCost {
     pub own: Vec<f64>,
     pub total: f64,
     pub at_least: bool,
@@ -66,7 +66,7 @@ struct Called {
     inlined: bool,
 }
 
-impl<'a> Spots<'a, LineKey> {
+impl<'a> CostsByPlace<'a, LineKey> {
     /// With a column for every metric that has a cost here.
     pub fn by_line(selection: &'a Selection, scope: Scope) -> Self {
         let metrics = selection.profile().metrics.iter().enumerate();
@@ -77,33 +77,33 @@ impl<'a> Spots<'a, LineKey> {
             Place { file: Some(_), line: 1.., .. } => (place.file, place.line),
             _ => (None, 0),
         };
-        let mut spots = Self::new(selection, scope, others.map(|(index, _)| index).collect(), key);
-        for column in (1..=spots.metrics.len()).rev() {
-            if spots.found.values().all(|spot| spot.own[column] == 0.0) {
-                spots.metrics.remove(column - 1);
-                spots.found.values_mut().for_each(|spot| _ = spot.own.remove(column));
+        let mut places = Self::new(selection, scope, others.map(|(index, _)| index).collect(), key);
+        for column in (1..=places.metrics.len()).rev() {
+            if places.found.values().all(|place_cost| place_cost.own[column] == 0.0) {
+                places.metrics.remove(column - 1);
+                places.found.values_mut().for_each(|place_cost| _ = place_cost.own.remove(column));
             }
         }
-        spots
+        places
     }
 }
 
-impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
+impl<'a, Key: Copy + Ord + Hash> CostsByPlace<'a, Key> {
     pub fn new(
         selection: &'a Selection,
         scope: Scope,
         metrics: Vec<usize>,
         key: impl Fn(Place) -> Key,
     ) -> Self {
-        let mut spots = Self { selection, metrics, found: BTreeMap::new(), scope };
+        let mut places = Self { selection, metrics, found: BTreeMap::new(), scope };
         match (&selection.profile().edges, selection.metric_index()) {
             (Some(edges), Some(metric)) => {
-                spots.add_edges(edges, metric, &key);
-                spots.add_jumps(edges, &key);
+                places.add_edges(edges, metric, &key);
+                places.add_jumps(edges, &key);
             }
-            _ => spots.add_stacks(&key),
+            _ => places.add_stacks(&key),
         }
-        spots
+        places
     }
 
     pub fn columns(&self) -> Vec<Column> {
@@ -125,11 +125,11 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
             .collect()
     }
 
-    /// Removes a spot, and gives it names in place of ids.
+    /// Removes a place, and gives it names in place of ids.
     pub fn take(&mut self, key: &Key) -> Cost {
-        let Some(spot) = self.found.remove(key) else { return Cost::default() };
+        let Some(place_cost) = self.found.remove(key) else { return Cost::default() };
         let profile = self.selection.profile();
-        let mut calls: Vec<_> = (spot.calls.into_iter())
+        let mut calls: Vec<_> = (place_cost.calls.into_iter())
             .map(|(callee, Called { cost, count, inlined })| Call {
                 callee: self.selection.key(callee),
                 cost,
@@ -138,8 +138,8 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
             })
             .collect();
         calls.sort_by(|a, b| b.cost.unwrap_or(f64::MAX).total_cmp(&a.cost.unwrap_or(f64::MAX)));
-        let here = spot.place.and_then(|place| place.file);
-        let jumps = spot.jumps.into_iter().map(|(to, (taken, executed))| Jump {
+        let here = place_cost.place.and_then(|place| place.file);
+        let jumps = place_cost.jumps.into_iter().map(|(to, (taken, executed))| Jump {
             file: to.file.filter(|_| to.file != here).map(|file| profile.file_path(file).into()),
             line: to.line,
             address: to.address,
@@ -147,17 +147,19 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
             executed,
         });
         Cost {
-            own: spot.own,
-            total: spot.total,
-            at_least: spot.at_least,
+            own: place_cost.own,
+            total: place_cost.total,
+            at_least: place_cost.at_least,
             calls,
             jumps: jumps.collect(),
         }
     }
 
-    fn at(&mut self, key: Key) -> &mut Spot {
+    fn at(&mut self, key: Key) -> &mut PlaceCost {
         let columns = 1 + self.metrics.len();
-        self.found.entry(key).or_insert_with(|| Spot { own: vec![0.0; columns], ..Spot::default() })
+        self.found
+            .entry(key)
+            .or_insert_with(|| PlaceCost { own: vec![0.0; columns], ..PlaceCost::default() })
     }
 
     fn add_stacks(&mut self, key: impl Fn(Place) -> Key) {
@@ -174,8 +176,8 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
                 || is_code && inside();
         }
         let own = selection.stack_costs(None);
-        let walk = Walk::new(selection, &own);
-        // A frame is counted unless one above it was, for the same spot or the same call.
+        let walk = NumberedStacks::new(selection, &own);
+        // A frame is counted unless one above it was, for the same place or the same call.
         let mut counted_until = FxHashMap::<(Key, Option<FunctionId>), u32>::default();
         let mut is_outermost = |stack: StackId, key| {
             let until = counted_until.entry(key).or_default();
@@ -196,13 +198,13 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
             }
             if listed[stack] {
                 let is_itself = self.scope.has(frame.function, frame.place);
-                let spot = self.at(key(frame.place));
-                spot.own[0] += own[stack];
-                spot.total +=
+                let place_cost = self.at(key(frame.place));
+                place_cost.own[0] += own[stack];
+                place_cost.total +=
                     if is_outermost(stack, (key(frame.place), None)) { total } else { 0.0 };
                 match is_itself {
-                    true => spot.place = Some(frame.place),
-                    false => spot.inlined = Some((frame.function, frame.place)),
+                    true => place_cost.place = Some(frame.place),
+                    false => place_cost.inlined = Some((frame.function, frame.place)),
                 }
             }
         }
@@ -230,12 +232,13 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
             edges.places.read(&block.places, |place, costs| {
                 if scope.has(block.function, place) && !costs.is_empty() {
                     let cost = |metric: usize| costs.get(metric).map_or(0.0, |&cost| cost as f64);
-                    let spot = self.at(key(place));
-                    spot.own
+                    let place_cost = self.at(key(place));
+                    place_cost
+                        .own
                         .iter_mut()
                         .zip(&metrics)
                         .for_each(|(own, &metric)| *own += cost(metric));
-                    spot.place = Some(place);
+                    place_cost.place = Some(place);
                     tallies.entry((key(place), block.function)).or_default().certain +=
                         cost(metric);
                 }
@@ -246,9 +249,9 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
             if !selection.keeps_thread(call.thread) || !scope.has(call.caller, call.site) {
                 continue;
             }
-            let spot = self.at(key(call.site));
-            spot.place.get_or_insert(call.site);
-            let called = spot.calls.entry(call.callee).or_default();
+            let place_cost = self.at(key(call.site));
+            place_cost.place.get_or_insert(call.site);
+            let called = place_cost.calls.entry(call.callee).or_default();
             called.count =
                 edges.counts_calls.then(|| called.count.unwrap_or(0).saturating_add(call.count));
             let tally = tallies.entry((key(call.site), call.caller)).or_default();
@@ -263,11 +266,11 @@ impl<'a, Key: Copy + Ord + Hash> Spots<'a, Key> {
         }
         let tallies = Vec::from_iter(tallies);
         for functions in tallies.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-            let spot = self.at(functions[0].0.0);
+            let place_cost = self.at(functions[0].0.0);
             let totals = functions.iter().map(|(_, tally)| tally.certain.max(tally.largest_call));
             // Functions that share a line may call each other, so their totals do not add up.
-            spot.total = totals.fold(spot.own[0], f64::max).min(selection.whole());
-            spot.at_least = functions
+            place_cost.total = totals.fold(place_cost.own[0], f64::max).min(selection.whole());
+            place_cost.at_least = functions
                 .iter()
                 .any(|(_, tally)| tally.recurs || tally.calls && functions.len() > 1);
         }
@@ -342,7 +345,7 @@ fn with_true_counts<'e>(
     summed.into_values().collect()
 }
 
-/// One function's costs at one spot.
+/// One function's costs at one place.
 #[derive(Default)]
 struct Tally {
     /// Self, and the calls that cannot come back.
@@ -370,13 +373,13 @@ fn leads_back(selection: &Selection) -> impl Fn(&model::Call) -> bool {
 }
 
 /// The stacks after the query, numbered depth first: a stack's callees lie from its start to its end.
-pub(crate) struct Walk {
+pub(crate) struct NumberedStacks {
     pub start: Table<StackId, u32>,
     pub end: Table<StackId, u32>,
     pub total: Table<StackId, f64>,
 }
 
-impl Walk {
+impl NumberedStacks {
     pub fn new(selection: &Selection, own: &Table<StackId, f64>) -> Self {
         let (mut total, mut size) = (own.clone(), own.with(1));
         for stack in own.ids().rev() {

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::network::{Network, Side};
-use super::prune::Choice;
+use super::call_index::{CallIndex, Side};
+use super::prune::ShownFunctions;
 use crate::model::{FunctionId, Id, NodeId};
 use crate::select::CallCost;
 
@@ -17,10 +17,10 @@ const SMALLEST_PART: f64 = 0.002;
 type Map<K, V> = IndexMap<K, V, FxBuildHasher>;
 
 /// By caller and callee.
-pub(super) type Detours = Map<(FunctionId, FunctionId), Detour>;
+pub(super) type IndirectCalls = Map<(FunctionId, FunctionId), IndirectCall>;
 
 #[derive(Default)]
-pub(super) struct Detour {
+pub(super) struct IndirectCall {
     pub cost: f64,
     pub is_estimate: bool,
     /// How many functions the heaviest path skips, and the last of them.
@@ -31,7 +31,7 @@ pub(super) struct Detour {
     heaviest: f64,
 }
 
-impl Detour {
+impl IndirectCall {
     /// Notes a path from `door` on, whose hidden functions are given from the last to the first.
     fn note(
         &mut self,
@@ -51,20 +51,20 @@ impl Detour {
     }
 }
 
-pub(super) fn find(network: &Network, choice: &Choice) -> Detours {
-    let mut detours = match network.selection.tree_is_estimate() {
-        true => traced(network, choice),
-        false => sampled(network, choice),
+pub(super) fn find(call_index: &CallIndex, choice: &ShownFunctions) -> IndirectCalls {
+    let mut indirect_calls = match call_index.selection.tree_is_estimate() {
+        true => traced(call_index, choice),
+        false => sampled(call_index, choice),
     };
     // The mark on a recursive function already says that it comes back to itself.
-    detours.retain(|(caller, callee), _| caller != callee);
-    detours
+    indirect_calls.retain(|(caller, callee), _| caller != callee);
+    indirect_calls
 }
 
 /// Exactly, from stacks. A sample counts once for each pair, however often it passes between them.
-fn sampled(network: &Network, choice: &Choice) -> Detours {
-    let tree = network.selection.tree();
-    let mut detours = Detours::default();
+fn sampled(call_index: &CallIndex, choice: &ShownFunctions) -> IndirectCalls {
+    let tree = call_index.selection.tree();
+    let mut indirect_calls = IndirectCalls::default();
     let mut counted_until = Vec::new();
     // The shown ancestors of the node at hand, each with its child on the way there.
     let mut above: Vec<(NodeId, FunctionId)> = Vec::new();
@@ -74,17 +74,17 @@ fn sampled(network: &Network, choice: &Choice) -> Detours {
         match above.last_mut() {
             Some((top, door)) if node.parent == Some(*top) => *door = node.function,
             Some(&mut (top, door)) if is_shown => {
-                let entry = detours.entry((tree.nodes[top].function, node.function));
+                let entry = indirect_calls.entry((tree.nodes[top].function, node.function));
                 let row = entry.index();
-                let detour = entry.or_default();
+                let indirect_call = entry.or_default();
                 counted_until.resize(counted_until.len().max(row + 1), 0);
                 if id.index() as u32 >= counted_until[row] {
-                    detour.cost += tree.total[id];
+                    indirect_call.cost += tree.total[id];
                     counted_until[row] = node.end;
                 }
                 let skips = (node.depth - tree.nodes[top].depth - 1) as usize;
                 let path = tree.ancestry(id).skip(1).map(|node| tree.nodes[node].function);
-                detour.note(tree.total[id], door, skips, path);
+                indirect_call.note(tree.total[id], door, skips, path);
             }
             _ => {}
         }
@@ -92,12 +92,12 @@ fn sampled(network: &Network, choice: &Choice) -> Detours {
             above.push((id, node.function));
         }
     }
-    detours
+    indirect_calls
 }
 
 /// Part of a shown function's cost, traced back to a hidden function.
 #[derive(Clone, Copy)]
-struct Trace {
+struct HiddenShare {
     function: FunctionId,
     cost: f64,
     /// It has passed a function with several callers.
@@ -108,23 +108,23 @@ struct Trace {
 
 /// From calls alone. The calls into a shown function are exact; each hidden function then shares
 /// what reaches it among its callers, in the proportions of its own cost.
-fn traced(network: &Network, choice: &Choice) -> Detours {
-    let selection = network.selection;
+fn traced(call_index: &CallIndex, choice: &ShownFunctions) -> IndirectCalls {
+    let selection = call_index.selection;
     // A call without a cost is either all that a cycle's member has, or inside one that is counted.
     let weight = |call: &CallCost| match call.cost.is_some()
         || selection.functions()[call.callee].cycle.is_some()
     {
-        true => network.weight(call),
+        true => call_index.weight(call),
         false => 0.0,
     };
-    let mut incoming = network.weights.with(0.0);
-    for call in network.all_calls.iter().filter(|call| call.caller != call.callee) {
+    let mut incoming = call_index.weights.with(0.0);
+    for call in call_index.all_calls.iter().filter(|call| call.caller != call.callee) {
         incoming[call.callee] += weight(call);
     }
-    let mut detours = Detours::default();
+    let mut indirect_calls = IndirectCalls::default();
     for &callee in &choice.functions {
         let smallest = SMALLEST_PART * incoming[callee];
-        let mut traces = vec![Trace {
+        let mut traces = vec![HiddenShare {
             function: callee,
             cost: incoming[callee],
             is_estimate: false,
@@ -132,9 +132,9 @@ fn traced(network: &Network, choice: &Choice) -> Detours {
         }];
         let mut start = 0;
         for skips in 0..FARTHEST {
-            let mut next = Map::<FunctionId, Trace>::default();
+            let mut next = Map::<FunctionId, HiddenShare>::default();
             for (index, trace) in traces.iter().enumerate().skip(start) {
-                for call in network.calls(trace.function, Side::Callers) {
+                for call in call_index.calls(trace.function, Side::Callers) {
                     let part = weight(call) / incoming[trace.function];
                     let cost = trace.cost * part;
                     let is_estimate =
@@ -143,7 +143,7 @@ fn traced(network: &Network, choice: &Choice) -> Detours {
                         continue;
                     }
                     if choice.node_of[call.caller].is_none() {
-                        let blank = Trace {
+                        let blank = HiddenShare {
                             function: call.caller,
                             cost: 0.0,
                             is_estimate,
@@ -154,13 +154,14 @@ fn traced(network: &Network, choice: &Choice) -> Detours {
                         sum.cost += cost;
                         sum.is_estimate |= is_estimate;
                     } else if skips > 0 {
-                        let detour = detours.entry((call.caller, callee)).or_default();
-                        detour.cost += cost;
-                        detour.is_estimate |= is_estimate;
+                        let indirect_call =
+                            indirect_calls.entry((call.caller, callee)).or_default();
+                        indirect_call.cost += cost;
+                        indirect_call.is_estimate |= is_estimate;
                         let steps =
                             std::iter::successors(Some(trace), |step| Some(&traces[step.from?]));
                         let path: Vec<_> = steps.take(skips).map(|step| step.function).collect();
-                        detour.note(cost, trace.function, skips, path.into_iter().rev());
+                        indirect_call.note(cost, trace.function, skips, path.into_iter().rev());
                     }
                 }
             }
@@ -168,12 +169,13 @@ fn traced(network: &Network, choice: &Choice) -> Detours {
             traces.extend(next.into_values());
         }
     }
-    for (&(caller, _), detour) in &mut detours {
+    for (&(caller, _), indirect_call) in &mut indirect_calls {
         let cost = &selection.functions()[caller];
         let most = cost.cycle.map_or(cost.total, |cycle| selection.cycles()[cycle as usize].total);
         // Beside several paths there may be lighter ones, which were not followed.
-        detour.is_estimate |= detour.cost > most || detour.heaviest != detour.cost;
-        detour.cost = detour.cost.min(most);
+        indirect_call.is_estimate |=
+            indirect_call.cost > most || indirect_call.heaviest != indirect_call.cost;
+        indirect_call.cost = indirect_call.cost.min(most);
     }
-    detours
+    indirect_calls
 }

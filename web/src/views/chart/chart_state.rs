@@ -14,21 +14,21 @@ use web_sys::{HtmlCanvasElement, HtmlElement};
 use yew::NodeRef;
 
 use super::paint::Painter;
-use super::questions::{Draw, Probe, Subject};
+use super::questions::{Draw, HitQuestion, Subject};
 use super::viewport::{AXIS, ROW, Viewport};
 use crate::app::{self, Postponed, Selected};
 use crate::browser;
 use crate::ui::canvas;
 use crate::views::timeline;
 
-pub struct Surface {
+pub struct ChartState {
     /// Its name in performance marks.
     pub name: &'static str,
     pub scroller: NodeRef,
     pub canvas: NodeRef,
     pub filler: NodeRef,
     pub view: Cell<Viewport>,
-    pub setting: RefCell<Option<Setting>>,
+    pub setting: RefCell<Option<ChartSettings>>,
     pub hovered: RefCell<Option<Hit>>,
     /// The box that the arrow keys start from.
     pub cursor: RefCell<Option<Hit>>,
@@ -48,7 +48,7 @@ pub struct Surface {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Setting {
+pub struct ChartSettings {
     pub subject: Subject,
     pub highlighting: Highlighting,
     /// Where the URL keeps the viewport. A chart without one is secondary: it takes no keys,
@@ -56,7 +56,7 @@ pub struct Setting {
     pub zoom_part: Option<&'static str>,
 }
 
-impl Surface {
+impl ChartState {
     pub fn new(name: &'static str) -> Self {
         Self {
             name,
@@ -81,7 +81,12 @@ impl Surface {
     }
 
     /// Takes up a new subject, query, size or theme. `zoom` is what the URL says.
-    pub fn set(self: &Rc<Self>, setting: Setting, zoom: Option<Zoom>, (width, height): (f64, f64)) {
+    pub fn set(
+        self: &Rc<Self>,
+        setting: ChartSettings,
+        zoom: Option<Zoom>,
+        (width, height): (f64, f64),
+    ) {
         let selected = setting.highlighting.selected.clone();
         let follows = setting.zoom_part.is_some();
         let is_first = self.setting.replace(Some(setting)).is_none();
@@ -112,14 +117,14 @@ impl Surface {
         if let Some(Selected { function, path, .. }) =
             selected.filter(|_| follows && is_news && !was_seen)
         {
-            self.probe(HitQuery::Function { key: function, path }, move |surface, hit| {
+            self.probe(HitQuery::Function { key: function, path }, move |chart_state, hit| {
                 match hit {
                     // Only a closed thread has the function.
                     Some(Hit { target: Target::Lane(label), .. }) if !is_restored => {
-                        surface.has_opened_lane.set(true);
+                        chart_state.has_opened_lane.set(true);
                         timeline::toggle_lane(&label);
                     }
-                    Some(hit) => surface.go_to(hit, !is_first),
+                    Some(hit) => chart_state.go_to(hit, !is_first),
                     None => {}
                 }
             });
@@ -139,8 +144,8 @@ impl Surface {
         if self.view.replace(view) != view {
             self.repaint();
             self.fetch();
-            let surface = self.clone();
-            self.saving.replace(Some(Postponed::new(move || surface.save_zoom())));
+            let chart_state = self.clone();
+            self.saving.replace(Some(Postponed::new(move || chart_state.save_zoom())));
         }
     }
 
@@ -170,23 +175,24 @@ impl Surface {
         wanted: HitQuery,
         then: impl FnOnce(&Rc<Self>, Option<Hit>) + 'static,
     ) {
-        let Some(Setting { subject, highlighting, .. }) = self.setting.borrow().clone() else {
+        let Some(ChartSettings { subject, highlighting, .. }) = self.setting.borrow().clone()
+        else {
             return;
         };
-        let surface = self.clone();
+        let chart_state = self.clone();
         spawn_local(async move {
-            let hit = app::ask(Probe(subject, highlighting, wanted)).await.ok().flatten();
-            if surface.setting.borrow().is_some() {
-                then(&surface, hit);
+            let hit = app::ask(HitQuestion(subject, highlighting, wanted)).await.ok().flatten();
+            if chart_state.setting.borrow().is_some() {
+                then(&chart_state, hit);
             }
         });
     }
 
     pub fn repaint(self: &Rc<Self>) {
-        let surface = self.clone();
+        let chart_state = self.clone();
         self.frame
             .borrow_mut()
-            .get_or_insert_with(|| request_animation_frame(move |_| surface.paint()));
+            .get_or_insert_with(|| request_animation_frame(move |_| chart_state.paint()));
     }
 
     fn selected_name(&self) -> String {
@@ -213,22 +219,23 @@ impl Surface {
         if self.fetching.replace(true) {
             return;
         }
-        let surface = self.clone();
+        let chart_state = self.clone();
         spawn_local(async move {
-            while surface.outdated.replace(false) {
-                let Some(Setting { subject, highlighting, .. }) = surface.setting.borrow().clone()
+            while chart_state.outdated.replace(false) {
+                let Some(ChartSettings { subject, highlighting, .. }) =
+                    chart_state.setting.borrow().clone()
                 else {
                     break;
                 };
-                let serial = surface.serial.get();
+                let serial = chart_state.serial.get();
                 // The workspace reports whatever makes this fail.
                 let chart =
-                    app::ask(Draw(subject, highlighting, surface.view.get().window())).await;
-                surface.chart.replace(chart.unwrap_or_default());
-                surface.shown.set(serial);
-                surface.repaint();
+                    app::ask(Draw(subject, highlighting, chart_state.view.get().window())).await;
+                chart_state.chart.replace(chart.unwrap_or_default());
+                chart_state.shown.set(serial);
+                chart_state.repaint();
             }
-            surface.fetching.set(false);
+            chart_state.fetching.set(false);
         });
     }
 

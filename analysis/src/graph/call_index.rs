@@ -26,7 +26,7 @@ impl Side {
     }
 }
 
-pub(super) struct Network<'s> {
+pub(super) struct CallIndex<'s> {
     pub selection: &'s Selection,
     pub all_calls: Cow<'s, [CallCost]>,
     /// How much a function matters: its total, or its group's where it speaks for that.
@@ -38,7 +38,7 @@ pub(super) struct Network<'s> {
     rows: [Vec<u32>; 2],
 }
 
-impl<'s> Network<'s> {
+impl<'s> CallIndex<'s> {
     pub fn of(selection: &'s Selection) -> Self {
         let mut weights = selection.functions().map(|cost| cost.total.abs().max(cost.own.abs()));
         for Cycle { members, total, .. } in selection.cycles() {
@@ -49,7 +49,7 @@ impl<'s> Network<'s> {
         Self::indexed(selection, selection.calls().into(), weights, Vec::new())
     }
 
-    /// The network with each of `rests` as one function. Calls into and out of a recursive group do
+    /// The calls with each of `rests` as one function. Calls into and out of a recursive group do
     /// not nest, so their sums are exact.
     pub fn joined(self, rests: Vec<Vec<FunctionId>>) -> Self {
         if rests.is_empty() {
@@ -83,15 +83,16 @@ impl<'s> Network<'s> {
         weights: Table<FunctionId, f64>,
         rests: Vec<Vec<FunctionId>>,
     ) -> Self {
-        let mut network = Self { selection, all_calls, weights, rests, rows: Default::default() };
-        network.rows = [Side::Callees, Side::Callers].map(|owner| {
+        let mut call_index =
+            Self { selection, all_calls, weights, rests, rows: Default::default() };
+        call_index.rows = [Side::Callees, Side::Callers].map(|owner| {
             // The bits of a positive number sort as it does.
-            let key = |call| (owner.end(call), !network.weight(call).to_bits());
-            let mut keyed: Vec<_> = network.all_calls.iter().map(key).zip(0..).collect();
+            let key = |call| (owner.end(call), !call_index.weight(call).to_bits());
+            let mut keyed: Vec<_> = call_index.all_calls.iter().map(key).zip(0..).collect();
             keyed.sort_unstable();
             keyed.into_iter().map(|(_, row)| row).collect()
         });
-        network
+        call_index
     }
 
     /// The hidden members of a group that `function` stands for.

@@ -1,0 +1,65 @@
+//! Waiting for work never leads, and waiting that held the job up does. Thread 1 is the main thread.
+
+use stackglass_analysis::view::overview::overview;
+
+use super::*;
+
+/// The sentences, and the first of the costliest functions.
+fn answer(builder: ProfileBuilder) -> (String, String) {
+    let selection = select(&builder.finish(), Query::default());
+    let found = overview(&selection);
+    let sentences: Vec<_> = found.sentences.iter().map(ToString::to_string).collect();
+    (sentences.join(" "), selection.profile().name(found.functions[0].function).into())
+}
+
+#[test]
+fn a_blocking_sleep_leads_and_not_the_threads_that_wait_for_it() {
+    let (sentences, first) = answer(timed(
+        "main@5;lib_block_on;[futex] 1000
+        2>lib_worker;task@20;[clock_nanosleep] 600\n2>lib_worker;task@21 100\n2>lib_worker;[epoll_wait] 300
+        3>lib_worker;[epoll_wait] 700\n3>lib_worker;other@30 300",
+    ));
+    assert!(
+        sentences.contains("600 ms (20.0%) was waiting for a sleep to end, from app.c:20"),
+        "{sentences}"
+    );
+    assert_eq!(first, "[clock_nanosleep]");
+}
+
+#[test]
+fn a_wait_that_no_other_thread_explains_leads() {
+    let (sentences, first) =
+        answer(timed("main@5;[epoll_wait] 900\nmain@6 100\n2>tick;[clock_nanosleep] 500"));
+    assert!(sentences.contains("900 ms (60.0%) was waiting"), "{sentences}");
+    assert_eq!(first, "[epoll_wait]");
+}
+
+#[test]
+fn a_contended_lock_leads_though_its_holder_is_at_work() {
+    for wait in [
+        "pthread_mutex_lock;[futex]",
+        "spin_then_wait;[futex]",
+        "take_gil;pthread_cond_timedwait;[futex]",
+    ] {
+        let threads = format!(
+            "main;[futex] at 0x10 1000\n2>w;hold 600\n2>w;{wait} 400\n3>w;{wait} 600\n3>w;hold 400\n4>w;{wait} 900\n4>w;hold 100"
+        );
+        assert_eq!(answer(timed(&threads)).1, "[futex]", "{wait}");
+    }
+}
+
+#[test]
+fn in_a_server_only_the_waits_of_requests_rank() {
+    let mut builder = timed(
+        "main;[read] tcp 10.0.0.9:4000 800\nmain;query;[recvfrom] tcp 10.0.0.5:5432 150\nmain;render 50",
+    );
+    let name = builder.string("GET /cart");
+    builder.spans.push(Span { name, thread: ThreadId::at(0), start: 800 * MS, duration: 200 * MS });
+    assert_eq!(answer(builder).1, "[recvfrom] tcp 10.0.0.5:5432");
+}
+
+#[test]
+fn a_server_without_clients_says_that_it_waited_for_work() {
+    let (sentences, _) = answer(timed("main;[accept4] tcp 0.0.0.0:80 1000"));
+    assert!(sentences.ends_with("1.00 s (100%) was waiting for work."), "{sentences}");
+}
