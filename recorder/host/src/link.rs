@@ -14,6 +14,18 @@ pub fn query_of(url: &str) -> Result<Query> {
     Ok(link::query(decode(url))?)
 }
 
+/// The URLs of Before, if the link is to a comparison.
+pub fn baselines_of(url: &str) -> Vec<String> {
+    let Ok(base) = reqwest::Url::parse(url) else { return Vec::new() };
+    let named = decode(url).into_iter().filter(|(name, _)| name == "baseline");
+    named.filter_map(|(_, input)| Some(base.join(&input).ok()?.into())).collect()
+}
+
+pub fn have_one_origin(url: &str, other: &str) -> bool {
+    let origin = |url| reqwest::Url::parse(url).ok().map(|url| url.origin());
+    origin(url).is_some() && origin(url) == origin(other)
+}
+
 /// The fragment of `url`, less the fields that name files on its server.
 pub fn view_of(url: &str) -> String {
     let names_a_file = |name: &str| Inputs::default().lists().iter().any(|list| list.0 == name);

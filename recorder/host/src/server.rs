@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -22,6 +23,9 @@ use tokio::time::{sleep, timeout};
 const MAX_CONNECTIONS: usize = 4096;
 /// The most that one connection buffers, and so the limit on a request's headers.
 const MAX_BUFFER: usize = 64 << 10;
+/// How long a connection may be idle between requests. A load balancer that reuses one just as it
+/// closes answers with an error, so this is longer than they keep them: Google's for 600 s.
+const KEEP_ALIVE: Duration = Duration::from_secs(620);
 /// How long what a refused client is still sending is read and dropped.
 const LINGER: Duration = Duration::from_secs(5);
 /// How long requests under way may take once the server has been told to stop.
@@ -39,7 +43,7 @@ const DEFAULT_HEADERS: [(&str, &str); 7] = [
 ];
 
 /// Serves until `stop` resolves, then lets the requests under way finish. A client that sends no
-/// request, or takes none of its answer, for as long as `patience` is dropped.
+/// first request, or takes none of its answer, for as long as `patience` is dropped.
 pub async fn run(
     listener: TcpListener,
     routes: Router,
@@ -102,20 +106,29 @@ async fn converse(
     let _ = stream.set_nodelay(true);
     limit_unread_time(&stream, patience);
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |mut request: Request<_>| {
+    let has_asked = AtomicBool::new(false);
+    let service = service_fn(|mut request: Request<_>| {
+        has_asked.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(ConnectInfo(peer));
         routes.call(request)
     });
+    let stays_silent = async {
+        sleep(patience).await;
+        if has_asked.load(Ordering::Relaxed) {
+            std::future::pending().await
+        }
+    };
     {
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(patience)
+                .header_read_timeout(KEEP_ALIVE.max(patience))
                 .max_buf_size(MAX_BUFFER)
                 .serve_connection(TokioIo::new(&mut stream), service)
         );
         tokio::select! {
             _ = &mut connection => {}
+            () = stays_silent => {}
             _ = stopping.changed() => {
                 connection.as_mut().graceful_shutdown();
                 let _ = connection.await;

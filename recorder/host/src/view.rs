@@ -31,6 +31,7 @@ use super::protocol::{self, MEDIA_TYPE, PROFILES, UploadParameters};
 use super::refusal::Refusal;
 use super::server;
 
+pub const BASELINE: &str = "before.glass";
 /// The most that the page may hand over for uploading.
 const MAX_SHARE: usize = 1 << 30;
 
@@ -51,6 +52,8 @@ pub enum Content {
     Profile {
         name: String,
         glass: Bytes,
+        /// The earlier profile of a comparison, which the page finds as [`BASELINE`].
+        baseline: Option<Bytes>,
     },
     /// A recording under way, and the routes by which the page's live bar drives it.
     Live {
@@ -61,9 +64,17 @@ pub enum Content {
 
 impl Content {
     pub fn of(profile: &Profile, name: &str) -> Result<Self> {
-        let mut glass = Vec::new();
-        glass::write(profile, &mut glass)?;
-        Ok(Self::Profile { name: name.into(), glass: glass.into() })
+        Self::compared(profile, None, name)
+    }
+
+    pub fn compared(profile: &Profile, baseline: Option<&Profile>, name: &str) -> Result<Self> {
+        let encode = |profile: &Profile| -> Result<Bytes> {
+            let mut glass = Vec::new();
+            glass::write(profile, &mut glass)?;
+            Ok(glass.into())
+        };
+        let baseline = baseline.map(encode).transpose()?;
+        Ok(Self::Profile { name: name.into(), glass: encode(profile)?, baseline })
     }
 }
 
@@ -143,11 +154,15 @@ fn routes(content: Content, secret: &str, links: &OneTimeLinks) -> Router {
     let mut routes = page::assets(&base).merge(links.routes());
     match content {
         Content::FirstScreen => {}
-        Content::Profile { name, glass } => {
+        Content::Profile { name, glass, baseline } => {
             page.title(&name);
             page.profile("profile.glass", &name);
             let profile = async move || ([(header::CONTENT_TYPE, MEDIA_TYPE)], glass);
             routes = routes.route(&format!("{base}profile.glass"), get(profile));
+            if let Some(glass) = baseline {
+                let baseline = async move || ([(header::CONTENT_TYPE, MEDIA_TYPE)], glass);
+                routes = routes.route(&format!("{base}{BASELINE}"), get(baseline));
+            }
         }
         Content::Live { name, routes: live } => {
             page.title(&name);

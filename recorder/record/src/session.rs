@@ -348,7 +348,7 @@ impl Session {
         let folder = std::env::current_dir().unwrap_or_default();
         let project = folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&folder);
         assembler.builder.meta = Meta {
-            title: self.command.first().map_or("", |program| base_name(program)).into(),
+            title: title_of(&self.command).into(),
             command: self.command.clone(),
             mode: Some(self.options.mode),
             started: self
@@ -390,6 +390,15 @@ impl Session {
         assembler.builder.meta.run.traced_requests = self.options.requests;
         assembler.finish()
     }
+}
+
+/// The program's name. A server may have replaced its arguments by a title of its own, such as
+/// `redis-server unixsocket:/tmp/r.sock`.
+fn title_of(command: &[String]) -> &str {
+    let first = command.first().map_or("", String::as_str);
+    let is_path = std::path::Path::new(first).exists();
+    let word = first.split(' ').next().filter(|_| !is_path).unwrap_or(first);
+    base_name(word).trim_end_matches(':')
 }
 
 fn command_of(pid: u32) -> Vec<String> {

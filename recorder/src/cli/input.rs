@@ -45,15 +45,43 @@ pub struct ReadingArgs {
 
 impl InputArgs {
     pub fn load(&self) -> Result<Profile> {
+        if let (Some(url), [before, ..]) = (self.link(), &self.baselines()[..]) {
+            let after = url.split('#').next().unwrap_or(url);
+            let [before, after] = [before, after].map(crate::sharing::upload::quoted);
+            let note = format!(
+                "This link compares two profiles, and only After is read. To compare them: \
+                 stackglass diff {before} {after}"
+            );
+            anstream::eprintln!("stackglass: {}", stackglass_analysis::words::plain(&note));
+        }
         self.reading.load(&self.files)
+    }
+
+    /// The profile and, if it is given by a link to a comparison, Before.
+    pub fn load_with_baseline(&self) -> Result<(Profile, Option<Profile>)> {
+        let baselines = self.baselines();
+        // A link does not get to send this computer to another server.
+        let is_beside = |it: &String| self.link().is_some_and(|url| link::have_one_origin(url, it));
+        if baselines.is_empty() || !baselines.iter().all(is_beside) {
+            return Ok((self.load()?, None));
+        }
+        let baselines: Vec<PathBuf> = baselines.into_iter().map(PathBuf::from).collect();
+        Ok((self.reading.load(&self.files)?, Some(self.reading.load(&baselines)?)))
+    }
+
+    /// The first input, if it is a URL.
+    pub fn link(&self) -> Option<&str> {
+        self.files.first()?.to_str().filter(|url| client::is_url(url))
+    }
+
+    fn baselines(&self) -> Vec<String> {
+        self.link().map(link::baselines_of).unwrap_or_default()
     }
 
     /// The flags' query or, without any, the query of a share URL.
     pub fn query(&self, flags: &QueryArgs, profile: &Arc<Profile>) -> Result<Query> {
         let query = flags.query(std::slice::from_ref(profile))?;
-        let url =
-            self.files.first().and_then(|path| path.to_str()).filter(|url| client::is_url(url));
-        url.filter(|_| query == Query::default()).map_or(Ok(query), link::query_of)
+        self.link().filter(|_| query == Query::default()).map_or(Ok(query), link::query_of)
     }
 }
 

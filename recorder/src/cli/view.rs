@@ -6,8 +6,8 @@ use stackglass_analysis::query::Query;
 
 use super::input::InputArgs;
 use super::query::QueryArgs;
+use stackglass_host::link;
 use stackglass_host::view::{self, Content, Viewer};
-use stackglass_host::{client, link};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,13 +55,18 @@ fn content(args: &Args) -> Result<(Content, String)> {
     let Some(first) = args.input.files.first() else {
         return Ok((Content::FirstScreen, String::new()));
     };
-    let profile = std::sync::Arc::new(args.input.load()?);
+    let (profile, baseline) = args.input.load_with_baseline()?;
+    let profile = std::sync::Arc::new(profile);
     let query = args.query.query(std::slice::from_ref(&profile))?;
-    let url = first.to_str().filter(|text| client::is_url(text));
-    let fragment = match url {
+    let url = args.input.link();
+    let mut fragment = match url {
         Some(url) if query == Query::default() => link::view_of(url),
         _ => link::fragment(&query),
     };
+    if baseline.is_some() {
+        let joint = if fragment.is_empty() { '#' } else { '&' };
+        fragment += &format!("{joint}baseline={}", view::BASELINE);
+    }
     let name = match (url, args.input.files.len() - 1) {
         (Some(_), _) => profile.meta.title.clone(),
         (None, 0) => first.file_name().unwrap_or_default().display().to_string(),
@@ -69,5 +74,5 @@ fn content(args: &Args) -> Result<(Content, String)> {
             format!("{} and {more} more", first.file_name().unwrap_or_default().display())
         }
     };
-    Ok((Content::of(&profile, &name)?, fragment))
+    Ok((Content::compared(&profile, baseline.as_ref(), &name)?, fragment))
 }

@@ -12,7 +12,7 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use serde::Serialize;
 use stackglass_analysis::glass;
-use stackglass_analysis::model::Profile;
+use stackglass_analysis::model::{Profile, Warning};
 use tokio::sync::oneshot;
 
 use stackglass_host::view::{Content, Viewer};
@@ -67,6 +67,7 @@ pub struct Live {
     commands: Receiver<Command>,
     shared: Arc<Shared>,
     reported: Instant,
+    pub last_saved: LastSaved,
 }
 
 impl Live {
@@ -87,7 +88,13 @@ impl Live {
             .route("/stop", pause(true))
             .with_state(shared.clone());
         let viewer = Viewer::start(Content::Live { name: name.into(), routes }, 0)?;
-        Ok(Self { viewer, commands, shared, reported: Instant::now() })
+        Ok(Self {
+            viewer,
+            commands,
+            shared,
+            reported: Instant::now(),
+            last_saved: LastSaved::default(),
+        })
     }
 
     /// Tells the page whether the recording is paused, and returns what it wants, if anything.
@@ -104,7 +111,7 @@ impl Live {
     /// Returns once an open page has asked for the whole recording.
     pub fn end(self, whole: &Profile) -> Result<Viewer> {
         let mut glass = Vec::new();
-        glass::write(whole, &mut glass)?;
+        glass::write(&self.last_saved.followed_by(whole.clone()), &mut glass)?;
         let mut board = self.shared.board();
         (board.whole, board.status.phase) = (Some(glass.into()), Phase::Ended);
         drop(self.commands);
@@ -114,6 +121,28 @@ impl Live {
         };
         drop(self.shared.shown.wait_timeout_while(board, ATTENTION, is_awaited));
         Ok(self.viewer)
+    }
+}
+
+/// The stretch that a series saved last. The recorder forgets it, and the page goes on showing it.
+#[derive(Default)]
+pub struct LastSaved(Option<Profile>);
+
+impl LastSaved {
+    pub fn replace(&mut self, saved: Profile) {
+        if !saved.samples.stack.is_empty() {
+            self.0 = Some(saved);
+        }
+    }
+
+    pub fn followed_by(&self, unsaved: Profile) -> Profile {
+        let Some(saved) = &self.0 else { return unsaved };
+        let mut both = Profile::merge(vec![saved.clone(), unsaved.clone()]).unwrap_or(unsaved);
+        both.meta.warnings.push(Warning {
+            text: "This is the stretch that was saved last, and what was recorded after it.".into(),
+            remedy: "The files of the series have the earlier ones.".into(),
+        });
+        both
     }
 }
 

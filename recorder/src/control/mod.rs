@@ -185,7 +185,10 @@ impl Control {
             match self.live.as_mut().and_then(|live| live.exchange(session.is_paused())) {
                 Some(Command::Pause(paused)) => session.set_paused(paused),
                 Some(Command::Snapshot(reply)) => {
-                    drop(reply.send(self.pauses.mark(session.snapshot())))
+                    let profile = self.pauses.mark(session.snapshot());
+                    if let Some(Live { last_saved, .. }) = &self.live {
+                        drop(reply.send(session.beside(|| last_saved.followed_by(profile))));
+                    }
                 }
                 None => {}
             }
@@ -274,7 +277,12 @@ impl Control {
 
     fn write_piece(&mut self, session: &mut Session) -> Result<Option<PathBuf>> {
         let piece = self.pauses.mark_and_reset(session.cut());
-        session.beside(|| self.write(&piece).inspect_err(|_| self.rescue_piece(&piece)))
+        let written =
+            session.beside(|| self.write(&piece).inspect_err(|_| self.rescue_piece(&piece)));
+        if let Some(live) = &mut self.live {
+            live.last_saved.replace(piece);
+        }
+        written
     }
 
     /// A disk may stay full for days, and must not fill the temporary folder too.

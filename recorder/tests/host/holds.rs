@@ -48,7 +48,11 @@ fn a_profile_without_its_record_is_never_served_and_is_swept() {
     let host = user.serve(&[]);
     let [kept, abandoned] = ["a", "b"].map(|title| host.upload(encode(&profile(title))));
     std::fs::remove_file(user.path(&format!("store/v1/records/{abandoned}.json"))).unwrap();
-    user.write(&format!("store/v1/profiles/{abandoned}.glass#1"), "half a file");
+    for half_written in [format!("profiles/{abandoned}.glass#1"), format!("records/{kept}.json#2")]
+    {
+        let file = std::fs::File::create(user.path(&format!("store/v1/{half_written}"))).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
     assert_eq!(host.download(&abandoned).status(), 404);
     drop(host);
 
@@ -60,7 +64,60 @@ fn a_profile_without_its_record_is_never_served_and_is_swept() {
     let host = user.serve(&[]);
     wait_until("the sweep is over", || user.stored("due").is_empty());
     assert_eq!(user.stored("profiles"), [format!("{kept}.glass")]);
+    assert_eq!(user.stored("records"), [format!("{kept}.json")]);
     assert_eq!(host.download(&kept).status(), 200);
+}
+
+#[test]
+fn a_damaged_record_does_not_stop_the_sweep() {
+    let user = User::new();
+    for folder in ["profiles", "records", "due"] {
+        std::fs::create_dir_all(user.path(&format!("store/v1/{folder}"))).unwrap();
+    }
+    let ids: Vec<String> = (0..8).map(|digit| digit.to_string().repeat(32)).collect();
+    for (index, id) in ids.iter().enumerate() {
+        user.write(&format!("store/v1/profiles/{id}.glass"), "bytes");
+        user.write(&format!("store/v1/due/000000000001-{id}"), "");
+        if index % 2 == 0 {
+            user.write(&format!("store/v1/records/{id}.json"), "{");
+        }
+    }
+    let _host = user.serve(&[]);
+    wait_until("the others are swept", || user.stored("due").len() == 4);
+    let damaged = ids.iter().step_by(2).map(|id| format!("{id}.glass"));
+    let mut left = user.stored("profiles");
+    left.sort();
+    assert_eq!(left, Vec::from_iter(damaged));
+}
+
+#[test]
+fn a_retry_with_another_lifetime_changes_it() {
+    let user = User::new();
+    let host = user.serve(&[]);
+    let [first, second] = ["", "?expires=1h"].map(|lifetime| {
+        let request = host.request("POST", &format!("api/profiles{lifetime}"));
+        receipt(request.header("idempotency-key", "k".repeat(32)).body(encode(&profile("a"))))
+    });
+    assert_eq!(first["id"], second["id"]);
+    assert!(first["expires"].is_null() && second["expires"].is_u64());
+}
+
+#[test]
+fn a_connection_may_be_idle_for_longer_than_a_client_may_stall() {
+    use std::io::{Read, Write};
+    let user = User::new();
+    let host = user.serve(&["--timeout", "2s"]);
+    let connect = || std::net::TcpStream::connect(host.address()).unwrap();
+    let mut reused = connect();
+    reused.write_all(b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
+    // Two silent connections, one after the other, outlast the limit for certain.
+    for _ in 0..2 {
+        assert_eq!(connect().read(&mut [0]).unwrap(), 0);
+    }
+    reused.write_all(b"GET /health HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").unwrap();
+    let mut answers = String::new();
+    reused.read_to_string(&mut answers).unwrap();
+    assert_eq!(answers.matches("200 OK").count(), 2);
 }
 
 #[test]
@@ -218,7 +275,7 @@ fn stored_bytes_are_a_download_and_never_a_page() {
     assert_eq!(header(&response, "x-content-type-options"), "nosniff");
     assert!(header(&response, "content-disposition").starts_with("attachment"));
     assert!(header(&response, "content-security-policy").contains("sandbox"));
-    assert_eq!(header(&response, "cache-control"), "private, max-age=31536000, immutable");
+    assert_eq!(header(&response, "cache-control"), "private, no-cache");
     let again = host.request("GET", &path).header("if-none-match", header(&response, "etag"));
     assert_eq!(again.send().unwrap().status(), 304);
 

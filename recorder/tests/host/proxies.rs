@@ -19,8 +19,10 @@ fn a_host_without_a_token_takes_no_upload_through_a_proxy_unless_it_is_open() {
         ("origin", "https://profiles.example"),
         ("stackglass-addressed-to", "https://profiles.example/"),
     ] {
-        assert_refused(closed.post(FOLDED).header(name, value), 403, "--open");
-        receipt(open.post(FOLDED).header(name, value));
+        // A browser says of an HTTPS page that it is the host's own.
+        let post = |host: &Server| host.post(FOLDED).header("sec-fetch-site", "same-origin");
+        assert_refused(post(&closed).header(name, value), 403, "--open");
+        receipt(post(&open).header(name, value));
     }
     let mut stream = TcpStream::connect(closed.address()).unwrap();
     write!(stream, "POST /api/profiles HTTP/1.0\r\nHost: {}\r\n\r\n", closed.address()).unwrap();

@@ -128,6 +128,12 @@ fn a_token_is_needed_once_others_can_reach_the_host() {
     assert_refused(host.post(FOLDED).bearer_auth("sesam"), 401, "not this host's");
     let from_another_site = host.post(FOLDED).header("sec-fetch-site", "cross-site");
     assert_refused(from_another_site, 403, "Other sites");
+    for origin in ["http://other.example", "null"] {
+        assert_refused(host.post(FOLDED).header("origin", origin), 403, "Other sites");
+    }
+    receipt(
+        host.post(FOLDED).bearer_auth("sesame").header("origin", host.url.trim_end_matches('/')),
+    );
 
     let mut upload = user.command(&["upload", "app.folded"]);
     upload.env("STACKGLASS_HOST", &host.url).env("STACKGLASS_TOKEN", "sesame");

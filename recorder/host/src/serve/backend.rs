@@ -109,6 +109,8 @@ fn open_bucket(
     let bucket = builder
         .with_bucket_name(bucket)
         .with_retry(retry)
+        // Objects are deleted one at a time, and some stores lack the call that deletes many.
+        .with_config(Key::DisableBulkDelete, "true")
         // Only an endpoint that the operator wrote with `http://` is reached without TLS.
         .with_allow_http(true)
         .with_config(Key::Client(ClientConfigKey::Timeout), "1h")

@@ -151,7 +151,14 @@ async fn keep(
     mut file: File,
     lifetime: Option<Duration>,
 ) -> Result<Record, Refusal> {
-    if let Some(earlier_attempt) = host.store.record(id).await.map_err(unavailable)? {
+    let expiry = |uploaded: u64| lifetime.map(|it| uploaded + it.as_secs().min(u32::MAX.into()));
+    if let Some(mut earlier_attempt) = host.store.record(id).await.map_err(unavailable)? {
+        // The user may have chosen another lifetime before trying again.
+        if earlier_attempt.expires != expiry(earlier_attempt.uploaded) {
+            earlier_attempt.uploaded = protocol::now();
+            earlier_attempt.expires = expiry(earlier_attempt.uploaded);
+            host.store.replace_record(id, &earlier_attempt).await.map_err(unavailable)?;
+        }
         return Ok(earlier_attempt);
     }
     let mut start = [0; glass::MAGIC.len()];
@@ -169,7 +176,7 @@ async fn keep(
     drop(checking);
 
     let uploaded = protocol::now();
-    let expires = lifetime.map(|lifetime| uploaded + lifetime.as_secs().min(u32::MAX.into()));
+    let expires = expiry(uploaded);
     let (title, description) = preview(&summary);
     let record = Record { title, description, size, uploaded, expires };
     let _turn = turn(&host.capacity.storing).await?;

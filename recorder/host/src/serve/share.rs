@@ -11,10 +11,9 @@ use super::id::Id;
 use super::store::Record;
 use super::{Host, unavailable, upload_auth};
 use crate::page;
-use crate::protocol::{self, MEDIA_TYPE, PROFILES};
+use crate::protocol::{MEDIA_TYPE, PROFILES};
 use crate::refusal::Refusal;
 
-const YEAR: u64 = 365 * 24 * 3600;
 /// The id is the only credential, so a copy of the page on any site may read a profile.
 const ANY_SITE: (&str, &str) = ("access-control-allow-origin", "*");
 
@@ -72,14 +71,10 @@ pub async fn download(
 async fn profile(host: &Host, id: &str, request: &HeaderMap) -> Result<Response, Refusal> {
     let id = Id::parse(id).ok_or_else(gone)?;
     let record = find(host, id).await?;
-    let left = record.expires.map_or(YEAR, |expires| expires.saturating_sub(protocol::now()));
     let tag = format!("\"{id}\"");
     let is_fresh = page::is_fresh(request, &tag);
-    // Private, since a shared cache would go on serving it after it is deleted.
-    let caching = [
-        (header::CACHE_CONTROL, format!("private, max-age={}, immutable", left.min(YEAR))),
-        (header::ETAG, tag),
-    ];
+    // A browser may keep the bytes, but has to ask each time whether the upload still exists.
+    let caching = [(header::CACHE_CONTROL, "private, no-cache".into()), (header::ETAG, tag)];
     if is_fresh {
         return Ok((StatusCode::NOT_MODIFIED, caching).into_response());
     }

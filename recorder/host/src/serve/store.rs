@@ -94,11 +94,20 @@ impl Store {
 
     /// When this returns, the upload is durable. Until then it cannot be read.
     pub async fn add(&self, id: Id, mut glass: File, record: &Record) -> Result<()> {
-        let due = record.expires.unwrap_or(now() + ABANDONED).max(now() + SETTLED);
-        self.put(&format!("{DUE}/{due:012}-{id}").into(), Bytes::new()).await?;
+        self.mark_due(id, record).await?;
         glass.rewind()?;
         self.put_file(&profile_path(id), glass.into(), record.size).await?;
         self.put(&record_path(id), serde_json::to_vec(record)?).await
+    }
+
+    pub async fn replace_record(&self, id: Id, record: &Record) -> Result<()> {
+        self.mark_due(id, record).await?;
+        self.put(&record_path(id), serde_json::to_vec(record)?).await
+    }
+
+    async fn mark_due(&self, id: Id, record: &Record) -> Result<()> {
+        let due = record.expires.unwrap_or(now() + ABANDONED).max(now() + SETTLED);
+        self.put(&format!("{DUE}/{due:012}-{id}").into(), Bytes::new()).await
     }
 
     /// `None` also once it has expired.
@@ -145,29 +154,29 @@ impl Store {
 
     /// Removes expired and abandoned uploads. Any number of replicas may do so at once.
     pub async fn sweep(&self) -> Result<()> {
+        if self.is_folder {
+            let folder = self.scratch.clone();
+            tokio::task::spawn_blocking(move || remove_half_written(&folder)).await?;
+        }
         let mut markers = self.objects.list(Some(&DUE.into())).map_ok(|marker| marker.location);
         while let Some(marker) = markers.next().await.transpose()? {
             let parts = marker.filename().and_then(|name| name.split_once('-'));
             let parts = parts.and_then(|(due, id)| due.parse::<u64>().ok().zip(Id::parse(id)));
             let Some((_, id)) = parts.filter(|&(due, _)| due <= now()) else { continue };
-            if self.record(id).await?.is_none() {
-                self.remove(id).await?;
-                self.remove_staged(id).await;
-                tracing::info!(id = id.for_log(), "removed");
+            // Its marker stays, so the next sweep tries again. The other uploads do not wait.
+            if let Err(error) = self.remove_if_over(id, &marker).await {
+                tracing::warn!(id = id.for_log(), error = format!("{error:#}"), "cannot sweep");
             }
-            self.delete(&marker).await?;
         }
         Ok(())
     }
 
-    /// A folder store writes under `NAME#1`, `NAME#2` and so on, which its listings hide.
-    async fn remove_staged(&self, id: Id) {
-        for attempt in (1..).take_while(|_| self.is_folder) {
-            let staged = self.scratch.join(format!("{}#{attempt}", profile_path(id)));
-            if tokio::fs::remove_file(staged).await.is_err() {
-                break;
-            }
+    async fn remove_if_over(&self, id: Id, marker: &Path) -> Result<()> {
+        if self.record(id).await?.is_none() {
+            self.remove(id).await?;
+            tracing::info!(id = id.for_log(), "removed");
         }
+        self.delete(marker).await
     }
 
     /// Holds one part at a time.
@@ -213,6 +222,20 @@ impl Store {
 
     async fn delete(&self, path: &Path) -> Result<()> {
         found(writing(self.objects.delete(path)).await).map(drop)
+    }
+}
+
+/// A folder store writes under `NAME#1`, `NAME#2` and so on, which its listings hide. Those that
+/// nobody has written to for long were left by a host that was killed.
+fn remove_half_written(store: &std::path::Path) {
+    let folders = ["v1", "v1/profiles", "v1/records", DUE];
+    let entries = folders.into_iter().flat_map(|it| std::fs::read_dir(store.join(it))).flatten();
+    for entry in entries.flatten().filter(|it| it.file_name().as_encoded_bytes().contains(&b'#')) {
+        let age =
+            entry.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        if age.is_some_and(|age| age.as_secs() > SETTLED) {
+            let _ = std::fs::remove_file(entry.path());
+        }
     }
 }
 

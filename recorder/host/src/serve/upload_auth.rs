@@ -16,6 +16,7 @@ pub struct UploadAuth {
     token: Option<String>,
     is_open: bool,
     address: OwnAddress,
+    public_origin: Option<String>,
     behind_proxy: bool,
     rate: DefaultKeyedRateLimiter<IpAddr>,
 }
@@ -27,6 +28,10 @@ impl UploadAuth {
             token: settings.token.clone(),
             is_open: settings.is_open,
             address: OwnAddress { name: settings.name.clone(), port },
+            public_origin: settings
+                .public_url
+                .as_ref()
+                .map(|it| it.url().origin().ascii_serialization()),
             behind_proxy: settings.behind_proxy,
             rate,
         }
@@ -35,8 +40,9 @@ impl UploadAuth {
     pub fn admit(&self, peer: IpAddr, head: &Parts) -> Result<(), Refusal> {
         let request = &head.headers;
         // Any site may make a browser post here, even to a host on loopback.
-        if request.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
-            let reason = "Other sites may not upload here. Use the host's own page.";
+        if self.is_from_another_site(request) {
+            let reason = "Other sites may not upload here. Use the host's own page. If this is \
+                          that page, its operator has to give its address as --public-url.";
             return Err(Refusal::new(StatusCode::FORBIDDEN, reason));
         }
         // Before the token, so that guesses at it are limited too.
@@ -62,6 +68,21 @@ impl UploadAuth {
             }
         };
         Err(Refusal::new(StatusCode::UNAUTHORIZED, reason))
+    }
+
+    /// Browsers send `Sec-Fetch-Site` only to loopback and over HTTPS, and `Origin` with every POST.
+    fn is_from_another_site(&self, request: &HeaderMap) -> bool {
+        if let Some(site) = request.get("sec-fetch-site") {
+            return site != "same-origin";
+        }
+        let Some(origin) = request.get(header::ORIGIN) else { return false };
+        let origin = origin.to_str().unwrap_or_default();
+        let authority = origin.split_once("://").map(|(_, authority)| authority.as_bytes());
+        let names = [header::HOST.as_str(), "x-forwarded-host"].map(|name| request.get(name));
+        let is_own = |name: &header::HeaderValue| {
+            authority.is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()))
+        };
+        self.public_origin.as_deref() != Some(origin) && !names.into_iter().flatten().any(is_own)
     }
 
     pub fn forget_idle_clients(&self) {
