@@ -163,7 +163,7 @@ test("a comparison shows each change, from either side", () => site.withPage(asy
   assert.equal(shown.slow, "total 2,000 (−7,000) · self 2,000 (−7,000)");
   assert.equal(shown.same, "total 5,000 · self 5,000");
   await redrawn(page, () => page.keyboard.press("b"));
-  assert.equal((await figures(page)).gone, "total 1,000 (−1,000) · self 1,000 (−1,000)");
+  assert.equal((await figures(page)).gone, "total 1,000 (−1,000) · self 1,000 (−1,000) · gone in After");
 }));
 
 test("exports are the graph as it stands, and Chromium reads the SVG", () => withGraph(SHOP, async (page) => {
@@ -180,4 +180,24 @@ test("exports are the graph as it stands, and Chromium reads the SVG", () => wit
     const texts = await reader.locator("text").allTextContents();
     assert.ok(texts.includes(HOSTILE) && texts.includes("计算"), `${texts}`);
   }
+}));
+
+test("text stays inside its node in a wider font", () => withGraph(SHOP, async (page) => {
+  const overflowing = await page.locator(".graph-node").evaluateAll((nodes) => nodes.flatMap((node) => {
+    const room = node.querySelector("rect")?.getBoundingClientRect().width ?? 0;
+    return [...node.querySelectorAll("text")].filter((text) => {
+      text.style.fontFamily = "monospace";
+      return text.getBoundingClientRect().width > room;
+    }).map((text) => text.textContent);
+  }));
+  assert.deepEqual(overflowing, []);
+}));
+
+test("a graph that is taller than the window opens with its hottest function in sight", () => site.withPage(async (page) => {
+  const chain = Array.from({ length: 10 }, (_, level) => `level${level}`);
+  const stacks = chain.map((_, depth) => `${chain.slice(0, depth + 1).join(";")} 100`);
+  await h.open(page, h.file("chain.folded", [...stacks, `${chain.join(";")};hot 5000`].join("\n")));
+  await h.show(page, "graph");
+  const [frame, hot] = await Promise.all([page.locator(".graph-frame").boundingBox(), node(page, "hot").boundingBox()]);
+  assert.ok(hot.y >= frame.y && hot.y + hot.height <= frame.y + frame.height);
 }));

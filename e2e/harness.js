@@ -5,10 +5,10 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
-import { basename, delimiter, join, resolve } from "node:path";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { chromium } from "playwright-core";
@@ -35,6 +35,7 @@ export function report(...args) {
 
 /** Writes a temporary file and returns its path. @param {string} name @param {string | Buffer} contents */
 export function file(name, contents) {
+  mkdirSync(dirname(join(FOLDER, name)), { recursive: true });
   writeFileSync(join(FOLDER, name), contents);
   return join(FOLDER, name);
 }
@@ -133,20 +134,30 @@ export function open(page, ...paths) {
 export async function compare(page, before, after) {
   await open(page, before);
   await page.setInputFiles("input[type=file]", after);
-  await drawn(page, "overview", () => page.getByRole("dialog").getByRole("button", { name: "Compare" }).click());
+  await drawn(page, "overview", () => page.getByRole("dialog").getByRole("button", { name: /^Compare/ }).click());
 }
 
 /** Drops files on the window. @param {Page} page @param {string[]} paths */
 export async function drop(page, ...paths) {
   await page.locator("input[type=file]").waitFor({ state: "attached" });
-  const files = paths.map((path) => ({ name: basename(path), base64: readFileSync(path, "base64") }));
+  const files = paths.map((path) => ({ name: basename(path), base64: readFileSync(path, "base64"), lastModified: statSync(path).mtimeMs }));
   await page.evaluate((files) => {
     const dataTransfer = new DataTransfer();
-    for (const { name, base64 } of files) {
-      dataTransfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name));
+    for (const { name, base64, lastModified } of files) {
+      dataTransfer.items.add(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name, { lastModified }));
     }
     document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
   }, files);
+}
+
+/** Drops files and folders from the disk, as a file manager does. @param {Page} page @param {string[]} files */
+export async function dropFromDisk(page, ...files) {
+  await page.locator("input[type=file]").waitFor({ state: "attached" });
+  const session = await page.context().newCDPSession(page);
+  const drag = { x: 300, y: 300, data: { items: [], files, dragOperationsMask: 1 } };
+  await session.send("Input.dispatchDragEvent", { type: "dragEnter", ...drag });
+  await session.send("Input.dispatchDragEvent", { type: "dragOver", ...drag });
+  await session.send("Input.dispatchDragEvent", { type: "drop", ...drag });
 }
 
 const TABS = {

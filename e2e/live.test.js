@@ -4,7 +4,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { BINARY, FOLDER, accessible, file, painted, report, show, start } from "./harness.js";
+import { BINARY, FOLDER, accessible, drawn, file, painted, report, show, start } from "./harness.js";
 
 /** Works until its stdin is closed. */
 const PROGRAM = `
@@ -15,9 +15,11 @@ int main(void) {
     while (poll(&input, 1, 20) <= 0) keep_busy();
 }`;
 
-test("the live bar starts and stops, and the page ends up with the whole recording", async (t) => {
-  execFileSync("cc", ["-O1", "-g", file("busy.c", PROGRAM), "-o", "busy"], { cwd: FOLDER });
-  const flags = ["--live", "--paused", "--no-open", "-o", "live.glass"];
+execFileSync("cc", ["-O1", "-g", file("busy.c", PROGRAM), "-o", "busy"], { cwd: FOLDER });
+
+/** Starts a live recording and a browser, which end with the test. */
+async function record(t, ...more) {
+  const flags = ["--live", "--no-open", ...more];
   const recorder = spawn(BINARY, ["record", ...flags, "--", "./busy"], { cwd: FOLDER });
   const ended = once(recorder, "close");
   t.after(() => recorder.stdin.end());
@@ -25,10 +27,15 @@ test("the live bar starts and stops, and the page ends up with the whole recordi
   const url = /http:\S+/.exec(line)?.[0] ?? assert.fail(line);
   const app = await start();
   t.after(app.stop);
+  return { app, recorder, ended, url };
+}
 
+test("the live bar starts and stops, and the page ends up with the whole recording", async (t) => {
+  const { app, recorder, ended, url } = await record(t, "--paused", "-o", "live.glass");
   await app.withPage(async (page) => {
     const bar = page.getByRole("region", { name: "Recording" });
     await bar.getByText("nothing gathered yet").waitFor();
+    await page.getByText("Nothing has been recorded yet").waitFor();
     await bar.getByRole("button", { name: "Start" }).click();
     await painted(page, "overview");
     await show(page, "functions");
@@ -43,4 +50,19 @@ test("the live bar starts and stops, and the page ends up with the whole recordi
   }, { url });
   assert.deepEqual(await ended, [0, null]);
   assert.ok(report("live.glass").total > 0);
+});
+
+test("in a series the page keeps the stretch that was saved last", async (t) => {
+  const { app, recorder, ended, url } = await record(t, "--save-every", "300ms", "-o", "series.glass");
+  await app.withPage(async (page) => {
+    await page.getByText("the stretch that was saved last").waitFor();
+    await page.getByRole("button", { name: "Stop" }).click();
+    await page.getByText("Paused").waitFor();
+    // Several saves pass with nothing to write.
+    await page.waitForTimeout(1000);
+    await drawn(page, "overview", async () => recorder.stdin.end());
+    await page.getByText("has ended").waitFor();
+    await page.getByText(/This run used \d/).waitFor();
+  }, { url });
+  await ended;
 });

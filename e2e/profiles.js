@@ -6,6 +6,17 @@ export function folded(name, stacks) {
   return file(name, Object.entries(stacks).map(([stack, count]) => `${stack} ${count}\n`).join(""));
 }
 
+/** A script's samples, as py-spy writes them. A frame is `NAME (PATH:LINE)`.
+ * @param {string} name @param {Record<string, number>} stacks */
+export function script(name, stacks) {
+  const labels = [...new Set(Object.keys(stacks).flatMap((stack) => stack.split(";")))];
+  const frames = labels.map((label) => label.split(/ \(|[:)]/)).map(([name, file, line]) => ({ name, file, line: Number(line) }));
+  const samples = Object.keys(stacks).map((stack) => stack.split(";").map((label) => labels.indexOf(label)));
+  const profile = { type: "sampled", name: "main", unit: "none", startValue: 0, endValue: 0, samples, weights: Object.values(stacks) };
+  const $schema = "https://www.speedscope.app/file-format-schema.json";
+  return file(name, JSON.stringify({ $schema, exporter: "py-spy@0.4.0", shared: { frames }, profiles: [profile] }));
+}
+
 export const SHOP = {
   "main;serve;load_items;query": 5000,
   "main;serve;load_items;decode": 1000,

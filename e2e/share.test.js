@@ -1,10 +1,11 @@
 // Sharing: by a host's page, through `view`, as a saved file, and as an offline page.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { FOLDER, accessible, compare, file, open, painted, report, serve, settled, show, stackglass, start } from "./harness.js";
+import { BINARY, FOLDER, accessible, compare, file, open, painted, report, serve, settled, show, stackglass, start } from "./harness.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -101,14 +102,95 @@ test("view uploads to STACKGLASS_HOST, and the link keeps the query", async () =
   await app.withPage((page) => page.getByRole("button", { name: /^Remove .*price/ }).waitFor(), { url: link });
 });
 
-test("a comparison is shared with both of its profiles", async () => {
+test("a comparison is shared with both of its profiles, which the commands also find", async (t) => {
   const link = await app.withPage(async (page) => {
     await compare(page, PROFILE, FASTER);
     await (await share(page)).getByLabel("upload token").fill(TOKEN);
     return upload(page);
   }, { url: host.url });
-  await app.withPage((page) => page.getByText(/50(\.0)?% less/).first().waitFor(), { url: link });
+  const viewer = await serve("view", link, "--no-open");
+  t.after(viewer.stop);
+  for (const url of [link, viewer.url]) {
+    await app.withPage((page) => page.getByText(/50(\.0)?% less/).first().waitFor(), { url });
+  }
+  const [, advice] = /only After is read.*stackglass (diff .*)/.exec(spawnSync(BINARY, ["report", link]).stderr.toString());
+  assert.match(stackglass(...advice.split(" ")), /50(\.0)?% less/);
 });
+
+/** How many profiles the host has. */
+const stored = () => readdirSync(join(FOLDER, "store/v1/profiles")).length;
+
+test("a deleted upload is gone for a reader who has opened it, and the first screen lists uploads", () => app.withPage(async (page) => {
+  await open(page, PROFILE);
+  await (await share(page)).getByLabel("upload token").fill(TOKEN);
+  // Another browser, since deleting clears the sender's own cache.
+  const reader = await page.context().browser().newPage();
+  await reader.goto(await upload(page));
+  await painted(reader, "overview");
+
+  await page.goto(host.url);
+  await page.getByText("Uploaded from this browser (1)").click();
+  assert.match(await page.locator(".upload").innerText(), new RegExp(`${new Date().getFullYear()}`));
+  await page.getByRole("button", { name: "Delete from the host" }).click();
+  await page.getByText("has been deleted").waitFor();
+  await reader.reload();
+  await reader.getByText("There is no profile here").waitFor();
+  await reader.close();
+}, { url: host.url }));
+
+test("a comparison whose second upload fails leaves nothing on the host", () => app.withPage(async (page) => {
+  const earlier = stored();
+  let uploads = 0;
+  await page.route("**/api/profiles", (route) =>
+    ++uploads === 2 ? route.fulfill({ status: 413, contentType: "text/plain", body: "Too large." }) : route.continue());
+  await compare(page, PROFILE, FASTER);
+  await (await share(page)).getByLabel("upload token").fill(TOKEN);
+  await page.getByRole("button", { name: "Upload" }).click();
+  await page.getByText("Too large.").waitFor();
+  assert.equal(stored(), earlier);
+}, { url: host.url }));
+
+test("a wrong token keeps the focus in the dialog, and closing it takes an upload back", () => app.withPage(async (page) => {
+  await open(page, PROFILE);
+  const token = (await share(page)).getByLabel("upload token");
+  await token.fill("wrong");
+  await page.getByRole("button", { name: "Upload" }).click();
+  await page.locator(".share input[type=password]:focus").waitFor();
+
+  const earlier = stored();
+  await page.route("**/api/profiles", async (route) => {
+    const response = await route.fetch();
+    await page.keyboard.press("Escape");
+    await page.getByRole("dialog").waitFor({ state: "detached" });
+    await route.fulfill({ response });
+  });
+  await token.fill(TOKEN);
+  const deletion = page.waitForResponse((response) => response.request().method() === "DELETE");
+  await page.getByRole("button", { name: "Upload" }).click();
+  await deletion;
+  assert.equal(stored(), earlier);
+}, { url: host.url }));
+
+test("a link without paths keeps its view, also when it is pasted", () => app.withPage(async (page) => {
+  await compare(page, PROFILE, FASTER);
+  await show(page, "tree");
+  await page.getByRole("row", { name: "checkout" }).click();
+  const dialog = await share(page);
+  await dialog.getByLabel("Paths in").uncheck();
+  await dialog.getByLabel("upload token").fill(TOKEN);
+  const link = await upload(page);
+  assert.ok(!link.includes("ann"));
+  await page.goto(host.url);
+  await painted(page, "welcome");
+  await page.evaluate((link) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", link);
+    document.body.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+  }, link);
+  await painted(page, "tree");
+  await page.locator(".inspector h2", { hasText: "checkout" }).waitFor();
+  await page.getByText(/50(\.0)?% less/).waitFor();
+}, { url: host.url }));
 
 test("without a host, Share saves a file", () => app.withPage(async (page) => {
   await open(page, PROFILE);

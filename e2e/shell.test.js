@@ -125,7 +125,7 @@ test("every view exports as it stands", () => site.withPage(async (page) => {
   await page.getByRole("row", { name: "parse" }).click();
   await page.keyboard.press("F");
   await page.getByRole("row", { name: "hash" }).waitFor({ state: "detached" });
-  assert.equal(String(await h.exported(page, "CSV")).split("\r\n")[1], '"parse","",1,400000000,400000000');
+  assert.equal(String(await h.exported(page, "CSV")).split("\r\n")[1], '"parse","",1,400000000,400000000,"",""');
   await h.show(page, "flame");
   assert.match(String(await h.exported(page, "Folded")), /^parse \d+\n$/);
 }));

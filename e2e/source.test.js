@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, test } from "node:test";
 import * as h from "./harness.js";
@@ -120,7 +120,8 @@ test("dropped source and a dropped binary fill in a bare profile", () =>
       await page.getByText("source not found").waitFor();
       await redrawn(page, () => h.drop(page, h.file("count.c", "\n".repeat(9))));
       await page.getByText("changed since it was profiled", { exact: true }).waitFor();
-      await redrawn(page, () => h.drop(page, h.file("count.c", TEXT)));
+      utimesSync(h.file("count.c", TEXT), 0, 0);
+      await redrawn(page, () => h.drop(page, first.source));
       assert.equal(await page.locator(".listing-note").count(), 0);
 
       await redrawn(page, () => page.keyboard.press("a"));

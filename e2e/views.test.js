@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { box, boxes, middle, watchCharts } from "./chart.js";
 import * as h from "./harness.js";
+import { press, rows, selected, showing } from "./page.js";
 import { SHOP, folded, timed } from "./profiles.js";
 
 const site = await h.start();
@@ -12,14 +13,6 @@ after(site.stop);
 const shop = folded("shop.folded", SHOP);
 
 const named = (report, name) => report.functions.find((row) => row.name.startsWith(name));
-const showing = (page) => page.locator(".showing b").innerText();
-const selected = (page, name) => page.locator(".inspector h2", { hasText: name }).waitFor();
-const press = (page, view, key) => h.drawn(page, view, () => page.keyboard.press(key));
-
-function rows(page) {
-  return page.locator(".grid [role=rowgroup] [role=row]").evaluateAll((rows) =>
-    rows.map((row) => [".name", ".amount"].flatMap((part) => [...row.querySelectorAll(part)].map((it) => it.textContent))));
-}
 
 test("a recording of the example is drawn and listed as it is reported", () => site.withPage(async (page) => {
   const [program, profile] = [join(h.FOLDER, "topk"), join(h.FOLDER, "topk.glass")];
@@ -95,7 +88,7 @@ test("the table sorts, exports, and shows callers and callees", () => site.withP
   }
   await h.drawn(page, "functions", () => page.getByRole("button", { name: "Total" }).click());
   assert.deepEqual((await rows(page)).slice(0, 2).map(([name]) => name), ["main", "serve"]);
-  assert.match(String(await h.exported(page, "CSV")), /^Function,Where,Self,Total\r\n"main","",0,10000\r\n/);
+  assert.match(String(await h.exported(page, "CSV")), /^Function,Where,Self,Total,Library,File\r\n"main","",0,10000,"",""\r\n/);
 
   await h.drawn(page, "callers", () => page.getByRole("row", { name: "escape" }).click());
   await selected(page, "escape");
@@ -198,7 +191,8 @@ test("search counts each sample once, dims the rest and steps", () => site.withP
   await h.drawn(page, "flame", () => page.getByRole("searchbox").fill("ER"));
   await page.getByText("3 functions, 84.0% together").waitFor();
   assert.deepEqual([(await box(page, "serve")).alpha, (await box(page, "log")).alpha], [1, 0.25]);
-  for (const [key, name] of [["Enter", "serve"], ["Enter", "query"], ["Shift+Enter", "serve"]]) {
+  await selected(page, "serve");
+  for (const [key, name] of [["Enter", "query"], ["Shift+Enter", "serve"]]) {
     await page.keyboard.press(key);
     await selected(page, name);
   }
