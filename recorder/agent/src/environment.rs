@@ -48,12 +48,8 @@ pub unsafe fn find<'a>(strings: Strings, name: &[u8]) -> Option<(usize, &'a [u8]
     })
 }
 
-pub fn number(digits: &[u8]) -> Option<u64> {
-    core::str::from_utf8(digits).ok()?.parse().ok()
-}
-
 /// Removes our variables. Returns the locator, and the CPU time that the last image accounted for.
-pub fn take_invitation() -> Option<(Text<64>, u64)> {
+pub fn take_variables() -> Option<(Text<64>, u64)> {
     // SAFETY: this runs before `main`, on the array and the strings that the kernel made.
     unsafe {
         let (index, value) = find(own(), SESSION_VARIABLE.to_bytes())?;
@@ -82,7 +78,7 @@ pub fn take_invitation() -> Option<(Text<64>, u64)> {
         if as_slice(own()).len() + 2 == length {
             *environ.add(length - 1) = libc::AT_IGNORE as *const c_char;
         }
-        Some((locator, parts.next().and_then(number).unwrap_or(0)))
+        Some((locator, parts.next().and_then(sys::number).unwrap_or(0)))
     }
 }
 
@@ -119,14 +115,14 @@ fn keeps_access(header: &Header) -> bool {
 }
 
 /// Our variables for a new image, each as `NAME=value`.
-pub struct Invitation {
+pub struct PreloadVariables {
     pub preload: Text<1024>,
     pub session: Text<128>,
     /// Present if `preload` replaces a variable, so that two are added either way.
     pub padding: Option<&'static CStr>,
 }
 
-impl Invitation {
+impl PreloadVariables {
     /// `None` if the new image could not load the agent, which its loader would complain of.
     ///
     /// # Safety

@@ -9,13 +9,12 @@ use libc::pid_t;
 use stackglass_ring::image::{self, Image};
 use stackglass_ring::{SESSION_VARIABLE, role};
 
-use crate::environment::{self, Invitation, Strings};
+use crate::environment::{self, PreloadVariables, Strings};
+use crate::real_exec::real;
 use crate::session::{self, Session};
 use crate::sys::{self, Next, Text};
-use crate::{namespaces, next};
+use crate::{arch, connect, disconnect, namespaces, next};
 
-type Exec = unsafe extern "C" fn(*const c_char, Strings, Strings) -> c_int;
-type ExecDescriptor = unsafe extern "C" fn(c_int, Strings, Strings) -> c_int;
 type Spawn = unsafe extern "C" fn(
     *mut pid_t,
     *const c_char,
@@ -25,18 +24,9 @@ type Spawn = unsafe extern "C" fn(
     Strings,
 ) -> c_int;
 
-fn real() -> (Exec, Exec, ExecDescriptor) {
-    (next!(c"execve" as Exec), next!(c"execvpe" as Exec), next!(c"fexecve" as ExecDescriptor))
-}
-
-/// Looks these functions up now, since the loader's lock may be held for good after a fork.
-pub fn find_next() {
-    real();
-}
-
 #[expect(clippy::large_enum_variant, reason = "the agent has no heap to box it on")]
 enum Plan {
-    Invite(Invitation),
+    Preload(PreloadVariables),
     Trace(&'static Session),
     Leave,
 }
@@ -44,7 +34,7 @@ enum Plan {
 /// # Safety
 /// `strings` is an environment.
 unsafe fn plan(image: impl FnOnce() -> Image, strings: Strings, accounted: u64) -> Plan {
-    session::join_from_environment();
+    connect::join_from_environment();
     let Some(session) = session::own_or_borrowed().filter(|_| session::is_connected()) else {
         return Plan::Leave;
     };
@@ -64,8 +54,8 @@ unsafe fn plan(image: impl FnOnce() -> Image, strings: Strings, accounted: u64) 
         Image::Dynamic(_) if !session.fits_limits() => Plan::Trace(session),
         Image::Dynamic(loader) if loader.suits_agent(header) => {
             // SAFETY: as the caller promised.
-            let invitation = unsafe { Invitation::new(session, strings, accounted) };
-            invitation.map_or(Plan::Trace(session), Plan::Invite)
+            let variables = unsafe { PreloadVariables::new(session, strings, accounted) };
+            variables.map_or(Plan::Trace(session), Plan::Preload)
         }
         _ => Plan::Trace(session),
     }
@@ -110,12 +100,12 @@ unsafe fn replace_image(
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, accounted) {
-            Plan::Invite(invitation) => {
-                session::before_leaving();
-                invitation.add_to(strings, exec)
+            Plan::Preload(variables) => {
+                disconnect::before_leaving();
+                variables.add_to(strings, exec)
             }
             Plan::Trace(session) => {
-                session::before_leaving();
+                disconnect::before_leaving();
                 session.request(role::TRACE);
                 exec(strings)
             }
@@ -164,7 +154,11 @@ pub unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, strings: Strin
     unsafe { replace_image(image, strings, |strings| real().2(file, arguments, strings)) }
 }
 
-pub unsafe extern "C" fn with_own_environment(path: *const c_char, arguments: Strings) -> c_int {
+arch::with_argument_array!(execl => with_own_environment);
+arch::with_argument_array!(execlp => searching);
+arch::with_argument_array!(execle => with_environment_last);
+
+unsafe extern "C" fn with_own_environment(path: *const c_char, arguments: Strings) -> c_int {
     // SAFETY: the caller's arguments.
     unsafe { exec_path(path, arguments, environment::own(), false) }
 }
@@ -232,7 +226,7 @@ unsafe fn spawn(
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, 0) {
-            Plan::Invite(invitation) => invitation.add_to(strings, run),
+            Plan::Preload(variables) => variables.add_to(strings, run),
             Plan::Trace(session) => {
                 session.request(role::TRACE_CHILD);
                 run(strings)
@@ -267,12 +261,12 @@ unsafe fn in_recorded_shell<T>(command: *const c_char, run: impl FnOnce(*const c
     // SAFETY: as the caller promised. Zeros are an empty text, and the mapping is ours.
     unsafe {
         if !command.is_null()
-            && let Plan::Invite(invitation) =
+            && let Plan::Preload(variables) =
                 plan(|| image::inspect(c"/bin/sh"), environment::own(), 0)
             && let Some(address) = sys::allocate(size_of::<Script>())
         {
             let script = &mut *(address as *mut Script);
-            let is_whole = write_script(script, &invitation, CStr::from_ptr(command)).is_some();
+            let is_whole = write_script(script, &variables, CStr::from_ptr(command)).is_some();
             let result = run(if is_whole { script.as_c_str().as_ptr() } else { command });
             sys::release(address, size_of::<Script>());
             return result;
@@ -283,7 +277,7 @@ unsafe fn in_recorded_shell<T>(command: *const c_char, run: impl FnOnce(*const c
 
 fn write_script<const N: usize>(
     script: &mut Text<N>,
-    invitation: &Invitation,
+    variables: &PreloadVariables,
     command: &CStr,
 ) -> Option<()> {
     let mut quoted_after = |before: &[u8], word: &CStr| {
@@ -294,9 +288,9 @@ fn write_script<const N: usize>(
         }
         script.push(b"'")
     };
-    quoted_after(b"export ", invitation.session.as_c_str())?;
-    quoted_after(b" ", invitation.preload.as_c_str())?;
-    if let Some(padding) = invitation.padding {
+    quoted_after(b"export ", variables.session.as_c_str())?;
+    quoted_after(b" ", variables.preload.as_c_str())?;
+    if let Some(padding) = variables.padding {
         quoted_after(b" ", padding)?;
     }
     quoted_after(b"; exec /bin/sh -c -- ", command)?;

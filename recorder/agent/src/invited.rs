@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use crate::thread::{self, Thread};
-use crate::{session, sys};
+use crate::{adopt, session, sys};
 
 const MOST_AT_ONCE: usize = 1024;
 
@@ -35,7 +35,7 @@ pub fn join() -> Option<&'static Thread> {
     JOINED.iter().for_each(free_if_ended);
     let claim = |entry: &&Entry| entry.tid.compare_exchange(0, tid, Acquire, Relaxed).is_ok();
     let entry = JOINED.iter().find(claim)?;
-    let Some(thread) = thread::adopt_without_key(session) else {
+    let Some(thread) = adopt::adopt_without_key(session) else {
         entry.tid.store(0, Release);
         return None;
     };

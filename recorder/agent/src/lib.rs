@@ -7,34 +7,56 @@
 #![cfg_attr(panic = "abort", no_std)]
 #![allow(clippy::missing_safety_doc, reason = "exported functions have the contract of libc's")]
 
+// A module imports only from its own group and those before it. scripts/cycles.py checks for cycles.
+
+// The kernel, the loader and memory.
+mod arch;
+mod own_library;
+mod own_memory;
+mod reused_mappings;
+mod sys;
+mod timers;
+mod zeroed;
+
+// The state of the process and of each thread.
+mod pace;
+mod program_signals;
+mod session;
+mod stack;
+mod thread;
+
+// What acts on that state.
 mod adopt;
 mod beat;
 mod calls;
 mod environment;
-mod exec;
 mod invited;
 mod maps;
-mod memory_lock;
 mod namespaces;
-mod own_memory;
-mod places;
+mod real_exec;
+mod running_threads;
+mod signals;
+
+// What is recorded.
+mod handler;
 mod python;
 mod requests;
-mod retirement;
 mod ruby;
 mod sample;
-mod session;
-mod signals;
+mod sample_filter;
 mod spans;
-mod stack;
-mod standalone;
-mod sys;
-mod system_calls;
-mod thread;
-mod x86_64;
-mod zeroed;
 
-use x86_64 as arch;
+// The start and the end of a recording, and the program's calls that bring them about.
+mod call_hooks;
+mod connect;
+mod disconnect;
+mod exec;
+mod handover;
+mod load;
+mod memory_lock;
+mod new_threads;
+mod standalone;
+mod system_calls;
 
 #[cfg(panic = "abort")]
 #[link(name = "c")]

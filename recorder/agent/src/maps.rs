@@ -5,25 +5,12 @@
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use stackglass_ring::image::File;
 use stackglass_ring::{Draft, PAGE, Plain, kind};
 
 use crate::session::{self, Session};
 use crate::{next, sys};
-
-pub struct Progress {
-    /// The last epoch in which anything was sampled.
-    opened: AtomicU32,
-    is_sending: AtomicBool,
-}
-
-impl Progress {
-    pub fn new() -> Self {
-        Self { opened: AtomicU32::new(u32::MAX), is_sending: AtomicBool::new(false) }
-    }
-}
 
 /// The present epoch, whose map is sent on first use in case the process dies without warning.
 pub fn open_epoch(session: &Session) -> u32 {

@@ -3,20 +3,19 @@
 //! `mlockall` compares the whole address space with that limit, and the usual limit is smaller than
 //! the agent's mappings.
 
-use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
 use stackglass_ring::{PAGE, RING_BYTES, Table, limits};
 
 use crate::sys::{self, syscall};
-use crate::{environment, retirement, session, signals, thread};
+use crate::{adopt, handover, session, signals, thread};
 
 /// Call before the program's `mlockall`.
 pub fn make_room() {
     let Some(session) = session::own().filter(|_| is_limited()) else { return };
     let thread = thread::known().map(|thread| (thread, thread.link()));
     session.table.header.limited.fetch_add(1, Relaxed);
-    retirement::retire();
+    handover::hand_over();
     // Another thread may have been preempted while it used the agent's memory.
     if !is_only_thread() {
         return;
@@ -32,9 +31,9 @@ pub fn make_room() {
     }
     drop(blocked);
     if let Some((thread, _)) = thread {
-        signals::block_if_wished(thread);
-        // SAFETY: it is the calling thread's state, which a retired agent has no use for.
-        unsafe { thread.discard() };
+        signals::block_if_program_does(thread);
+        // SAFETY: it is the calling thread's state, which the agent now has no use for.
+        unsafe { adopt::discard(thread) };
     }
 }
 
@@ -55,12 +54,5 @@ fn is_limited() -> bool {
 
 fn is_only_thread() -> bool {
     const THREADS: usize = 20;
-    sys::with_stat_field(format_args!("/proc/self/stat"), THREADS, environment::number) == Some(1)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn mlockall(flags: c_int) -> c_int {
-    let arguments = [flags as usize, 0, 0, 0, 0, 0];
-    // SAFETY: the call takes no pointer.
-    unsafe { crate::system_calls::call(libc::SYS_mlockall, arguments) as c_int }
+    sys::with_stat_field(format_args!("/proc/self/stat"), THREADS, sys::number) == Some(1)
 }

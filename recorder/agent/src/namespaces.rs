@@ -45,21 +45,6 @@ pub fn before_clone(flags: usize) {
     }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn unshare(flags: c_int) -> c_int {
-    // SAFETY: the caller's argument.
-    unsafe {
-        crate::system_calls::call(libc::SYS_unshare, [flags as usize, 0, 0, 0, 0, 0]) as c_int
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn setns(descriptor: c_int, flags: c_int) -> c_int {
-    let arguments = [descriptor as usize, flags as usize, 0, 0, 0, 0];
-    // SAFETY: the caller's arguments.
-    unsafe { crate::system_calls::call(libc::SYS_setns, arguments) as c_int }
-}
-
 type Pointer = *mut c_void;
 type Clone =
     unsafe extern "C" fn(Pointer, Pointer, c_int, Pointer, Pointer, Pointer, Pointer) -> c_int;

@@ -2,7 +2,6 @@
 //!
 //! Async-signal-safe: it calls the kernel directly, so it leaves `errno` alone, and it never waits.
 
-use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use stackglass_ring::arch::Registers;
@@ -10,41 +9,17 @@ use stackglass_ring::{Plain, Ring, Sample, flag, kind};
 
 use crate::signals::Source;
 use crate::thread::Thread;
-use crate::{maps, standalone, sys};
+use crate::{maps, sample_filter, sys};
 
 /// A sample that takes longer than this many nanoseconds buys the thread a rest.
 const SLOW_SAMPLE: u64 = 100_000;
 /// The rest is this many times the sample's cost, which bounds the slowdown.
 const REST: u64 = 8;
 
-/// What a thread remembers from one signal to the next. Times are on its CPU clock.
-#[derive(Default)]
-pub struct Pace {
-    last_sample: Cell<u64>,
-    rest_until: Cell<u64>,
-    skipped: Cell<u32>,
-    taken: Cell<u32>,
-    has_gap: Cell<bool>,
-}
-
-impl Pace {
-    pub fn reset(&self) {
-        self.last_sample.take();
-        self.rest_until.take();
-        self.skipped.take();
-        self.taken.take();
-        self.has_gap.take();
-    }
-
-    pub fn has_gap(&self) -> bool {
-        self.has_gap.get()
-    }
-}
-
 pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     let Some((session, ring)) = thread.link() else { return };
     let (pace, is_timer) = (&thread.pace, source == Source::Timer);
-    if session.table.header.paused.load(Relaxed) != 0 || standalone::filters_out(session) {
+    if session.table.header.paused.load(Relaxed) != 0 || sample_filter::filters_out(session) {
         return pace.has_gap.set(true);
     }
     let registers = Registers::from(&context.uc_mcontext);
@@ -79,7 +54,7 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     }
 
     pace.last_sample.set(cpu);
-    standalone::count_sample();
+    sample_filter::count_sample();
     let taken = pace.taken.replace(pace.taken.get().wrapping_add(1));
     if taken.is_power_of_two() || taken.is_multiple_of(1024) {
         thread.mark(kind::NAME, 0);

@@ -11,9 +11,9 @@ use stackglass_ring::{
     state, wait_while, wake,
 };
 
-use crate::places::Places;
+use crate::reused_mappings::ReusedMappings;
 use crate::sys::{self, Text, syscall};
-use crate::{adopt, beat, environment, exec, maps, namespaces, signals, system_calls, thread};
+use crate::timers;
 
 /// It has a page of its own, which reads as zeros in a child: one made by a raw `clone` runs none of
 /// our code, and has none of our rings.
@@ -29,15 +29,24 @@ pub struct Session {
     /// The ring of the process, and its slot's number.
     pub ring: Ring<'static>,
     pub slot: u32,
-    pub maps: maps::Progress,
+    pub maps: MapProgress,
+}
+
+/// How far the process has got with sending its memory map.
+pub struct MapProgress {
+    /// The last epoch in which anything was sampled.
+    pub opened: AtomicU32,
+    pub is_sending: AtomicBool,
 }
 
 /// A closed session stays mapped, since a handler may still be using it.
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(null_mut());
 /// What a child needs of its parent's session.
 static INHERITED: (AtomicPtr<Table>, AtomicU32) = (AtomicPtr::new(null_mut()), AtomicU32::new(0));
-static TABLES: Places<{ size_of::<Table>() }> = Places::new();
-static PROCESS_RINGS: Places<RING_BYTES> = Places::new();
+static IS_HANDED_OVER: AtomicBool = AtomicBool::new(false);
+static PROGRAM_HAS_NAMED_A_TRACER: AtomicBool = AtomicBool::new(false);
+static TABLES: ReusedMappings<{ size_of::<Table>() }> = ReusedMappings::new();
+static PROCESS_RINGS: ReusedMappings<RING_BYTES> = ReusedMappings::new();
 
 #[inline]
 pub fn current() -> Option<&'static Session> {
@@ -61,75 +70,6 @@ pub fn is_recording() -> bool {
     header().is_some_and(|header| header.paused.load(Relaxed) == 0)
 }
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = on_load;
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static ON_UNLOAD: extern "C" fn() = on_exit;
-
-extern "C" fn on_load() {
-    join_from_environment();
-    crate::standalone::on_load();
-}
-
-extern "C" fn on_exit() {
-    // LeakSanitizer traces the process as it exits, and a thread can have only one tracer.
-    core::mem::forget(beat::Hold::of_process());
-    before_leaving();
-    crate::standalone::before_exit();
-}
-
-/// Joins the recorder that started this program, if one did. Other libraries' constructors run
-/// before ours and may start threads or programs, so this may be called early, and again.
-pub fn join_from_environment() {
-    static TRIED: AtomicBool = AtomicBool::new(false);
-    if !TRIED.swap(true, Relaxed) {
-        exec::find_next();
-        signals::find_next();
-        system_calls::find_next();
-        beat::find_next();
-        namespaces::find_next();
-        crate::calls::find_next();
-        if !crate::standalone::is_second_copy()
-            && let Some((locator, accounted)) = environment::take_invitation()
-        {
-            open(locator.as_c_str(), accounted);
-        }
-    }
-}
-
-/// Joins a recorder while the program runs. Its other threads are adopted as they use the CPU.
-pub fn connect(locator: &CStr) -> bool {
-    let is_open = open(locator, sys::cpu_time());
-    if is_open {
-        adopt::start();
-    }
-    is_open
-}
-
-pub fn disconnect() {
-    before_leaving();
-    if let Some(session) = current() {
-        session.is_open.store(false, Relaxed);
-    }
-    adopt::stop();
-    INHERITED.0.store(null_mut(), Relaxed);
-}
-
-/// Gives back the timers and the memory of a session that has been disconnected. Another thread's
-/// ring goes when that thread next joins a session, or ends.
-pub fn release(session: &Session) {
-    session.delete_timers();
-    // SAFETY: zeros are a table without room, and a ring takes any bytes.
-    unsafe {
-        TABLES.vacate(core::ptr::from_ref(session.table) as usize);
-        PROCESS_RINGS.vacate(session.ring.address());
-    }
-    let _blocked = signals::Blocked::new();
-    thread::known().into_iter().for_each(thread::Thread::unlink);
-}
-
 /// Whether the rings of the session with this id were mapped by this process. A child has none of
 /// its parent's, and may have other things at their addresses.
 pub fn has_mapped(id: u64) -> bool {
@@ -138,26 +78,67 @@ pub fn has_mapped(id: u64) -> bool {
     !session.is_null() && (1..=id).contains(&unsafe { (*session).first_id })
 }
 
-fn open(locator: &CStr, accounted: u64) -> bool {
-    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
-    let Some(table) = map_table(locator).filter(|_| shares_ids_with_recorder()) else {
-        return false;
-    };
-    if !IS_PREPARED.swap(true, Relaxed) {
-        thread::prepare();
-        signals::install();
-        // SAFETY: the handler is async-signal-safe.
-        unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
-    }
+/// Maps the recorder's table, and makes a session of it. `prepare` runs before that can be seen.
+pub fn open(locator: &CStr, prepare: impl FnOnce()) -> Option<&'static Session> {
+    let table = map_table(locator).filter(|_| shares_ids_with_recorder())?;
+    prepare();
     let descriptor = locator.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    let Some(descriptor) = environment::number(descriptor) else { return false };
+    let descriptor = sys::number(descriptor)?;
     INHERITED.0.store(core::ptr::from_ref(table).cast_mut(), Relaxed);
     INHERITED.1.store(descriptor as u32, Relaxed);
-    let Some(session) = publish(table) else { return false };
-    crate::ruby::on_start();
-    crate::python::on_start();
-    thread::adopt(session, accounted);
-    true
+    publish(table)
+}
+
+pub fn close() {
+    if let Some(session) = current() {
+        session.is_open.store(false, Relaxed);
+    }
+    disinherit();
+}
+
+/// Has this process's children begin without a session.
+pub fn disinherit() {
+    INHERITED.0.store(null_mut(), Relaxed);
+}
+
+/// In a child of `fork`, ends the parent's session. If the child is recorded, `begin` is given its own.
+pub fn reopen_in_child(begin: impl FnOnce(&'static Session)) {
+    SESSION.store(null_mut(), Release);
+    // SAFETY: a table is never unmapped.
+    let Some(table) = (unsafe { INHERITED.0.load(Relaxed).as_ref() }) else { return };
+    // Without a parent it is in a new namespace, where its ids mean nothing to the recorder.
+    if sys::parent_pid() == 0 {
+        disinherit();
+    } else if table.header.ended.load(Relaxed) == 0
+        && let Some(session) = publish(table)
+    {
+        begin(session);
+    }
+    table.header.forking.fetch_update(Release, Relaxed, |count| count.checked_sub(1)).ok();
+}
+
+/// Gives back the timers and the memory of a session that has been closed.
+pub fn release(session: &Session) {
+    session.delete_timers();
+    // SAFETY: zeros are a table without room, and a ring takes any bytes.
+    unsafe {
+        TABLES.vacate(core::ptr::from_ref(session.table) as usize);
+        PROCESS_RINGS.vacate(session.ring.address());
+    }
+}
+
+/// Whether the agent has left this process to the tracer. It then must not even call the kernel.
+pub fn is_handed_over() -> bool {
+    IS_HANDED_OVER.load(Relaxed)
+}
+
+pub fn note_handover() {
+    IS_HANDED_OVER.store(true, Relaxed);
+}
+
+/// A process can name only one tracer, and the program's choice comes before ours.
+pub fn note_programs_tracer(has_one: bool) {
+    PROGRAM_HAS_NAMED_A_TRACER.store(has_one, Relaxed);
 }
 
 /// The locator leads through the recorder's `/proc`, which names this process as the recorder does.
@@ -166,7 +147,7 @@ fn shares_ids_with_recorder() -> bool {
     let arguments = [c"/proc/self".as_ptr() as usize, name.as_mut_ptr() as usize, name.len()];
     // SAFETY: the path is a C string, and `name` is writable for its length.
     let length = unsafe { syscall(libc::SYS_readlink, arguments) }.max(0) as usize;
-    environment::number(&name[..length]) == Some(sys::pid().into())
+    sys::number(&name[..length]) == Some(sys::pid().into())
 }
 
 fn map_table(locator: &CStr) -> Option<&'static Table> {
@@ -196,7 +177,10 @@ fn publish(table: &'static Table) -> Option<&'static Session> {
     let ring = unsafe { Ring::new(ring.slot, PROCESS_RINGS.reuse(ring.address()) as *mut u8) };
     ring.slot.born.store(sys::clock(libc::CLOCK_MONOTONIC), Relaxed);
     ring.slot.state.store(state::LIVE, Release);
-    let (is_open, maps) = (AtomicBool::new(false), maps::Progress::new());
+    let (is_open, maps) = (
+        AtomicBool::new(false),
+        MapProgress { opened: AtomicU32::new(u32::MAX), is_sending: AtomicBool::new(false) },
+    );
     let (session, id) = (page as *mut Session, NEXT_ID.fetch_add(1, Relaxed));
     // SAFETY: the page is ours, and large enough. It holds zeros or a closed session.
     unsafe {
@@ -215,38 +199,11 @@ fn publish(table: &'static Table) -> Option<&'static Session> {
 /// Yama lets only ancestors trace a process or read its stacks, and the descendants of a process
 /// that it names.
 fn allow_tracing(header: &Header) {
-    if !system_calls::has_named_a_tracer() {
+    if !PROGRAM_HAS_NAMED_A_TRACER.load(Relaxed) {
         let recorder = header.recorder_pid.load(Relaxed);
         // SAFETY: the call takes no pointer.
         unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as _, recorder as _]) };
     }
-}
-
-extern "C" fn before_fork() {
-    namespaces::before_clone(0);
-    match own().filter(|_| !namespaces::have_changed()) {
-        Some(session) => _ = session.table.header.forking.fetch_add(1, Relaxed),
-        // A process that a raw `clone` made may be in another pid namespace, and so may its children.
-        None => INHERITED.0.store(null_mut(), Relaxed),
-    }
-}
-
-extern "C" fn in_child() {
-    SESSION.store(null_mut(), Release);
-    // SAFETY: a table is never unmapped.
-    let Some(table) = (unsafe { INHERITED.0.load(Relaxed).as_ref() }) else { return };
-    // Without a parent it is in a new namespace, where its ids mean nothing to the recorder.
-    if sys::parent_pid() == 0 {
-        INHERITED.0.store(null_mut(), Relaxed);
-    } else if table.header.ended.load(Relaxed) == 0
-        && let Some(session) = publish(table)
-    {
-        crate::ruby::after_fork();
-        crate::invited::after_fork();
-        thread::adopt(session, 0);
-        adopt::after_fork();
-    }
-    table.header.forking.fetch_update(Release, Relaxed, |count| count.checked_sub(1)).ok();
 }
 
 /// The session, unless this is a child of `vfork`, which only borrows its parent's memory.
@@ -258,27 +215,6 @@ pub fn own() -> Option<&'static Session> {
 /// processes to the recorder.
 pub fn own_or_borrowed() -> Option<&'static Session> {
     current().filter(|session| session.pid == sys::pid() || session.pid == sys::parent_pid())
-}
-
-/// Tells the recorder what it could not find out once this image is gone.
-pub extern "C" fn before_leaving() {
-    if let Some(session) = own() {
-        maps::close_epoch(session);
-        if let Some(thread) = thread::current() {
-            thread.mark_end();
-            crate::calls::before_leaving(thread);
-        }
-    }
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn _exit(status: c_int) -> ! {
-    on_exit();
-    // SAFETY: the call does not return.
-    unsafe {
-        syscall(libc::SYS_exit_group, [status as usize]);
-        core::hint::unreachable_unchecked()
-    }
 }
 
 /// Takes the first free slot. It stays invisible to the recorder until it is made live.
@@ -327,7 +263,7 @@ impl Session {
             slot.process.load(Relaxed) == self.slot && slot.pid.load(Relaxed) == self.pid
         }) {
             if let Some(id) = slot.timer.swap(0, Relaxed).checked_sub(1) {
-                thread::delete_timer(id as c_int);
+                timers::delete(id as c_int);
             }
         }
     }

@@ -107,6 +107,10 @@ pub fn parent_pid() -> u32 {
     unsafe { syscall(libc::SYS_getppid, []) as u32 }
 }
 
+pub fn number(digits: &[u8]) -> Option<u64> {
+    core::str::from_utf8(digits).ok()?.parse().ok()
+}
+
 /// A field of a `stat` file in `/proc`, numbered as in proc_pid_stat(5), from 3 on.
 pub fn with_stat_field<T>(
     path: fmt::Arguments,

@@ -1,23 +1,18 @@
-//! The system calls that the agent has to know of, which programs make through `syscall` and `prctl`.
+//! The system calls that the agent has to know of, which programs make through `syscall` or libc's wrappers.
 //!
 //! A seccomp filter may kill the process for any call that the handler makes, or for returning from
-//! it. So the agent retires, and the recorder traces the process instead.
+//! it. So the agent hands the process over to the tracer.
 
 use core::ffi::{c_int, c_long};
 use core::mem::transmute;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::retirement::retire;
-use crate::signals::Undisturbed;
+use crate::handover::hand_over;
+use crate::program_signals::BIT;
+use crate::signals::{self, Undisturbed};
 use crate::sys::{self, Next};
+use crate::{session, thread};
 
-static HAS_NAMED_A_TRACER: AtomicBool = AtomicBool::new(false);
 static SYSCALL: Next = Next::new(c"syscall");
-
-/// A process can name only one, and the program's choice comes before ours.
-pub fn has_named_a_tracer() -> bool {
-    HAS_NAMED_A_TRACER.load(Relaxed)
-}
 
 pub fn find_next() {
     SYSCALL.address();
@@ -39,10 +34,10 @@ pub unsafe fn call(number: c_long, arguments: [usize; 6]) -> c_long {
         _ => false,
     };
     if number == libc::SYS_prctl && first as c_int == libc::PR_SET_PTRACER {
-        HAS_NAMED_A_TRACER.store(second != 0, Relaxed);
+        session::note_programs_tracer(second != 0);
     }
     if installs {
-        retire();
+        hand_over();
     }
     if number == libc::SYS_mlockall {
         crate::memory_lock::make_room();
@@ -87,4 +82,41 @@ pub unsafe extern "C" fn syscall(
 pub unsafe extern "C" fn prctl(option: c_int, b: usize, c: usize, d: usize, e: usize) -> c_int {
     // SAFETY: the caller's arguments.
     unsafe { call(libc::SYS_prctl, [option as usize, b, c, d, e, 0]) as c_int }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unshare(flags: c_int) -> c_int {
+    // SAFETY: the caller's argument.
+    unsafe { call(libc::SYS_unshare, [flags as usize, 0, 0, 0, 0, 0]) as c_int }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn setns(descriptor: c_int, flags: c_int) -> c_int {
+    let arguments = [descriptor as usize, flags as usize, 0, 0, 0, 0];
+    // SAFETY: the caller's arguments.
+    unsafe { call(libc::SYS_setns, arguments) as c_int }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn mlockall(flags: c_int) -> c_int {
+    let arguments = [flags as usize, 0, 0, 0, 0, 0];
+    // SAFETY: the call takes no pointer.
+    unsafe { call(libc::SYS_mlockall, arguments) as c_int }
+}
+
+/// A program that reads our signal from a descriptor, as PostgreSQL does, keeps it blocked for good.
+/// One that names every signal seldom gets this one, and is better off untraced.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn signalfd(
+    descriptor: c_int,
+    set: *const libc::sigset_t,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: the pointer is null or valid, as for libc's function.
+    let named = unsafe { set.as_ref() }.map_or(0, |&(mut set)| *signals::first_word(&mut set));
+    if named & BIT != 0 && named.count_ones() <= 16 && hand_over() {
+        thread::known().map(signals::block_if_program_does);
+    }
+    // SAFETY: the caller's arguments.
+    unsafe { (signals::real().signalfd)(descriptor, set, flags) }
 }

@@ -9,7 +9,7 @@ use core::ptr::{null, null_mut};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::x86_64 as arch;
+use crate::arch;
 use crate::thread::{self, Thread};
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);

@@ -131,7 +131,7 @@ impl Object {
                 let count = self.dynamic(size)? / size_of::<Relocation>();
                 Some(from_raw_parts(self.table(address)? as *const Relocation, count))
             });
-            for import in tables.flatten().filter(|it| super::x86_64::IMPORTS.contains(&it.kind)) {
+            for import in tables.flatten().filter(|it| crate::arch::IMPORTS.contains(&it.kind)) {
                 let symbol = &*(symbols as *const Elf64_Sym).add(import.symbol as usize);
                 let name = CStr::from_ptr((strings + symbol.st_name as usize) as *const c_char);
                 let Some(change) = choose(name.to_bytes()) else { continue };

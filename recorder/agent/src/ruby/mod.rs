@@ -7,7 +7,6 @@ mod imports;
 mod objects;
 mod stack;
 mod waits;
-mod x86_64;
 
 use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;
@@ -17,8 +16,9 @@ use api::Api;
 use stackglass_ring::ruby::SAMPLE;
 use stackglass_ring::settings::{NO_RUNTIMES, OBJECTS, WALL};
 
+use crate::adopt;
 use crate::session;
-use crate::thread::{self, Thread};
+use crate::thread::Thread;
 
 /// The collector knows of our frames, and faults are survived: stacks may be taken.
 static ATTACHED: AtomicBool = AtomicBool::new(false);
@@ -92,7 +92,7 @@ extern "C" fn with_gvl(_: *mut c_void) {
             ATTACHED.store(true, Release);
         }
         objects::follow_setting(api);
-        if let Some(thread) = thread::current_or_adopt() {
+        if let Some(thread) = adopt::current_or_adopt() {
             frames::name_new(api, thread);
         }
         *libc::__errno_location() = errno;

@@ -10,7 +10,8 @@ use stackglass_ring::wait_while;
 use super::api::{self, Api, Value};
 use super::stack::{self, Outcome};
 use super::{BUSY, has_setting};
-use crate::{session, sys, thread};
+use crate::adopt;
+use crate::{session, sys};
 
 static TRACEPOINT: AtomicUsize = AtomicUsize::new(0);
 static ENABLED: AtomicBool = AtomicBool::new(false);
@@ -51,7 +52,7 @@ extern "C" fn on_allocation(_: Value, _: usize) {
     let count = UNCOUNTED.load(Relaxed) + 1;
     let is_due = count >= header.object_interval.load(Relaxed);
     UNCOUNTED.store(if is_due { 0 } else { count }, Relaxed);
-    let Some(thread) = is_due.then(thread::current_or_adopt).flatten() else { return };
+    let Some(thread) = is_due.then(adopt::current_or_adopt).flatten() else { return };
     let flags = u64::from(count) << COUNT_SHIFT;
     // Counts matter here and time does not, so a full ring is waited for while the recorder lives.
     while let Outcome::RingIsFull = stack::write(api, thread, ALLOCATION, sys::now(), flags)

@@ -13,6 +13,7 @@ use stackglass_ring::settings::WALL;
 use super::api::{self, Api, symbol};
 use super::imports::{self, Redirection};
 use super::stack::{self, Outcome};
+use crate::adopt;
 use crate::{sys, thread};
 
 /// Every watched function takes at most six integers or pointers, and returns one.
@@ -101,7 +102,7 @@ unsafe extern "C" fn watch<const INDEX: usize>(
 #[inline(never)]
 fn begin() -> Option<u64> {
     let api = api::get().filter(|api| super::is_attached(api) && super::has_setting(WALL))?;
-    let (thread, time) = (thread::current_or_adopt()?, sys::now());
+    let (thread, time) = (adopt::current_or_adopt()?, sys::now());
     matches!(stack::write(api, thread, WAIT, time, 0), Outcome::Written).then_some(time)
 }
 

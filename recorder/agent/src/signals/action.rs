@@ -9,11 +9,12 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use libc::{SIG_DFL, SIG_IGN, SIG_SETMASK};
 use stackglass_ring::SIGNAL;
 
-use super::mask::{BIT, first_word, set_mask};
+use super::mask::{first_word, set_mask};
 use super::stack::holds_frames;
-use super::{SetHandler, on_signal, real};
+use super::{SetHandler, real};
+use crate::program_signals::BIT;
 use crate::sys::syscall;
-use crate::{arch, retirement, session, thread};
+use crate::{arch, session, thread};
 
 /// The handler leaves these open, for the Ruby sampler to recover from a fault.
 const FAULTS: u64 = 1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1);
@@ -35,9 +36,11 @@ static THEIRS: Action = Action {
 };
 /// The signals whose handlers have our signal's bit in their mask other than the program set it.
 static ADJUSTED: AtomicU64 = AtomicU64::new(0);
+static OUR_HANDLER: AtomicUsize = AtomicUsize::new(0);
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
-pub fn install() {
+pub fn install(ours: Handler) {
+    OUR_HANDLER.store(ours as usize, Relaxed);
     let [handler, flags, _, mask] = set_handler(true);
     THEIRS.handler.store(handler as usize, Relaxed);
     THEIRS.flags.store(flags, Relaxed);
@@ -48,7 +51,7 @@ pub fn install() {
 /// Returns the kernel's earlier action: handler, flags, restorer and mask.
 fn set_handler(restarts: bool) -> [u64; 4] {
     let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | if restarts { libc::SA_RESTART } else { 0 };
-    let (handler, restorer) = (on_signal as *const (), arch::return_from_signal as *const ());
+    let (handler, restorer) = (OUR_HANDLER.load(Relaxed), arch::return_from_signal as *const ());
     let (new, mut old) =
         ([handler as u64, flags as u64 | SA_RESTORER, restorer as u64, !FAULTS], [0; 4]);
     let arguments = [SIGNAL as usize, new.as_ptr() as usize, old.as_mut_ptr() as usize, 8];
@@ -58,20 +61,20 @@ fn set_handler(restarts: bool) -> [u64; 4] {
 }
 
 /// Has the kernel ignore our signal if the program asked for that, and says whether it did.
-pub fn ignore_if_wished() -> bool {
-    let is_wished = is_ours(SIGNAL) && THEIRS.handler.load(Relaxed) == SIG_IGN;
-    if is_wished {
+pub fn ignore_if_program_does() -> bool {
+    let is_ignored = is_ours(SIGNAL) && THEIRS.handler.load(Relaxed) == SIG_IGN;
+    if is_ignored {
         let action = [SIG_IGN as u64, THEIRS.flags.load(Relaxed), 0, THEIRS.mask.load(Relaxed)];
         // SAFETY: the array is laid out as the kernel's `sigaction`.
         unsafe { syscall(libc::SYS_rt_sigaction, [SIGNAL as _, action.as_ptr() as _, 0, 8]) };
     }
-    is_wished
+    is_ignored
 }
 
 /// Starts a program with the mask and the action that it would inherit without the agent.
 pub fn start_program<T>(start: impl FnOnce() -> T) -> T {
-    let is_ignored = ignore_if_wished();
-    let result = super::as_wished(start);
+    let is_ignored = ignore_if_program_does();
+    let result = super::with_programs_mask(start);
     if is_ignored {
         set_handler(
             !has_their_handler() || THEIRS.flags.load(Relaxed) & libc::SA_RESTART as u64 != 0,
@@ -103,9 +106,9 @@ pub fn has_their_handler() -> bool {
 /// A sample that such a handler blocked would stay pending, and end the next wait that unblocks it.
 /// But a second frame could overflow a small alternate stack.
 fn adjust_mask(action: &mut libc::sigaction) -> bool {
-    let Some(thread) = thread::known().filter(|_| !retirement::has_retired()) else { return false };
+    let Some(thread) = thread::known().filter(|_| !session::is_handed_over()) else { return false };
     let is_cramped = action.sa_flags & libc::SA_ONSTACK != 0
-        && !thread.wishes.stack.get().is_some_and(|(_, size)| holds_frames(size, 4));
+        && !thread.program_signals.stack.get().is_some_and(|(_, size)| holds_frames(size, 4));
     let mask = first_word(&mut action.sa_mask);
     let blocks = is_cramped || *mask & BIT != 0 && has_their_handler();
     let changes = blocks != (*mask & BIT != 0);
@@ -114,7 +117,7 @@ fn adjust_mask(action: &mut libc::sigaction) -> bool {
 }
 
 fn is_our_handler(handler: usize) -> bool {
-    handler == on_signal as *const () as usize
+    handler != SIG_DFL && handler == OUR_HANDLER.load(Relaxed)
 }
 
 fn show_theirs(old: &mut libc::sigaction) {
@@ -126,7 +129,7 @@ fn show_theirs(old: &mut libc::sigaction) {
 }
 
 fn is_ours(signal: c_int) -> bool {
-    signal == SIGNAL && IS_INSTALLED.load(Relaxed) && !retirement::has_retired()
+    signal == SIGNAL && IS_INSTALLED.load(Relaxed) && !session::is_handed_over()
 }
 
 #[unsafe(no_mangle)]
@@ -154,7 +157,7 @@ pub unsafe extern "C" fn sigaction(
         if let Some(old) = old.as_deref_mut().filter(|_| result == 0 && was_adjusted) {
             *first_word(&mut old.sa_mask) ^= BIT;
         }
-        // A retired agent leaves its handler until the program sets another.
+        // After a handover the agent leaves its handler until the program sets another.
         old.into_iter()
             .filter(|old| result == 0 && is_our_handler(old.sa_sigaction))
             .for_each(show_theirs);

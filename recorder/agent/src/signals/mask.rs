@@ -1,6 +1,5 @@
 //! Keeps our signal unblocked, while the program sees the mask that it set.
 
-use core::cell::Cell;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::ptr::{self, null};
@@ -11,48 +10,17 @@ use stackglass_ring::SIGNAL;
 
 use super::{SetMask, Source, real, source_of};
 use crate::beat::Hold;
+use crate::program_signals::BIT;
+use crate::session;
 use crate::sys::{self, syscall};
 use crate::thread::{self, Thread};
-use crate::{retirement, session};
-
-/// Our signal's bit in the kernel's mask, which is the first word of libc's.
-pub const BIT: u64 = 1 << (SIGNAL - 1);
-/// The kernel never blocks the first two, and libc keeps signals 32 and 33 for itself.
-const NEVER_BLOCKED: u64 = 1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1) | 0b11 << 31;
-
-/// Whether the program has blocked our signal on a thread, and which others along with it.
-///
-/// The kernel restores a mask unseen after a handler, `siglongjmp` or `setcontext`. That shows in
-/// those others, which really are blocked.
-#[derive(Clone, Default)]
-pub struct Wish(Cell<Option<u64>>);
-
-impl Wish {
-    pub fn set(&self, other: &Self) {
-        self.0.set(other.0.get());
-    }
-
-    fn holds_under(&self, real: u64) -> bool {
-        self.0.get().is_some_and(|others| real & others == others)
-    }
-
-    fn change(&self, how: c_int, set: u64) {
-        let others = set & !(BIT | NEVER_BLOCKED);
-        self.0.set(match (how, set & BIT != 0, self.0.get()) {
-            (SIG_BLOCK | SIG_SETMASK, true, None) => Some(others),
-            (SIG_SETMASK, true, Some(earlier)) => Some(earlier & set),
-            (SIG_UNBLOCK, false, Some(earlier)) => Some(earlier & !set),
-            (SIG_UNBLOCK, true, _) | (SIG_SETMASK, false, _) => None,
-            (.., earlier) => earlier,
-        });
-    }
-}
 
 /// Leaves a signal of the program's pending if the program has it blocked, and says whether.
 pub fn keep_pending(info: &libc::siginfo_t, context: &mut libc::ucontext_t) -> bool {
     let real = first_word(&mut context.uc_sigmask);
     // If it really was blocked, a call such as `sigsuspend` has let it in.
-    let is_blocked = |thread: &&Thread| *real & BIT == 0 && thread.wishes.mask.holds_under(*real);
+    let is_blocked =
+        |thread: &&Thread| *real & BIT == 0 && thread.program_signals.mask.holds_under(*real);
     let Some(thread) = thread::known().filter(is_blocked) else { return false };
     // Ours have to stop meanwhile.
     set_muted(thread, true);
@@ -128,7 +96,7 @@ impl Drop for Blocked {
         // libc never blocks the signal that it cancels threads with: this is our own handler.
         let is_handler = mask >> 31 & 1 == 1;
         if let Some(thread) = thread::known().filter(|_| is_new && !is_handler && mask & BIT != 0) {
-            thread.wishes.mask.change(SIG_SETMASK, mask);
+            thread.program_signals.mask.change(SIG_SETMASK, mask);
             mask &= !BIT;
         }
         set_mask(SIG_SETMASK, mask);
@@ -162,8 +130,8 @@ impl Drop for Undisturbed {
 }
 
 /// Runs `start` with the mask that the program believes in, for a new thread or image to inherit.
-pub fn as_wished<T>(start: impl FnOnce() -> T) -> T {
-    let was_unblocked = thread::known().is_some_and(block_if_wished);
+pub fn with_programs_mask<T>(start: impl FnOnce() -> T) -> T {
+    let was_unblocked = thread::known().is_some_and(block_if_program_does);
     let result = start();
     if was_unblocked {
         set_mask(SIG_UNBLOCK, BIT);
@@ -172,10 +140,10 @@ pub fn as_wished<T>(start: impl FnOnce() -> T) -> T {
 }
 
 /// Says whether that changed the mask.
-pub fn block_if_wished(thread: &Thread) -> bool {
-    let wish = &thread.wishes.mask;
-    wish.0.get().is_some()
-        && wish.holds_under(set_mask(SIG_BLOCK, 0))
+pub fn block_if_program_does(thread: &Thread) -> bool {
+    let believed = &thread.program_signals.mask;
+    believed.0.get().is_some()
+        && believed.holds_under(set_mask(SIG_BLOCK, 0))
         && set_mask(SIG_BLOCK, BIT) & BIT == 0
 }
 
@@ -185,25 +153,25 @@ unsafe fn change_mask(set: SetMask, how: c_int, new: *const sigset_t, old: *mut 
     // SAFETY: as the caller promised.
     unsafe {
         let Some(thread) = thread::known() else { return set(how, new, old) };
-        let (wish, mut new) = (&thread.wishes.mask, new.as_ref().copied());
-        let (earlier, named) = (wish.clone(), new.as_mut().map(|new| *first_word(new)));
-        let is_sampled = !thread.is_muted() && !retirement::has_retired();
+        let (believed, mut new) = (&thread.program_signals.mask, new.as_ref().copied());
+        let (earlier, named) = (believed.clone(), new.as_mut().map(|new| *first_word(new)));
+        let is_sampled = !thread.is_muted() && !session::is_handed_over();
         if let Some(new) = new.as_mut().filter(|_| how != SIG_UNBLOCK && is_sampled) {
             // Inside a handler that blocks it, the program's own save and restore lets it in early,
             // which is harmless.
             *first_word(new) &= !BIT;
         }
-        named.into_iter().for_each(|named| wish.change(how, named));
+        named.into_iter().for_each(|named| believed.change(how, named));
         let mut spare = core::mem::zeroed();
         let old = old.as_mut().unwrap_or(&mut spare);
         let result = set(how, new.as_ref().map_or(null(), ptr::from_ref), old);
         if result == 0 && earlier.holds_under(*first_word(old)) {
             *first_word(old) |= BIT;
         } else if result == 0 && earlier.0.get().is_some() {
-            wish.0.take();
-            named.into_iter().for_each(|named| wish.change(how, named));
+            believed.0.take();
+            named.into_iter().for_each(|named| believed.change(how, named));
         }
-        if thread.is_muted() && wish.0.get().is_none() && session::own().is_some() {
+        if thread.is_muted() && believed.0.get().is_none() && session::own().is_some() {
             set_muted(thread, false);
         }
         result
@@ -228,17 +196,4 @@ pub unsafe extern "C" fn pthread_sigmask(
 ) -> c_int {
     // SAFETY: the caller's arguments.
     unsafe { change_mask(real().pthread_sigmask, how, new, old) }
-}
-
-/// A program that reads our signal from a descriptor, as PostgreSQL does, keeps it blocked for good.
-/// One that names every signal seldom gets this one, and is better off untraced.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn signalfd(descriptor: c_int, set: *const sigset_t, flags: c_int) -> c_int {
-    // SAFETY: the pointer is null or valid, as for libc's function.
-    let named = unsafe { set.as_ref() }.map_or(0, |&(mut set)| *first_word(&mut set));
-    if named & BIT != 0 && named.count_ones() <= 16 && retirement::retire() {
-        thread::known().map(block_if_wished);
-    }
-    // SAFETY: the caller's arguments.
-    unsafe { (real().signalfd)(descriptor, set, flags) }
 }

@@ -10,8 +10,8 @@ use crate::sys::syscall;
 use crate::thread::{self, SIGNAL_STACK_BYTES, Thread};
 
 /// The stack that the thread is to have once a handler that adopted it has returned.
-pub fn in_effect(thread: &Thread) -> stack_t {
-    thread.wishes.stack.get().map_or(own_stack(thread), as_stack)
+pub fn stack_in_effect(thread: &Thread) -> stack_t {
+    thread.program_signals.stack.get().map_or(own_stack(thread), as_stack)
 }
 
 fn own_stack(thread: &Thread) -> stack_t {
@@ -42,7 +42,9 @@ pub fn holds_frames(size: usize, times: usize) -> bool {
 /// Gives the calling thread our signal stack, unless it has one.
 pub fn offer_stack(thread: &Thread) {
     match swap_stack(None).filter(|stack| stack.ss_flags & SS_DISABLE == 0) {
-        Some(stack) => thread.wishes.stack.set(Some((stack.ss_sp as usize, stack.ss_size))),
+        Some(stack) => {
+            thread.program_signals.stack.set(Some((stack.ss_sp as usize, stack.ss_size)))
+        }
         None => drop(swap_stack(Some(&own_stack(thread)))),
     }
 }
@@ -62,13 +64,14 @@ pub unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> 
     };
     let Some(thread) = thread::known().filter(|_| result == 0) else { return result };
     if let Some(old) = old.filter(|old| old.ss_sp as usize == thread.signal_stack()) {
-        *old = thread.wishes.stack.get().map_or(NO_STACK, as_stack);
+        *old = thread.program_signals.stack.get().map_or(NO_STACK, as_stack);
     }
     if let Some(new) = new {
-        let wish = (new.ss_flags & SS_DISABLE == 0).then_some((new.ss_sp as usize, new.ss_size));
-        thread.wishes.stack.set(wish);
+        let believed =
+            (new.ss_flags & SS_DISABLE == 0).then_some((new.ss_sp as usize, new.ss_size));
+        thread.program_signals.stack.set(believed);
         // The kernel kills a thread whose signal frame does not fit.
-        if !wish.is_some_and(|(_, size)| holds_frames(size, 1)) {
+        if !believed.is_some_and(|(_, size)| holds_frames(size, 1)) {
             swap_stack(Some(&own_stack(thread)));
         }
     }

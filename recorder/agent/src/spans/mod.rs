@@ -2,6 +2,7 @@
 
 use stackglass_ring::spans::{BEGIN, END, LOST, MAX_NAME, WHILE_PAUSED};
 
+use crate::adopt;
 use crate::thread;
 use crate::{session, sys};
 
@@ -11,7 +12,7 @@ use crate::{session, sys};
 /// `name` points to `length` readable bytes, or is null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackglass_span_begin(name: *const u8, length: usize) {
-    let Some(thread) = thread::current_or_adopt() else { return };
+    let Some(thread) = adopt::current_or_adopt() else { return };
     let name = match name.is_null() {
         true => &[],
         // SAFETY: the caller's promise.

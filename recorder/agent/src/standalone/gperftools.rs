@@ -1,18 +1,17 @@
 //! The functions of gperftools' `profiler.h`, for programs that were written for them.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use stackglass_ring::control;
 
 use super::turn::{Guarded, Turn};
 use super::variables::{Path, open_for};
 use super::{close, holds, is_descendant, leave, own_recorder, request, save_since};
-use crate::session::{self, Session};
+use crate::sample_filter::{FILTER, Filter, SAMPLES};
+use crate::session;
 use crate::sys::{self, Text};
-
-type Filter = unsafe extern "C" fn(*mut c_void) -> c_int;
 
 #[repr(C)]
 pub struct ProfilerOptions {
@@ -40,13 +39,6 @@ struct Started {
 static STARTED: Guarded<Started> =
     Guarded::new(Started { path: Text::new(), time: 0, borrowed: None });
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
-static SAMPLES: AtomicU32 = AtomicU32::new(0);
-/// The filter, its argument, and the id of the session that they are for.
-static FILTER: (AtomicPtr<c_void>, AtomicPtr<c_void>, AtomicU64) = (
-    AtomicPtr::new(core::ptr::null_mut()),
-    AtomicPtr::new(core::ptr::null_mut()),
-    AtomicU64::new(0),
-);
 
 pub fn note_start(turn: &mut Turn, path: &[u8]) {
     let started = STARTED.get(turn);
@@ -61,25 +53,6 @@ pub fn note_start(turn: &mut Turn, path: &[u8]) {
 /// its own, and must not be told that it has one.
 fn is_enabled() -> bool {
     session::is_recording() && (HAS_STARTED.load(Relaxed) || !is_descendant())
-}
-
-pub fn count_sample() {
-    SAMPLES.fetch_add(1, Relaxed);
-}
-
-/// In the signal handler: whether the program's filter refuses a sample of this thread just now.
-pub fn filters_out(session: &Session) -> bool {
-    if FILTER.2.load(Acquire) != session.id {
-        return false;
-    }
-    // SAFETY: the program gave this function and its argument for signal handlers to call.
-    unsafe {
-        let filter = core::mem::transmute::<*mut c_void, Filter>(FILTER.0.load(Relaxed));
-        let errno = *libc::__errno_location();
-        let is_refused = filter(FILTER.1.load(Relaxed)) == 0;
-        *libc::__errno_location() = errno;
-        is_refused
-    }
 }
 
 /// When `ProfilerStart` began to use this session's recorder, if it did not start it.

@@ -10,15 +10,15 @@ mod request;
 mod turn;
 mod variables;
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use stackglass_ring::{Header, control, state};
 
 use crate::environment::{self, Strings};
-use crate::session;
+use crate::own_library::{is_second_copy, own_library};
 use crate::sys::{self, Text, syscall};
-pub use gperftools::{count_sample, filters_out};
+use crate::{connect, disconnect, session};
 use turn::{Guarded, Turn};
 
 /// The process that has left an ancestor's recording for one of its own, and the way back.
@@ -95,7 +95,7 @@ pub extern "C" fn stackglass_close() -> c_int {
     let outcome = close(&mut turn);
     let (pid, locator) = LEFT.get(&mut turn);
     if core::mem::take(pid) == sys::pid() && session::current().is_none() {
-        session::connect(locator.as_c_str());
+        connect::connect(locator.as_c_str());
     }
     outcome
 }
@@ -110,28 +110,6 @@ pub fn before_exit() {
         if own_recorder().map(end_recorder).is_none() {
             while holds::release() {}
         }
-    }
-}
-
-/// The user's `libstackglass.so` and the recorder's own agent can both be preloaded. The one whose
-/// functions the program calls does the work.
-pub fn is_second_copy() -> bool {
-    // SAFETY: the name is a C string.
-    let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"stackglass_start".as_ptr()) };
-    !first.is_null() && library_of(first).dli_fbase != own_library().dli_fbase
-}
-
-fn own_library() -> libc::Dl_info {
-    library_of(own_library as *const c_void)
-}
-
-/// It takes the loader's lock.
-fn library_of(address: *const c_void) -> libc::Dl_info {
-    // SAFETY: a `Dl_info` is pointers, for which zero is valid, and `dladdr` only fills it.
-    unsafe {
-        let mut library = core::mem::zeroed();
-        libc::dladdr(address, &mut library);
-        library
     }
 }
 
@@ -160,7 +138,7 @@ fn open(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
     // An earlier recorder may have ended by itself.
     close(turn);
     match launch::recorder(turn, flags) {
-        Ok(locator) if session::connect(locator.as_c_str()) => 0,
+        Ok(locator) if connect::connect(locator.as_c_str()) => 0,
         Ok(_) => {
             complain(
                 b"cannot join the recorder. Run `stackglass sdk DIR` again if it was upgraded.",
@@ -183,11 +161,11 @@ fn leave(turn: &mut Turn) {
     *pid = session.pid;
     locator.clear();
     locator.push(session.locator.as_c_str().to_bytes());
-    session::disconnect();
+    disconnect::disconnect();
     // The recorder frees the threads' slots, which name the timers, once it sees this one end.
     session.delete_timers();
     session.ring.slot.state.store(state::ENDED, Release);
-    session::release(session);
+    disconnect::release(session);
 }
 
 /// Ends this process's own recorder, and lets go of one that has ended.
@@ -202,14 +180,14 @@ fn close(_: &mut Turn) -> c_int {
     if header.owner_pid.load(Relaxed) == session.pid {
         launch::reap(header.recorder_pid.load(Relaxed), was_asked && outcome == 0);
     }
-    session::disconnect();
-    session::release(session);
+    disconnect::disconnect();
+    disconnect::release(session);
     outcome
 }
 
 fn end_recorder(header: &Header) -> c_int {
     let was_paused = header.paused.swap(1, Relaxed) != 0;
-    session::disconnect();
+    disconnect::disconnect();
     request::make(header, if was_paused { control::CLOSE_PAUSED } else { control::CLOSE }, &[])
 }
 

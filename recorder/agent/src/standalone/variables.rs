@@ -10,7 +10,7 @@ use super::gperftools::note_start;
 use super::turn::{Guarded, Turn};
 use super::{complain, holds, is_descendant, open_own, own_recorder, request, variable};
 use crate::sys::{self, Text};
-use crate::{environment, next, session};
+use crate::{connect, environment, next, session};
 
 /// These hold the locator of the recorder that `CPUPROFILE` has started, and the name it was given.
 const ANCESTOR: &CStr = c"STACKGLASS_CPUPROFILE_SESSION";
@@ -34,7 +34,7 @@ pub fn on_load() {
     let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let Some(given) = variable(b"CPUPROFILE").filter(|_| !is_privileged) else { return };
     let Some(mut turn) = Turn::take() else { return };
-    let signal = match variable(b"CPUPROFILESIGNAL").map(environment::number) {
+    let signal = match variable(b"CPUPROFILESIGNAL").map(sys::number) {
         None => None,
         Some(Some(signal @ 1..=64)) if can_handle(signal as c_int) => Some(signal as c_int),
         Some(_) => {
@@ -70,7 +70,7 @@ fn begin(turn: &mut Turn, name: &CStr, is_numbered: bool) -> Option<Path> {
     let mut locator = Text::<64>::new();
     if let Some(inherited) = variable(ANCESTOR.to_bytes()).filter(|_| is_inherited)
         && locator.push(inherited).is_some()
-        && session::connect(locator.as_c_str())
+        && connect::connect(locator.as_c_str())
     {
         return None;
     }
@@ -149,7 +149,7 @@ pub fn open_for(turn: &mut Turn, path: &[u8], is_numbered: bool) -> c_int {
 /// As with gperftools, a rate that cannot be had does not keep the program from being profiled.
 fn frequency() -> Option<u64> {
     const HIGHEST: u64 = 20_000;
-    let rate = environment::number(variable(b"CPUPROFILE_FREQUENCY")?.trim_ascii());
+    let rate = sys::number(variable(b"CPUPROFILE_FREQUENCY")?.trim_ascii());
     if rate.is_none_or(|rate| rate == 0) {
         complain(b"CPUPROFILE_FREQUENCY is not a whole number above 0, so the default is used.");
         return None;

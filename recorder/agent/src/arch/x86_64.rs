@@ -1,8 +1,8 @@
-//! Everything in the agent that depends on the processor.
+//! The assembly code and the constants of x86-64.
 
 use core::arch::x86_64::*;
 use core::arch::{asm, global_asm, naked_asm};
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::CStr;
 
 use stackglass_ring::BLOCK_BYTES;
 
@@ -108,21 +108,26 @@ pub unsafe extern "C" fn return_from_signal() {
     naked_asm!("mov rax, 15", "syscall");
 }
 
-/// A new thread's first function. It jumps to the program's routine, so it leaves no frame.
-#[unsafe(naked)]
-pub extern "C" fn enter_thread(_: *mut c_void) -> *mut c_void {
-    naked_asm!(
-        ".cfi_startproc",
-        "push rax",
-        ".cfi_adjust_cfa_offset 8",
-        "call {begin}",
-        "pop rdi",
-        ".cfi_adjust_cfa_offset -8",
-        "mov rdi, rdx",
-        "jmp rax",
-        ".cfi_endproc",
-        begin = sym crate::thread::begin,
-    );
+/// Defines a new thread's first function. `$begin` gives the program's routine and its argument. This
+/// jumps to that, so it leaves no frame.
+macro_rules! thread_entry {
+    ($name:ident => $begin:path) => {
+        #[unsafe(naked)]
+        extern "C" fn $name(_: *mut core::ffi::c_void) -> *mut core::ffi::c_void {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rax",
+                ".cfi_adjust_cfa_offset 8",
+                "call {begin}",
+                "pop rdi",
+                ".cfi_adjust_cfa_offset -8",
+                "mov rdi, rdx",
+                "jmp rax",
+                ".cfi_endproc",
+                begin = sym $begin,
+            );
+        }
+    };
 }
 
 /// Defines a variadic `exec` function. It pushes the argument registers next to the arguments on the
@@ -132,7 +137,7 @@ macro_rules! with_argument_array {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         pub unsafe extern "C" fn $name(_: *const c_char, _: *const c_char) -> c_int {
-            naked_asm!(
+            core::arch::naked_asm!(
                 ".cfi_startproc",
                 "pop rax",
                 ".cfi_def_cfa_offset 0",
@@ -156,6 +161,32 @@ macro_rules! with_argument_array {
     };
 }
 
-with_argument_array!(execl => crate::exec::with_own_environment);
-with_argument_array!(execlp => crate::exec::searching);
-with_argument_array!(execle => crate::exec::with_environment_last);
+/// Defines a hook that also passes on its return address and its caller's stack pointer. It then jumps
+/// to the function in the table.
+macro_rules! call_hook {
+    ($name:ident => $body:ident, $table:ident[$next:literal]) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name(function: *const c_void, call_site: *const c_void) {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "mov rdx, [rsp]",
+                "lea rcx, [rsp + 8]",
+                "push rdi", ".cfi_adjust_cfa_offset 8",
+                "push rsi", ".cfi_adjust_cfa_offset 8",
+                "push rax", ".cfi_adjust_cfa_offset 8",
+                "call {body}",
+                "pop rax", ".cfi_adjust_cfa_offset -8",
+                "pop rsi", ".cfi_adjust_cfa_offset -8",
+                "pop rdi", ".cfi_adjust_cfa_offset -8",
+                "jmp [rip + {next} + {offset}]",
+                ".cfi_endproc",
+                body = sym $body,
+                next = sym $table,
+                offset = const 8 * $next,
+            );
+        }
+    };
+}
+
+pub(crate) use {call_hook, thread_entry, with_argument_array};

@@ -9,12 +9,12 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::sys::{self, syscall};
 
 /// Where closed sessions had a mapping of `LENGTH` bytes, or 0.
-pub struct Places<const LENGTH: usize> {
+pub struct ReusedMappings<const LENGTH: usize> {
     older: AtomicUsize,
     newer: AtomicUsize,
 }
 
-impl<const LENGTH: usize> Places<LENGTH> {
+impl<const LENGTH: usize> ReusedMappings<LENGTH> {
     pub const fn new() -> Self {
         Self { older: AtomicUsize::new(0), newer: AtomicUsize::new(0) }
     }
