@@ -22,6 +22,7 @@ HERE = Path(__file__).resolve().parent
 INTERPRETERS = {".py": sys.executable, ".js": "node"}
 AREAS = {
     "record.py": "Recording",
+    "heap.py": "Heap mode",
     "io.py": "Recording I/O calls",
     "python.py": "Python",
     "ruby.py": "Ruby",

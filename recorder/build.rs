@@ -41,13 +41,18 @@ impl Build {
     }
 
     /// Builds a package of the workspace and returns the folder that holds the result.
-    fn nested(&self, package: &str, profile: &str, target: &str) -> Result<PathBuf> {
+    fn nested(
+        &self,
+        (package, features): (&str, &str),
+        profile: &str,
+        target: &str,
+    ) -> Result<PathBuf> {
         // The outer cargo holds the lock on its own folders.
         let folder = self.out.ancestors().nth(4).unwrap_or(Path::new(".")).join("nested");
         let status = Command::new(env::var("CARGO")?)
             .current_dir(&self.workspace)
             .args(["build", "--locked", "-p", package, "--profile", profile, "--target", target])
-            .arg("--target-dir")
+            .args(["--features", features, "--target-dir"])
             .arg(&folder)
             // Flags for the recorder, such as a linker or coverage, do not suit these targets.
             .env_remove("CARGO_ENCODED_RUSTFLAGS")

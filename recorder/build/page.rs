@@ -49,7 +49,7 @@ fn programs(build: &Build) -> Result<Vec<File>> {
         Path::new(String::from_utf8(libraries.stdout)?.trim()).exists(),
         "the explorer needs Rust's WebAssembly target: run `rustup target add {TARGET}`"
     );
-    let built = build.nested("stackglass-web", "wasm", TARGET)?;
+    let built = build.nested(("stackglass-web", ""), "wasm", TARGET)?;
     let bound = build.out.join("bound");
     let mut files = Vec::new();
     for program in ["page", "worker"] {

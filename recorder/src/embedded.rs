@@ -2,6 +2,8 @@
 
 /// The agent, as a shared library.
 pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+/// The same with wrappers for `malloc`, for heap mode.
+pub static HEAP_AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent-heap.so"));
 
 // It defines `FILES`: the path and the gzipped bytes of each of the page's files.
 include!(concat!(env!("OUT_DIR"), "/page.rs"));

@@ -15,7 +15,7 @@ use super::{Costs, Metric, Profile, Samples, StackId, ThreadId, Unit};
 
 /// A level is what is held at one moment, so levels of two times do not add up. The others are
 /// flows, which do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum HeapMetric {
     /// A level: the bytes held at the heap's highest point.
     Peak,
@@ -248,10 +248,14 @@ impl Profile {
         };
     }
 
-    /// For a file of a series that is added to a later one, which has again what is still held.
-    pub(super) fn hand_held_blocks_on(&mut self) {
-        for allocation in self.allocations.iter_mut().filter(|it| it.fate == Fate::Held) {
-            allocation.fate = Fate::Freed;
+    /// For a file of a series that is added to a later one, which has again what is still held. That
+    /// begins at `next`, by another clock than this one's end, and the two must not overlap.
+    pub(super) fn hand_held_blocks_on(&mut self, next: u64) {
+        for allocation in &mut self.allocations {
+            allocation.until = allocation.until.min(next).max(allocation.from);
+            if allocation.fate == Fate::Held {
+                allocation.fate = Fate::Freed;
+            }
         }
     }
 }

@@ -109,13 +109,14 @@ fn count_held_blocks_once(parts: &mut [Profile]) {
     };
     let heirs: Vec<_> = parts.iter().map(processes_with_earlier_blocks).collect();
     for part in parts.iter_mut().filter(|part| !part.allocations.is_empty()) {
-        let is_continued = heirs.iter().any(|(started, command, pids)| {
+        let later = heirs.iter().filter(|(started, command, pids)| {
             *started > part.meta.started
                 && *command == part.meta.command
                 && part.threads.iter().any(|thread| pids.contains(&thread.pid))
         });
-        if is_continued {
-            part.hand_held_blocks_on();
+        if let Some((next, started)) = later.filter_map(|heir| heir.0).min().zip(part.meta.started)
+        {
+            part.hand_held_blocks_on(next - started);
         }
     }
 }

@@ -35,7 +35,7 @@ pub use edges::{Call, Edges, Jump, OwnBlock};
 pub use events::{IoCall, Span};
 pub use heap::*;
 pub(crate) use interned::{ByOwner, Interned, spread};
-pub use locks::Hold;
+pub use locks::{Hold, LockKind};
 pub use merge::MergeError;
 pub(crate) use merged_threads::thread_of_run;
 pub use meta::{Meta, Metric, Mode, Part, RECORDING, SAMPLES, Unit, Warning};

@@ -73,7 +73,6 @@ impl Filter {
 /// How far sampling may have led a figure of the heap astray.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Uncertainty {
-    pub samples: u64,
     pub variance: f64,
 }
 
@@ -92,31 +91,35 @@ impl super::Selection {
 
     /// That of the total, if it is estimated from sampled allocations.
     pub fn uncertainty(&self) -> Option<Uncertainty> {
-        let find = || Some(self.uncertainty_of(|_| true)).filter(|it| it.variance > 0.0);
-        *self.uncertainty.get_or_init(find)
+        let find = || Some(Uncertainty { variance: self.variances().map(|it| it.1).sum() });
+        *self.uncertainty.get_or_init(|| find().filter(|it| it.variance > 0.0))
     }
 
-    /// That of the cost on some recorded stacks.
-    pub fn uncertainty_of(&self, is_wanted: impl Fn(StackId) -> bool) -> Uncertainty {
-        let mut sum = Uncertainty::default();
-        if self.profile.allocations.is_empty() || self.heap_metric().is_none() {
-            return sum;
-        }
-        for row in self.rows().filter(|row| row.cost != 0.0 && is_wanted(row.stack)) {
-            let allocation = &self.profile.allocations[row.index];
-            sum.samples += allocation.weight.samples;
-            sum.variance += allocation.variance_of(row.cost);
-        }
-        sum
+    /// Those of a function's self cost and of its total.
+    pub fn uncertainty_in(&self, function: FunctionId) -> Option<[Uncertainty; 2]> {
+        let all = self.function_variances.get_or_init(|| {
+            let (shape, _) = self.shape().zip(self.uncertainty())?;
+            let mut variances = self.profile.stacks.with(0.0);
+            for (stack, variance) in self.variances() {
+                variances[shape.stacks.leaf[stack]?] += variance;
+            }
+            Some(super::graph::functions_of(&self.profile, &shape.tree(&variances)))
+        });
+        let found = &all.as_ref()?[function];
+        Some([found.own, found.total].map(|variance| Uncertainty { variance }))
     }
 
-    /// That of a function's self cost or, with `is_total`, of its total.
-    pub fn uncertainty_in(&self, function: FunctionId, is_total: bool) -> Uncertainty {
-        let mut has_it = self.profile.stacks.with(false);
-        for stack in self.profile.stacks.ids() {
-            let is_above = is_total && self.caller(stack).is_some_and(|caller| has_it[caller]);
-            has_it[stack] = is_above || self.profile.leaf(stack) == function;
-        }
-        self.uncertainty_of(|stack| self.transformed(stack).is_some_and(|leaf| has_it[leaf]))
+    /// About that of any part of the total, going by its share.
+    pub fn uncertainty_behind(&self, cost: f64) -> Option<Uncertainty> {
+        let variance = self.uncertainty()?.variance * (cost / self.total).clamp(0.0, 1.0);
+        Some(Uncertainty { variance })
+    }
+
+    /// The variance of each kept allocation's cost, with its recorded stack.
+    fn variances(&self) -> impl Iterator<Item = (StackId, f64)> {
+        let allocations = &self.profile.allocations;
+        let rows = (!allocations.is_empty() && self.heap_metric().is_some()).then(|| self.rows());
+        let rows = rows.into_iter().flatten().filter(|row| row.cost != 0.0);
+        rows.map(|row| (row.stack, allocations[row.index].variance_of(row.cost)))
     }
 }

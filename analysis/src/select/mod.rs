@@ -62,6 +62,7 @@ pub struct Selection {
     calls: OnceLock<Vec<CallCost>>,
     tree: OnceLock<CallTree>,
     uncertainty: OnceLock<Option<Uncertainty>>,
+    function_variances: OnceLock<Option<Table<FunctionId, FunctionCost>>>,
 }
 
 enum Costed {
@@ -175,6 +176,7 @@ impl Selection {
             calls: OnceLock::new(),
             tree: OnceLock::new(),
             uncertainty: OnceLock::new(),
+            function_variances: OnceLock::new(),
             profile,
             paired,
             metric,

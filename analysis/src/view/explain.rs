@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::*;
 use crate::query::{Query, SpanPick};
-use crate::select::Selection;
+use crate::select::{Selection, Uncertainty};
 use crate::words::{amount, count, counted, exact_quantity, quantity, share, short_name};
 
 pub const SELF: &str = "Self is the cost in a function's own code, without what it calls.";
@@ -33,6 +33,11 @@ pub fn function(selection: &Selection, function: FunctionId, figure: Figure) -> 
     let (cost, samples) = (selection.functions()[function], selection.samples_of(function));
     let name = selection.profile().name(function);
     let mut text = match figure {
+        _ if selection.heap_metric().is_some() => {
+            let cost = [cost.own, cost.total][figure as usize];
+            let uncertainty = selection.uncertainty_in(function).map(|it| it[figure as usize]);
+            heap_cost(selection, name, figure, cost, uncertainty)
+        }
         Figure::Own => {
             self::cost(selection, name, figure, cost.own, samples.map(|counts| counts.0))
         }
@@ -61,6 +66,9 @@ pub fn cost(
     cost: f64,
     samples: Option<f64>,
 ) -> String {
+    if selection.heap_metric().is_some() {
+        return heap_cost(selection, name, figure, cost, selection.uncertainty_behind(cost));
+    }
     let name = short_name(name, NAME_WIDTH);
     let (behind, all) = (samples.or(selection.samples_behind(cost)), selection.samples());
     let Some((behind, all)) = behind.zip(all) else {
@@ -86,6 +94,38 @@ pub fn cost(
         of_scope(selection, cost),
         error(behind, all)
     )
+}
+
+fn heap_cost(
+    selection: &Selection,
+    name: &str,
+    figure: Figure,
+    cost: f64,
+    uncertainty: Option<Uncertainty>,
+) -> String {
+    let (name, metric) = (short_name(name, NAME_WIDTH), selection.metric());
+    let part = if figure == Figure::Own { "by itself" } else { "including what it calls" };
+    let scope = of_scope(selection, cost);
+    match uncertainty.map(Uncertainty::margin).filter(|&margin| margin >= 0.5) {
+        Some(margin) => format!(
+            "{name} accounts for about {} {part}: {scope}. Sampling error: about ±{}.",
+            quantity(cost.round(), metric),
+            amount(margin.round(), metric.unit)
+        ),
+        None => format!("{name} accounts for {} {part}: {scope}.", exact_quantity(cost, metric)),
+    }
+}
+
+/// What a metric of the heap counts.
+pub fn heap_metric(metric: HeapMetric) -> &'static str {
+    match metric {
+        HeapMetric::Peak => "These are the bytes that were held when the heap was highest.",
+        HeapMetric::Live => "These are the bytes that were allocated and not freed by the end.",
+        HeapMetric::Allocated => "These are all the bytes that were asked for, freed or not.",
+        HeapMetric::Allocations => "A realloc counts as an allocation.",
+        HeapMetric::Temporary => "These blocks were freed before their thread's next allocation.",
+        HeapMetric::Mapped => "These are the pages from mmap that were left, touched or not.",
+    }
 }
 
 /// Explains the cost of the calls from one function to another.
@@ -121,7 +161,9 @@ pub fn call(
 /// A cost as it stands in a cell, with `≈` where it is an estimate or rests on too few samples.
 pub fn marked_amount(selection: &Selection, cost: f64) -> String {
     let is_rough = selection.is_estimate()
-        || selection.samples_behind(cost).is_some_and(|seen| seen < TOO_FEW);
+        || selection.samples_behind(cost).is_some_and(|seen| seen < TOO_FEW)
+        // That is the error of so few samples.
+        || selection.uncertainty_behind(cost).is_some_and(|it| it.variance * TOO_FEW > cost * cost);
     format!(
         "{}{}",
         if is_rough && cost != 0.0 { "≈" } else { "" },

@@ -5,6 +5,8 @@ pub mod diff;
 pub mod explain;
 pub mod histogram;
 pub mod io;
+pub mod locks;
+pub mod memory;
 pub mod neighbours;
 pub mod overview;
 pub mod ranking;

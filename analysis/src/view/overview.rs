@@ -7,7 +7,7 @@ use super::sentence::{Blame, Link, Sentence, Site};
 use super::table::{self, Grouping, TableRow};
 use super::tally::{heaviest, sums};
 use super::threads::State;
-use super::{ranking, spans, warnings, waste};
+use super::{locks, memory, ranking, spans, warnings, waste};
 use crate::model::*;
 use crate::query::SpanPick;
 use crate::select::{Category, Filter, Selection, WaitingForWork, picked_spans};
@@ -19,7 +19,6 @@ const NOTABLE: f64 = 0.05;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
-    /// At most five.
     pub sentences: Vec<Sentence>,
     /// I/O that could be done with fewer calls.
     pub waste: Vec<Sentence>,
@@ -39,6 +38,7 @@ pub fn overview(selection: &Selection) -> Overview {
     categories.retain(|&(_, cost)| cost > 0.0);
     categories.sort_by_key(|&(category, _)| category);
     let sentences = match selection.whole() == 0.0 {
+        _ if selection.heap_metric().is_some() => memory::heap_sentences(selection),
         true => vec![Sentence::default().text("Nothing has a cost here.")],
         false => Writer::new(selection).sentences(&functions),
     };
@@ -57,12 +57,16 @@ pub fn overview(selection: &Selection) -> Overview {
 
 /// The overview's sentences about where the cost is, for a report that gives the total itself.
 pub fn findings(selection: &Selection) -> Vec<Sentence> {
+    if selection.heap_metric().is_some() {
+        return memory::heap_sentences(selection);
+    }
     if selection.whole() == 0.0 {
         return Vec::new();
     }
     let writer = Writer::new(selection);
     let requests = writer.only_requests.then(|| writer.opening());
-    [requests, writer.longest_wait(), writer.costliest_line()].into_iter().flatten().collect()
+    let others = [writer.costliest_line(), memory::resident_growth(selection)];
+    requests.into_iter().chain(writer.waits()).chain(others.into_iter().flatten()).collect()
 }
 
 struct Writer<'s> {
@@ -112,16 +116,17 @@ impl<'s> Writer<'s> {
 
     fn sentences(&self, functions: &[TableRow]) -> Vec<Sentence> {
         let findings = [
-            self.longest_wait(),
             self.costliest_line(),
             self.hottest_function(functions).filter(|_| !self.only_requests),
         ];
-        let mut findings: Vec<_> = findings.into_iter().flatten().collect();
+        let mut findings: Vec<_> =
+            self.waits().into_iter().chain(findings.into_iter().flatten()).collect();
         findings.extend(self.only_waiting_for_work().filter(|_| findings.is_empty()));
         if findings.is_empty() && !self.only_requests {
             let text = Sentence::default().text("The cost is ").strong("spread out", Link::Flame);
             findings.push(text.text(": no function has more than 5% as its self cost."));
         }
+        findings.extend(memory::resident_growth(self.selection));
         [self.opening()].into_iter().chain(findings).chain(self.what_is_missing()).collect()
     }
 
@@ -234,6 +239,21 @@ impl<'s> Writer<'s> {
             .filter(|_| may_differ)
             .map(|metric| costs.columns[metric].iter().sum());
         all.filter(|all: &f64| (all - total).abs() > total.abs() * 1e-9).unwrap_or(total)
+    }
+
+    /// Any deadlock, the longest wait, and the most contended lock.
+    fn waits(&self) -> Vec<Sentence> {
+        let deadlocks = locks::deadlocks(self.selection);
+        let all = if is_clock(self.selection) { locks::locks(self.selection) } else { Vec::new() };
+        let lock = all.first().filter(|lock| self.is_notable(lock.waited));
+        let is_of_lock = |sentence: &Sentence| {
+            lock.is_some_and(|lock| sentence.0[0].link == Some(Link::Function(lock.wait)))
+        };
+        let contention = lock.filter(|_| deadlocks.is_empty());
+        (deadlocks.first().map(|it| locks::deadlock(self.profile, it)).into_iter())
+            .chain(contention.map(|lock| locks::contention(self.profile, lock)))
+            .chain(self.longest_wait().filter(|it| !is_of_lock(it)))
+            .collect()
     }
 
     fn longest_wait(&self) -> Option<Sentence> {

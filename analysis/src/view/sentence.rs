@@ -31,12 +31,19 @@ pub enum Tone {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Link {
     Function(FunctionId),
-    Line { function: FunctionId, file: FileId, line: u32 },
+    Line {
+        function: FunctionId,
+        file: FileId,
+        line: u32,
+    },
     Timeline,
     Flame,
     Functions,
     Requests,
     Io,
+    Locks,
+    /// The sentence is of this metric, and so are its other links.
+    Metric(HeapMetric),
 }
 
 impl Sentence {

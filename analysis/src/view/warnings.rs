@@ -35,6 +35,9 @@ type Found = Option<(String, &'static str)>;
 
 /// The samples of the whole profile, whatever the query.
 pub fn all_samples(profile: &Profile) -> Option<f64> {
+    if !profile.allocations.is_empty() {
+        return Some(profile.allocations.iter().map(|it| it.weight.samples as f64).sum());
+    }
     let metric = profile.sample_count_metric(profile.meta.default_metric)?;
     let costs = profile.edges.as_ref().map_or(&profile.samples.costs, |edges| &edges.own_costs);
     Some(costs.columns[metric].iter().fold(0.0, |sum, count| sum + count))
@@ -130,6 +133,9 @@ fn lost(selection: &Selection) -> Found {
     let due = lost + all_samples(selection.profile()).unwrap_or(0.0);
     let text = format!("Lost samples: {} of {} ({}).", count(lost), count(due), share(lost, due));
     let remedy = match &*meta.format {
+        RECORDING if meta.mode == Some(Mode::Heap) => {
+            "The recorder was stopped or far behind. Those allocations are in no figure here."
+        }
         RECORDING => {
             "The recorder fell behind the program. A lower rate (`-F`) leaves it more room."
         }

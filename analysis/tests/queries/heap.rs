@@ -1,6 +1,7 @@
 //! Allocations: their lifetimes, and the levels that queries read from them.
 
 use stackglass_analysis::query::TimeRange;
+use stackglass_analysis::view::overview::overview;
 use stackglass_analysis::{glass, share};
 
 use super::*;
@@ -172,4 +173,72 @@ fn the_files_of_a_series_count_a_block_once() {
         assert_eq!(shown(&whole, metric, None), "kept 100/100, new 5/5", "{metric}");
     }
     assert_eq!(shown(&whole, "live", Some((50, 200))), "new 5/5");
+}
+
+fn said(profile: &Profile, query: Query) -> String {
+    let sentences = overview(&select(profile, query)).sentences;
+    sentences.iter().map(|sentence| format!("{sentence}\n")).collect()
+}
+
+#[test]
+fn the_overview_tells_a_leak_from_what_was_set_up_once() {
+    let leaking = |times: &[u64]| {
+        let mut heap = Heap::new();
+        for time in 1..=100 {
+            if times.contains(&time) {
+                heap.keep("main;remember@6", time * MS, Weight::exact(1000));
+            }
+            let block = heap.allocate("main;parse@9", time * MS + 1, Weight::exact(10));
+            heap.lifetimes.end_temporary(block, time * MS + 2);
+        }
+        heap.finish(101 * MS)
+    };
+    let steady = leaking(&Vec::from_iter((1..=100).step_by(2)));
+    assert_eq!(
+        said(&steady, query("live", None)),
+        "50.0 kB had not been freed by the end, from app.c:6 in remember, and it grew steadily.\n\
+         At its peak, at 99.0 ms, the heap held 50.0 kB, from app.c:6 in remember.\n\
+         There were 150 allocations, 66.7% of that from app.c:9 in parse, where 100% were temporary.\n"
+    );
+    assert!(
+        said(&leaking(&[1, 2, 3]), query("live", None)).contains("added nothing after 3.00 ms")
+    );
+    assert_eq!(
+        said(&steady, query("peak", Some((10 * MS, 10 * MS + 1)))),
+        "At 10.0 ms the heap held 5.00 kB, from app.c:6 in remember.\n"
+    );
+}
+
+#[test]
+fn an_estimate_is_given_with_its_error() {
+    let mut heap = Heap::new();
+    for time in 0..100 {
+        heap.keep("main;remember@6", time, Weight::sampled(10, 10_000));
+    }
+    heap.keep("main;load@3", 100, Weight::sampled(1_000_000, 10_000));
+    let profile = heap.finish(MS);
+    assert!(said(&profile, query("live", None)).starts_with("2.00 MB (±200 kB) "));
+    let selection = select(&profile, query("live", None));
+    let margins = |name| {
+        let function = profile.functions.ids().find(|&id| profile.name(id) == name).unwrap();
+        selection.uncertainty_in(function).unwrap().map(|it| (it.margin() / 1e3).round())
+    };
+    assert_eq!(["main", "remember", "load"].map(margins), [[0.0, 200.0], [200.0; 2], [0.0; 2]]);
+}
+
+#[test]
+fn only_a_resident_size_that_keeps_growing_points_to_heap_mode() {
+    let points_to_heap_mode = |megabytes: fn(u64) -> u64| {
+        let mut builder = timed("main 1000");
+        builder.meta.duration = 1000 * MS;
+        for step in 0..100 {
+            let (time, bytes) = (step * 10 * MS, megabytes(step) * 1_000_000);
+            builder.resident_sizes.push(ResidentSize { thread: ThreadId::at(0), time, bytes });
+        }
+        said(&builder.finish(), Query::default()).contains("--mode heap")
+    };
+    assert!(points_to_heap_mode(|step| 10 + step));
+    assert!(!points_to_heap_mode(|step| 10 + step.min(40) * 5));
+    assert!(!points_to_heap_mode(|step| 10 + step % 20 * 5));
+    assert!(!points_to_heap_mode(|step| 10 + step / 20));
 }

@@ -9,6 +9,7 @@ mod glass;
 mod heap;
 mod idle;
 mod links;
+mod locks;
 mod my_code;
 mod pairing;
 mod properties;

@@ -88,6 +88,8 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
     thread.disarm();
     thread.mark_end();
     calls::end_thread(thread);
+    #[cfg(feature = "heap")]
+    crate::heap_sampler::Sampler::own().lacks_ring.set(true);
     let link = thread.link();
     thread.is_writing.set(false);
     thread.unlink();

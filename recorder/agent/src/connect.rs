@@ -64,6 +64,8 @@ extern "C" fn before_fork() {
 }
 
 extern "C" fn in_child() {
+    #[cfg(feature = "heap")]
+    crate::heap::after_fork();
     session::reopen_in_child(|session| {
         ruby::after_fork();
         invited::after_fork();

@@ -22,6 +22,8 @@ pub fn release(session: &Session) {
 pub extern "C" fn before_leaving() {
     if let Some(session) = session::own() {
         maps::close_epoch(session);
+        #[cfg(feature = "heap")]
+        crate::heap::before_leaving();
         if let Some(thread) = thread::current() {
             thread.mark_end();
             calls::before_leaving(thread);

@@ -22,6 +22,18 @@ pub fn own() -> Strings {
     unsafe { environ }
 }
 
+/// Sets libc's variable as libc's own constructor will, if that has yet to run.
+///
+/// # Safety
+/// `variables` is what the loader gives to constructors, and no other thread runs.
+#[cfg(feature = "heap")]
+pub unsafe fn provide(variables: Strings) {
+    if own().is_null() {
+        // SAFETY: as the caller promised.
+        unsafe { environ = variables.cast_mut() };
+    }
+}
+
 /// # Safety
 /// `strings` is null, or an array of C strings that ends with a null and outlives `'a`.
 pub unsafe fn as_slice<'a>(strings: Strings) -> &'a [*const c_char] {

@@ -30,7 +30,10 @@ mod adopt;
 mod beat;
 mod calls;
 mod environment;
+#[cfg(feature = "heap")]
+mod heap_sampler;
 mod invited;
+mod locks;
 mod maps;
 mod namespaces;
 mod real_exec;
@@ -39,6 +42,8 @@ mod signals;
 
 // What is recorded.
 mod handler;
+#[cfg(feature = "heap")]
+mod heap;
 mod python;
 mod requests;
 mod ruby;

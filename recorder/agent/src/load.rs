@@ -2,18 +2,26 @@
 
 use core::ffi::c_int;
 
+use crate::environment::Strings;
 use crate::sys::syscall;
 use crate::{beat, connect, disconnect, standalone};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = on_load;
+static ON_LOAD: extern "C" fn(c_int, Strings, Strings) = on_load;
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static ON_UNLOAD: extern "C" fn() = on_exit;
 
-extern "C" fn on_load() {
+extern "C" fn on_load(_: c_int, _: Strings, _variables: Strings) {
+    #[cfg(feature = "heap")]
+    // SAFETY: glibc's loader gives each constructor the environment, and this build's runs first.
+    unsafe {
+        crate::heap::prepare(_variables);
+    }
     connect::join_from_environment();
+    #[cfg(feature = "heap")]
+    crate::heap::begin();
     standalone::on_load();
 }
 

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use stackglass_ring::arch::Registers;
 use stackglass_ring::{Plain, Ring, Sample, flag, kind};
 
+use crate::session::Session;
 use crate::signals::Source;
 use crate::thread::Thread;
 use crate::{maps, sample_filter, sys};
@@ -37,8 +38,8 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
 
     let time = sys::clock(libc::CLOCK_MONOTONIC);
     let epoch = maps::open_epoch(session);
-    crate::ruby::on_sample(thread, time);
-    crate::python::on_sample(session, thread, time);
+    write_interpreted_frames(session, thread, time);
+    crate::locks::on_sample(session, thread, ring.slot.tid.load(Relaxed), time);
     let origin = match source {
         Source::Timer => flag::TIMER,
         Source::Beat => flag::BEAT,
@@ -66,6 +67,12 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     }
 }
 
+/// Call just before writing a native stack with the same time.
+pub fn write_interpreted_frames(session: &Session, thread: &Thread, time: u64) {
+    crate::ruby::on_sample(thread, time);
+    crate::python::on_sample(session, thread, time);
+}
+
 fn send(
     thread: &Thread,
     ring: Ring,
@@ -78,7 +85,7 @@ fn send(
     let mut draft = ring.draft().filter(|draft| draft.fits(USUAL_STACK))?;
     draft.push(sample.bytes());
     thread.stacks.copy(&mut sample, &context.uc_stack, ring.slot, &mut draft);
-    draft.rewrite(sample.bytes());
+    draft.rewrite(0, sample.bytes());
     draft.commit(kind::SAMPLE, time);
     Some(())
 }

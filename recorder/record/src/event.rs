@@ -6,6 +6,7 @@ use std::ops::Range;
 use stackglass_analysis::model::Warning;
 use stackglass_ring::arch::Registers;
 use stackglass_ring::calls::Tally;
+use stackglass_ring::heap::Change;
 use stackglass_ring::{Record, Slot};
 
 use crate::arch::unwind::FrameRegisters;
@@ -215,6 +216,21 @@ pub enum Event<'a> {
     Calls(CallTable<'a>),
     /// The ring of a process has been read. Its slot is how its agent is told things.
     AgentRead { space: SpaceId, process: &'a Slot },
+
+    /// An allocation or a mapping. The innermost frame of its stack is the agent's.
+    Allocated { thread: ThreadRef, time: u64, change: Change, stack: RawStack<'a> },
+    /// Any change to a process's heap that comes without a stack.
+    HeapChanged { pid: u32, time: u64, change: Change },
+    /// The tracer has taken a process over, and samples nothing in this mode. A first thread has its name.
+    WithoutAgent { pid: u32, time: u64, name: Option<&'a str> },
+    /// No ring had room for a free at this time.
+    FreeLost { time: u64 },
+    /// No more changes to this image's heap will come. It was last known to run at `alive`.
+    HeapEnded { pid: u32, alive: u64 },
+    /// Every ring has been read, and every process been looked at, since this time.
+    ReadUntil { time: u64 },
+    /// `bytes` is 0 once the process has ended.
+    ResidentSize { pid: u32, time: u64, bytes: u64 },
 
     /// The tracer follows a thread, whoever samples it.
     TraceeStarted { pid: u32, tid: u32, name: &'a str },

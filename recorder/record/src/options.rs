@@ -19,6 +19,8 @@ pub struct Options {
     pub runtimes: bool,
     /// In object mode, the stack of every so many Ruby allocations is taken.
     pub object_interval: u32,
+    /// In heap mode, the mean number of bytes between samples. Without it, that adapts.
+    pub heap_interval: Option<u64>,
     pub duration: Option<Duration>,
     /// The agent, as a shared library.
     pub agent: &'static [u8],

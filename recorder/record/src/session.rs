@@ -25,6 +25,7 @@ use crate::sources::agent::ring_reader::RingReader;
 use crate::sources::agent::untracked::UntrackedScanner;
 use crate::sources::blocked::BlockedPoller;
 use crate::sources::ptrace::client::TracerClient;
+use crate::sources::resident::ResidentPoller;
 use crate::{Options, now};
 
 const FOREIGN_PROC: &str =
@@ -51,10 +52,13 @@ pub struct Session {
     agents: RingReader,
     tracer: TracerClient,
     poller: BlockedPoller,
+    resident: ResidentPoller,
     untracked: UntrackedScanner,
     balance: Balance,
     /// When the rings were last read.
     drained: u64,
+    /// The last turn brought samples or new threads.
+    was_active: bool,
     stop: StopCondition,
     collector: Collector,
     names: SymbolCache,
@@ -70,12 +74,17 @@ impl Session {
             options.runtimes || options.mode != Mode::Object,
             "--mode object reads Ruby's stacks, so it cannot go with --no-runtimes"
         );
+        let is_heap = options.mode == Mode::Heap;
+        ensure!(
+            !is_heap || matches!(target, Target::Command(_)),
+            "--mode heap has to see a program's allocations from its start. Give a command, after `--`"
+        );
         let (period, is_wall) = (options.period(), options.mode == Mode::Wall);
         let shared =
             RingFile::create(options.agent, period, if is_wall { settings::WALL } else { 0 })?;
         shared.header().paused.store(is_paused.into(), Relaxed);
         let agents = RingReader::new(shared, period, is_wall)?;
-        let collector = Collector::new(&options, agents.shared.header());
+        let mut collector = Collector::new(&options, agents.shared.header());
         let has_perf_events = agents.perf_clocks.refusal.is_none();
         let uses_beat = procfs::is_ours()
             && !has_perf_events
@@ -84,15 +93,22 @@ impl Session {
         if uses_beat {
             agents.shared.header().settings.fetch_or(settings::BEAT, Relaxed);
         }
-        if !options.tick_only && !procfs::has_harmless_timers() {
+        if is_heap || !options.tick_only && !procfs::has_harmless_timers() {
             agents.shared.header().settings.fetch_or(settings::NO_TIMERS, Relaxed);
         }
         let beat_locator = uses_beat.then(|| agents.shared.locator());
         let mut tracer = TracerClient::new(&options, has_perf_events, beat_locator)?;
         let start = (now() / 1000 * 1000, SystemTime::now());
+        collector.heap.iter_mut().for_each(|heap| heap.begin_profile(start.0));
         let (pid, child, command) = match target {
             Target::Command(words) => {
                 let (mut command, backend) = launch::prepare(&words, &agents.shared)?;
+                ensure!(
+                    !is_heap || backend == launch::Backend::Agent,
+                    "--mode heap cannot see the allocator of {}. It needs a program that is linked \
+                     dynamically with glibc, is not written in Go and has no low `ulimit -v`",
+                    words[0].display()
+                );
                 let spawn = |command: &mut _| tracer.spawn(command, backend);
                 let child = RunningCommand::start(&mut command, spawn)?;
                 (
@@ -129,8 +145,10 @@ impl Session {
             balance: Balance::new(pid, child.is_none()),
             stop: StopCondition::new(pid, child, passed_on, options.duration),
             poller: BlockedPoller::default(),
+            resident: ResidentPoller::default(),
             untracked: UntrackedScanner::default(),
             drained: 0,
+            was_active: false,
             names: SymbolCache::default(),
             options,
             command,
@@ -198,7 +216,13 @@ impl Session {
         let is_watching = self.collector.recording.is_wall && !self.collector.recording.is_paused;
         let period = Duration::from_nanos(self.collector.recording.period);
         let rest = Duration::from_nanos(self.poller.due.saturating_sub(now())).max(period);
-        signals::sleep(if is_watching { rest.min(LONGEST_TURN) } else { LONGEST_TURN });
+        signals::sleep(match self.options.mode {
+            _ if is_watching => rest.min(LONGEST_TURN),
+            // Allocations can fill a ring in a few milliseconds.
+            Mode::Heap if self.was_active => LONGEST_TURN / 20,
+            Mode::Heap => LONGEST_TURN / 3,
+            _ => LONGEST_TURN,
+        });
         let activity = |recording: &Recording| (recording.ticks, recording.thread_count);
         let (has_ended, before) = (self.stop.poll(), activity(&self.collector.recording));
         self.follow_pause();
@@ -210,9 +234,13 @@ impl Session {
         if !is_watching || has_ended || is_due {
             self.drain();
         }
-        if activity(&self.collector.recording) != before {
+        self.was_active = activity(&self.collector.recording) != before;
+        if self.was_active {
             self.poller.due = 0;
         }
+        self.collector.locks.publish(self.agents.shared.header(), now());
+        let pids = self.agents.pids().chain(self.tracer.pids());
+        self.resident.look(pids, self.start.0, &mut self.collector);
         self.collector.recording.modules.observe_generated_code();
         // In a short run, reading symbols beside the program would be a noticeable part of it.
         if now() - self.start.0 > 1_000_000_000 {
@@ -275,6 +303,7 @@ impl Session {
                 break;
             }
         }
+        self.agents.check_processes_soon();
         self.drain();
     }
 
@@ -292,9 +321,9 @@ impl Session {
         self.collector.recording.flush_waits();
         let end = (now() / 1000 * 1000, SystemTime::now());
         let profile = self.assemble(end.0, true);
-        self.collector.forget();
+        self.collector.forget(end.0);
         self.agents.restart_tables();
-        if self.collector.recording.forget_libraries() {
+        if self.collector.heap.is_none() && self.collector.recording.forget_libraries() {
             self.names = SymbolCache::default();
             self.collector.runtimes.forget_libraries();
         }

@@ -7,9 +7,11 @@
 
 pub mod calls;
 pub mod control;
+pub mod heap;
 pub mod http;
 pub mod image;
 pub mod limits;
+pub mod locks;
 mod records;
 mod ring;
 pub mod ruby;
@@ -80,6 +82,12 @@ pub struct Header {
     pub unanswered_since: AtomicU64,
     /// The recorder's permitted capabilities. Only a process that has them all can open its files.
     pub capabilities: AtomicU64,
+    /// In heap mode, the mean number of bytes between samples, or 0 if the agents choose it.
+    pub heap_interval: AtomicU64,
+    /// When the heap's samples so far would all have been due, at the steady rate. Only agents use it.
+    pub heap_samples_due: AtomicU64,
+    /// The time of the latest free that no ring had room for, or 0.
+    pub lost_free: AtomicU64,
     pub agent_descriptor: AtomicU32,
     pub recorder_pid: AtomicU32,
     /// The process that started the recorder for itself, or 0.
@@ -116,6 +124,7 @@ pub struct Header {
     pub agent_glibc: AtomicU32,
     /// The threads that the recorder has found without a ring. One of our signals makes them join.
     pub invited: [InvitedThread; 64],
+    pub contended: [locks::Contended; locks::MOST_CONTENDED],
 }
 
 #[repr(C)]
@@ -188,6 +197,8 @@ pub mod role {
     pub const CALLS: u32 = 5;
     /// Asks the recorder to trace the next child of the thread whose id is in `tid`, from its birth.
     pub const TRACE_CHILD: u32 = 6;
+    /// A ring for changes to the heap, which the threads of a process take turns to write to.
+    pub const HEAP: u32 = 16;
 }
 
 /// Sleeps while `word` holds `value`, at most for `limit` nanoseconds.

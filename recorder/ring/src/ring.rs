@@ -102,9 +102,10 @@ impl Draft<'_> {
         fits
     }
 
-    /// Replaces the start of what was pushed.
-    pub fn rewrite(&mut self, bytes: &[u8]) {
-        self.ring.put(self.start + PREFIX as u64, &bytes[..bytes.len().min(self.length)]);
+    /// Replaces what was pushed, from `offset` on.
+    pub fn rewrite(&mut self, offset: usize, bytes: &[u8]) {
+        let length = bytes.len().min(self.length.saturating_sub(offset));
+        self.ring.put(self.start + (PREFIX + offset) as u64, &bytes[..length]);
     }
 
     pub fn commit(self, kind: u32, time: u64) {

@@ -17,6 +17,7 @@ const DEFAULT_OUTPUT: &str = "profile.glass";
 #[command(after_help = "Examples:
   stackglass record -- ./app input.txt
   stackglass record --mode wall -o slow.glass -- python3 job.py
+  stackglass record --mode heap -- ./server
   stackglass record --pid 1234 --duration 30s
   stackglass record --live --paused -- ./server")]
 pub struct Args {
@@ -46,6 +47,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         !is_exact || suits_exact_mode(&args.flags) && !args.control.steers(),
         "--mode exact counts all of a command's run. Leave out --pid, --duration, -F, --io, \
          --requests, --paused, --live and --save-every"
+    );
+    ensure!(
+        args.flags.heap_interval.is_none() || args.flags.mode() == Mode::Heap,
+        "--heap-interval needs --mode heap"
     );
     let agent = args.control.agent;
     let output = args.output.as_deref().or(agent.is_none().then_some(Path::new(DEFAULT_OUTPUT)));

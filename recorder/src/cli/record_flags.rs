@@ -48,6 +48,11 @@ pub struct Flags {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     object_interval: u32,
+
+    /// With --mode heap, sample one allocated byte in this many. 1 records every allocation
+    /// [default: it adapts to the program]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u64).range(1..=1 << 40))]
+    pub heap_interval: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -56,6 +61,8 @@ enum Measure {
     Cpu,
     /// All of every thread's time, with each wait named
     Wall,
+    /// Memory from malloc and mmap: the peak, the leaks and the churn
+    Heap,
     /// Every instruction and call, counted under Valgrind
     Exact,
     /// The objects that a Ruby program allocates
@@ -67,6 +74,7 @@ impl Flags {
         match self.mode {
             Measure::Cpu => Mode::Cpu,
             Measure::Wall => Mode::Wall,
+            Measure::Heap => Mode::Heap,
             Measure::Exact => Mode::Exact,
             Measure::Object => Mode::Object,
         }
@@ -82,7 +90,8 @@ impl Flags {
             runtimes: !self.no_runtimes,
             object_interval: self.object_interval,
             duration: self.duration,
-            agent: embedded::AGENT,
+            heap_interval: self.heap_interval,
+            agent: if self.mode == Measure::Heap { embedded::HEAP_AGENT } else { embedded::AGENT },
         }
     }
 }

@@ -53,6 +53,9 @@ pub fn write_warnings(warnings: &[Warning], out: &mut dyn Write) -> io::Result<(
 fn facts(selection: &Selection) -> Vec<String> {
     let (profile, metric) = (selection.profile(), selection.metric());
     let mut facts = vec![match metric.unit {
+        Unit::Count if selection.heap_metric().is_some() => {
+            quantity(selection.total().round(), metric)
+        }
         Unit::Samples | Unit::Count => quantity(selection.total(), metric),
         unit => format!("{}: {}", metric_label(metric), amount(selection.total(), unit)),
     }];

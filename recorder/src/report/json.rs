@@ -5,7 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
 use stackglass_analysis::model::{Exit, FunctionId, Meta, Mode, Profile, Unit};
-use stackglass_analysis::select::Selection;
+use stackglass_analysis::select::{Selection, Uncertainty};
+use stackglass_analysis::view::memory::resident_by_process;
 use stackglass_analysis::view::neighbours::{self, Neighbour};
 use stackglass_analysis::view::table::{self, Grouping, TableRow};
 use stackglass_analysis::view::threads;
@@ -33,11 +34,13 @@ struct Report<'p> {
     total: Cost,
     whole: Cost,
     samples: Option<Cost>,
+    margin: Option<Cost>,
     lost: u64,
     cut_stacks: u64,
     mode: Option<&'static str>,
     estimated: bool,
     recording: Recording<'p>,
+    resident: Vec<Resident<'p>>,
     warnings: Vec<String>,
     functions: Vec<Function<'p>>,
     lines: Vec<Line<'p>>,
@@ -81,6 +84,8 @@ enum Extra<'p> {
     Spans(Vec<super::spans::Json>),
     Io(Vec<super::io::Json<'p>>),
     Function(Focus<'p>),
+    #[serde(untagged)]
+    Locks(super::locks::Json<'p>),
 }
 
 #[derive(Serialize)]
@@ -112,6 +117,10 @@ struct Function<'p> {
     at_least: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_margin: Option<Cost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_margin: Option<Cost>,
     #[serde(skip_serializing_if = "Option::is_none")]
     per_call: Option<Spread>,
 }
@@ -189,6 +198,8 @@ pub fn write(
         total: Cost(selection.total()),
         whole: Cost(selection.whole()),
         samples: selection.samples().map(Cost),
+        margin: selection.uncertainty().map(margin),
+        resident: resident(profile),
         lost: profile.meta.lost,
         cut_stacks: profile.meta.cut_stacks,
         mode: profile.meta.mode.map(Mode::name),
@@ -227,6 +238,28 @@ impl serde_json::ser::Formatter for Inert {
     }
 }
 
+fn margin(uncertainty: Uncertainty) -> Cost {
+    Cost(uncertainty.margin().round())
+}
+
+#[derive(Serialize)]
+struct Resident<'p> {
+    pid: u32,
+    name: &'p str,
+    highest: u64,
+    last: u64,
+}
+
+fn resident(profile: &Profile) -> Vec<Resident<'_>> {
+    let processes = resident_by_process(profile).into_iter().filter_map(|sizes| {
+        let (last, highest) = (sizes.last()?, sizes.iter().map(|size| size.bytes).max()?);
+        let thread = &profile.threads[last.thread];
+        let name = &profile.strings[thread.process];
+        Some(Resident { pid: thread.pid, name, highest, last: last.bytes })
+    });
+    processes.collect()
+}
+
 pub fn unit_name(unit: Unit) -> &'static str {
     match unit {
         Unit::Nanoseconds => "nanoseconds",
@@ -249,6 +282,8 @@ fn functions(selection: &Selection, sort: Sort) -> Vec<Function<'_>> {
         total: row.total.map(Cost),
         at_least: row.at_least,
         calls: row.calls,
+        self_margin: selection.uncertainty_in(row.function).map(|[own, _]| margin(own)),
+        total_margin: selection.uncertainty_in(row.function).map(|[_, total]| margin(total)),
         per_call: stats[row.function].filter(|stats| row.calls == Some(stats.count)).map(|stats| {
             Spread {
                 min: Cost(stats.min),
@@ -307,6 +342,7 @@ fn extra(selection: &Selection, by: By, sort: Sort) -> Option<Extra<'_>> {
         By::File => Extra::Files(groups(Grouping::File)),
         By::Thread => Extra::Threads(threads::rows(selection).into_iter().map(thread).collect()),
         By::Span => Extra::Spans(super::spans::json(selection)),
+        By::Lock => Extra::Locks(super::locks::json(selection)),
         By::Io => Extra::Io(super::io::json(selection)),
     })
 }

@@ -6,6 +6,7 @@ mod grid;
 mod header;
 mod io;
 pub mod json;
+mod locks;
 mod spans;
 mod tables;
 
@@ -29,6 +30,7 @@ pub enum By {
     Thread,
     Span,
     Io,
+    Lock,
 }
 
 /// Which cost puts a row first.
@@ -66,6 +68,7 @@ pub fn write(
         By::Thread => tables::threads(selection, rows, out),
         By::Span => spans::write(selection, rows, out),
         By::Io => io::write(selection, rows, out),
+        By::Lock => locks::write(selection, rows, out),
     }
 }
 

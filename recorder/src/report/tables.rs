@@ -8,7 +8,7 @@ use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::ranking::put_waiting_for_work_last;
 use stackglass_analysis::view::table::{Grouping, TableRow};
 use stackglass_analysis::view::threads::{self, State};
-use stackglass_analysis::words::{count, share};
+use stackglass_analysis::words::{amount, count, share};
 
 use super::grid::{DIM, Grid, Row};
 use super::{Sort, describe_function, function_name};
@@ -34,7 +34,10 @@ pub fn figure(cost: f64, unit: Unit) -> String {
 
 /// A cost and its share, or two empty cells.
 pub fn cells(selection: &Selection, cost: Option<f64>) -> [String; 2] {
-    let cells = |cost| [figure(cost, selection.metric().unit), share(cost, selection.whole())];
+    // An estimate of a number of blocks has a fraction that means nothing.
+    let round = |cost: f64| if selection.heap_metric().is_some() { cost.round() } else { cost };
+    let cells =
+        |cost| [figure(round(cost), selection.metric().unit), share(cost, selection.whole())];
     cost.map(cells).unwrap_or_default()
 }
 
@@ -73,6 +76,12 @@ pub fn costs_of(
             total[0].insert(0, '≥');
         }
         let calls = row.calls.map(|calls| count(calls as f64)).unwrap_or_default();
+        let uncertainty = match grouping {
+            Grouping::Function => selection.uncertainty_in(row.function).map(|[own, _]| own),
+            _ => selection.uncertainty_behind(row.own),
+        };
+        let margin = uncertainty.map(|it| it.margin().round()).filter(|&margin| margin > 0.0);
+        let margin = margin.map(|it| format!("±{}", amount(it, selection.metric().unit)));
         let name = match grouping {
             Grouping::Function => function_name(profile, row.function),
             _ => {
@@ -83,6 +92,7 @@ pub fn costs_of(
         Row {
             figures: cells(selection, Some(row.own))
                 .into_iter()
+                .chain([margin.unwrap_or_default()])
                 .chain(total)
                 .chain([calls])
                 .collect(),
@@ -95,7 +105,7 @@ pub fn costs_of(
             ..Row::default()
         }
     });
-    Grid::new(&["Self", "", "Total", "", "Calls", heading], rows)
+    Grid::new(&["Self", "", "", "Total", "", "Calls", heading], rows)
 }
 
 pub fn threads(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {

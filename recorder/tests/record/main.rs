@@ -4,6 +4,8 @@ mod beat;
 mod endings;
 mod failures;
 mod generated;
+mod heap;
+mod locks;
 mod names;
 mod outputs;
 mod plugins;

@@ -57,7 +57,7 @@ fn waits_are_named_by_their_call_and_target_and_threads_by_their_names() {
         }"#,
     );
     let profile = rig.record("--mode wall -- ./app");
-    for wait in ["read;[read] pipe:[", "[futex] lock 0x", "[clock_nanosleep]"] {
+    for wait in ["read;[read] pipe:[", "[futex] at 0x", "[clock_nanosleep]"] {
         assert!(seconds_in(&profile, wait) > 0.3, "{wait}");
     }
     let names =

@@ -9,6 +9,7 @@ mod frames;
 mod go;
 mod load;
 mod symbols;
+mod variables;
 mod words;
 
 use std::ops::Range;
@@ -41,6 +42,8 @@ pub enum BinaryError {
 /// What an ELF file and its debug files say about its code. Addresses are as the file states them.
 pub struct Binary {
     bytes: Bytes,
+    /// Its separate debug file.
+    separate: Option<Bytes>,
     build_id: Vec<u8>,
     segments: Vec<Segment>,
     stubs: Vec<Range<u64>>,
@@ -103,6 +106,7 @@ impl Binary {
             },
             is_x86_64: file.architecture() == object::Architecture::X86_64,
             bytes: bytes.clone(),
+            separate: separate.as_ref().map(|(bytes, _)| bytes.clone()),
         })
     }
 

@@ -26,8 +26,28 @@ const FUNCTIONS: [&str; 11] = [
     "__GI___libc_reallocarray",
 ];
 /// How the names of the other entrances to an allocator start.
-const ENTRANCES: [&str; 7] =
-    ["operator new(", "operator new[](", "__rust_", "__rdl_", "__rustc::__r", "je_prof_", "_rjem_"];
+const ENTRANCES: &[&str] = &[
+    "operator new(",
+    "operator new[](",
+    "__rust_alloc",
+    "__rust_realloc",
+    "__rdl_",
+    "__rustc::__rust_alloc",
+    "__rustc::__rust_realloc",
+    "__rustc::__rdl_",
+    "std::sys::alloc::",
+    "<std::alloc::System as ",
+    "je_prof_",
+    "_rjem_",
+    "PyMem_",
+    "_PyMem_",
+    "PyObject_Malloc",
+    "PyObject_Calloc",
+    "PyObject_Realloc",
+    "_PyObject_Malloc",
+    "_PyObject_Calloc",
+    "_PyObject_Realloc",
+];
 
 pub fn is_allocator_library(name: &str) -> bool {
     LIBRARIES.iter().any(|start| name.starts_with(start))

@@ -2,6 +2,10 @@
 
 mod x86_64;
 mod x86_64_faults;
+#[cfg(feature = "heap")]
+mod x86_64_heap;
 
 pub use x86_64::*;
 pub use x86_64_faults::*;
+#[cfg(feature = "heap")]
+pub use x86_64_heap::*;

@@ -1,5 +1,7 @@
 //! Gives a recording's addresses their names, and so makes a profile of it.
 
+mod allocations;
+mod futexes;
 mod missing_symbols;
 pub mod sampling_warnings;
 mod source_rights;
@@ -157,6 +159,12 @@ impl<'a> ProfileAssembler<'a> {
                     true => Resolved { stack, depth, is_cut: false, gaps: Gaps::default(), times },
                     false => Resolved { stack, depth: depth + 1, is_cut, gaps, times },
                 }
+            }
+            (Frame::Futex(id), _) => {
+                let name = self.name_futex(below, self.recording.stacks.futex(id));
+                let location = self.builder.frame(&name, FunctionKind::Wait);
+                let stack = self.builder.stack(below, location);
+                Resolved { stack, depth: depth + 1, is_cut, gaps, times }
             }
             (Frame::Label(label), _) => {
                 let (name, kind) = self.recording.stacks.label_text(label);

@@ -1,14 +1,21 @@
 //! The one consumer of events.
 
-use stackglass_analysis::model::{CUT_STACK, FunctionKind, Mode, STOPPED};
-use stackglass_ring::Header;
+use std::sync::atomic::Ordering::Relaxed;
+
+use stackglass_analysis::model::{CUT_STACK, FunctionKind, Mode, NO_STACK, STOPPED};
+use stackglass_ring::heap::{Change, action};
+use stackglass_ring::{Header, Plain, locks::HOLDING};
 
 use super::calls::Calls;
 use super::counted::CountedSamples;
+use super::heap::Heap;
 use super::io_log::Log;
+use super::locks::futex::FutexCall;
+use super::locks::{FutexWait, Locks};
 use super::recording::Recording;
+use super::resident::ResidentSizes;
 use super::spans::Spans;
-use super::stacks::Node;
+use super::stacks::{Frame, Node};
 use super::thread_time::{PROCESS_START, Wait};
 use super::threads::KNOWN;
 use crate::assemble::ProfileAssembler;
@@ -27,6 +34,10 @@ pub struct Collector {
     pub recording: Recording,
     pub runtimes: Runtimes,
     pub counted: CountedSamples,
+    /// In heap mode.
+    pub heap: Option<Heap>,
+    pub locks: Locks,
+    resident_sizes: ResidentSizes,
     calls: Calls,
     io: Log,
     spans: Spans,
@@ -41,12 +52,15 @@ struct NewWait {
     stack: Unwound,
     frames: Vec<NativeFrame>,
     name: String,
+    futex: Option<FutexWait>,
 }
 
 impl Collector {
     /// Tells the agents, before any has started, what they are to record.
     pub fn new(options: &Options, header: &Header) -> Self {
+        header.heap_interval.store(options.heap_interval.unwrap_or(0), Relaxed);
         Self {
+            heap: (options.mode == Mode::Heap).then(|| Heap::new(0)),
             recording: Recording::new(options.period(), options.mode == Mode::Wall, options.io),
             runtimes: Runtimes::new(options, header),
             spans: Spans::new(options.requests, header),
@@ -88,6 +102,43 @@ impl Collector {
         let stack = self.whole_stack((thread, Moment::Running(tick.time)), stack, &mut previous);
         self.recording.get(thread.key).previous = previous;
         self.recording.add_sample(thread.key, &tick, (stack.node, stack.is_in_kernel));
+        self.locks.note_sample(thread, tick.time, stack.node);
+    }
+
+    fn add_allocation(&mut self, thread: ThreadRef, time: u64, change: Change, stack: RawStack) {
+        let Some(heap) = &mut self.heap else { return };
+        self.recording.note_rights(thread.pid);
+        let mut previous = std::mem::take(&mut self.recording.get(thread.key).previous);
+        let mut native = self.recording.unwind(stack, &mut previous);
+        let Recording { unwinder, stacks, modules, .. } = &mut self.recording;
+        // The innermost frame is the agent's, where it took the sample.
+        native.node = stacks.get(native.node).0.unwrap_or(native.node);
+        let frames = || {
+            let mut frames = unwinder.frames(&previous, native.is_cut);
+            frames.pop();
+            frames
+        };
+        let moment = (thread, Moment::Running(time));
+        let node = self.runtimes.interleave(moment, (&native, &frames), modules, stacks);
+        heap.add(thread.pid, time, change, Some((node, thread.key)));
+        let known = self.recording.get(thread.key);
+        (known.previous, known.has_allocations) = (previous, true);
+        self.recording.ticks += 1;
+    }
+
+    fn change_heap(&mut self, pid: u32, time: u64, change: Change) {
+        let (Some(heap), recording) = (&mut self.heap, &mut self.recording) else { return };
+        if change.action == action::BEGIN
+            && let space = (SpaceId { pid, sampler: Sampler::Agent })
+            && let Frame::Code(entry) = recording.code_frame(space, None, change.address)
+        {
+            heap.note_program(entry, recording);
+        }
+        let origin = (change.tid != 0).then(|| {
+            let stack = recording.stacks.push_label(None, NO_STACK, FunctionKind::Runtime);
+            (stack, recording.thread(pid, change.tid))
+        });
+        heap.add(pid, time, change, origin);
     }
 
     fn add_io_call(&mut self, (pid, tid): (u32, u32), call: &Call, stack: Option<RawStack>) {
@@ -111,6 +162,7 @@ impl Collector {
     }
 
     fn read_wait(&mut self, Blocked { thread, clocks, stack, call, mut name }: Blocked) {
+        let mut futex = None;
         let (stack, frames) = match stack {
             Some(raw) => {
                 let (id, previous) = (raw.space, &mut PreviousStack::default());
@@ -123,6 +175,10 @@ impl Collector {
                     && name != STOPPED
                 {
                     name = better.into();
+                } else if let Some(call) = call.and_then(FutexCall::of).filter(|_| name != STOPPED)
+                {
+                    let variable = space.at(space.latest_epoch()).data(modules, call.address);
+                    futex = Some(FutexWait::read(call, thread, variable, &self.recording));
                 }
                 (stack, frames)
             }
@@ -135,7 +191,8 @@ impl Collector {
         let time = now();
         if let Some(watch) = self.watch(thread).filter(|watch| watch.clocks() == Some(clocks)) {
             watch.blocked = Some(clocks);
-            self.new_waits.push(NewWait { thread, time, clocks, stack, frames, name });
+            self.locks.note_new_wait(thread.key);
+            self.new_waits.push(NewWait { thread, time, clocks, stack, frames, name, futex });
         }
     }
 
@@ -147,29 +204,52 @@ impl Collector {
     /// that came before a wait, and an interpreter's stack in it.
     pub fn add_new_waits(&mut self) {
         let Recording { stacks, modules, threads, .. } = &mut self.recording;
-        for NewWait { thread, time, clocks, stack, frames, name } in self.new_waits.drain(..) {
+        let new_waits = std::mem::take(&mut self.new_waits);
+        for &NewWait { thread, time, clocks, ref stack, ref frames, ref name, ref futex } in
+            &new_waits
+        {
             let moment =
                 if name == STOPPED { Moment::Stopped(time) } else { Moment::Blocked(time) };
-            let native = (&stack, &(|| frames.clone()) as _);
+            let native = (stack, &(|| frames.clone()) as _);
             let stack = self.runtimes.interleave((thread, moment), native, modules, stacks);
-            let leaf = stacks.push_label(Some(stack), &name, FunctionKind::Wait);
+            let frame = match futex {
+                Some(wait) => stacks.futex_frame(wait.futex()),
+                None => stacks.label(name, FunctionKind::Wait),
+            };
+            let leaf = stacks.push(Some(stack), frame);
+            self.locks.note_wait(thread, leaf, futex.as_ref().map(|wait| (wait, frame)));
             let account = &mut threads.get_mut(&thread.key).expect(KNOWN).account;
             account.block(stacks, time, clocks.cpu, clocks.delay, Wait { stack, leaf });
+        }
+        // Now the holders have their stacks too.
+        for wait in new_waits {
+            self.locks.look(wait.thread, wait.time, &self.recording);
         }
     }
 
     /// Adds all but the samples of time. The profile ends at `end`.
     pub fn add_to(&self, assembler: &mut ProfileAssembler, end: u64) {
+        self.heap.iter().for_each(|heap| heap.add_to(assembler, &self.recording, end));
+        self.locks.add_to(assembler, &self.recording);
         self.runtimes.add_to(assembler);
         self.spans.add_to(assembler, &self.recording, end);
         self.calls.add_to(assembler);
         self.io.add_to(assembler);
+        self.resident_sizes.add_to(assembler);
     }
 
-    /// Drops what has been saved. Every [`Node`] is then void.
-    pub fn forget(&mut self) {
-        self.recording.forget();
-        self.runtimes.forget();
+    /// Drops what has been saved, for a profile that begins at `start`. Every [`Node`] is then void,
+    /// except in heap mode, where the blocks that are held keep their stacks and threads.
+    pub fn forget(&mut self, start: u64) {
+        if let Some(heap) = &mut self.heap {
+            heap.begin_profile(start);
+            self.recording.lost = 0;
+        } else {
+            self.recording.forget();
+            self.runtimes.forget();
+        }
+        self.locks.forget();
+        self.resident_sizes.forget();
         self.spans.forget(&self.recording);
         self.calls = Calls::default();
         self.counted = CountedSamples::default();
@@ -190,6 +270,7 @@ impl EventSink for Collector {
             | Event::ThreadEnding { thread, .. }
             | Event::ThreadGone { thread, .. }
             | Event::Sample { thread, .. }
+            | Event::Allocated { thread, .. }
             | Event::Record { thread, .. }
             | Event::Muted { thread, .. }
             | Event::BeatRefused { thread }
@@ -223,11 +304,17 @@ impl EventSink for Collector {
             Event::Blocked(blocked) => self.read_wait(blocked),
             Event::StillBlocked { thread, time } => {
                 recording.get(thread.key).account.still_blocked(time);
+                self.locks.look(thread, time, recording);
             }
             Event::OffCore { thread, time, is_own_wait } => {
                 recording.get(thread.key).account.note_look(time, is_own_wait);
             }
 
+            Event::Record { thread, record } if record.kind == HOLDING => {
+                if let Some(address) = u64::take(&mut { record.payload }) {
+                    self.locks.announce(thread.key, record.time, address);
+                }
+            }
             Event::Record { thread, record } => {
                 recording.note_rights(thread.pid);
                 self.runtimes.take_record(thread, record);
@@ -239,6 +326,22 @@ impl EventSink for Collector {
                 }
             }
             Event::Calls(table) => self.calls.add(&table, recording),
+
+            Event::Allocated { thread, time, change, stack } => {
+                self.add_allocation(thread, time, change, stack);
+            }
+            Event::HeapChanged { pid, time, change } => self.change_heap(pid, time, change),
+            Event::WithoutAgent { pid, time, name } => {
+                self.heap.iter_mut().for_each(|it| it.lose_agent(pid, time, name))
+            }
+            Event::FreeLost { time } => {
+                self.heap.iter_mut().for_each(|it| it.lose_frees(None, time))
+            }
+            Event::HeapEnded { pid, alive } => {
+                self.heap.iter_mut().for_each(|it| it.end_image(pid, alive))
+            }
+            Event::ReadUntil { time } => self.heap.iter_mut().for_each(|it| it.settle(time)),
+            Event::ResidentSize { pid, time, bytes } => self.resident_sizes.add(pid, time, bytes),
 
             Event::TraceeStarted { pid, tid, name } => self.io.start_thread(pid, tid, name),
             Event::TraceeNamed { tid, name } => self.io.rename_thread(tid, name),

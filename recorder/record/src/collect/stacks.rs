@@ -12,11 +12,23 @@ pub enum Frame {
     Code(Site),
     /// From [`Stacks::label`].
     Label(u32),
+    /// From [`Stacks::futex_frame`].
+    Futex(u32),
     /// What the runtime with this number knows by this id.
     Interpreted {
         runtime: u8,
         id: u32,
     },
+}
+
+/// A wait on a futex. Whether that is a lock depends on the names of the functions that wait.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Futex {
+    pub address: u64,
+    /// The library that it may lie in, and its address as that states it.
+    pub variable: Option<(u32, u64)>,
+    /// It is the start of a mutex that a known thread holds.
+    pub has_owner: bool,
 }
 
 /// A stack. Its callers have lower indices.
@@ -35,6 +47,8 @@ pub struct Stacks {
     node_ids: FxHashMap<(Option<Node>, Frame), Node>,
     labels: Vec<(String, FunctionKind)>,
     label_ids: FxHashMap<String, u32>,
+    futexes: Vec<Futex>,
+    futex_ids: FxHashMap<Futex, u32>,
 }
 
 impl Stacks {
@@ -67,6 +81,28 @@ impl Stacks {
     pub fn label_text(&self, label: u32) -> (&str, FunctionKind) {
         let (name, kind) = &self.labels[label as usize];
         (name, *kind)
+    }
+
+    pub fn futex_frame(&mut self, futex: Futex) -> Frame {
+        Frame::Futex(*self.futex_ids.entry(futex).or_insert_with(|| {
+            self.futexes.push(futex);
+            self.futexes.len() as u32 - 1
+        }))
+    }
+
+    pub fn futex(&self, id: u32) -> Futex {
+        self.futexes[id as usize]
+    }
+
+    /// Whether a thread on this stack is blocked, or waits for a core.
+    pub fn is_off_core(&self, node: Node) -> bool {
+        match self.get(node).1 {
+            Frame::Futex(_) => true,
+            Frame::Label(label) => {
+                matches!(self.label_text(label).1, FunctionKind::Wait | FunctionKind::Runnable)
+            }
+            Frame::Code(_) | Frame::Interpreted { .. } => false,
+        }
     }
 
     pub fn count(&self) -> usize {

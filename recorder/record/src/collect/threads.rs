@@ -27,12 +27,19 @@ pub struct Thread {
     pub watch: Option<Watch>,
     /// The system does not let the tracer choose the moments of its samples.
     pub lacks_beat: bool,
+    pub(super) has_allocations: bool,
     pub(super) is_sampled_by_tracer: bool,
     /// The tracer's samples since the last one here were paused or lost. An agent says that itself.
     pub(super) has_gap: bool,
     /// Nothing samples it any more, and whether that was so at the last cut already.
     pub(super) is_dropped: bool,
     pub(super) was_dropped: bool,
+}
+
+impl Thread {
+    fn has_costs(&self) -> bool {
+        self.account.rows.count > 0 || self.has_allocations
+    }
 }
 
 impl Recording {
@@ -62,6 +69,7 @@ impl Recording {
             previous: PreviousStack::default(),
             watch: None,
             lacks_beat: false,
+            has_allocations: false,
             is_sampled_by_tracer: false,
             has_gap: false,
             is_dropped: false,
@@ -74,7 +82,7 @@ impl Recording {
 
     pub(super) fn start_thread(&mut self, start: ThreadStart) -> ThreadRef {
         let ThreadStart { pid, tid, name, process, sampler, time, cpu, startup } = start;
-        let is_unused = |thread: &Thread| thread.account.rows.count == 0 && thread.watch.is_none();
+        let is_unused = |thread: &Thread| !thread.has_costs() && thread.watch.is_none();
         let key = match self.by_id.get(&(pid, tid)).copied() {
             // Something else has named the thread already.
             Some(key) if process.is_none() && is_unused(&self.threads[&key]) => {
@@ -130,7 +138,7 @@ impl Recording {
 
     pub(super) fn rename_thread(&mut self, key: ThreadKey, name: &str) {
         let thread = self.get(key);
-        if thread.pid == thread.tid && thread.account.rows.count == 0 {
+        if thread.pid == thread.tid && !thread.has_costs() {
             thread.process = name.into();
         }
         thread.name = name.into();

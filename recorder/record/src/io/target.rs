@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
+use stackglass_analysis::model::Target;
 
 use super::memory;
 use super::sockets::{self, Sockets};
@@ -51,7 +52,7 @@ impl Targets {
     /// The target of the call that thread `tid` of process `pid` is making, or is blocked in.
     pub fn of_call(&mut self, pid: u32, tid: u32, number: i64, args: &Arguments) -> Option<String> {
         if number == libc::SYS_futex {
-            return Some(format!("lock {:#x}", args[0]));
+            return Some(Target::futex_at(args[0]).name);
         }
         let descriptor = match syscalls::describe(number)?.0 {
             Subject::Nothing => return None,
@@ -210,6 +211,6 @@ mod tests {
         let mut set = [0_u8; 128];
         set[polled.fd as usize / 8] = 1 << (polled.fd % 8);
         assert_eq!(of_call(libc::SYS_select, &[1024, set.as_ptr() as u64]), of(&pipe));
-        assert_eq!(of_call(libc::SYS_futex, &[0x1000]), "lock 0x1000");
+        assert_eq!(of_call(libc::SYS_futex, &[0x1000]), "at 0x1000");
     }
 }

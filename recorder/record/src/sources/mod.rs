@@ -5,3 +5,4 @@ pub mod agent;
 pub mod blocked;
 pub mod perf_file;
 pub mod ptrace;
+pub mod resident;

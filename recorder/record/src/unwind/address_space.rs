@@ -147,6 +147,17 @@ pub struct MapAtEpoch<'a> {
 }
 
 impl MapAtEpoch<'_> {
+    /// The library whose code is nearest below `address`, and that address as the library would state
+    /// it. If the address is of a global variable, this is the library that has it.
+    pub fn data(&mut self, modules: &mut ModuleTable, address: u64) -> Option<(u32, u64)> {
+        let below =
+            self.map.mappings.iter().rfind(|it| it.addresses.end <= address && it.is_of_a_file());
+        let code = below?.addresses.start;
+        let site = self.site(modules, code)?;
+        let (library, stated) = modules.sites[site.0 as usize];
+        Some((library, stated.wrapping_add(address - code)))
+    }
+
     /// The code at `address`, if there is any.
     pub fn site(&mut self, modules: &mut ModuleTable, address: u64) -> Option<Site> {
         if let Some(&site) = self.map.sites.get(&address) {

@@ -127,6 +127,17 @@ impl RingReader {
                 break;
             }
         }
+        if let time @ 1.. = self.shared.header().lost_free.swap(0, Relaxed) {
+            sink.take(Event::FreeLost { time: time.min(now()) });
+        }
+        if self.last_check == time {
+            sink.take(Event::ReadUntil { time });
+        }
+    }
+
+    /// Has the next [`drain`](Self::drain) look for processes that have died.
+    pub fn check_processes_soon(&mut self) {
+        self.last_check = 0;
     }
 
     /// Notes new slots. Returns whether some have to wait for an earlier image of their process.
@@ -150,7 +161,9 @@ impl RingReader {
         for (number, slot) in self.shared.published() {
             let image = self.images.get_mut(&(slot.process.load(Relaxed) as usize));
             match (slot.role.load(Relaxed), image) {
-                (role::THREAD, Some(image)) => _ = image.threads.entry(number).or_default(),
+                (role::THREAD | role::HEAP, Some(image)) => {
+                    _ = image.threads.entry(number).or_default()
+                }
                 (role::CALLS, Some(image)) => _ = image.tables.insert(number),
                 _ => {}
             }
@@ -208,7 +221,11 @@ impl RingReader {
             call_tables::read(&self.shared, table, Some(now()), sink);
             self.perf_clocks.free(table);
         }
+        if let samples @ 1.. = self.shared.slot(number).lost.swap(0, Relaxed).into() {
+            sink.take(Event::Lost { sampler: Sampler::Agent, samples });
+        }
         if image.is_over {
+            sink.take(Event::HeapEnded { pid: image.pid, alive: image.alive });
             sink.take(Event::ImageEnded { space });
             self.perf_clocks.free(number);
         } else {
@@ -222,7 +239,9 @@ impl RingReader {
     /// Stops the agents, and accounts for the threads that are still running.
     pub fn finish(&mut self, sink: &mut dyn EventSink) {
         self.perf_clocks.stop();
+        self.check_processes_soon();
         self.drain(sink);
+        sink.take(Event::ReadUntil { time: u64::MAX });
         let time = now();
         for reader in self.images.values_mut().flat_map(|image| image.threads.values_mut()) {
             reader.close(time, sink);

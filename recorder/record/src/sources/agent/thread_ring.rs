@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use stackglass_ring::heap::{self, Change};
 use stackglass_ring::{Plain, Record, Records, Sample, ThreadMark, flag, kind, settings};
 
 use super::mirror::Mirror;
@@ -50,6 +51,7 @@ impl ThreadRing {
                     })
                 });
             }
+            (heap::CHANGE, _) => self.change_heap(owner, record, sink),
             (kind::START, _) | (_, None) => {}
             (kind::NAME | kind::END, Some(thread)) => {
                 let Some(mark) = mark() else { return };
@@ -72,12 +74,33 @@ impl ThreadRing {
         }
     }
 
-    fn sample(
+    fn change_heap(&mut self, owner: &RingOwner, record: &Record, sink: &mut dyn EventSink) {
+        /// The agent moves a time on by nanoseconds, to make it unique.
+        const SLACK: u64 = 1_000_000;
+        let (mut payload, time) = (record.payload, record.time.min(now() + SLACK));
+        // No block is larger than the address space.
+        let Some(change) = Change::take(&mut payload).filter(|it| it.size < 1 << 48) else {
+            return;
+        };
+        match self.thread.zip(Sample::take(&mut payload)) {
+            Some((thread, sample)) => {
+                self.mirror.update(&sample, payload);
+                self.lend_stack(owner, (thread, time), &sample, sink, |stack, sink| {
+                    sink.take(Event::Allocated { thread, time, change, stack });
+                });
+            }
+            None => sink.take(Event::HeapChanged { pid: owner.pid, time, change }),
+        }
+    }
+
+    /// Gives `take` the stack of the sample that the mirror was last updated with.
+    fn lend_stack(
         &mut self,
         owner: &RingOwner,
         (thread, time): (ThreadRef, u64),
         sample: &Sample,
         sink: &mut dyn EventSink,
+        take: impl FnOnce(RawStack, &mut dyn EventSink),
     ) {
         let (epoch, space) = (sample.epoch, space_of(thread.pid));
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
@@ -95,6 +118,24 @@ impl ThreadRing {
                 read(space);
             }
         };
+        let stack = RawStack {
+            space,
+            epoch: Some(epoch),
+            start: StackStart::Running(&sample.registers),
+            memory: &mut self.mirror,
+            refresh: &refresh,
+        };
+        take(stack, sink);
+        self.mirror.advise(owner.shared.slot(owner.ring));
+    }
+
+    fn sample(
+        &mut self,
+        owner: &RingOwner,
+        (thread, time): (ThreadRef, u64),
+        sample: &Sample,
+        sink: &mut dyn EventSink,
+    ) {
         let has = |flag| sample.flags & flag != 0;
         let uses_beat = owner.shared.header().settings.load(Relaxed) & settings::BEAT != 0;
         let lacks_event = owner.shared.slot(owner.ring).beat_was_refused.load(Relaxed) != 0;
@@ -112,15 +153,9 @@ impl ThreadRing {
             origin,
             is_after_gap: has(flag::AFTER_GAP),
         };
-        let stack = RawStack {
-            space,
-            epoch: Some(epoch),
-            start: StackStart::Running(&sample.registers),
-            memory: &mut self.mirror,
-            refresh: &refresh,
-        };
-        sink.take(Event::Sample { thread, tick, stack });
-        self.mirror.advise(owner.shared.slot(owner.ring));
+        self.lend_stack(owner, (thread, time), sample, sink, |stack, sink| {
+            sink.take(Event::Sample { thread, tick, stack });
+        });
     }
 
     pub fn close(&mut self, time: u64, sink: &mut dyn EventSink) {

@@ -45,6 +45,7 @@ struct Threads {
     sampled: FxHashMap<u32, ThreadRef>,
     /// That of the perf events which choose the moments of samples, or 0 if there are none.
     perf_period: u64,
+    samples_time: bool,
     lost_calls: u64,
     /// The tracer has said that it has no more events.
     has_closed: bool,
@@ -67,6 +68,7 @@ impl TracerClient {
             tracer: None,
             threads: Threads {
                 perf_period: if has_perf_events { options.period() } else { 0 },
+                samples_time: options.period() > 0,
                 ..Threads::default()
             },
             is_filtered: false,
@@ -256,7 +258,13 @@ impl Threads {
             Report::Thread { pid, tid, name, time, sampled, cpu } => {
                 sink.take(Event::TraceeStarted { pid, tid, name });
                 self.end(tid, time, Some(cpu), sink);
-                if sampled {
+                if sampled && !self.samples_time {
+                    sink.take(Event::WithoutAgent {
+                        pid,
+                        time,
+                        name: (pid == tid).then_some(name),
+                    });
+                } else if sampled {
                     if pid == tid {
                         let space = SpaceId { pid, sampler: Sampler::Agent };
                         sink.take(Event::ImageEnded { space });

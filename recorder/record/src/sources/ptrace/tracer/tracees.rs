@@ -212,10 +212,10 @@ impl Tracees {
             return;
         };
         let pid = thread.pid;
-        let sampled = self.processes.get(&pid).is_some_and(|process| process.sampled)
-            && self.settings.interval > 0;
+        let sampled = self.processes.get(&pid).is_some_and(|process| process.sampled);
         let (interval, watch) = (self.settings.interval, || self.watchdog.watch(pid));
-        thread.clock = sampled.then(|| Clock::start(pid, tid, interval, watch)).flatten();
+        let has_clock = sampled && interval > 0;
+        thread.clock = has_clock.then(|| Clock::start(pid, tid, interval, watch)).flatten();
         let (name, cpu) = (&procfs::thread_name(pid, tid), cpu_time(pid, tid));
         self.events.send(&Event::Thread { pid, tid, name, time: now(), sampled, cpu });
     }

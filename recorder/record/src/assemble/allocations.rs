@@ -1,0 +1,32 @@
+//! The rows of heap mode.
+
+use stackglass_analysis::model::{Lifetimes, LiveBlock};
+
+use super::ProfileAssembler;
+use crate::collect::heap::Origin;
+
+impl ProfileAssembler<'_> {
+    /// Adds the blocks that have ended, and those that are `held` when the profile ends at `end`.
+    pub fn add_allocations(
+        &mut self,
+        lifetimes: Lifetimes<Origin>,
+        held: impl Iterator<Item = LiveBlock<Origin>>,
+        end: u64,
+    ) {
+        let (mut found, mut threads) = (Vec::new(), rustc_hash::FxHashMap::default());
+        let rows = lifetimes.finish(held, end, |(node, thread), time| {
+            let resolved = self.resolve(node, time);
+            found.push((resolved.is_cut, resolved.gaps));
+            (resolved.stack, *threads.entry(thread).or_insert_with(|| self.thread(thread)))
+        });
+        for (row, (is_cut, gaps)) in rows.iter().zip(found) {
+            self.builder.meta.cut_stacks += u64::from(is_cut) * row.weight.samples;
+            self.missing.add(gaps, row.weight.samples as f64);
+        }
+        self.builder.allocations = rows;
+        self.builder.leave_out_allocator_frames();
+        for warning in self.missing.warnings() {
+            self.builder.warn(warning.text, warning.remedy);
+        }
+    }
+}
