@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::{Options, iterators};
 use crate::model::{FunctionId, Table};
 use crate::select::{CallCost, Cycle, Selection};
 
@@ -75,6 +76,22 @@ impl<'s> CallIndex<'s> {
             });
         }
         Self::indexed(selection, calls.into_values().collect(), weights, rests)
+    }
+
+    /// The calls past the [iterators] that were not asked for, which then weigh nothing. `None` if there
+    /// are none.
+    pub fn past_iterators(&self, options: &Options) -> Option<Self> {
+        let mut is_skipped = iterators::shared(self);
+        let asked_for = options.around.iter().chain(&options.also);
+        for id in asked_for.filter_map(|key| self.selection.find(key)) {
+            is_skipped[id] = false;
+        }
+        is_skipped.ids().any(|id| is_skipped[id]).then(|| {
+            let weight = |(id, &weight)| if is_skipped[id] { 0.0 } else { weight };
+            let weights = self.weights.entries().map(weight).collect();
+            let calls = iterators::calls_past(self, &is_skipped);
+            Self::indexed(self.selection, calls.into(), weights, Vec::new())
+        })
     }
 
     fn indexed(

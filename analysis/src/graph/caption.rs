@@ -354,8 +354,9 @@ impl Captions<'_> {
     }
 }
 
-/// Writes where its function is under each name that several nodes show.
+/// Writes where its function is under each name that several nodes show, or that every file has.
 fn tell_namesakes_apart(nodes: &mut [Node]) {
+    const FILE_BODIES: [&str; 2] = ["<top (required)>", "<module>"];
     let functions: Vec<_> =
         nodes.iter().map(|node| (node.name.clone(), node.function.clone())).collect();
     for (index, node) in nodes.iter_mut().enumerate().filter(|(_, node)| node.hides.is_empty()) {
@@ -366,7 +367,7 @@ fn tell_namesakes_apart(nodes: &mut [Node]) {
                 .filter(|(at, (name, _))| *at != index && *name == node.name)
                 .map(|(_, (_, key))| key)
         };
-        if others().next().is_none() {
+        if others().next().is_none() && !FILE_BODIES.contains(&&*node.name) {
             continue;
         }
         let own = &node.function;

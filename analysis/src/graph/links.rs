@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::call_index::{CallIndex, PORTION, Side};
 use super::indirect_calls::{self, IndirectCalls};
 use super::prune::ShownFunctions;
-use crate::model::{FunctionId, Id};
+use crate::model::{FunctionId, FunctionKind, Id};
 use crate::select::CallCost;
 
 /// A call is drawn if it costs this much of what a function must, and a stub if it costs this much.
@@ -62,11 +62,14 @@ pub(super) fn between(call_index: &CallIndex, choice: &ShownFunctions) -> Links 
     };
     let mut links: Vec<Link> = calls.map(link).collect();
     let calls = links.len();
-    let indirect_calls = if choice.centre.is_none() {
-        indirect_calls::find(call_index, choice)
-    } else {
-        IndirectCalls::default()
-    };
+    let functions = &call_index.selection.profile().functions;
+    let is_built_in = |&id: &FunctionId| functions[id].kind == FunctionKind::Runtime;
+    let mut indirect_calls = IndirectCalls::default();
+    if choice.centre.is_none() || functions.ids().any(|id| is_built_in(&id)) {
+        indirect_calls = indirect_calls::find(call_index, choice);
+    }
+    // Around one function, only a path through an iterator is as near as a call.
+    indirect_calls.retain(|_, it| choice.centre.is_none() || it.hidden.iter().all(is_built_in));
     links.extend(indirect_calls.iter().map(|(&(caller, callee), indirect_call)| {
         let [from, to] = [caller, callee].map(|id| call_index.selection.functions()[id].cycle);
         let cost = (from.is_none() || from != to).then_some(indirect_call.cost);

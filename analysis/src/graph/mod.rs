@@ -10,6 +10,7 @@ pub(crate) mod export_page;
 pub(crate) mod font;
 mod geometry;
 mod indirect_calls;
+mod iterators;
 mod layout;
 mod links;
 mod other_side;
@@ -149,7 +150,9 @@ impl CallGraph {
         options: &Options,
     ) -> Self {
         let call_index = call_index::CallIndex::of(selection);
-        let mut choice = prune::choose(&call_index, other_side, options);
+        let past_iterators = call_index.past_iterators(options);
+        let mut choice =
+            prune::choose(past_iterators.as_ref().unwrap_or(&call_index), other_side, options);
         let call_index = call_index.joined(std::mem::take(&mut choice.rests));
         let links = links::between(&call_index, &choice);
         let captions = caption::Captions {

@@ -221,3 +221,32 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_shared_iterator_joins_no_paths_and_a_files_body_shows_its_file() {
+    let mut builder = ProfileBuilder::new("test");
+    builder.metric(SAMPLES, Unit::Samples);
+    let thread = builder.thread(1, 1, "", "");
+    for (caller, block, cost) in [("orders", "price", 900.0), ("users", "greet", 600.0)] {
+        let frames = ["<top (required)>", caller, "Array#each", block];
+        let stack = frames.into_iter().fold(None, |caller, name| {
+            let frame = match name {
+                "Array#each" => builder.frame(name, FunctionKind::Runtime),
+                _ => builder.script_frame(name, "/shop/boot.rb", 1, 2),
+            };
+            Some(builder.stack(caller, frame))
+        });
+        builder.sample(stack.unwrap(), thread, None, &[cost]);
+    }
+    let selection = select(builder.finish());
+    let whole = text(&CallGraph::new(&selection, &Options::default()));
+    assert!(whole.contains("[orders>price] 900") && whole.contains("[users>greet] 600"), "{whole}");
+    assert!(
+        !whole.contains("Array#each") && whole.contains("<top (required)>: boot.rb"),
+        "{whole}"
+    );
+    let part = text(&CallGraph::new(&selection, &around("orders", 2, 2)));
+    assert!(part.contains("[orders>price]") && !part.contains("greet"), "{part}");
+    let asked_for = text(&CallGraph::new(&selection, &around("Array#each", 1, 1)));
+    assert!(asked_for.contains("[users>Array#each]"), "{asked_for}");
+}
