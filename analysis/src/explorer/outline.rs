@@ -3,7 +3,7 @@
 use super::Session;
 use crate::model::{Metric, Profile, Unit, Warning};
 use crate::pairing::{Pairing, Side};
-use crate::view::{threads, warnings};
+use crate::view::{recording, threads, warnings};
 use crate::{select, words};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,8 @@ pub struct Outline {
     pub baseline: Option<String>,
     pub format: String,
     pub command: String,
+    /// When and where it was recorded, its exit status and its labels.
+    pub recording: Vec<String>,
     /// Elapsed time in words, where it is known.
     pub duration: Option<String>,
     /// That the command crashed or failed.
@@ -71,6 +73,7 @@ impl Outline {
             baseline,
             format: meta.format.clone(),
             command: meta.command.join(" "),
+            recording: recording::facts(meta),
             duration: (meta.duration > 0)
                 .then(|| words::amount(meta.duration as f64, Unit::Nanoseconds)),
             default_metric,

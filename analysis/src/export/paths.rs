@@ -21,6 +21,8 @@ pub(super) struct Paths {
 pub(super) struct PathCost {
     pub thread: Option<ThreadId>,
     pub node: usize,
+    /// A row of the samples that has this path's labels, if it has any.
+    pub labelled_like: Option<usize>,
     pub cost: f64,
 }
 
@@ -32,8 +34,12 @@ impl Paths {
             .nodes
             .iter()
             .map(|node| (Some(Location::of(node.function)), node.parent.map(Id::index)));
-        let costs =
-            tree.own.iter().enumerate().map(|(node, &cost)| PathCost { thread: None, node, cost });
+        let costs = tree.own.iter().enumerate().map(|(node, &cost)| PathCost {
+            thread: None,
+            node,
+            labelled_like: None,
+            cost,
+        });
         let mut paths = Self { nodes: nodes.collect(), costs: costs.collect() };
         if selection.tree_is_estimate() {
             paths.add_smaller_calls(selection);
@@ -47,6 +53,14 @@ impl Paths {
 
     /// Keeps threads and lines apart, where the profile has stacks. A node is then a stack's index.
     pub fn by_location(selection: &Selection) -> Self {
+        Self::by_location_and_labels(selection, |_| None)
+    }
+
+    /// Also keeps apart the samples for which `labelled_like` gives different rows.
+    pub fn by_location_and_labels(
+        selection: &Selection,
+        labelled_like: impl Fn(usize) -> Option<usize>,
+    ) -> Self {
         if selection.tree_is_estimate() {
             return Self::by_function(selection);
         }
@@ -57,10 +71,11 @@ impl Paths {
         let mut sums = IndexMap::<_, f64, FxBuildHasher>::default();
         for row in selection.rows().filter(|row| row.cost != 0.0) {
             if let Some(stack) = selection.transformed(row.stack) {
-                *sums.entry((row.thread, stack)).or_default() += row.cost;
+                *sums.entry((row.thread, stack, labelled_like(row.index))).or_default() += row.cost;
             }
         }
-        let costs = sums.into_iter().map(|((thread, stack), cost)| PathCost {
+        let costs = sums.into_iter().map(|((thread, stack, labelled_like), cost)| PathCost {
+            labelled_like,
             thread: Some(thread),
             node: stack.index(),
             cost,
@@ -97,7 +112,12 @@ impl Paths {
         let root = self.nodes.len();
         self.nodes.push((None, None));
         for (function, &cost) in rest.entries().filter(|(_, cost)| cost.abs() > 1e-3) {
-            self.costs.push(PathCost { thread: None, node: self.nodes.len(), cost });
+            self.costs.push(PathCost {
+                thread: None,
+                node: self.nodes.len(),
+                labelled_like: None,
+                cost,
+            });
             self.nodes.push((Some(Location::of(function)), Some(root)));
         }
     }

@@ -1,4 +1,4 @@
-//! pprof's `profile.proto`, gzipped: every metric, with lines, and threads as labels.
+//! pprof's `profile.proto`, gzipped: every metric, with lines and labels. Threads become labels too.
 //!
 //! Its values are integers, so fractions are rounded.
 
@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use indexmap::{IndexMap, IndexSet};
 use prost::Message;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::paths::{self, Paths};
 use crate::import::pprof::proto;
@@ -30,9 +30,13 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
     // Every metric's stacks, as one tree: a node's caller, and its location's id.
     let mut tree = IndexSet::<(Option<usize>, u64), FxBuildHasher>::default();
     let mut values = IndexMap::<_, Vec<i64>, FxBuildHasher>::default();
+    // Under an I/O metric a row is a call, which has no labels.
+    let alike =
+        selection.metric_index().map(|_| samples_labelled_alike(profile)).unwrap_or_default();
     for (column, metric) in metrics.iter().enumerate() {
         let query = Query { metric: Some(metric.name.clone()), ..selection.query().clone() };
-        let mut paths = Paths::by_location(&selection.requery(&query).map_err(io::Error::other)?);
+        let selection = selection.requery(&query).map_err(io::Error::other)?;
+        let mut paths = Paths::by_location_and_labels(&selection, |row| alike.get(row).copied());
         paths::fit_64_bits(paths.costs.iter().map(|path| path.cost), "pprof")?;
         paths.round();
         let mut shared = vec![None; paths.nodes.len()];
@@ -45,7 +49,7 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
                 shared[node] = Some(tree.insert_full((caller, tables.location(frame))).0);
             }
             let row = values
-                .entry((path.thread, shared[path.node]))
+                .entry((path.thread, shared[path.node], path.labelled_like))
                 .or_insert_with(|| vec![0; metrics.len()]);
             row[column] = row[column].saturating_add(path.cost as i64);
         }
@@ -65,9 +69,12 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
     // they are written one at a time.
     let mut packed = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::default()));
     packed.write_all(&head.encode_to_vec())?;
-    for ((thread, node), value) in values {
+    for ((thread, node, labelled_like), value) in values {
         let stack = std::iter::successors(node, |&node| tree[node].0);
-        let label = thread.map(|thread| tables.labels(profile.threads[thread])).unwrap_or_default();
+        let mut label =
+            tables.labels(labelled_like.map_or(&[], |row| profile.labels_of_sample(row)));
+        label
+            .extend(thread.map(|id| tables.thread_labels(profile.threads[id])).unwrap_or_default());
         let sample =
             proto::Sample { location_id: stack.map(|node| tree[node].1).collect(), value, label };
         let message = proto::Profile { sample: vec![sample], ..proto::Profile::default() };
@@ -77,6 +84,14 @@ pub(super) fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()
     tables.finish(&mut rest);
     packed.write_all(&rest.encode_to_vec())?;
     packed.into_inner()?.try_finish()
+}
+
+/// For each sample, the first that has the same labels. Empty if none has any.
+fn samples_labelled_alike(profile: &Profile) -> Vec<usize> {
+    let rows = if profile.sample_labels.is_empty() { 0 } else { profile.samples.stack.len() };
+    let mut first = FxHashMap::<Vec<_>, usize>::default();
+    let labels = |row| profile.labels_of_sample(row).iter().map(|it| (it.key, it.value)).collect();
+    (0..rows).map(|row| *first.entry(labels(row)).or_insert(row)).collect()
 }
 
 /// The profiled program's own executable, if that is among the libraries.
@@ -126,7 +141,27 @@ impl Tables<'_> {
         self.locations.insert_full((frame.map(|frame| frame.function), line)).0 as u64 + 1
     }
 
-    fn labels(&mut self, thread: Thread) -> Vec<proto::Label> {
+    /// A sample's own labels, and the profile's under the other keys: pprof has no place for those
+    /// but on each sample.
+    fn labels(&mut self, own: &[SampleLabel]) -> Vec<proto::Label> {
+        let Profile { strings, meta, .. } = self.profile;
+        let of_profile =
+            meta.labels.iter().filter(|(key, _)| own.iter().all(|it| strings[it.key] != **key));
+        let of_profile = of_profile.map(|(key, text)| (&**key, &**text, 0, ""));
+        let own = own.iter().map(|label| match label.value {
+            LabelValue::Text(text) => (&strings[label.key], &strings[text], 0, ""),
+            LabelValue::Number(number, unit) => (&strings[label.key], "", number, &strings[unit]),
+        });
+        let label = |(key, text, num, unit)| proto::Label {
+            key: self.string(key),
+            str: self.string(text),
+            num,
+            num_unit: self.string(unit),
+        };
+        of_profile.chain(own).map(label).collect()
+    }
+
+    fn thread_labels(&mut self, thread: Thread) -> Vec<proto::Label> {
         let strings = &self.profile.strings;
         let (name, process) = (&strings[thread.name], &strings[thread.process]);
         let facts = [
@@ -140,6 +175,7 @@ impl Tables<'_> {
             key: self.string(key),
             str: self.string(text),
             num: number.into(),
+            num_unit: 0,
         };
         known.map(label).collect()
     }

@@ -27,12 +27,14 @@ const fn columns(tag: &Tag, noun: &'static str, millions: u64, row_bytes: u64) -
     Limit { row_bytes, bytes: HEADINGS, ..rows(tag, noun, millions) }
 }
 
-/// Each of these sections starts with its number of rows, but for `meta`, which has none.
+/// Each of these sections starts with its number of rows, but for `meta` and `orig`, which have none.
 /// docs/limits.md lists the figures.
-const LIMITS: [Limit; 17] = [
+const LIMITS: [Limit; 20] = [
     Limit { rows: u64::MAX, bytes: 16 << 20, ..rows(b"meta", "description and warnings", 0) },
+    Limit { rows: u64::MAX, bytes: 1 << 20, ..rows(b"orig", "labels", 0) },
     rows(b"strs", "names and paths", 20),
     Limit { bytes: 512 << 20, ..rows(b"libs", "libraries", 1) },
+    columns(b"arch", "libraries", 1, 3),
     rows(b"srcs", "source files", 5),
     Limit { bytes: 256 << 20, ..rows(b"omit", "marks of what was left out", 1) },
     rows(b"func", "functions", 20),
@@ -41,6 +43,7 @@ const LIMITS: [Limit; 17] = [
     rows(b"thrd", "threads", 5),
     // A cost takes up to 10 bytes, and pprof's files may have 256 metrics.
     columns(b"smpl", "samples", 250, 25 + 10 * 256),
+    columns(b"slbl", "labels of samples", 50, 31),
     rows(b"edge", "blocks of costs", 50),
     columns(b"span", "spans", 100, 30),
     columns(b"ioca", "I/O calls", 100, 60),

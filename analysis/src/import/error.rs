@@ -17,6 +17,8 @@ pub struct OpenError {
     pub remedy: String,
     /// The file holds no measurements, so a set of files loses nothing without it.
     pub(super) is_empty: bool,
+    /// What was read is at fault, so the rest of a file that is cut off would not mend it.
+    pub(super) is_final: bool,
 }
 
 /// A place in the file, after decompression.
@@ -34,7 +36,14 @@ pub enum Position {
 impl OpenError {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
         let remedy = "Check that the file is as its tool wrote it, or record it again.".into();
-        Self { format: None, position: None, cause: cause.into(), remedy, is_empty: false }
+        Self {
+            format: None,
+            position: None,
+            cause: cause.into(),
+            remedy,
+            is_empty: false,
+            is_final: false,
+        }
     }
 
     pub(super) fn empty(cause: impl Into<String>) -> Self {
@@ -57,7 +66,15 @@ impl OpenError {
         self.at(Position::Line(line))
     }
 
+    /// For a fault that is no effect of where the file ends.
+    pub(super) fn whatever_follows(self) -> Self {
+        Self { is_final: true, ..self }
+    }
+
     pub(super) fn after_a_cut(self) -> Self {
+        if self.is_final {
+            return self;
+        }
         let detail = if self.is_empty { "nothing is left" } else { &self.cause };
         let cause = format!("the file is cut off too early to open: {detail}");
         Self { cause, is_empty: false, ..self }
@@ -72,6 +89,7 @@ impl OpenError {
     pub(crate) fn too_deep() -> Self {
         Self::new("a stack has more than 100,000 frames, which is the limit")
             .remedy("Record again with a limit on the depth of stacks.")
+            .whatever_follows()
     }
 
     pub(super) fn too_large(limit: u64) -> Self {
@@ -85,7 +103,9 @@ impl OpenError {
         } else {
             "Record for a shorter time or at a lower rate."
         };
-        Self::new(format!("the profile is larger than the limit of {size}")).remedy(remedy)
+        Self::new(format!("the profile is larger than the limit of {size}"))
+            .remedy(remedy)
+            .whatever_follows()
     }
 
     pub(super) fn in_format(self, format: &'static str) -> Self {

@@ -29,6 +29,7 @@ const fn foreign(sign: Sign, name: &'static str, remedy: &'static str) -> Foreig
 }
 
 const PPROF: &str = "Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.";
+const QUOTED: &str = "If it quotes a profile, save those lines as a file of their own.";
 const PERF_DATA: &str = "Open perf.data itself, or the output of `perf script`.";
 
 static FOREIGN: &[Foreign] = &[
@@ -41,6 +42,22 @@ static FOREIGN: &[Foreign] = &[
         Starts(&[b"PERFILE2"]),
         "perf.data, which opens only on the command line, and not compressed",
         "Run `stackglass view perf.data`, or open the output of `perf script`.",
+    ),
+    // Manuals and scripts quote the output of profilers.
+    foreign(
+        Starts(&[b".\\\"", b"'\\\"", b".TH ", b".Dd "]),
+        "a manual page, and no profile",
+        QUOTED,
+    ),
+    foreign(
+        Starts(&[b"#!/", b"#! /"]),
+        "a script, and no profile",
+        "To profile it, run it under `stackglass record`.",
+    ),
+    foreign(
+        Line(&["Tracing blocked time (us) by "]),
+        "the output of bcc's wakeuptime or offwaketime",
+        "Run the tool with `-f`, and open the folded stacks that it prints.",
     ),
     foreign(Starts(&[b"PK\x03\x04"]), "a zip archive", "Unpack it with `unzip` first."),
     foreign(

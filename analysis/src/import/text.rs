@@ -123,7 +123,8 @@ impl Skipped {
             self.count
         );
         Err(OpenError::at_line(self.first, cause)
-            .remedy("If the text quotes a profile, save those lines as a file of their own."))
+            .remedy("If the text quotes a profile, save those lines as a file of their own.")
+            .whatever_follows())
     }
 
     /// `expected` is what a line should be, such as "a system call".

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Cost;
 use super::places::{CostsByPlace, Scope};
-use crate::model::{CodeBlock, FunctionId, Place, Profile};
+use crate::model::{Architecture, CodeBlock, FunctionId, Place, Profile};
 use crate::select::Selection;
 
 /// Arrows that would need more lanes are left out. The instruction still names its target.
@@ -58,9 +58,10 @@ pub(super) fn list(
     let addresses =
         CostsByPlace::new(selection, Scope::Code(function), metrics.into(), |place| place.address);
     let addresses: Vec<_> = addresses.found.into_keys().filter(|&address| address != 0).collect();
-    let code = profile.functions[function]
-        .library
-        .map_or(&[][..], |library| &profile.libraries[library].code);
+    let library = profile.functions[function].library.map(|library| &profile.libraries[library]);
+    // Any bytes would decode as x86-64, so code for another processor is listed by address alone.
+    let library = library.filter(|library| library.architecture == Architecture::X86_64);
+    let code = library.map_or(&[][..], |library| &library.code);
     let blocks: BTreeSet<_> =
         addresses.iter().filter_map(|&address| block_at(code, address)).collect();
     let mut decoded: Vec<_> = blocks.into_iter().flat_map(|block| decode(&code[block])).collect();
@@ -119,7 +120,7 @@ fn origin(profile: &Profile, function: FunctionId, place: Place) -> String {
     }
 }
 
-fn block_at(code: &[CodeBlock], address: u64) -> Option<usize> {
+pub(super) fn block_at(code: &[CodeBlock], address: u64) -> Option<usize> {
     let index = code.partition_point(|block| block.address <= address).checked_sub(1)?;
     (address.checked_sub(code[index].address)? < code[index].bytes.len() as u64).then_some(index)
 }

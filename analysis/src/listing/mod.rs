@@ -4,6 +4,7 @@ mod assembly;
 mod baseline;
 mod bounds;
 mod highlight;
+mod loops;
 mod places;
 mod source;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use assembly::{Arrow, Assembly, Instruction};
 use baseline::Baseline;
 pub(crate) use bounds::FunctionFinder;
 pub use highlight::Style;
+pub(crate) use loops::is_in_loop;
 pub(crate) use places::NumberedStacks;
 use places::{CostsByPlace, Scope};
 pub use text::left_out_lines;

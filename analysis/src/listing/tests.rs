@@ -145,6 +145,11 @@ fn instructions_have_costs_lines_and_arrows() {
         (vec![Arrow { from: 2, to: 1, lane: 0 }], false)
     );
 
+    let mut on_arm = profile.clone();
+    on_arm.libraries[LibraryId::at(0)].architecture = Architecture(183);
+    let assembly = list(&select(on_arm), "f", &options).assembly.unwrap();
+    assert!(!assembly.has_code && assembly.instructions.iter().all(|it| it.mnemonic.is_empty()));
+
     profile.libraries[LibraryId::at(0)].code = block(b"\x48\xc7\xc0\x01\x00\x00\x00");
     assert!(list(&select(profile), "f", &options).assembly.unwrap().other_build);
 }

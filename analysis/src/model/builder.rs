@@ -49,7 +49,8 @@ impl ProfileBuilder {
     pub fn library(&mut self, path: &str, build_id: &[u8]) -> LibraryId {
         let path = self.string(path);
         *self.libraries.entry((path, build_id.into())).or_insert_with(|| {
-            self.profile.libraries.push(Library { path, build_id: build_id.into(), code: vec![] })
+            let (build_id, architecture) = (build_id.into(), Architecture::X86_64);
+            self.profile.libraries.push(Library { path, build_id, code: vec![], architecture })
         })
     }
 

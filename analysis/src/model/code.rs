@@ -29,8 +29,18 @@ pub struct Library {
     pub path: StrId,
     /// Empty if unknown.
     pub build_id: Vec<u8>,
-    /// The x86-64 code of the functions that have a cost, in address order.
+    /// The machine code of the functions that have a cost, in address order.
     pub code: Vec<CodeBlock>,
+    /// The processor that `code` is for. It says nothing while `code` is empty.
+    pub architecture: Architecture,
+}
+
+/// A kind of processor, by its number in an ELF header (`e_machine`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Architecture(pub u16);
+
+impl Architecture {
+    pub const X86_64: Self = Self(object::elf::EM_X86_64.0);
 }
 
 /// One function's machine code, at the address that its ELF file states.

@@ -43,7 +43,10 @@ impl Profile {
                 _ => sum.meta.duration,
             };
             let mut placement = Placement { offset, threads };
-            sum.meta.duration = sum.meta.duration.max(placement.time(part.end()));
+            // A part may know its start and not its length, as one of exact counts does.
+            if part.end() > 0 {
+                sum.meta.duration = sum.meta.duration.max(placement.time(part.end()));
+            }
             let mut remapper = Remapper::new(part, &mut sum, &mut placement, None);
             remapper.copy_all_code();
             remapper.copy_measurements();
@@ -80,12 +83,18 @@ fn merged_meta(parts: &[Profile], metrics: &[Metric]) -> Meta {
             warnings.push(warning.clone());
         }
     }
+    // Only what holds for every part holds for their sum.
+    let mut labels = first.meta.labels.clone();
+    labels.retain(|key, value| all().all(|meta| meta.labels.get(key) == Some(value)));
+    let is_one_host = all().all(|meta| meta.host == first.meta.host);
     Meta {
         title: first.meta.title.clone(),
         command: first.meta.command.clone(),
         format: first.meta.format.clone(),
         mode: first.meta.mode,
         run: Run::merged(all().map(|meta| meta.run)),
+        host: if is_one_host { first.meta.host.clone() } else { String::new() },
+        labels,
         default_metric: metrics.iter().position(|metric| metric == default).unwrap_or(0),
         started: starts.and_then(|starts| starts.into_iter().min()),
         // It grows as the parts are placed in time.
@@ -196,6 +205,14 @@ impl Translation for Placement {
 
     fn target<'t>(&mut self, target: Target<&'t str>) -> Option<Cow<'t, str>> {
         Some(target.name.into())
+    }
+
+    fn keeps_labels(&self) -> bool {
+        true
+    }
+
+    fn label_text<'t>(&mut self, _: &str, text: &'t str) -> Cow<'t, str> {
+        text.into()
     }
 
     fn thread(&mut self, _: &Profile, thread: ThreadId, _: &mut ProfileBuilder) -> ThreadId {

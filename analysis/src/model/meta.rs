@@ -1,6 +1,6 @@
 //! What a profile says about itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,10 @@ pub struct Meta {
     pub format: String,
     pub mode: Option<Mode>,
     pub run: Run,
+    /// The name of the machine that it was recorded on. Empty if unknown.
+    pub host: String,
+    /// What its maker said of the whole profile, such as its commit.
+    pub labels: BTreeMap<String, String>,
     /// An index into the metrics.
     pub default_metric: usize,
     /// The wall clock at time 0, in nanoseconds since 1970. It lines up the files of a series.
@@ -58,6 +62,12 @@ pub enum Part {
     IoTargets,
     /// All that the query does not show.
     Unselected,
+    /// The machine's name.
+    Host,
+    /// The profile's labels, and those of its samples.
+    Labels,
+    /// When the recording started, and how its command ended.
+    Run,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

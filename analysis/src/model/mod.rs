@@ -9,6 +9,7 @@ mod edges;
 mod events;
 mod heap;
 mod interned;
+mod labels;
 mod locks;
 mod merge;
 mod merged_threads;
@@ -35,6 +36,7 @@ pub use edges::{Call, Edges, Jump, OwnBlock};
 pub use events::{IoCall, Span};
 pub use heap::*;
 pub(crate) use interned::{ByOwner, Interned, spread};
+pub use labels::{LabelValue, SampleLabel};
 pub use locks::{Hold, LockKind};
 pub use merge::MergeError;
 pub(crate) use merged_threads::thread_of_run;
@@ -67,6 +69,8 @@ pub struct Profile {
     pub stacks: Table<StackId, Stack>,
     pub threads: Table<ThreadId, Thread>,
     pub samples: Samples,
+    /// In the order of their samples.
+    pub sample_labels: Vec<SampleLabel>,
     pub edges: Option<Edges>,
     /// By start, the longer first.
     pub spans: Vec<Span>,
@@ -208,6 +212,7 @@ impl Profile {
         arrange(&mut samples.thread, &order);
         arrange(&mut samples.time, &order);
         samples.costs.columns.iter_mut().for_each(|column| arrange(column, &order));
+        self.move_sample_labels(&order);
     }
 }
 

@@ -23,6 +23,9 @@ pub(crate) trait Translation {
     fn span_name<'t>(&mut self, name: &'t str) -> Cow<'t, str>;
     /// `None` leaves the target out.
     fn target<'t>(&mut self, target: Target<&'t str>) -> Option<Cow<'t, str>>;
+    /// Whether the labels of samples are copied.
+    fn keeps_labels(&self) -> bool;
+    fn label_text<'t>(&mut self, key: &str, text: &'t str) -> Cow<'t, str>;
     /// Adds the thread to `to`, unless it is there already.
     fn thread(&mut self, from: &Profile, thread: ThreadId, to: &mut ProfileBuilder) -> ThreadId;
     fn time(&self, time: u64) -> u64;
@@ -117,6 +120,7 @@ impl<'a, T: Translation> Remapper<'a, T> {
             waits: _,
             locations: _,
             stacks: _,
+            sample_labels: _,
             libraries,
             threads,
             samples,
@@ -176,6 +180,7 @@ impl<'a, T: Translation> Remapper<'a, T> {
                 copied_costs.extend(self.costs(costs, row));
                 let time = time.map(|time| self.translation.time(time));
                 self.to.sample(stack, copied_thread, time, &copied_costs);
+                self.copy_labels_of_sample(row);
                 continue;
             };
             // One wait can outlast the subset many times over, and a saved file has no query that
@@ -194,8 +199,30 @@ impl<'a, T: Translation> Remapper<'a, T> {
                 copied_costs.extend(self.costs(costs, row).zip(&self.to.metrics).map(cut));
                 let time = self.translation.time(piece.start);
                 self.to.sample(stack, copied_thread, Some(time), &copied_costs);
+                self.copy_labels_of_sample(row);
                 before += share;
             }
+        }
+    }
+
+    /// Gives them to the sample that was copied last.
+    fn copy_labels_of_sample(&mut self, row: usize) {
+        if !self.translation.keeps_labels() {
+            return;
+        }
+        let (strings, sample) = (&self.from.strings, self.to.samples.stack.len() as u32 - 1);
+        for &SampleLabel { sample: _, key, value } in self.from.labels_of_sample(row) {
+            let value = match value {
+                LabelValue::Text(text) => {
+                    let text = self.translation.label_text(&strings[key], &strings[text]);
+                    LabelValue::Text(self.to.string(&text))
+                }
+                LabelValue::Number(number, unit) => {
+                    LabelValue::Number(number, self.to.string(&strings[unit]))
+                }
+            };
+            let key = self.to.string(&strings[key]);
+            self.to.sample_labels.push(SampleLabel { sample, key, value });
         }
     }
 
@@ -251,8 +278,14 @@ impl<'a, T: Translation> Remapper<'a, T> {
     }
 
     fn copy_machine_code(&mut self, id: LibraryId, library: &Library) {
-        let Library { path: _, build_id: _, code } = library;
+        let Library { path: _, build_id: _, code, architecture } = library;
         let Some(copy) = self.libraries[id] else { return };
+        // Without build ids, builds for two processors can share a path. The first keeps its code.
+        let earlier = &mut self.to.libraries[copy];
+        if !earlier.code.is_empty() && earlier.architecture != *architecture {
+            return;
+        }
+        earlier.architecture = *architecture;
         let mut used: Vec<u64> = self.addresses[id].drain().collect();
         used.sort_unstable();
         for CodeBlock { address, bytes, lines } in code {
@@ -333,7 +366,7 @@ impl<'a, T: Translation> Remapper<'a, T> {
     fn library(&mut self, id: LibraryId) -> LibraryId {
         *self.libraries[id].get_or_insert_with(|| {
             // The code is copied last, once it is known which addresses are used.
-            let Library { path, build_id, code: _ } = &self.from.libraries[id];
+            let Library { path, build_id, code: _, architecture: _ } = &self.from.libraries[id];
             self.to.library(&self.translation.library_path(id, &self.from.strings[*path]), build_id)
         })
     }

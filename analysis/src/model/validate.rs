@@ -34,6 +34,7 @@ impl Profile {
         all(&[self.meta.default_metric], "metrics", |&metric| metric < self.metrics.len())?;
         self.validate_code()?;
         self.validate_samples()?;
+        self.validate_sample_labels()?;
         self.validate_events()?;
         self.validate_memory_and_locks()?;
         self.edges.as_ref().map_or(Ok(()), |edges| self.validate_edges(edges))
@@ -85,6 +86,17 @@ impl Profile {
         let calls = self.io_calls.iter().flat_map(|call| [call.start, call.duration]);
         let mut times = time.iter().copied().chain(spans).chain(calls).chain([self.meta.duration]);
         times.all(|time| time <= MAX_TIME).then_some(()).ok_or(Invalid::Time)
+    }
+
+    fn validate_sample_labels(&self) -> Result<(), Invalid> {
+        let mut latest = 0;
+        all(&self.sample_labels, "labels of samples", |label| {
+            let (LabelValue::Text(text) | LabelValue::Number(_, text)) = label.value;
+            std::mem::replace(&mut latest, label.sample) <= label.sample
+                && (label.sample as usize) < self.samples.stack.len()
+                && self.strings.has(label.key)
+                && self.strings.has(text)
+        })
     }
 
     fn validate_events(&self) -> Result<(), Invalid> {

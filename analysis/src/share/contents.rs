@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Part;
 use super::folders::folder_ranges;
 use crate::export::Format;
-use crate::model::{FunctionId, FunctionKind, Profile, TargetKind, Unit};
+use crate::model::{Exit, FunctionId, FunctionKind, LabelValue, Profile, TargetKind, Unit};
 use crate::select::Selection;
+use crate::view::recording;
 use crate::words::{amount, counted};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +70,9 @@ pub fn contents(profile: &Profile) -> Contents {
         listed(profile, Part::Paths, folders),
         command(profile),
         listed(profile, Part::IoTargets, targets),
+        host(profile),
+        labels(profile),
+        run(profile.meta.started, profile.meta.run.exit),
     ];
     Contents {
         always,
@@ -98,6 +103,8 @@ pub fn contents_of_export(selection: &Selection, format: Format) -> Contents {
         listed(profile, Part::Paths, folders(profile, &functions, paths, &targets)),
         command(profile).filter(|_| format == Format::Callgrind),
         listed(profile, Part::IoTargets, targets),
+        labels(profile).filter(|_| format == Format::Pprof),
+        run(profile.meta.started, None).filter(|_| format == Format::Pprof),
     ];
     let is_picture = matches!(format, Format::Dot | Format::Svg | Format::Flamegraph | Format::Pdf);
     Contents {
@@ -136,6 +143,42 @@ fn command(profile: &Profile) -> Option<Holding> {
         summary: "The command line".into(),
         items: vec![command.join(" ")],
     })
+}
+
+fn host(profile: &Profile) -> Option<Holding> {
+    let host = &profile.meta.host;
+    (!host.is_empty()).then(|| Holding {
+        part: Part::Host,
+        summary: "The machine's name".into(),
+        items: vec![host.clone()],
+    })
+}
+
+fn labels(profile: &Profile) -> Option<Holding> {
+    let text = &profile.strings;
+    let of_samples: FxHashSet<_> =
+        profile.sample_labels.iter().map(|label| (label.key, label.value)).collect();
+    let of_samples = of_samples.into_iter().map(|(key, value)| match value {
+        LabelValue::Text(value) => format!("{}={}", &text[key], &text[value]),
+        LabelValue::Number(number, _) => format!("{}={number}", &text[key]),
+    });
+    let items: BTreeSet<String> = recording::labels(&profile.meta).chain(of_samples).collect();
+    (!items.is_empty()).then(|| Holding {
+        part: Part::Labels,
+        summary: counted(items.len() as f64, "label"),
+        items: items.into_iter().collect(),
+    })
+}
+
+fn run(started: Option<u64>, exit: Option<Exit>) -> Option<Holding> {
+    let summary = match (started, exit) {
+        (None, None) => return None,
+        (_, None) => "The start time",
+        (None, _) => "The exit status",
+        _ => "The start time and the exit status",
+    };
+    let items = started.map(recording::date).into_iter().chain(exit.map(recording::ending));
+    Some(Holding { part: Part::Run, summary: summary.into(), items: items.collect() })
 }
 
 fn source(profile: &Profile) -> Option<Holding> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::credentials::mask_label;
 use super::meta::shared_meta;
 use super::names::Names;
 use crate::model::*;
@@ -32,6 +33,7 @@ pub(super) fn copy(
 struct Redaction<'n> {
     names: &'n mut Names,
     keeps_source: bool,
+    keeps_labels: bool,
     my_files: Table<FileId, bool>,
     my_libraries: Table<LibraryId, bool>,
 }
@@ -52,7 +54,8 @@ impl<'n> Redaction<'n> {
             }
         }
         let keeps_source = !omitted.contains(&Part::Source);
-        Self { names, keeps_source, my_files, my_libraries }
+        let keeps_labels = !omitted.contains(&Part::Labels);
+        Self { names, keeps_source, keeps_labels, my_files, my_libraries }
     }
 }
 
@@ -75,6 +78,14 @@ impl Translation for Redaction<'_> {
 
     fn target<'t>(&mut self, target: Target<&'t str>) -> Option<Cow<'t, str>> {
         self.names.target(target).map(Cow::from)
+    }
+
+    fn keeps_labels(&self) -> bool {
+        self.keeps_labels
+    }
+
+    fn label_text<'t>(&mut self, key: &str, text: &'t str) -> Cow<'t, str> {
+        self.names.text(&mask_label(key, text)).into()
     }
 
     fn thread(&mut self, from: &Profile, thread: ThreadId, to: &mut ProfileBuilder) -> ThreadId {

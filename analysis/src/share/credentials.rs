@@ -12,8 +12,8 @@ use std::ops::Range;
 
 use super::tokens::is_random;
 use commands::{find_in_script, find_in_words};
-use secret_names::{is_weak, names_a_secret};
-use text::{find_in_path, find_in_text, find_unmistakable, name_before, quoted};
+use secret_names::{holds_secret, is_weak, names_a_secret};
+use text::{find_in_path, find_in_settings, find_in_text, find_unmistakable, name_before, quoted};
 
 /// What stands in a secret's place.
 const MASK: &str = "***";
@@ -50,6 +50,17 @@ pub(super) fn mask_text(text: &str) -> String {
 /// well-known services. That suits a file's path, which often has a harmless hash in it.
 pub fn mask_unmistakable(text: &str) -> String {
     masked(text, |found| find_unmistakable(text, 0..text.len(), found))
+}
+
+/// The value of a label. Only its key tells a secret from a commit or the id of a build.
+pub fn mask_label(key: &str, value: &str) -> String {
+    if holds_secret(key, value) && (!is_weak(key) || is_random(value)) {
+        return MASK.into();
+    }
+    masked(value, |found| {
+        find_unmistakable(value, 0..value.len(), found);
+        find_in_settings(value, 0..value.len(), &['='], found);
+    })
 }
 
 /// A line of source, in which strings that are given to a name like `password` are masked too.

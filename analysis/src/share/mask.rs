@@ -1,8 +1,8 @@
 //! Masks the credentials in a whole profile.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::credentials::{mask_command, mask_span_name, mask_text, mask_unmistakable};
+use super::credentials::{mask_command, mask_label, mask_span_name, mask_text, mask_unmistakable};
 use crate::model::*;
 
 /// Masks what looks like a credential in the command line and wherever that is echoed, and long
@@ -33,7 +33,8 @@ pub fn has_credentials(profile: &Profile) -> bool {
     masked_meta(&profile.meta) != profile.meta || has_masked_names(profile)
 }
 
-/// Whether [`mask_credentials`] would change the name of a span, a thread or a target.
+/// Whether [`mask_credentials`] would change the name of a span, a thread or a target, or a label
+/// of a sample.
 pub fn has_masked_names(profile: &Profile) -> bool {
     !masked_strings(profile).is_empty()
 }
@@ -46,6 +47,7 @@ pub(super) fn masked_meta(meta: &Meta) -> Meta {
         _ => &meta.title,
     };
     masked.title = mask_title(title);
+    masked.labels.iter_mut().for_each(|(key, value)| *value = mask_label(key, value));
     let changes = || meta.command.iter().zip(&masked.command).filter(|(old, new)| old != new);
     for warning in &mut masked.warnings {
         for text in [&mut warning.text, &mut warning.remedy] {
@@ -81,5 +83,12 @@ fn masked_strings(profile: &Profile) -> FxHashMap<StrId, String> {
         masks.insert(span.name, mask_span_name);
     }
     let masked = masks.into_iter().map(|(id, mask)| (id, mask(&profile.strings[id])));
-    masked.filter(|(id, text)| *text != profile.strings[*id]).collect()
+    let labels = profile.sample_labels.iter().filter_map(|label| match label.value {
+        LabelValue::Text(text) => Some((label.key, text)),
+        LabelValue::Number(..) => None,
+    });
+    let labels = FxHashSet::from_iter(labels).into_iter();
+    let labels =
+        labels.map(|(key, id)| (id, mask_label(&profile.strings[key], &profile.strings[id])));
+    masked.chain(labels).filter(|(id, text)| *text != profile.strings[*id]).collect()
 }

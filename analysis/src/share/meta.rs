@@ -13,9 +13,11 @@ pub(super) fn shared_meta(from: &Profile, omitted: &[Part], names: &Names, is_pa
         mut command,
         format,
         mode,
-        run,
+        mut run,
+        mut host,
+        mut labels,
         default_metric,
-        started,
+        mut started,
         duration,
         has_gaps,
         interval,
@@ -33,6 +35,15 @@ pub(super) fn shared_meta(from: &Profile, omitted: &[Part], names: &Names, is_pa
         project = PROJECT.into();
         title = names.argument(&title);
     }
+    if omitted.contains(&Part::Host) {
+        host.clear();
+    }
+    if omitted.contains(&Part::Labels) {
+        labels.clear();
+    }
+    if omitted.contains(&Part::Run) {
+        (started, run.exit) = (None, None);
+    }
     rename_paths(from, names, &mut warnings);
     if is_part {
         let warning = part_of_more(lost, cut_stacks);
@@ -46,6 +57,8 @@ pub(super) fn shared_meta(from: &Profile, omitted: &[Part], names: &Names, is_pa
         format,
         mode,
         run,
+        host,
+        labels: labels.into_iter().map(|(key, value)| (key, names.text(&value))).collect(),
         default_metric,
         started,
         duration,

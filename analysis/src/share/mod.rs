@@ -21,7 +21,7 @@ use crate::pairing::Side;
 use crate::query::{CodeGroup, FunctionKey, Query, SpanFilter, SpanPick, Transform};
 use crate::select::{Selection, idle_threads};
 pub use contents::{Contents, Holding, contents, contents_of_export};
-pub use credentials::{mask_command, mask_span_name, mask_unmistakable};
+pub use credentials::{mask_command, mask_label, mask_span_name, mask_unmistakable};
 pub use folders::{title_without_folders, without_folders};
 pub use mask::{has_credentials, has_masked_names, mask_credentials, mask_title};
 use names::Names;

@@ -18,6 +18,8 @@ fn shop() -> Profile {
     shop.meta.title = "shop".into();
     shop.meta.project = "/home/ann lee/shop".into();
     shop.meta.command = ["/home/ann lee/shop/shop", "--buyer=hunter2"].map(String::from).into();
+    (shop.meta.host, shop.meta.started) = ("build-7".into(), Some(1 << 60));
+    shop.meta.labels.insert("customer".into(), "acme".into());
     shop.warn("/home/ann lee/shop/shop has no symbols.", "");
     let library = shop.library("/home/ann lee/shop/shop", &[1]);
     let mut frame = |name: &str, path: &str, address: u64| {
@@ -111,11 +113,13 @@ fn check(profile: Profile, query: Query, omitted: &[Part], absent: &[&str], pres
 
 #[test]
 fn each_part_is_absent_from_the_bytes_and_the_others_stay() {
-    let parts: [(Part, &[&str]); 4] = [
+    let parts: [(Part, &[&str]); 6] = [
         (Part::Source, &["source of", "code at"]),
         (Part::Paths, &["/home", "ann", "lee", "/hr", ".cargo"]),
         (Part::Command, &["hunter2"]),
         (Part::IoTargets, &["ledger.db", "db.internal"]),
+        (Part::Host, &["build-7"]),
+        (Part::Labels, &["customer", "acme"]),
     ];
     for (part, absent) in parts {
         let others = parts.iter().filter(|other| other.0 != part);
@@ -270,7 +274,10 @@ fn the_contents_name_what_would_be_sent() {
             "Source text of 4 whole files (76 B), machine code of 4 functions",
             "Paths in 5 folders",
             "The command line",
-            "2 I/O targets"
+            "2 I/O targets",
+            "The machine's name",
+            "1 label",
+            "The start time",
         ]
     );
     assert_eq!(optional[3].items, ["/home/ann lee/ledger.db", "tcp db.internal:5432"]);
@@ -292,6 +299,43 @@ fn what_was_left_out_stays_out_of_later_copies_and_of_sums() {
     for word in ["source of", "code at", "/home", "hunter2", "db.internal"] {
         assert!(!sum.contains(word), "{word} has come back");
     }
+}
+
+#[test]
+fn the_start_and_the_exit_status_can_be_left_out() {
+    let mut profile = shop();
+    profile.meta.run.exit = Some(Exit::Status(3));
+    let listed = contents(&profile).optional.pop().unwrap();
+    assert_eq!(listed.items, ["2006-07-14 23:58:24 UTC", "exit status 3"]);
+    let meta = sent(profile, &[listed.part]).meta;
+    assert_eq!((meta.started, meta.run.exit), (None, None));
+    assert!(meta.withheld.contains(&Part::Run));
+}
+
+#[test]
+fn labels_lose_their_credentials_and_keep_a_commit() {
+    let commit = "9fceb02d0ae598e95dc970b74767f19372d61af8";
+    let mut profile = shop();
+    let labels = [("commit", commit), ("api_token", "opensesame"), ("db", "pg://ann:tiger@db/x")];
+    profile.meta.labels = labels.map(|(key, value)| (key.into(), value.into())).into();
+    let (key, text) = (profile.strings.push("password"), profile.strings.push("swordfish"));
+    profile.sample_labels.push(SampleLabel { sample: 1, key, value: LabelValue::Text(text) });
+    let listed = contents(&sent(profile, &[])).optional;
+    assert_eq!(
+        listed.iter().find(|holding| holding.part == Part::Labels).unwrap().items,
+        ["api_token=***", &format!("commit={commit}"), "db=pg://ann:***@db/x", "password=***"]
+    );
+}
+
+#[test]
+fn a_sum_keeps_the_host_and_the_labels_on_which_its_parts_agree() {
+    let [mut one, mut other] = [shop(), shop()];
+    one.meta.labels.insert("region".into(), "eu".into());
+    other.meta.labels.insert("region".into(), "us".into());
+    let meta = Profile::merge(vec![one.clone(), other.clone()]).unwrap().meta;
+    assert_eq!((&*meta.host, meta.labels), ("build-7", shop().meta.labels));
+    other.meta.host = "build-8".into();
+    assert_eq!(Profile::merge(vec![one, other]).unwrap().meta.host, "");
 }
 
 #[test]

@@ -145,10 +145,16 @@ impl<'s> Comparison<'s> {
 
     /// `8.60 s → 3.80 s, 55.8% less`.
     pub fn headline(&self) -> String {
-        let (total, metric) = (self.total(), self.after.metric());
+        self.headline_of(self.total(), "sampling noise", [1, 1])
+    }
+
+    /// `noise` names what a change of the total may be within. Each side is the sum of so many
+    /// `runs`.
+    pub fn headline_of(&self, total: Change, noise: &str, runs: [usize; 2]) -> String {
+        let metric = self.after.metric();
         if self.as_shares {
-            let [before, after] =
-                [self.before, self.after].map(|it| quantity(it.total(), it.metric()));
+            let [before, after] = [(self.before, runs[0]), (self.after, runs[1])]
+                .map(|(it, runs)| quantity(it.total() / runs as f64, it.metric()));
             return format!("{before} → {after}, with Before scaled to After's total");
         }
         let verdict = match total.difference() {
@@ -161,9 +167,9 @@ impl<'s> Comparison<'s> {
             less => format!("{} less", share(-less, total.before)),
         };
         let noise = if total.is_noise && total.difference() != 0.0 {
-            ", within sampling noise"
+            format!(", within {noise}")
         } else {
-            ""
+            String::new()
         };
         format!(
             "{} → {}, {verdict}{noise}",

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::io_callers::IoCallers;
 use super::resource::Database;
-use super::sentence::{Blame, Site};
+use super::sentence::Site;
 use super::tally::Map;
 use crate::model::*;
 use crate::select::Selection;
@@ -77,12 +78,12 @@ impl IoKey {
 pub struct IoCalls<'s> {
     selection: &'s Selection,
     grouping: IoGrouping,
-    blame: Blame<'s>,
+    callers: IoCallers<'s>,
 }
 
 impl<'s> IoCalls<'s> {
     pub fn new(selection: &'s Selection, grouping: IoGrouping) -> Self {
-        Self { selection, grouping, blame: Blame::new(selection) }
+        Self { selection, grouping, callers: IoCallers::new(selection) }
     }
 
     /// Those that took the most time come first, then those with the most calls.
@@ -121,7 +122,7 @@ impl<'s> IoCalls<'s> {
 
     /// The line to blame for a call.
     pub fn site(&self, call: &IoCall) -> Option<Site> {
-        self.blame.site(call.stack?)
+        self.callers.nearest(call.stack?)
     }
 
     fn key(&self, call: &IoCall) -> IoKey {

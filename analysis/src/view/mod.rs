@@ -1,16 +1,20 @@
 //! Tables and sentences, ready to print or draw. Each is a function of a selection.
 
+pub mod call_tree;
 pub mod calls;
 pub mod diff;
 pub mod explain;
 pub mod histogram;
 pub mod io;
+mod io_callers;
 pub mod locks;
 pub mod memory;
 pub mod neighbours;
 pub mod overview;
 pub mod ranking;
+pub mod recording;
 pub mod resource;
+pub mod runs;
 pub mod sentence;
 pub mod spans;
 pub mod table;

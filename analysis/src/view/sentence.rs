@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::io_callers::is_outside_libc;
 use super::tally::{heaviest, sums};
 use crate::model::*;
 use crate::select::{Category, Selection};
@@ -161,14 +162,7 @@ impl<'s> Blame<'s> {
     pub fn site(&self, stack: StackId) -> Option<Site> {
         const NEARBY: usize = 16;
         let profile = self.selection.profile();
-        let is_caller = |&frame: &StackId| {
-            let function = &profile.functions[profile.leaf(frame)];
-            let library = function.library.map_or("", |library| profile.library_name(library));
-            matches!(function.kind, FunctionKind::Code | FunctionKind::Unnamed)
-                && !["libc.so", "libc-", "libpthread", "ld-linux"]
-                    .iter()
-                    .any(|name| library.starts_with(name))
-        };
+        let is_caller = |&frame: &StackId| is_outside_libc(profile, profile.leaf(frame));
         let frames = std::iter::successors(self.selection.transformed(stack), |&frame| {
             self.selection.caller(frame)
         });

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
-use crate::query::Query;
+use crate::query::{FunctionKey, Query, Transform};
 use crate::select::{Selection, idle_threads};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +73,19 @@ pub fn rows(selection: &Selection) -> Vec<ThreadRow> {
     let mut rows: Vec<_> = rows.filter(|row| row.total() != 0.0).collect();
     rows.sort_by(|a, b| b.busy().total_cmp(&a.busy()).then(b.total().total_cmp(&a.total())));
     rows
+}
+
+/// The rest of a selection, if waiting for a core is most of it. That waiting depends on what else
+/// the machine ran, and would push the program's own costs down every ranking.
+pub fn without_waiting_for_a_core(selection: &Selection) -> Option<Selection> {
+    let key = FunctionKey::named(WAITING_FOR_A_CORE);
+    let waited = selection.functions()[key.find(selection.profile())?].own;
+    if waited <= selection.total() / 2.0 {
+        return None;
+    }
+    let mut query = selection.query().clone();
+    query.transforms.insert(0, Transform::Exclude(key));
+    selection.requery(&query).ok().filter(|rest| rest.total() > 0.0)
 }
 
 /// How many threads [`Query::hide_idle_threads`] leaves out.

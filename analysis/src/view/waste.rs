@@ -1,8 +1,9 @@
 //! I/O that could be done with far fewer calls, and the line responsible.
 
+use super::io_callers::{IoCallers, Repeater};
 use super::resource::Database;
-use super::sentence::{Blame, Link, Sentence, Site};
-use super::tally::Map;
+use super::sentence::{Link, Sentence, Site};
+use super::tally::{Map, sums};
 use crate::model::*;
 use crate::select::Selection;
 use crate::words::{amount, count};
@@ -82,16 +83,29 @@ pub fn findings(selection: &Selection) -> Vec<Sentence> {
     }
     let time = |calls: &[&IoCall]| calls.iter().map(|call| call.duration as f64).sum::<f64>();
     found.sort_by(|_, a, _, b| time(b).total_cmp(&time(a)).then(b.len().cmp(&a.len())));
-    let (blame, mut told) = (Blame::new(selection), Vec::new());
+    let (callers, mut told) = (IoCallers::new(selection), Vec::new());
     found.retain(|&(waste, _), _| {
         told.push(waste);
         told.iter().filter(|&&earlier| earlier == waste).count() <= MOST_OF_A_KIND
     });
+    let mut loops = <_>::default();
     let sentence = |(&(waste, _), calls): (_, &Vec<&IoCall>)| {
-        let sites = calls.iter().filter_map(|call| Some((blame.site(call.stack?)?, 1.0)));
-        describe(profile, waste, calls, time(calls), Site::heaviest(sites))
+        let stacks = sums(calls.iter().filter_map(|call| Some((call.stack?, 1.0)))).into_iter();
+        let repeaters: Vec<_> = stacks
+            .filter_map(|(stack, calls)| Some((callers.repeater(stack, &mut loops)?, calls)))
+            .collect();
+        describe(profile, waste, calls, time(calls), busiest(&repeaters))
     };
     found.iter().map(sentence).collect()
+}
+
+/// The line that makes the most calls, and how many. It names the way that most of those take.
+fn busiest(repeaters: &[(Repeater, f64)]) -> Option<(Repeater, f64)> {
+    let (site, calls) = Site::heaviest(repeaters.iter().map(|&(it, calls)| (it.site, calls)))?;
+    let from_there = repeaters.iter().filter(|(it, _)| it.site.key() == site.key());
+    let through = Site::heaviest(from_there.filter_map(|&(it, calls)| Some((it.through?, calls))));
+    let through = through.filter(|&(_, most)| most > calls / 2.0).map(|(site, _)| site);
+    Some((Repeater { site, through }, calls))
 }
 
 fn judge(profile: &Profile, call: &IoCall, history: &mut History) -> Option<Waste> {
@@ -126,7 +140,7 @@ fn describe(
     waste: Waste,
     calls: &[&IoCall],
     time: f64,
-    site: Option<(Site, f64)>,
+    repeater: Option<(Repeater, f64)>,
 ) -> Sentence {
     let (times, first) = (count(calls.len() as f64), calls[0]);
     let target = first.target.map_or(Target::named(""), |target| profile.target(target));
@@ -162,13 +176,16 @@ fn describe(
     if time > 0.0 && waste != Waste::RoundTrips {
         text = text.text(format!(", in {}", amount(time, Unit::Nanoseconds)));
     }
-    if let Some((site, from_there)) = site {
+    if let Some((Repeater { site, through }, from_there)) = repeater {
         let part = if from_there < calls.len() as f64 {
             count(from_there) + " of them "
         } else {
             String::new()
         };
         text = text.text(format!(", {part}from ")).site(profile, site);
+        if let Some(through) = through {
+            text = text.text(", through ").site(profile, through);
+        }
     }
     text.text(format!(". {remedy}"))
 }

@@ -27,6 +27,12 @@ fn ordinary_text_is_no_profile() {
         format!("{prose}a;b 1\n{prose}"),
         format!("{prose}main;parse 1\nmain;draw 2\n{prose}"),
         format!("{prose}open(\"/dev/null\", O_RDONLY) = 3\n{prose}"),
+        "                          Am Eisteich 9\n                          72555 Metzingen\n"
+            .into(),
+        "@ 00000000004024d0 lock\n@ 0000000000406dd0 main\n@ 00007fd449dd57f1 start\n".into(),
+        "less           27074     9.96 ffffffffffffffff c:open\n".repeat(5),
+        ".\\\" A manual.\n.TH STRACE 1\nexecve(\"/bin/sh\", [\"sh\"], 0x7f /* 3 vars */) = 0\n"
+            .into(),
         r#"{"mode":"fast","raw":[1],"samples":3}"#.into(),
         r#"{"nodes":[{"id":1}],"head":{"ref":"main"}}"#.into(),
         r#"{"threads":4,"libs":["m"],"profiles":[{"name":"dev"}]}"#.into(),
@@ -39,6 +45,13 @@ fn ordinary_text_is_no_profile() {
             "{text}: {message}"
         );
     }
+}
+
+#[test]
+fn a_text_that_quotes_a_profile_is_not_called_cut_off() {
+    let prose = "A manual has many lines.\n".repeat(60);
+    let message = refusal(format!("main;parse 1\nmain;draw 2\nmain;save 2\n{prose}a;b"));
+    assert!(message.contains("no profile") && !message.contains("cut off"), "{message}");
 }
 
 #[test]

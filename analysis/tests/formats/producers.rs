@@ -80,6 +80,12 @@ fn bcc_says_in_its_first_line_what_it_counts() {
     assert_eq!(open(stacks_only).metrics[0].unit, Unit::Count);
     let calls = "Tracing 1 functions for \"f\"... Hit Ctrl-C to end.\n^C\n  f\n  main\n    app [41]\n    9\n\nDetaching...\n";
     assert_eq!(stacks_in(&open(calls), Some("calls")), ["main;f 9"]);
+    let intervals =
+        open(calls.replace("^C", "\n06:05:13").replace("Detaching...", "06:05:14\n  f\n    2"));
+    assert_eq!(stacks_in(&intervals, Some("calls")), ["f 2", "main;f 9"]);
+    assert_eq!(intervals.meta.warnings, []);
+    let kernel = open(format!("Sampling at 49 Hertz of PID 41 by kernel stack\n{stacks_only}"));
+    assert!(kernel.functions.iter().all(|function| function.kind == FunctionKind::Kernel));
 }
 
 #[test]

@@ -42,6 +42,36 @@ fn every_format_keeps_every_self_cost_of_every_other() {
 }
 
 #[test]
+fn pprof_keeps_the_labels_of_samples_and_of_the_profile() {
+    let mut profile = open("main;work 3\nmain;work 5\nmain;idle 7\n");
+    profile.meta.labels.insert("service".into(), "shop".into());
+    let [route, cart, size, bytes] =
+        ["route", "/cart", "size", "bytes"].map(|it| profile.strings.push(it));
+    profile.sample_labels = vec![
+        SampleLabel { sample: 0, key: route, value: LabelValue::Text(cart) },
+        SampleLabel { sample: 1, key: size, value: LabelValue::Number(64, bytes) },
+    ];
+    let sum =
+        Profile::merge(vec![open("main;other 1\n"), through(Format::Pprof, &profile)]).unwrap();
+    let back = through(Format::Pprof, &through(Format::Glass, &sum));
+    let rows = back.samples.costs.columns[0].iter().enumerate().map(|(row, cost)| {
+        let labels = back.labels_of_sample(row).iter().map(|label| match label.value {
+            LabelValue::Text(text) => {
+                format!(" {}={}", &back.strings[label.key], &back.strings[text])
+            }
+            LabelValue::Number(number, unit) => format!(" {number} {}", &back.strings[unit]),
+        });
+        format!("{cost}{}", labels.collect::<String>())
+    });
+    assert_eq!(
+        rows.collect::<Vec<_>>(),
+        ["1", "3 service=shop route=/cart", "5 service=shop 64 bytes", "7 service=shop"]
+    );
+    assert_eq!(through(Format::Pprof, &profile).meta.labels, profile.meta.labels);
+    assert!(back.meta.labels.is_empty());
+}
+
+#[test]
 fn pprof_keeps_metrics_threads_and_libraries() {
     let (profile, copy) = (open(PERF), through(Format::Pprof, &open(PERF)));
     assert_eq!(copy.metrics, profile.metrics);

@@ -105,6 +105,23 @@ fn each_kind_of_waste_is_found_with_its_line_and_thrift_is_not() {
 }
 
 #[test]
+fn without_the_users_code_a_wrapper_is_not_blamed() {
+    let mut builder = timed("main 1");
+    add_calls(&mut builder, 600, &[("write", "/log", 8)]);
+    let stack =
+        add_stack(&mut builder, "lib_serve;lib_log_request@7;lib_file_write_full;lib_write");
+    builder.io_calls.iter_mut().for_each(|call| call.stack = Some(stack));
+    let profile = builder.finish();
+    for transforms in [vec![], vec![Transform::MyCode(<_>::default())]] {
+        let selection = transformed(&profile, &transforms);
+        let finding = waste::findings(&selection)[0].to_string();
+        assert!(finding.contains("from x.c:7 in lib_log_request."), "{finding}");
+        let key = IoCalls::new(&selection, IoGrouping::Function).groups()[0].key;
+        assert_eq!(key.name(&profile, IoGrouping::Function), "lib_log_request");
+    }
+}
+
+#[test]
 fn io_calls_add_up_by_group_and_weigh_stacks() {
     let mut builder = timed("main 1");
     add_calls(&mut builder, 3, &[("write", "/a", 10), ("write", "/b", -28)]);

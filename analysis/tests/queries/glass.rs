@@ -63,6 +63,19 @@ fn a_profile_reads_back_whole() {
 }
 
 #[test]
+fn the_architecture_the_host_and_the_labels_read_back() {
+    let mut profile = with_stacks();
+    profile.libraries.last_mut().unwrap().architecture = Architecture(183);
+    profile.meta.host = "build-7".into();
+    profile.meta.labels.insert("commit".into(), "abc".into());
+    let (key, text) = (profile.strings.push("size"), profile.strings.push("bytes"));
+    for (sample, value) in [(0, LabelValue::Text(text)), (2, LabelValue::Number(-5, text))] {
+        profile.sample_labels.push(SampleLabel { sample, key, value });
+    }
+    assert_eq!(glass::read(&written(&profile)[..]).unwrap(), profile);
+}
+
+#[test]
 fn version_1_files_open_whole() {
     assert_eq!(
         glass::read(&include_bytes!("../golden/v1-stacks.glass")[..]).unwrap(),

@@ -1,6 +1,7 @@
 //! Queries and views, on profiles written as text.
 
 mod actions;
+mod call_tree;
 mod edges;
 mod events;
 mod for_work;
@@ -13,6 +14,7 @@ mod locks;
 mod my_code;
 mod pairing;
 mod properties;
+mod runs;
 mod sharing;
 mod stacks;
 mod statements;

@@ -1,11 +1,11 @@
 //! `stackglass export`.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use stackglass_analysis::export::{self, Format};
 
@@ -27,12 +27,12 @@ const HTML: &str = "html";
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stackglass export profile.glass --format flamegraph -o flame.svg
-  stackglass export callgrind.out.123 --format pdf --focus parse -o graph.pdf
-  stackglass export profile.glass --format html -o report.html")]
+  stackglass export callgrind.out.123 --focus parse -o graph.pdf
+  stackglass export profile.glass -o report.html")]
 pub struct Args {
-    /// dot, svg and pdf draw the call graph; html is the explorer in one file that works offline
+    /// dot, svg and pdf draw the call graph; html is the explorer in one file that works offline [default: what OUT ends in]
     #[arg(long, value_parser = formats())]
-    format: String,
+    format: Option<String>,
     /// Where to write it; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -86,8 +86,33 @@ fn formats() -> PossibleValuesParser {
     PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name()).chain([HTML]))
 }
 
+/// The format that a file of this name is expected to have.
+fn format_by_ending(output: &Path) -> Result<&'static str> {
+    const OTHER_ENDINGS: [(&str, &str); 7] = [
+        ("html", HTML),
+        ("htm", HTML),
+        ("gv", "dot"),
+        ("collapsed", "folded"),
+        ("pprof", "pprof"),
+        ("pprof.gz", "pprof"),
+        ("flamegraph.svg", "flamegraph"),
+    ];
+    let name =
+        format!(".{}", output.file_name().unwrap_or_default().to_string_lossy()).to_lowercase();
+    let usual = Format::ALL.iter().map(|format| (format.extension(), format.name()));
+    let fitting =
+        usual.clone().chain(OTHER_ENDINGS).filter(|it| name.ends_with(&format!(".{}", it.0)));
+    let found = fitting.max_by_key(|(ending, _)| ending.len()).map(|(_, format)| format);
+    // KCachegrind lists only the files that begin so.
+    found.or(name.starts_with(".callgrind.out").then_some("callgrind")).with_context(|| {
+        let endings: Vec<_> = usual.map(|(ending, _)| format!(".{ending}")).collect();
+        format!("give --format, or a name for -o that ends in {} or .html", endings.join(", "))
+    })
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (output, format) = (Output::create(&args.output)?, Format::from_name(&args.format));
+    let format = args.format.as_deref().map_or_else(|| format_by_ending(&args.output), Ok)?;
+    let (output, format) = (Output::create(&args.output)?, Format::from_name(format));
     output.spare(args.input.files.iter().chain(&args.input.reading.binary), "one of the inputs")?;
     let is_graph = matches!(format, Some(Format::Dot | Format::Svg | Format::Pdf));
     ensure!(

@@ -1,8 +1,10 @@
 //! The command line. Each command is a module whose `Args` carries its help.
 
+mod cargo;
 mod diff;
 mod export;
 pub mod input;
+pub mod labels;
 mod manual;
 pub mod query;
 pub mod record;
@@ -32,6 +34,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Record(record::Args),
+    Cargo(cargo::Args),
     View(view::Args),
     Report(report::Args),
     Diff(diff::Args),
@@ -47,6 +50,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Record(args) => record::run(args),
+        Command::Cargo(args) => cargo::run(args),
         Command::View(args) => view::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),

@@ -4,13 +4,15 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use stackglass_analysis::query::Query;
 use stackglass_analysis::select::Selection;
+use stackglass_analysis::view::call_tree::Direction;
 use stackglass_analysis::view::threads::opening_query;
 
 use super::input::InputArgs;
 use super::query::{QueryArgs, find_function};
+use crate::report::tree::Tree;
 use crate::report::{self, By, Sort};
 
 /// How many rows a table has at a terminal.
@@ -20,6 +22,7 @@ const SCREENFUL: usize = 30;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stackglass report profile.glass
+  stackglass report profile.glass --tree
   stackglass report profile.glass --function parse_line
   stackglass report callgrind.out.123 --by line --my-code")]
 pub struct Args {
@@ -29,9 +32,18 @@ pub struct Args {
     /// What a row is
     #[arg(long, value_enum, default_value = "function")]
     by: By,
-    /// Which cost orders the rows of functions, libraries, files and lines
-    #[arg(long, value_enum, default_value = "self")]
-    sort: Sort,
+    /// Which cost orders the rows of functions, libraries, files and lines [default: self]
+    #[arg(long, value_enum)]
+    sort: Option<Sort>,
+    /// Print the call tree, from the roots down
+    #[arg(long, conflicts_with_all = ["by", "function"])]
+    tree: bool,
+    /// Print it from the costliest functions up to their callers, as --tree --sort self does
+    #[arg(long, conflicts_with_all = ["by", "function", "sort"])]
+    bottom_up: bool,
+    /// Leave out the tree's branches under this share [default: 1]
+    #[arg(long, value_name = "PERCENT", value_parser = super::diff::percent)]
+    min_cost: Option<f64>,
     /// Show one function: its callers, its callees and its source
     #[arg(long, value_name = "NAME", conflicts_with = "by")]
     function: Option<String>,
@@ -47,7 +59,19 @@ pub struct Args {
     query: QueryArgs,
 }
 
+impl Args {
+    fn tree(&self) -> Option<Tree> {
+        let is_bottom_up = self.bottom_up || self.sort == Some(Sort::Own);
+        (self.tree || self.bottom_up).then(|| Tree {
+            direction: if is_bottom_up { Direction::BottomUp } else { Direction::TopDown },
+            least: self.min_cost.unwrap_or(1.0) / 100.0,
+        })
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
+    let (sort, tree) = (args.sort.unwrap_or(Sort::Own), args.tree());
+    ensure!(tree.is_some() || args.min_cost.is_none(), "--min-cost cuts the tree: add --tree");
     let profile = Arc::new(args.input.load()?);
     let mut query = args.input.query(&args.query, &profile)?;
     if !args.json && args.by != By::Thread && query.threads.is_empty() && query.spans.is_none() {
@@ -57,9 +81,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let function = args.function.map(|name| find_function(&selection, &name)).transpose()?;
     let mut out = BufWriter::new(anstream::stdout().lock());
     match function {
-        _ if args.json => report::json::write(&selection, args.by, args.sort, function, &mut out)?,
+        _ if args.json => report::json::write(&selection, args.by, sort, function, tree, &mut out)?,
         Some(function) => report::function::write(&selection, function, args.assembly, &mut out)?,
-        None => report::write(&selection, args.by, args.sort, rows(args.top), &mut out)?,
+        None => match tree {
+            // The tree is cut by cost, since its first rows may all be the way to `main`.
+            Some(tree) => {
+                report::tree::write(&selection, tree, args.top.unwrap_or(usize::MAX), &mut out)?
+            }
+            None => report::write(&selection, args.by, sort, rows(args.top), &mut out)?,
+        },
     }
     out.flush()?;
     // Freeing a large profile takes longer than printing it.

@@ -2,11 +2,12 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use stackglass_analysis::select::Selection;
-use stackglass_analysis::share;
+use stackglass_analysis::share::{self, Part};
 
 use super::input::InputArgs;
+use super::labels::LabelArgs;
 use super::query::QueryArgs;
 use crate::sharing::disclosure::Detail;
 use crate::sharing::upload::{self, Options};
@@ -32,6 +33,9 @@ pub struct Args {
     #[command(flatten)]
     options: Options,
 
+    #[command(flatten)]
+    labels: LabelArgs,
+
     /// Leave out all that the query's flags do not select
     #[arg(long)]
     only_selection: bool,
@@ -51,7 +55,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let missing = "name the host with --to URL or STACKGLASS_HOST. Without one, `stackglass export \
                    --format html` writes a file that you can send";
     let destination = (!args.dry_run).then(|| args.to.context(missing)).transpose()?;
-    let profile = Arc::new(args.input.load()?);
+    let (labels, mut profile) = (args.labels.labels()?, args.input.load()?);
+    ensure!(
+        labels.is_empty() || !profile.meta.withheld.contains(&Part::Labels),
+        "labels were left out of this profile for good, so --label would not be sent"
+    );
+    profile.meta.labels.extend(labels);
+    let profile = Arc::new(profile);
     let selection = Selection::new(profile.clone(), &args.input.query(&args.query, &profile)?)?;
     let parcel = args.options.pack(&selection, args.only_selection)?;
     match destination {

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
@@ -43,7 +44,7 @@ impl Args {
 
 /// Returns the profile, with sources and code, and the program's exit status.
 pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
-    let mut dumps = Dumps::new()?;
+    let (mut dumps, started) = (Dumps::new()?, UNIX_EPOCH.elapsed().ok());
     let mut child =
         match RunningCommand::start(&mut valgrind(command, args, dumps.folder()), Command::spawn) {
             Err(error) if error.kind() == ErrorKind::NotFound => bail!(
@@ -58,6 +59,7 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
     let exit = child.wait(|| dumps.set_aside());
     let mut profile = dumps.add_up(child.pid, exit.status == 128 + libc::SIGKILL as u8)?;
     describe(&mut profile, command);
+    profile.meta.started = started.map(|time| time.as_nanos() as u64);
     stackglass_analysis::share::mask_credentials(&mut profile);
     name_by_library(&mut profile);
     for library in profile.libraries.ids() {

@@ -8,16 +8,45 @@ use stackglass_analysis::query::Query;
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::explain::scope;
 use stackglass_analysis::view::overview::findings;
+use stackglass_analysis::view::recording;
 use stackglass_analysis::view::table::gc_cost;
-use stackglass_analysis::view::threads::idle_count;
+use stackglass_analysis::view::threads::{idle_count, without_waiting_for_a_core};
 use stackglass_analysis::view::warnings::{caveats, failure};
 use stackglass_analysis::words::{amount, counted, metric_label, plain, quantity, share};
 
-use super::grid::BOLD;
+use super::grid::{BOLD, DIM};
 
 const NOTE: Style = AnsiColor::Yellow.on_default();
 
+/// Whether a heading names the longest wait and the costliest line.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Findings {
+    Shown,
+    LeftOut,
+}
+
 pub fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
+    write_with(selection, None, Findings::Shown, out)
+}
+
+/// The heading of a report that ranks code. Where waiting for a core is most of the time, it says
+/// so, and returns the rest for the report to rank.
+pub fn write_for_ranking(
+    selection: &Selection,
+    findings: Findings,
+    out: &mut dyn Write,
+) -> io::Result<Option<Selection>> {
+    let rest = without_waiting_for_a_core(selection);
+    write_with(selection, rest.as_ref(), findings, out)?;
+    Ok(rest)
+}
+
+fn write_with(
+    selection: &Selection,
+    rest: Option<&Selection>,
+    wanted: Findings,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let meta = &selection.profile().meta;
     let mode = meta.mode.map(|mode| format!(", {} mode", mode.name()));
     writeln!(
@@ -28,6 +57,9 @@ pub fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
         mode.unwrap_or_default()
     )?;
     writeln!(out, "{}", plain(&facts(selection).join(" · ")))?;
+    if let facts @ [_, ..] = &recording::facts(meta)[..] {
+        writeln!(out, "{DIM}{}{DIM:#}", plain(&facts.join(" · ")))?;
+    }
     write_warnings(failure(selection.profile()).as_slice(), out)?;
     if selection.query().hide_idle_threads {
         let idle = counted(idle_count(selection.profile()) as f64, "idle thread");
@@ -36,8 +68,21 @@ pub fn write(selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
             "{NOTE}Left out: {idle}.{NOTE:#} `--by thread` lists all, and `--thread` picks any."
         )?;
     }
-    for finding in findings(selection) {
-        writeln!(out, "{}", plain(&finding.to_string()))?;
+    if let Some(rest) = rest {
+        let (waited, unit) = (selection.total() - rest.total(), selection.metric().unit);
+        writeln!(
+            out,
+            "{NOTE}{} ({}) was waiting for a core: more threads wanted to run than the machine \
+             allowed.{NOTE:#} The figures below are of the other {}.",
+            amount(waited, unit),
+            share(waited, selection.whole()),
+            amount(rest.total(), unit)
+        )?;
+    }
+    if wanted == Findings::Shown {
+        for finding in findings(rest.unwrap_or(selection)) {
+            writeln!(out, "{}", plain(&finding.to_string()))?;
+        }
     }
     write_warnings(&caveats(selection), out)?;
     writeln!(out)

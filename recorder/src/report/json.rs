@@ -1,5 +1,6 @@
 //! `report --json`. Its keys are promised: docs/report.md lists them.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -46,15 +47,16 @@ struct Report<'p> {
     lines: Vec<Line<'p>>,
     #[serde(flatten)]
     by: Option<Extra<'p>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tree: Option<Vec<super::tree::Json<'p>>>,
 }
 
 /// Each is `null` where the profile does not have it.
 #[derive(Serialize)]
 struct Recording<'p> {
     started: Option<String>,
-    /// No format that is read keeps these two.
-    host: (),
-    labels: (),
+    host: Option<&'p str>,
+    labels: Option<&'p BTreeMap<String, String>>,
     command: Option<&'p [String]>,
     exit_status: Option<u8>,
 }
@@ -67,8 +69,8 @@ impl<'p> Recording<'p> {
         };
         Self {
             started: meta.started.map(date),
-            host: (),
-            labels: (),
+            host: Some(&*meta.host).filter(|host| !host.is_empty()),
+            labels: Some(&meta.labels).filter(|labels| !labels.is_empty() || !meta.host.is_empty()),
             command: Some(&meta.command[..]).filter(|words| !words.is_empty()),
             exit_status: meta.run.exit.map(Exit::status),
         }
@@ -183,6 +185,7 @@ pub fn write(
     by: By,
     sort: Sort,
     function: Option<FunctionId>,
+    tree: Option<super::tree::Tree>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let profile = selection.profile();
@@ -211,6 +214,7 @@ pub fn write(
         by: function
             .map(|function| focus(selection, function))
             .or_else(|| extra(selection, by, sort)),
+        tree: tree.map(|tree| super::tree::json(selection, tree)),
     };
     print(&report, out)
 }

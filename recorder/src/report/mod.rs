@@ -7,8 +7,10 @@ mod header;
 mod io;
 pub mod json;
 mod locks;
+pub mod markdown;
 mod spans;
 mod tables;
+pub mod tree;
 
 use std::io::{Result, Write};
 use std::sync::Arc;
@@ -59,7 +61,13 @@ pub fn write(
     rows: usize,
     out: &mut dyn Write,
 ) -> Result<()> {
-    header::write(selection, out)?;
+    let rest = match by {
+        By::Function | By::Library | By::File | By::Line => {
+            header::write_for_ranking(selection, header::Findings::Shown, out)?
+        }
+        _ => header::write(selection, out).map(|()| None)?,
+    };
+    let selection = rest.as_ref().unwrap_or(selection);
     match by {
         By::Function => tables::costs(selection, Grouping::Function, sort, rows, out),
         By::Library => tables::costs(selection, Grouping::Library, sort, rows, out),

@@ -46,6 +46,12 @@ enum Private {
     Command,
     /// The files and peers of I/O calls and waits
     Io,
+    /// The machine's name
+    Host,
+    /// The labels, with the commit and the branch
+    Labels,
+    /// The start time and the exit status
+    Run,
 }
 
 impl Private {
@@ -55,6 +61,9 @@ impl Private {
             Self::Paths => Part::Paths,
             Self::Command => Part::Command,
             Self::Io => Part::IoTargets,
+            Self::Host => Part::Host,
+            Self::Labels => Part::Labels,
+            Self::Run => Part::Run,
         }
     }
 

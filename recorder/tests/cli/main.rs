@@ -1,8 +1,10 @@
 //! The commands that read profiles, as a user runs them.
 
+mod cargo;
 mod diff;
 mod errors;
 mod manual;
+mod recording;
 mod report;
 
 use std::path::Path;

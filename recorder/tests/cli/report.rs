@@ -89,12 +89,50 @@ fn names_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn the_tree_is_printed_in_both_directions() {
+    let folder = Folder::with(&[("p", STACKS)]);
+    let names = |args| {
+        let text = folder.text(args);
+        let (head, rows) = text.split_once("Function, ").unwrap();
+        let column = head.rsplit('\n').next().unwrap().len();
+        rows.lines().skip(1).map(|row| &row[column..]).collect::<Vec<_>>().join("|")
+    };
+    assert_eq!(names("report p --tree --min-cost 15"), "main|  parse|    lex|  render(int)");
+    assert_eq!(names("report p --bottom-up --min-cost 50"), "lex|  parse|    main");
+    let third = &folder.json("report p --tree")["tree"][2];
+    assert_eq!(
+        (&third["depth"], &third["name"], &third["total"]),
+        (&2.into(), &"lex".into(), &600.into())
+    );
+}
+
+#[test]
+fn the_ending_of_the_output_chooses_the_format() {
+    let folder = Folder::with(&[("p", STACKS)]);
+    for (name, format) in [
+        ("x.PDF", "pdf"),
+        ("x.svg", "svg"),
+        ("flame.svg", "flamegraph"),
+        ("a.b.pb.gz", "pprof"),
+        ("callgrind.out.1", "callgrind"),
+    ] {
+        folder.text(&format!("export p -o {name}"));
+        let expected = folder.run(&format!("export p --format {format} -o -")).stdout;
+        assert!(std::fs::read(folder.path().join(name)).unwrap() == expected, "{name}");
+    }
+    assert!(folder.error("export p -o x.png").contains("give --format"));
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let many: String = (0..20_000).map(|n| format!("main;f{n} 1\n")).collect();
     let folder = Folder::with(&[("p", &many)]);
-    for args in ["report p", "report p --json", "export p --format folded -o -"] {
+    let formats = stackglass_analysis::Format::ALL.iter();
+    let exports = formats.map(|format| format!("export p --format {} -o -", format.name()));
+    let others = ["report p", "report p --json", "report p --tree", "diff p p --markdown"];
+    for args in exports.chain(others.map(String::from)) {
         let mut child =
-            folder.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+            folder.command(&args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         drop(child.stdout.take());
         let output = child.wait_with_output().unwrap();
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{args}");

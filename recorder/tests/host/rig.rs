@@ -209,12 +209,17 @@ pub fn encode(profile: &Profile) -> Vec<u8> {
 
 /// A `.glass` file of a little over `size` bytes.
 pub fn bulky(size: usize) -> Vec<u8> {
-    use stackglass_analysis::model::{CodeBlock, Library};
+    use stackglass_analysis::model::{Architecture, CodeBlock, Library};
     let mut profile = profile("bulky");
     let mut bytes = vec![0; size];
     rand::fill(&mut bytes[..]);
     let code = vec![CodeBlock { address: 0, bytes, lines: Vec::new() }];
     let path = profile.strings.push("app");
-    profile.libraries.push(Library { path, build_id: Vec::new(), code });
+    profile.libraries.push(Library {
+        path,
+        build_id: Vec::new(),
+        code,
+        architecture: Architecture::X86_64,
+    });
     encode(&profile)
 }

@@ -15,7 +15,15 @@ use crate::app::{self, UrlState, use_answer, use_explorer};
 use crate::browser;
 use crate::ui::Icon;
 
-const PARTS: [Part; 4] = [Part::Source, Part::Paths, Part::Command, Part::IoTargets];
+const PARTS: [Part; 7] = [
+    Part::Source,
+    Part::Paths,
+    Part::Command,
+    Part::IoTargets,
+    Part::Host,
+    Part::Labels,
+    Part::Run,
+];
 const LIFETIMES: [(u64, &str); 4] =
     [(3600, "an hour"), (86_400, "a day"), (604_800, "a week"), (2_592_000, "30 days")];
 const ITEMS_SHOWN: usize = 500;
@@ -254,7 +262,15 @@ fn items(all: &[&String]) -> Html {
 }
 
 fn withheld(all: &[Contents]) -> Option<String> {
-    let names = ["the source", "the folders of paths", "the command line", "I/O targets"];
+    let names = [
+        "the source",
+        "the folders of paths",
+        "the command line",
+        "I/O targets",
+        "the machine's name",
+        "labels",
+        "the start time and exit status",
+    ];
     let is_withheld = |part: &Part| all.iter().any(|contents| contents.withheld.contains(part));
     let withheld = PARTS.iter().zip(names).filter(|(part, _)| is_withheld(part));
     let names: Vec<&str> = withheld.map(|(_, name)| name).collect();

@@ -32,6 +32,14 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
                 }
             }
             wire::LIBRARIES => profile.libraries = convert(input, section, each(library))?,
+            wire::ARCHITECTURES => {
+                convert(input, section, |found| architectures(found, &mut profile.libraries))?
+            }
+            wire::ORIGIN => {
+                let wire::Origin { host, labels } = input.decode(section)?;
+                (profile.meta.host, profile.meta.labels) = (host, labels.into_iter().collect());
+            }
+            wire::SAMPLE_LABELS => profile.sample_labels = convert(input, section, sample_labels)?,
             wire::FILES => profile.files = convert(input, section, each(file))?,
             wire::OMISSIONS => convert(input, section, |found| omissions(found, &mut profile))?,
             wire::FUNCTIONS => {
@@ -108,6 +116,8 @@ fn meta(found: wire::Meta) -> Result<(Meta, Vec<Metric>), GlassError> {
         format: found.format,
         mode: listed(&wire::MODES, found.mode, "mode")?,
         run: Run::default(),
+        host: String::new(),
+        labels: <_>::default(),
         default_metric: found.default_metric as usize,
         started: found.started,
         duration: found.duration,
@@ -126,7 +136,28 @@ fn library(found: wire::Library) -> Option<Library> {
     let block = |(address, bytes, lines): (_, _, wire::Places)| {
         Some(CodeBlock { address, bytes, lines: lines.places()? })
     };
-    Some(Library { path: id(found.path), build_id: found.build_id, code: each(block)(found.code)? })
+    Some(Library {
+        path: id(found.path),
+        build_id: found.build_id,
+        code: each(block)(found.code)?,
+        architecture: Architecture::X86_64,
+    })
+}
+
+fn architectures(found: Vec<u16>, libraries: &mut [Library]) -> Option<()> {
+    let pairs = (found.len() == libraries.len()).then(|| libraries.iter_mut().zip(found))?;
+    pairs.for_each(|(library, machine)| library.architecture = Architecture(machine));
+    Some(())
+}
+
+fn sample_labels(found: wire::SampleLabels) -> Option<Vec<SampleLabel>> {
+    let wire::SampleLabels { key, sample, text, number } = found;
+    let sample = sample.running_sums();
+    rows(&[key.len(), sample.len(), text.len(), number.len()], |row| {
+        let text = id(text[row]);
+        let value = number[row].map_or(LabelValue::Text(text), |it| LabelValue::Number(it, text));
+        Some(SampleLabel { sample: sample[row].try_into().ok()?, key: id(key[row]), value })
+    })?
 }
 
 fn file(found: wire::File) -> Option<SourceFile> {

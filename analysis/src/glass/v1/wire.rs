@@ -27,6 +27,11 @@ pub const SPANS: Tag = *b"span";
 pub const IO_CALLS: Tag = *b"ioca";
 pub const CALL_STATS: Tag = *b"stat";
 pub const OMISSIONS: Tag = *b"omit";
+/// A `Vec<u16>`: ELF's `e_machine` for the code of each library. It comes after [`LIBRARIES`].
+/// A file without it has only x86-64 code.
+pub const ARCHITECTURES: Tag = *b"arch";
+pub const ORIGIN: Tag = *b"orig";
+pub const SAMPLE_LABELS: Tag = *b"slbl";
 
 /// Enums are stored as positions in these lists.
 pub const UNITS: [model::Unit; 4] = {
@@ -41,9 +46,9 @@ pub const KINDS: [model::FunctionKind; 7] = {
     use model::FunctionKind::*;
     [Code, Unnamed, Runtime, Kernel, Gc, Wait, Runnable]
 };
-pub const PARTS: [model::Part; 4] = {
+pub const PARTS: [model::Part; 7] = {
     use model::Part::*;
-    [Source, Paths, Command, IoTargets]
+    [Source, Paths, Command, IoTargets, Host, Labels, Run]
 };
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +85,24 @@ pub struct Run {
     pub exit: Option<(bool, u8)>,
     pub traced_io: bool,
     pub traced_requests: bool,
+}
+
+/// Comes after [`META`], and only if it says something.
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    pub host: String,
+    pub labels: Vec<(String, String)>,
+}
+
+/// Comes only if a sample has a label.
+#[derive(Serialize, Deserialize)]
+pub struct SampleLabels {
+    pub key: Vec<u32>,
+    /// Rows of [`SAMPLES`], as steps from the row before.
+    pub sample: Numbers,
+    pub text: Vec<u32>,
+    /// `None` where the value is `text`. Otherwise `text` is this number's unit.
+    pub number: Vec<Option<i64>>,
 }
 
 /// Whole numbers, each `unit` times its entry.

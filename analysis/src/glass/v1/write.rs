@@ -17,8 +17,16 @@ pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> 
     if profile.meta.run != Run::default() {
         out.section(wire::RUN, &run(profile.meta.run))?;
     }
+    let Meta { host, labels, .. } = &profile.meta;
+    if !host.is_empty() || !labels.is_empty() {
+        let labels = labels.clone().into_iter().collect();
+        out.section(wire::ORIGIN, &wire::Origin { host: host.clone(), labels })?;
+    }
     out.section(wire::STRINGS, &profile.strings.iter().collect::<Vec<_>>())?;
     out.section(wire::LIBRARIES, &column(&profile.libraries, library))?;
+    if profile.libraries.iter().any(|library| !library.code.is_empty()) {
+        out.section(wire::ARCHITECTURES, &column(&profile.libraries, |it| it.architecture.0))?;
+    }
     out.section(wire::FILES, &column(&profile.files, file))?;
     let omissions = omissions(profile);
     if !omissions.withheld.is_empty() || !omissions.lines.is_empty() {
@@ -30,6 +38,9 @@ pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> 
     out.section(wire::THREADS, &column(&profile.threads, thread))?;
     if profile.allocations.is_empty() {
         out.section(wire::SAMPLES, &samples(profile))?;
+        if !profile.sample_labels.is_empty() {
+            out.section(wire::SAMPLE_LABELS, &sample_labels(&profile.sample_labels))?;
+        }
     } else {
         out.section(memory::ALLOCATIONS, &memory::Allocations::of(&profile.allocations))?;
     }
@@ -187,6 +198,20 @@ fn samples(profile: &Profile) -> wire::Samples {
         thread: column(&samples.thread, |&thread| number(thread)),
         time: Numbers::of(steps),
         costs: cost_columns(&samples.costs),
+    }
+}
+
+fn sample_labels(labels: &[SampleLabel]) -> wire::SampleLabels {
+    let values = labels.iter().map(|label| match label.value {
+        LabelValue::Text(text) => (number(text), None),
+        LabelValue::Number(value, unit) => (number(unit), Some(value)),
+    });
+    let (text, values) = values.unzip();
+    wire::SampleLabels {
+        key: column(labels, |label| number(label.key)),
+        sample: Numbers::steps_of(labels.iter().map(|label| label.sample.into())),
+        text,
+        number: values,
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::{Binary, BinaryError};
-use crate::model::{CodeBlock, FileId, LibraryId, Place, Profile, SourceFile};
+use crate::model::{Architecture, CodeBlock, FileId, LibraryId, Place, Profile, SourceFile};
 
 /// Gives `library` the code and line rows of its costed functions, from its ELF file's `bytes`.
 /// Code for another processor than x86-64 is left out.
@@ -39,6 +39,7 @@ impl Binary {
         let code: Vec<_> = blocks.collect();
         if !code.is_empty() {
             profile.libraries[library].code = code;
+            profile.libraries[library].architecture = Architecture::X86_64;
         }
     }
 

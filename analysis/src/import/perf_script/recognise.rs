@@ -30,8 +30,11 @@ pub(in crate::import) fn recognises(head: &[u8]) -> bool {
                 && (frames_follow() || is_sampled_event(header.event) && is_bare_frame(next()))
     } else if first.starts_with(b"\t") {
         is_frame(first)
-    } else if Header::flat(first).is_some() {
-        is_followed_by_samples(head, Header::flat)
+    } else if let Some(header) = Header::flat(first) {
+        // The kernel cuts a task's name short, and perf pads an address with spaces, not zeros.
+        header.comm.len() <= 16
+            && !text::word(header.rest).0.starts_with(b"00")
+            && is_followed_by_samples(head, Header::flat)
     } else {
         let ends_in_a_space = head.get(first.len()) == Some(&b' ');
         let header = Header::of_task_and_period(first);
@@ -44,7 +47,7 @@ pub(in crate::import) fn recognises(head: &[u8]) -> bool {
 fn is_frame(line: &[u8]) -> bool {
     let (address, rest) = text::word(line);
     // A tab and 16 columns, unless the tab has become spaces.
-    let is_padded = line[0].is_ascii_whitespace() && line.len() - rest.len() >= 16;
+    let is_padded = line[0].is_ascii_whitespace() && (16..=24).contains(&(line.len() - rest.len()));
     let has_digit = address.iter().any(u8::is_ascii_digit);
     Frame::parse(line).is_some_and(|frame| {
         let is_exact = line.starts_with(b"\t ") && line.len() - rest.len() == 17;

@@ -1,8 +1,9 @@
 //! pprof's `profile.proto`.
 //!
-//! It has no timestamps. Of a sample's labels, only those that name a thread are kept.
+//! It has no timestamps. Samples keep their labels, and some of those also name their thread.
 
 mod dropped_frames;
+mod labels;
 pub(crate) mod proto;
 
 use std::borrow::Cow;
@@ -92,9 +93,11 @@ pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Pro
         costs.extend(sample.value.iter().zip(&scales).map(|(&value, scale)| value as f64 * scale));
         if let Some(stack) = path.stack(&mut reader.builder, frames.iter().copied())? {
             reader.builder.sample(stack, thread, None, &costs);
+            reader.label_last_sample(&sample.label)?;
         }
     }
     reader.describe()?;
+    labels::note_common(&mut reader.builder);
     describe_comparison(&mut reader.builder, has_base);
     Ok(reader.builder.finish())
 }
@@ -268,23 +271,6 @@ impl<'a> Reader<'a> {
         labels
             .iter()
             .try_fold(false, |found, label| Ok(found || self.string(label.key)? == "pprof::base"))
-    }
-
-    fn thread(&mut self, labels: &[proto::Label]) -> Result<ThreadId, OpenError> {
-        let (mut pid, mut tid, mut name, mut process) = (0, 0, "".into(), "".into());
-        for label in labels {
-            let text = self.string(label.str)?;
-            let number = text.parse().unwrap_or(label.num as u32);
-            match &*self.string(label.key)? {
-                "pid" => pid = number,
-                "tid" | "thread_id" | "thread id" => tid = number,
-                "thread" if text.is_empty() => tid = number,
-                "thread" | "thread_name" | "thread name" | "thread_comm" => name = text,
-                "process" | "comm" => process = text,
-                _ => {}
-            }
-        }
-        Ok(self.builder.thread(pid, tid, &name, &process))
     }
 
     fn describe(&mut self) -> Result<(), OpenError> {

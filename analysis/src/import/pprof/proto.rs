@@ -61,6 +61,8 @@ pub(crate) struct Label {
     pub str: i64,
     #[prost(int64, tag = 3)]
     pub num: i64,
+    #[prost(int64, tag = 4)]
+    pub num_unit: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -19,7 +19,7 @@ pub(in crate::import) fn recognises(head: &[u8]) -> bool {
         let has_title = lines.next().is_some_and(|line| metric(&text::lossy(line)).is_some());
         return has_title
             && lines
-                .skip_while(|line| *line == b"^C")
+                .skip_while(|line| *line == b"^C" || is_time_of_day(line))
                 .take_while(|line| line.starts_with(b"  "))
                 .any(is_count);
     }
@@ -28,6 +28,12 @@ pub(in crate::import) fn recognises(head: &[u8]) -> bool {
         && head.contains_str("    -        ")
         && lines.any(|line| process(&text::lossy(line)).is_some())
         && lines.next().is_some_and(is_count)
+}
+
+/// `stackcount -T` prints one above each interval's stacks.
+fn is_time_of_day(line: &[u8]) -> bool {
+    let line = line.trim_ascii_end();
+    line.len() == 8 && line.split_str(":").all(|it| it.len() == 2 && text::decimal(it).is_some())
 }
 
 /// The metric that a tool's first line announces, and how many of its unit each number is.
@@ -60,7 +66,7 @@ pub(in crate::import) fn import(
 ) -> Result<Profile, OpenError> {
     let mut builder = ProfileBuilder::new("bcc");
     let (mut frames, mut thread, mut skipped) = (Vec::new(), None, Skipped::default());
-    let mut measure = None;
+    let (mut measure, mut is_all_kernel) = (None, false);
     while let Some(line) = input.next_line()? {
         let text = text::lossy(line.text);
         let count = text::decimal(line.text.trim_ascii());
@@ -69,15 +75,17 @@ pub(in crate::import) fn import(
         } else if let Some(count) = count.filter(|_| thread.is_some() || !frames.is_empty()) {
             let (name, unit, scale) = *measure.get_or_insert(("count", Unit::Count, 1.0));
             builder.metric(name, unit);
-            let stack = super::stack(&mut builder, &std::mem::take(&mut frames))?;
+            let stack = super::stack(&mut builder, &std::mem::take(&mut frames), is_all_kernel)?;
             let thread = thread.take().unwrap_or_else(|| builder.thread(0, 0, "", ""));
             builder.sample(stack, thread, None, &[count as f64 * scale]);
-        } else if matches!(text.trim(), "" | "--" | "^C" | "Detaching...") {
+        } else if matches!(text.trim(), "" | "--" | "^C" | "Detaching...")
+            || is_time_of_day(line.text)
+        {
             // `-d` puts two dashes between the kernel's frames and the program's.
         } else if text.starts_with("  ") {
             frames.push(text.into_owned());
         } else if let Some(announced) = metric(&text).filter(|_| measure.is_none()) {
-            measure = Some(announced);
+            (measure, is_all_kernel) = (Some(announced), text.contains(" by kernel stack"));
         } else {
             skipped.add(line.number);
             frames.clear();
@@ -86,7 +94,9 @@ pub(in crate::import) fn import(
     if !frames.is_empty() || thread.is_some() {
         input.cut_short();
     }
-    skipped.refuse_an_excerpt(builder.samples.stack.len())?;
+    // The tools run no program whose output could stand among the stacks.
+    let stacks = builder.samples.stack.len();
+    skipped.refuse_more_than(20 + stacks / 4, stacks)?;
     skipped.report(&mut builder, "part of a stack");
     Ok(builder.finish())
 }

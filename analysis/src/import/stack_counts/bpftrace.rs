@@ -45,7 +45,7 @@ pub(in crate::import) fn import(
                 *has_stacks |= !entry.stacks.is_empty();
                 // The kernel's stack is the inner one, wherever the key has it.
                 entry.stacks.sort_by_key(|lines| !lines.iter().any(|line| enters_kernel(line)));
-                let stack = super::stack(&mut builder, &entry.stacks.concat())?;
+                let stack = super::stack(&mut builder, &entry.stacks.concat(), false)?;
                 rows.push((stack, entry.keys.join(", "), value));
             }
             // A map without a key, such as `@total: 3`.

@@ -64,12 +64,16 @@ fn enters_kernel(line: &str) -> bool {
     })
 }
 
-/// `lines` are innermost first.
-fn stack(builder: &mut ProfileBuilder, lines: &[String]) -> Result<StackId, super::OpenError> {
+/// `lines` are innermost first. `in_kernel` says that all of them are known to be the kernel's.
+fn stack(
+    builder: &mut ProfileBuilder,
+    lines: &[String],
+    mut in_kernel: bool,
+) -> Result<StackId, super::OpenError> {
     if lines.len() > MAX_DEPTH {
         return Err(super::OpenError::too_deep());
     }
-    let (mut stack, mut in_kernel) = (None, false);
+    let mut stack = None;
     for line in lines.iter().rev() {
         in_kernel |= enters_kernel(line);
         let frame = frame(builder, line, in_kernel);

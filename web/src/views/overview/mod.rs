@@ -84,6 +84,9 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
                     </section>
                 }
                 <section class="warnings">{ for warnings.map(warning) }</section>
+                if !outline.recording.is_empty() {
+                    <p class="recording dim">{ outline.recording.join(" · ") }</p>
+                }
                 { ui::export_button(vec![export], "the names of functions, files, peers and requests") }
             </article>
         </div>
