@@ -29,9 +29,10 @@ const fn columns(tag: &Tag, noun: &'static str, millions: u64, row_bytes: u64) -
 
 /// Each of these sections starts with its number of rows, but for `meta` and `orig`, which have none.
 /// docs/limits.md lists the figures.
-const LIMITS: [Limit; 20] = [
+const LIMITS: [Limit; 21] = [
     Limit { rows: u64::MAX, bytes: 16 << 20, ..rows(b"meta", "description and warnings", 0) },
     Limit { rows: u64::MAX, bytes: 1 << 20, ..rows(b"orig", "labels", 0) },
+    columns(b"warn", "warnings", 10, 1),
     rows(b"strs", "names and paths", 20),
     Limit { bytes: 512 << 20, ..rows(b"libs", "libraries", 1) },
     columns(b"arch", "libraries", 1, 3),

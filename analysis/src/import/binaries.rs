@@ -53,7 +53,8 @@ impl Binaries {
             1..=LISTED => paths.join(", "),
             all => format!("{} and {} more", paths[..LISTED].join(", "), all - LISTED),
         };
-        builder.warn(
+        builder.warn_of(
+            WarningKind::MissingNames,
             format!("Functions have no names, for want of the build that was profiled: {list}."),
             "Give each file with `--binary`, or drop it on the page with the profile.",
         );

@@ -91,7 +91,11 @@ impl FileSet {
         };
         for (name, error) in empty.iter().filter(|(name, _)| !is_one_run && !is_parent(name)) {
             let text = format!("{} was left out: {}.", base_name(name), error.cause);
-            sum.meta.warnings.push(Warning { text, remedy: error.remedy.clone() });
+            sum.meta.warnings.push(Warning {
+                kind: WarningKind::IncompleteFile,
+                text,
+                remedy: error.remedy.clone(),
+            });
         }
         Ok(sum)
     }

@@ -227,7 +227,8 @@ impl<'a, 'options> Names<'a, 'options> {
                         "is another build than the one profiled"
                     },
                 );
-                builder.warn(
+                builder.warn_of(
+                    WarningKind::MissingNames,
                     format!("{name} {fault}, so its functions have no names."),
                     "Give the file that was profiled with `--binary PATH`, or drop it on the page.",
                 );

@@ -190,7 +190,8 @@ impl Counts {
         (builder.meta.mode, builder.meta.interval) = (Some(Mode::Cpu), period as u64);
         builder.metric("time", Unit::Nanoseconds);
         builder.metric(SAMPLES, Unit::Samples);
-        builder.warn(
+        builder.warn_of(
+            WarningKind::Estimated,
             "gprof measures no time in libraries, and takes every call of a function to cost the \
              same: self times and call counts are measured, totals are estimates.",
             "Run the program under `stackglass record` for measured totals.",

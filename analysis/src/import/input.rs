@@ -6,7 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::OpenError;
 use super::compression::Compression;
-use crate::model::Warning;
+use crate::model::{Warning, WarningKind};
 
 const CHUNK: usize = 256 << 10;
 /// A `.pb.gz` that a server compressed again has two. A file can also be made to hold itself.
@@ -156,15 +156,15 @@ impl<'a> Input<'a> {
     }
 
     pub(super) fn warn(&mut self, text: String, remedy: &str) {
-        self.notes.push(Warning { text, remedy: remedy.into() });
+        self.notes.push(WarningKind::Other.warning(text, remedy));
     }
 
     pub(super) fn warnings(mut self) -> Vec<Warning> {
         if self.cut {
-            self.warn(
-                "The file is cut off, so this is the profile as far as it goes.".into(),
+            self.notes.push(WarningKind::IncompleteFile.warning(
+                "The file is cut off, so this is the profile as far as it goes.",
                 "Copy the file again, or let the program that writes it finish.",
-            );
+            ));
         }
         self.notes
     }

@@ -66,7 +66,8 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
         input.cut_short();
     }
     if !is_whole(&shares) {
-        builder.warn(
+        builder.warn_of(
+                WarningKind::IncompleteFile,
             format!("The report is incomplete: its rows add up to {:.1}% of the samples, and shares here are of that part.", shares[0]),
             "Save the whole output of `opreport -l`, without `--threshold`.",
         );

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 
 use super::OpenError;
-use crate::model::ProfileBuilder;
+use crate::model::{ProfileBuilder, WarningKind};
 
 /// Splits off the first word. The rest keeps the space in front of it.
 #[inline]
@@ -136,6 +136,10 @@ impl Skipped {
                 "{count} lines were left out, since each is not {expected}. The first is line {line}."
             ),
         };
-        builder.warn(text, "If that is not other output, the file is damaged: write it again.");
+        builder.warn_of(
+            WarningKind::IncompleteFile,
+            text,
+            "If that is not other output, the file is damaged: write it again.",
+        );
     }
 }

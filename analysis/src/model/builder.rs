@@ -139,7 +139,19 @@ impl ProfileBuilder {
     }
 
     pub fn warn(&mut self, text: impl Into<String>, remedy: impl Into<String>) {
-        let warning = Warning { text: text.into(), remedy: remedy.into() };
+        self.warn_of(WarningKind::Other, text, remedy);
+    }
+
+    pub fn warn_of(
+        &mut self,
+        kind: WarningKind,
+        text: impl Into<String>,
+        remedy: impl Into<String>,
+    ) {
+        self.add_warning(kind.warning(text, remedy));
+    }
+
+    pub fn add_warning(&mut self, warning: Warning) {
         if !self.meta.warnings.contains(&warning) {
             self.meta.warnings.push(warning);
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Run;
+use super::Warning;
 
 /// The name of the metric that counts samples, beside metrics that weigh them.
 pub const SAMPLES: &str = "samples";
@@ -85,14 +86,6 @@ impl Mode {
     pub fn name(self) -> &'static str {
         ["cpu", "wall", "exact", "object", "heap"][self as usize]
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Warning {
-    /// A sentence.
-    pub text: String,
-    /// A sentence that says what to do. May be empty.
-    pub remedy: String,
 }
 
 /// Something measured. A recording has `cpu` or `wall` in nanoseconds, then [`SAMPLES`].

@@ -24,6 +24,7 @@ mod source_file;
 mod table;
 mod validate;
 mod waits;
+mod warning;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -40,7 +41,7 @@ pub use labels::{LabelValue, SampleLabel};
 pub use locks::{Hold, LockKind};
 pub use merge::MergeError;
 pub(crate) use merged_threads::thread_of_run;
-pub use meta::{Meta, Metric, Mode, Part, RECORDING, SAMPLES, Unit, Warning};
+pub use meta::{Meta, Metric, Mode, Part, RECORDING, SAMPLES, Unit};
 pub use places::PlaceCosts;
 pub(crate) use remap::{Remapper, Subset, Translation};
 pub use run::{Exit, Run};
@@ -50,6 +51,7 @@ pub use source_file::SourceFile;
 pub use table::*;
 pub use validate::Invalid;
 pub use waits::{Endpoint, Target, TargetKind, Wait, WaitKind};
+pub use warning::{Warning, WarningKind};
 
 /// The most frames that a stack may have.
 pub const MAX_DEPTH: usize = 100_000;

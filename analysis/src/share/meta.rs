@@ -117,6 +117,7 @@ fn part_of_more(lost: u64, cut_stacks: u64) -> Warning {
         ),
     };
     Warning {
+        kind: WarningKind::Selection,
         text: format!("This is a selection from a larger profile{faults}."),
         remedy: "Ask its sender for the rest.".into(),
     }

@@ -18,6 +18,7 @@ pub fn warnings(selection: &Selection) -> Vec<Warning> {
 /// That the recorded command crashed, was killed or failed.
 pub fn failure(profile: &Profile) -> Option<Warning> {
     Some(Warning {
+        kind: WarningKind::Failure,
         text: format!("The command {}.", profile.meta.run.exit?.failure()?),
         remedy: "The profile may cover only part of its work.".into(),
     })
@@ -25,9 +26,19 @@ pub fn failure(profile: &Profile) -> Option<Warning> {
 
 /// All but the [`failure`].
 pub fn caveats(selection: &Selection) -> Vec<Warning> {
-    let derived = [my_code, waited, few_samples, lost, cut_stacks, unnamed, overclaimed, estimated];
-    let derived = derived.iter().filter_map(|warning| warning(selection));
-    let derived = derived.map(|(text, remedy)| Warning { text, remedy: remedy.into() });
+    let derived = [
+        (WarningKind::MyCode, my_code(selection)),
+        (WarningKind::MostlyWaited, waited(selection)),
+        (WarningKind::FewSamples, few_samples(selection)),
+        (WarningKind::LostSamples, lost(selection)),
+        (WarningKind::CutStacks, cut_stacks(selection)),
+        (WarningKind::MissingNames, unnamed(selection)),
+        (WarningKind::LargerWhole, overclaimed(selection)),
+        (WarningKind::Estimated, estimated(selection)),
+    ];
+    let derived = derived.into_iter();
+    let derived =
+        derived.filter_map(|(kind, found)| found.map(|(text, remedy)| kind.warning(text, remedy)));
     selection.profile().meta.warnings.iter().cloned().chain(derived).collect()
 }
 

@@ -63,10 +63,11 @@ fn a_profile_reads_back_whole() {
 }
 
 #[test]
-fn the_architecture_the_host_and_the_labels_read_back() {
+fn the_architecture_the_host_the_labels_and_the_kinds_of_warnings_read_back() {
     let mut profile = with_stacks();
     profile.libraries.last_mut().unwrap().architecture = Architecture(183);
     profile.meta.host = "build-7".into();
+    profile.meta.warnings.push(WarningKind::Paused.warning("It was paused.", ""));
     profile.meta.labels.insert("commit".into(), "abc".into());
     let (key, text) = (profile.strings.push("size"), profile.strings.push("bytes"));
     for (sample, value) in [(0, LabelValue::Text(text)), (2, LabelValue::Number(-5, text))] {

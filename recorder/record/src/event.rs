@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use stackglass_analysis::model::Warning;
+use stackglass_analysis::model::{Warning, WarningKind};
 use stackglass_ring::arch::Registers;
 use stackglass_ring::calls::Tally;
 use stackglass_ring::heap::Change;
@@ -29,7 +29,7 @@ pub trait EventSink {
     fn watch(&mut self, thread: ThreadRef) -> Option<&mut Watch>;
 
     fn warn(&mut self, text: &str, remedy: &str) {
-        self.take(Event::Warning(Warning { text: text.into(), remedy: remedy.into() }));
+        self.take(Event::Warning(WarningKind::Other.warning(text, remedy)));
     }
 }
 

@@ -12,7 +12,7 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use serde::Serialize;
 use stackglass_analysis::glass;
-use stackglass_analysis::model::{Profile, Warning};
+use stackglass_analysis::model::{Profile, Warning, WarningKind};
 use tokio::sync::oneshot;
 
 use stackglass_host::view::{Content, Viewer};
@@ -139,6 +139,7 @@ impl LastSaved {
         let Some(saved) = &self.0 else { return unsaved };
         let mut both = Profile::merge(vec![saved.clone(), unsaved.clone()]).unwrap_or(unsaved);
         both.meta.warnings.push(Warning {
+            kind: WarningKind::Other,
             text: "This is the stretch that was saved last, and what was recorded after it.".into(),
             remedy: "The files of the series have the earlier ones.".into(),
         });

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use stackglass_analysis::model::{Profile, Warning};
+use stackglass_analysis::model::{Profile, Warning, WarningKind};
 
 pub struct Pauses {
     /// Since the present profile began.
@@ -28,7 +28,11 @@ impl Pauses {
         if self.total * 10 > Duration::from_nanos(profile.meta.duration) {
             profile.meta.has_gaps = true;
             let text = "Sampling was paused for part of the elapsed time.".into();
-            profile.meta.warnings.push(Warning { text, remedy: String::new() });
+            profile.meta.warnings.push(Warning {
+                kind: WarningKind::Paused,
+                text,
+                remedy: String::new(),
+            });
         }
         profile
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashSet;
 use stackglass_analysis::import::{self, OpenOptions};
-use stackglass_analysis::model::{Edges, Profile, ProfileBuilder, Unit, Warning};
+use stackglass_analysis::model::{Edges, Profile, ProfileBuilder, Unit, Warning, WarningKind};
 use stackglass_analysis::words::plain;
 use tempfile::TempDir;
 
@@ -76,7 +76,7 @@ impl Dumps {
             .collect();
         let unfinished = processes.iter().filter(|pid| !ended.contains(pid.as_str())).count();
         if unfinished > 0 {
-            profile.meta.warnings.push(Warning {
+            profile.meta.warnings.push(Warning { kind: WarningKind::NotRecorded,
                 text: format!("{unfinished} of {} processes were killed or still running, so some counts are missing.", processes.len()),
                 remedy: "Let the program wait for its children, and end them with another signal than SIGKILL.".into(),
             });

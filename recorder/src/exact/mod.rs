@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use stackglass_analysis::import::elf;
-use stackglass_analysis::model::{Mode, Profile, Warning, base_name};
+use stackglass_analysis::model::{Mode, Profile, Warning, WarningKind, base_name};
 
 use dumps::Dumps;
 use stackglass_record::changed_sources;
@@ -70,7 +70,11 @@ pub fn record(command: &[OsString], args: &Args) -> Result<(Profile, Exit)> {
                 "{} could no longer be read, so it has no assembly.",
                 profile.library_path(library)
             );
-            profile.meta.warnings.push(Warning { text, remedy: String::new() });
+            profile.meta.warnings.push(Warning {
+                kind: WarningKind::Other,
+                text,
+                remedy: String::new(),
+            });
         }
     }
     // Callgrind does not say which user ran what. A binary's owner chose the files that it names.

@@ -89,7 +89,7 @@ fn write_with(
 }
 
 pub fn write_warnings(warnings: &[Warning], out: &mut dyn Write) -> io::Result<()> {
-    warnings.iter().try_for_each(|Warning { text, remedy }| {
+    warnings.iter().try_for_each(|Warning { text, remedy, .. }| {
         let gap = if remedy.is_empty() { "" } else { " " };
         writeln!(out, "{NOTE}{}{NOTE:#}{gap}{}", plain(text), plain(remedy))
     })

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
-use stackglass_analysis::model::{Exit, FunctionId, Meta, Mode, Profile, Unit};
+use stackglass_analysis::model::{Exit, FunctionId, Meta, Mode, Profile, Unit, WarningKind};
 use stackglass_analysis::select::{Selection, Uncertainty};
 use stackglass_analysis::view::memory::resident_by_process;
 use stackglass_analysis::view::neighbours::{self, Neighbour};
@@ -43,6 +43,7 @@ struct Report<'p> {
     recording: Recording<'p>,
     resident: Vec<Resident<'p>>,
     warnings: Vec<String>,
+    warning_kinds: Vec<WarningKind>,
     functions: Vec<Function<'p>>,
     lines: Vec<Line<'p>>,
     #[serde(flatten)]
@@ -195,6 +196,7 @@ pub fn write(
     let lines = lines.filter_map(|row| {
         Some(Line { file: profile.file_path(row.file?), line: row.line, own: Cost(row.own) })
     });
+    let warnings = warnings(selection);
     let report = Report {
         metric: &selection.metric().name,
         unit: unit_name(selection.metric().unit),
@@ -208,7 +210,8 @@ pub fn write(
         mode: profile.meta.mode.map(Mode::name),
         estimated: selection.is_estimate(),
         recording: Recording::of(&profile.meta),
-        warnings: warnings(selection).into_iter().map(|warning| warning.text).collect(),
+        warning_kinds: warnings.iter().map(|warning| warning.kind).collect(),
+        warnings: warnings.into_iter().map(|warning| warning.text).collect(),
         functions: functions(selection, sort),
         lines: lines.collect(),
         by: function

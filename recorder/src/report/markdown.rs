@@ -3,10 +3,11 @@
 //! All text from a profile stands in code spans. Nothing else keeps a forge from turning `@name`
 //! or `#12` into a mention.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use stackglass_analysis::model::{Unit, base_name};
+use stackglass_analysis::model::{Unit, Warning, WarningKind, base_name};
 use stackglass_analysis::share::without_folders;
 use stackglass_analysis::view::diff::Change;
 use stackglass_analysis::view::runs::{Runs, Verdict};
@@ -15,7 +16,7 @@ use stackglass_analysis::words::{amount, counted, metric_label, plain};
 
 use super::diff::{describe_runs, noise};
 use super::{describe_function, function_name};
-use crate::host::client::is_url;
+use stackglass_host::client::is_url;
 
 const ROWS: usize = 10;
 /// A row is listed if it moved by this share of the larger total.
@@ -121,7 +122,9 @@ fn table(
 fn write_warnings(runs: &Runs, out: &mut dyn Write) -> io::Result<()> {
     let mut lines = Vec::new();
     for (side, selection) in [("Before", runs.sums.before), ("After", runs.sums.after)] {
-        let warnings = caveats(selection).into_iter().take(MOST_WARNINGS);
+        let mut kinds = HashSet::new();
+        let is_new = |it: &Warning| it.kind == WarningKind::Other || kinds.insert(it.kind);
+        let warnings = caveats(selection).into_iter().filter(is_new).take(MOST_WARNINGS);
         lines.extend(warnings.map(|it| format!("- {side}: {}", code(&without_folders(&it.text)))));
     }
     if lines.is_empty() { Ok(()) } else { writeln!(out, "\n{}", lines.join("\n")) }

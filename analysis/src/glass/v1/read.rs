@@ -35,6 +35,13 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
             wire::ARCHITECTURES => {
                 convert(input, section, |found| architectures(found, &mut profile.libraries))?
             }
+            wire::WARNING_KINDS => {
+                let kinds: Vec<u8> = input.decode(section)?;
+                for (warning, kind) in profile.meta.warnings.iter_mut().zip(kinds) {
+                    // A kind from a later version still has its sentences.
+                    warning.kind = listed(&wire::WARNINGS, kind, "warning").unwrap_or_default();
+                }
+            }
             wire::ORIGIN => {
                 let wire::Origin { host, labels } = input.decode(section)?;
                 (profile.meta.host, profile.meta.labels) = (host, labels.into_iter().collect());
@@ -109,7 +116,8 @@ fn metric((name, unit): (String, u8)) -> Result<Metric, GlassError> {
 }
 
 fn meta(found: wire::Meta) -> Result<(Meta, Vec<Metric>), GlassError> {
-    let warnings = found.warnings.into_iter().map(|(text, remedy)| Warning { text, remedy });
+    let warnings =
+        found.warnings.into_iter().map(|(text, remedy)| WarningKind::Other.warning(text, remedy));
     let meta = Meta {
         title: found.title,
         command: found.command,

@@ -30,6 +30,8 @@ pub const OMISSIONS: Tag = *b"omit";
 /// A `Vec<u16>`: ELF's `e_machine` for the code of each library. It comes after [`LIBRARIES`].
 /// A file without it has only x86-64 code.
 pub const ARCHITECTURES: Tag = *b"arch";
+/// A `Vec<u8>`: the kind of each warning of [`META`], after which it comes.
+pub const WARNING_KINDS: Tag = *b"warn";
 pub const ORIGIN: Tag = *b"orig";
 pub const SAMPLE_LABELS: Tag = *b"slbl";
 
@@ -45,6 +47,15 @@ pub const MODES: [Option<model::Mode>; 6] = {
 pub const KINDS: [model::FunctionKind; 7] = {
     use model::FunctionKind::*;
     [Code, Unnamed, Runtime, Kernel, Gc, Wait, Runnable]
+};
+#[rustfmt::skip]
+pub const WARNINGS: [model::WarningKind; 16] = {
+    use model::WarningKind::*;
+    [
+        Other, Failure, IncompleteFile, MissingNames, MissingLines, NotRecorded, LostSamples,
+        CutStacks, FewSamples, LimitedSampling, MostlyWaited, Paused, Selection, Estimated,
+        LargerWhole, MyCode,
+    ]
 };
 pub const PARTS: [model::Part; 7] = {
     use model::Part::*;

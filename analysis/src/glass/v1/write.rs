@@ -17,7 +17,13 @@ pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> 
     if profile.meta.run != Run::default() {
         out.section(wire::RUN, &run(profile.meta.run))?;
     }
-    let Meta { host, labels, .. } = &profile.meta;
+    let Meta { host, labels, warnings, .. } = &profile.meta;
+    if warnings.iter().any(|warning| warning.kind != WarningKind::Other) {
+        out.section(
+            wire::WARNING_KINDS,
+            &column(warnings, |it| position(&wire::WARNINGS, it.kind)),
+        )?;
+    }
     if !host.is_empty() || !labels.is_empty() {
         let labels = labels.clone().into_iter().collect();
         out.section(wire::ORIGIN, &wire::Origin { host: host.clone(), labels })?;

@@ -86,7 +86,8 @@ pub(in crate::import) fn import(
     }
     if interval > 1 {
         let interval = crate::words::amount(interval as f64, Unit::Bytes);
-        builder.warn(
+        builder.warn_of(
+            WarningKind::Estimated,
             format!("The figures are estimated from a sample in every {interval} allocated."),
             "",
         );

@@ -96,7 +96,8 @@ impl Table {
                     _ => return None,
                 },
                 Number(count) => {
-                    self.builder.warn(
+                    self.builder.warn_of(
+                        WarningKind::Estimated,
                         "Python's `profile` does not time the calls from each caller, so a \
                          function's total is shared out among its callers by their call counts.",
                         "Profile with `cProfile`, which does.",

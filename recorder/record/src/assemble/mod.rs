@@ -219,7 +219,7 @@ impl<'a> ProfileAssembler<'a> {
             }
         }
         for warning in self.missing.warnings() {
-            self.builder.warn(warning.text, warning.remedy);
+            self.builder.add_warning(warning);
         }
     }
 

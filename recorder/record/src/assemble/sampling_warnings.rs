@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use stackglass_analysis::model::{Profile, ProfileBuilder};
+use stackglass_analysis::model::{Profile, ProfileBuilder, WarningKind};
 use stackglass_ring::Header;
 
 use crate::collect::recording::Recording;
@@ -19,7 +19,8 @@ pub fn without_perf_events(
     let remedy = remedy(refusal.raw_os_error(), level.trim().parse().ok());
     let is_slow = |&rate: &f64| rate < 0.85 * f64::from(options.frequency);
     if has_unknown_stacks {
-        builder.warn(
+        builder.warn_of(
+                WarningKind::LimitedSampling,
             "Where some of the time went is unknown. The system refuses perf events and does not let \
              the recorder stop those threads, and samples on the kernel's tick alone can be false.",
             format!(
@@ -28,13 +29,15 @@ pub fn without_perf_events(
             ),
         );
     } else if options.tick_only {
-        builder.warn(
+        builder.warn_of(
+                WarningKind::LimitedSampling,
             "It was recorded with --tick-only, so work that keeps step with the kernel's tick is misjudged.",
             "Leave out --tick-only.",
         );
     } else if let Some(rate) = rate_on_cpu(builder).filter(is_slow) {
         let asked = options.frequency;
-        builder.warn(
+        builder.warn_of(
+                WarningKind::LimitedSampling,
             format!("The system refuses perf events, so sampling reached {rate:.0} Hz of the {asked} asked for."),
             remedy,
         );
@@ -61,7 +64,8 @@ fn remedy(error: Option<i32>, level: Option<i32>) -> &'static str {
 /// Warns of the threads and programs that the agents could not record.
 pub fn unrecorded(builder: &mut ProfileBuilder, header: &Header) {
     if let count @ 1.. = header.unplaced.load(Relaxed) {
-        builder.warn(
+        builder.warn_of(
+                WarningKind::NotRecorded,
                 format!("Some threads ({count}) were not recorded: there was no room for their rings."),
                 format!("At most {} can be recorded at once. Raise `ulimit -v` and `ulimit -f` if they are set.", header.capacity.load(Relaxed)),
             );
@@ -74,7 +78,8 @@ pub fn unrecorded(builder: &mut ProfileBuilder, header: &Header) {
         );
     }
     if header.privileged.load(Relaxed) > 0 {
-        builder.warn(
+        builder.warn_of(
+                WarningKind::NotRecorded,
                 "Programs that gain privileges (setuid, setgid or file capabilities) ran unrecorded, with their children.",
                 match nix::unistd::geteuid().is_root() {
                     true => "Attach to such a program with --pid.",

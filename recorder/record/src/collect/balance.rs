@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
-use stackglass_analysis::model::{FunctionKind, ProfileBuilder, Unit};
+use stackglass_analysis::model::{FunctionKind, ProfileBuilder, Unit, WarningKind};
 use stackglass_analysis::words::{amount, share};
 
 use super::recording::Recording;
@@ -131,7 +131,8 @@ impl Balance {
             false => "No sampler sees the kernel ending a process, or a process that is gone before it can be traced.",
         });
         let (length, part) = (amount(gap as f64, Unit::Nanoseconds), share(gap as f64, whole));
-        builder.warn(
+        builder.warn_of(
+            WarningKind::NotRecorded,
             format!(
                 "{length} ({part}) of the time that the kernel counted was not recorded. {cause}"
             ),

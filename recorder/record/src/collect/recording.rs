@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackglass_analysis::model::{FunctionKind, Warning};
+use stackglass_analysis::model::{FunctionKind, Warning, WarningKind};
 
 use super::pauses::Pauses;
 use super::stacks::{Frame, Stacks};
@@ -112,7 +112,7 @@ impl Recording {
     }
 
     pub fn warn(&mut self, text: impl Into<String>, remedy: impl Into<String>) {
-        self.add_warning(Warning { text: text.into(), remedy: remedy.into() });
+        self.add_warning(WarningKind::Other.warning(text, remedy));
     }
 
     pub fn add_warning(&mut self, warning: Warning) {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use stackglass_analysis::model::Warning;
+use stackglass_analysis::model::{Warning, WarningKind};
 
 use super::command::{Exit, RunningCommand};
 use super::signals::{self, ENDING, SignalSet};
@@ -139,6 +139,7 @@ impl StopCondition {
         };
         let duration = humantime::format_duration(duration);
         let warning = Warning {
+            kind: WarningKind::Other,
             text: format!(
                 "The command was still running after --duration {duration}, so {outcome}."
             ),

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use stackglass_analysis::import::elf::Binary;
-use stackglass_analysis::model::{Warning, base_name};
+use stackglass_analysis::model::{Warning, WarningKind, base_name};
 
 use super::debuginfod;
 
@@ -23,7 +23,7 @@ pub fn for_unnamed(path: &str, binary: &Binary) -> Warning {
         "Keep its local symbols (link without `-x`), and give functions in assembly a `.size`."
             .into()
     };
-    Warning { text, remedy }
+    Warning { kind: WarningKind::MissingNames, text, remedy }
 }
 
 /// For one of the user's binaries, in which a noticeable share of the time has no source line.
@@ -31,6 +31,7 @@ pub fn for_missing_lines(path: &str, binary: &Binary) -> Warning {
     let name = base_name(path);
     let subject = if binary.has_debug_info() { "Some of the code in " } else { "" };
     Warning {
+        kind: WarningKind::MissingLines,
         text: format!(
             "{subject}{name} has no debug information, so it is shown without lines, sources or \
              inlined functions."
@@ -42,6 +43,7 @@ pub fn for_missing_lines(path: &str, binary: &Binary) -> Warning {
 pub fn for_missing_split_file(path: &str, binary: &Binary) -> Option<Warning> {
     let (name, missing) = (base_name(path), binary.missing_split_file()?);
     Some(Warning {
+        kind: WarningKind::MissingLines,
         text: format!(
             "{name} keeps its inlined functions in {}, which is missing, unreadable or of another \
              build.",
@@ -54,6 +56,7 @@ pub fn for_missing_split_file(path: &str, binary: &Binary) -> Option<Warning> {
 pub fn for_changed(path: &str) -> Warning {
     let name = base_name(path);
     Warning {
+        kind: WarningKind::MissingNames,
         text: format!(
             "{name} was changed or removed during the run, so its functions are shown by address."
         ),
@@ -76,7 +79,7 @@ pub fn for_generated(has_map: bool) -> Warning {
              -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit`, or DOTNET_PerfMapEnabled=1.",
         ),
     };
-    Warning { text: text.into(), remedy: remedy.into() }
+    Warning { kind: WarningKind::MissingNames, text: text.into(), remedy: remedy.into() }
 }
 
 /// Whether a package manager installed the file, so that the user did not build it.

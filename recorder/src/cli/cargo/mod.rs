@@ -12,7 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
-use stackglass_analysis::model::{Warning, base_name};
+use stackglass_analysis::model::{Warning, WarningKind, base_name};
 
 use super::record::{self, DEFAULT_OUTPUT};
 use crate::control::Control;
@@ -82,6 +82,7 @@ pub(super) fn advice(command: &[String]) -> Option<Warning> {
     let (_, words) = command.split_first().filter(|(program, _)| base_name(program) == "cargo")?;
     let action = words.iter().find(|word| !word.starts_with(['-', '+']))?;
     Action::named(action).map(|_| Warning {
+        kind: WarningKind::Other,
         text: "This profile includes Cargo and whatever it compiled, and a release build has no \
                line tables."
             .into(),

@@ -6,7 +6,7 @@ use stackglass_analysis::explorer::outline::Outline;
 use stackglass_analysis::explorer::overview::{Findings, NamedPhrase, OverviewQuestion};
 use stackglass_analysis::explorer::selections::LegendEntry;
 use stackglass_analysis::explorer::table_page::{Line, TablePage};
-use stackglass_analysis::model::{Unit, Warning};
+use stackglass_analysis::model::{Unit, Warning, WarningKind};
 use stackglass_analysis::query::SpanPick;
 use stackglass_analysis::view::sentence::{Link, Tone};
 use stackglass_analysis::view::spans::SpanRow;
@@ -62,7 +62,7 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
     let sentences = html! {
         <section class="sentences">{ for findings.sentences.iter().map(|words| sentence(words)) }</section>
     };
-    let caveats = findings.warnings.iter().filter(|&it| Some(it) != outline.failure.as_ref());
+    let caveats = findings.warnings.iter().filter(|it| it.kind != WarningKind::Failure);
     let warnings = caveats.cloned().chain(missing_binaries(outline));
     html! {
         <div class="overview" tabindex="-1">
@@ -229,7 +229,7 @@ fn slowest(spans: &[SpanRow]) -> Html {
     }
 }
 
-fn warning(Warning { text, remedy }: Warning) -> Html {
+fn warning(Warning { text, remedy, .. }: Warning) -> Html {
     html! {
         <div class="warning">
             { Icon::Warning.html() }
@@ -248,6 +248,7 @@ fn missing_binaries(outline: &Outline) -> Option<Warning> {
         .map(|name| if name.is_empty() { "the program" } else { name })
         .collect();
     Some(Warning {
+        kind: WarningKind::MissingNames,
         text: format!("To name more addresses, drop these on this page: {}.", names.join(", ")),
         remedy: "They stay on this computer.".into(),
     })

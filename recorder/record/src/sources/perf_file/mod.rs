@@ -18,7 +18,7 @@ use linux_perf_data::linux_perf_event_reader::{
 };
 use rustc_hash::FxHashMap;
 use stackglass_analysis::import::OpenOptions;
-use stackglass_analysis::model::{KERNEL, Profile, base_name};
+use stackglass_analysis::model::{KERNEL, Profile, WarningKind, base_name};
 use stackglass_ring::arch::Registers;
 
 use crate::assemble::{ProfileAssembler, SymbolCache};
@@ -301,7 +301,8 @@ impl Reader<'_> {
             builder.warn(text, remedy);
         }
         if file.is_cut {
-            builder.warn(
+            builder.warn_of(
+                WarningKind::IncompleteFile,
                 "The file is cut off, so this is the profile as far as it goes, named from the files that are here now.",
                 "Stop `perf record` with Ctrl-C, so that it can finish the file.",
             );
@@ -311,7 +312,8 @@ impl Reader<'_> {
                 0 => String::new(),
                 count => format!(" and {count} more"),
             };
-            builder.warn(
+            builder.warn_of(
+                WarningKind::MissingNames,
                 format!("Functions have no names, for want of the build that was profiled: {first}{more}."),
                 "Give each file with `--binary`.",
             );
