@@ -12,6 +12,8 @@ use stackglass_analysis::model::{Edges, Profile, ProfileBuilder, Unit, Warning, 
 use stackglass_analysis::words::plain;
 use tempfile::TempDir;
 
+use super::inherited::{self, DumpName};
+
 /// The starts of file names. A process id follows.
 pub(super) const LOG: &str = "log.";
 pub(super) const FRESH: &str = "fresh.";
@@ -53,8 +55,16 @@ impl Dumps {
         let running = processes.iter().filter(|pid| is_running(pid)).count();
         // Valgrind ends a program with an error if its dump cannot be written.
         self.folder.disable_cleanup(running > 0);
-        let mut files = [self.named(KEPT), self.named(FRESH)].concat();
-        files.retain(|(path, _)| is_finished(path));
+        let kept = self
+            .named(KEPT)
+            .into_iter()
+            .filter_map(|(path, name)| Some((path, DumpName::parse(name.split_once('.')?.1)?)));
+        let fresh = self
+            .named(FRESH)
+            .into_iter()
+            .filter_map(|(path, name)| Some((path, DumpName::parse(&name)?)));
+        let mut files: Vec<_> = kept.chain(fresh).filter(|(path, _)| is_finished(path)).collect();
+        let with_parents_counts = inherited::remove(&mut files, first);
         if files.is_empty() && !was_killed {
             let log =
                 fs::read_to_string(self.folder().join(format!("{LOG}{first}"))).unwrap_or_default();
@@ -69,12 +79,15 @@ impl Dumps {
             )?);
         }
         let mut profile = if parts.is_empty() { nothing() } else { Profile::merge(parts)? };
-        // The dump at a process's end is named `PID-THREAD`, and earlier ones `PID.PART-THREAD`.
-        let ended: FxHashSet<_> = files
-            .iter()
-            .filter_map(|(_, name)| name.rsplit('.').next()?.split('-').next())
-            .collect();
-        let unfinished = processes.iter().filter(|pid| !ended.contains(pid.as_str())).count();
+        let last_dumps = files.iter().filter(|(_, name)| name.part.is_none());
+        let ended: FxHashSet<_> = last_dumps.map(|(_, name)| name.pid.to_string()).collect();
+        let unfinished = processes.iter().filter(|&pid| !ended.contains(pid)).count();
+        if with_parents_counts > 0 {
+            profile.meta.warnings.push(Warning {
+                text: format!("{with_parents_counts} of {} processes were forked and then started threads. If the parent had other threads before the fork, their counts are repeated.", processes.len()),
+                remedy: "Callgrind cannot tell the two apart. Have the parent fork before it starts threads.".into(),
+            });
+        }
         if unfinished > 0 {
             profile.meta.warnings.push(Warning { kind: WarningKind::NotRecorded,
                 text: format!("{unfinished} of {} processes were killed or still running, so some counts are missing.", processes.len()),

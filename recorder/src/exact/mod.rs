@@ -1,6 +1,7 @@
 //! `record --mode exact`: runs the program under Valgrind's Callgrind, and adds up its dumps.
 
 mod dumps;
+mod inherited;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -20,8 +21,10 @@ use stackglass_record::rights::Rights;
 use stackglass_record::source_text::{self, Allowed};
 
 /// A new process inherits its parent's counts, and `exec` discards them. A dump just before each
-/// keeps every instruction, once.
-const DUMP_BEFORE: [&str; 5] = ["fork", "_Fork", "vfork", "posix_spawn*", "execve"];
+/// keeps every instruction, once. A dump covers only the thread that causes it, so the last function
+/// here, which glibc calls as a thread ends, causes one too.
+const DUMP_BEFORE: [&str; 6] =
+    ["fork", "_Fork", "vfork", "posix_spawn*", "execve", "__call_tls_dtors"];
 
 #[derive(clap::Args, Default)]
 #[group(id = "exact")]
@@ -100,6 +103,7 @@ fn valgrind(command: &[OsString], args: &Args, folder: &Path) -> Command {
         .args(["--trace-children=yes", "--separate-threads=yes"])
         .args(["--dump-instr=yes", "--collect-jumps=yes"])
         .args(DUMP_BEFORE.map(|function| format!("--dump-before={function}")))
+        .args(inherited::DUMP_AFTER.map(|function| format!("--dump-after={function}")))
         .arg(format!("--cache-sim={}", yes_if(args.cache_sim)))
         .arg(format!("--branch-sim={}", yes_if(args.branch_sim)))
         .arg(format!("--log-file={folder}/{}%p", dumps::LOG))

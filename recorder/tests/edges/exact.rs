@@ -55,6 +55,9 @@ fn threads_and_children_count_once() {
     let calls =
         ["in_thread", "before_fork", "in_child", "even"].map(|name| report.figure(name, "calls"));
     assert_eq!(calls, [1.0, 1.0, 1.0, 3.0 * 6.0]);
+    // One thread has ended before the fork, and another lives through it.
+    assert_eq!(report.figure("in_waiter", "calls"), 1.0);
+    assert_eq!(report.figure("in_waiter", "total"), report.figure("in_child", "total"));
 }
 
 #[test]

@@ -23,6 +23,14 @@ KEEP static void before_fork(void) { spin(1000); }
 KEEP static void in_child(void) { spin(100); }
 KEEP static void *in_thread(void *unused) { spin(100); return unused; }
 
+KEEP static void in_waiter(void) { spin(100); }
+static pthread_barrier_t turns;
+static void *waiter(void *unused) {
+    in_waiter();
+    for (int turn = 0; turn < 2; turn++) pthread_barrier_wait(&turns);
+    return unused;
+}
+
 int main(int argc, char **argv) {
     const char *task = argc > 1 ? argv[1] : "";
     even(10);
@@ -32,12 +40,17 @@ int main(int argc, char **argv) {
         pthread_t thread;
         pthread_create(&thread, NULL, in_thread, NULL);
         pthread_join(thread, NULL);
+        pthread_barrier_init(&turns, NULL, 2);
+        pthread_create(&thread, NULL, waiter, NULL);
+        pthread_barrier_wait(&turns);
         before_fork();
         if (fork() == 0) {
             in_child();
             return 0;
         }
         wait(NULL);
+        pthread_barrier_wait(&turns);
+        pthread_join(thread, NULL);
         if (system("./program") != 0) return 1;
         execl("./program", "./program", NULL);
     } else if (!strcmp(task, "echo")) {
