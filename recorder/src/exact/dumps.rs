@@ -84,12 +84,14 @@ impl Dumps {
         let unfinished = processes.iter().filter(|&pid| !ended.contains(pid)).count();
         if with_parents_counts > 0 {
             profile.meta.warnings.push(Warning {
+                kind: WarningKind::Other,
                 text: format!("{with_parents_counts} of {} processes were forked and then started threads. If the parent had other threads before the fork, their counts are repeated.", processes.len()),
                 remedy: "Callgrind cannot tell the two apart. Have the parent fork before it starts threads.".into(),
             });
         }
         if unfinished > 0 {
-            profile.meta.warnings.push(Warning { kind: WarningKind::NotRecorded,
+            profile.meta.warnings.push(Warning {
+                kind: WarningKind::NotRecorded,
                 text: format!("{unfinished} of {} processes were killed or still running, so some counts are missing.", processes.len()),
                 remedy: "Let the program wait for its children, and end them with another signal than SIGKILL.".into(),
             });
