@@ -3,6 +3,7 @@
 # Works in every kind of method, for as many seconds as its argument says.
 def work = 3000.times { |number| number.to_s =~ /9/ }
 
+# A module to include.
 module Greeting
   def greet = work
   def self.direct = work
@@ -14,11 +15,12 @@ module Shop
     @count = 0
     include Greeting
     def self.load = work
-    def +(_other) = work
-    def größe = [3, 1].sort_by { work }
+    def +(_other) = work && self
+    def ordered = [3, 1].sort_by { work }
     define_method(:defined) { work }
 
-    class_eval "def long\n#{"  rand\n" * 300}  work\nend", __FILE__, 1000
+    # Its line table needs more than one block.
+    class_eval(['def long', *['rand'] * 300, 'work', 'end'].join("\n"), __FILE__, __LINE__)
   end
 end
 
@@ -31,7 +33,12 @@ puts Process.pid
 $stdout.flush
 last = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) + ARGV[0].to_f
 while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < last
-  [Greeting.direct, Shop::Cart.load, cart + 1, cart.größe, cart.defined, cart.long, single.own, anonymous.run]
+  Greeting.direct
+  Shop::Cart.load
+  cart += 1
+  %i[ordered defined long].each { |name| cart.send(name) }
+  single.own
+  anonymous.run
   fiber.resume
   File.read(__FILE__)
 end
