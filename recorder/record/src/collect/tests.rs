@@ -291,7 +291,7 @@ fn threads_that_are_gone_and_libraries_that_nothing_maps_are_forgotten() {
     script.collector.take(Event::ImageEnded { space: SPACE });
     let mut left = Vec::new();
     for _ in 0..2 {
-        script.collector.forget();
+        script.collector.forget(MS);
         let recording = &mut script.collector.recording;
         recording.forget_libraries();
         left.push((
