@@ -108,3 +108,15 @@ test("in a narrow window the overview keeps its names, and scrolls by keys", () 
   await page.keyboard.press("End");
   assert.ok(await page.locator(".overview").evaluate((overview) => overview.scrollTop) > 0);
 }, { viewport: { width: 400, height: 600 } }));
+
+test("a colour and a graph's centre are let go of when they are filtered out", () => site.withPage(async (page) => {
+  await h.open(page, folded("kinds.folded", { "main;work": 700, "main;malloc": 300 }));
+  await h.show(page, "graph");
+  await h.drawn(page, "graph", () => page.locator(".graph-node", { hasText: "malloc" }).first().dblclick());
+  await page.locator(".graph-around", { hasText: "Around" }).waitFor();
+  await page.getByRole("button", { name: "Allocation, GC" }).click();
+  await page.waitForURL(/picked/);
+  await press(page, "graph", "x");
+  await page.waitForURL((url) => !url.hash.includes("picked"));
+  assert.doesNotMatch(await page.locator(".graph-around").innerText(), /^Around/);
+}));

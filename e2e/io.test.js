@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { accessible, assertAmount, drawn, exported, file, open, report, settled, show, start } from "./harness.js";
+import { FOLDER, accessible, assertAmount, drawn, exported, file, open, report, settled, show, stackglass, start } from "./harness.js";
 
 const HOSTILE = "/tmp/=<img src=x onerror=alert(1)>";
 const escaped = HOSTILE.replace("<", "\\74").replace(">", "\\76");
@@ -38,4 +40,31 @@ test("the I/O view has the figures of report --by io", () => withPage(async (pag
   await page.getByRole("button", { name: "Flame graph" }).click();
   await drawn(page, "flame", () => page.getByRole("menuitem", { name: "By bytes" }).click());
   assertAmount(await page.locator(".showing").innerText(), 4696);
+}));
+
+const READER = `#include <fcntl.h>
+#include <unistd.h>
+int main(int count, char **paths) {
+  char byte;
+  for (volatile int i = 0; i < 30000000; i++) {}
+  for (int at = 1; at < count; at++) {
+    int input = open(paths[at], O_RDONLY);
+    while (read(input, &byte, 1) == 1) {}
+  }
+}
+`;
+
+test("a static program's calls lead to its own line, and each wasteful file has a finding", () => withPage(async (page) => {
+  execFileSync("cc", ["-static", "-g", file("rd.c", READER), "-o", "rd"], { cwd: FOLDER });
+  const inputs = ["one.txt", "two.txt"].map((name) => file(name, "x".repeat(600)));
+  stackglass("record", "--io", "-o", "rd.glass", "--", "./rd", ...inputs);
+  await open(page, join(FOLDER, "rd.glass"));
+  await show(page, "io");
+  const findings = await page.locator(".waste").allInnerTexts();
+  for (const name of ["one", "two"]) assert.match(findings.join("\n"), new RegExp(`600 tiny reads.*${name}.txt.*rd.c:8 in main`));
+  await page.getByRole("button", { name: "one.txt" }).click();
+  const call = page.locator(".call", { hasText: "main rd.c:8" }).first();
+  await call.locator("summary").click();
+  await drawn(page, "source", () => call.getByRole("button", { name: "main", exact: true }).click());
+  assert.match(await page.getByRole("table", { name: "Source" }).locator("[aria-current]").innerText(), /read\(input/);
 }));

@@ -2,10 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
-use js_sys::Promise;
+use js_sys::{Array, Promise};
 use stackglass_analysis::explorer::given::{Role, Usage};
-use wasm_bindgen_futures::spawn_local;
+use wasm_bindgen::JsValue;
+use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::{Blob, File};
 
 use super::OWN_PROFILE;
@@ -13,6 +15,8 @@ use super::worker_client::WorkerClient;
 use super::{History, Inputs, Loading, Opened, UrlState, fetch, storage};
 use crate::browser;
 use crate::protocol::{self, Opening, Request};
+
+const FIRST_VIEWS: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// Counts loads. One that is no longer the latest stops at its next step.
@@ -89,7 +93,7 @@ pub(super) fn start(mut url_state: UrlState, offered: Vec<(Role, File)>, history
         super::update(|state| state.loading = None);
         match outcome {
             Ok((opened, reasons)) => {
-                let inputs = url_state.inputs.all().cloned().collect();
+                let inputs: Vec<String> = url_state.inputs.all().cloned().collect();
                 let is_same_step = url_state == *super::url_state();
                 url_state.query.hide_idle_threads |=
                     !url_state.is_settled && opened.outline.hides_idle_threads;
@@ -103,6 +107,10 @@ pub(super) fn start(mut url_state: UrlState, offered: Vec<(Role, File)>, history
                 });
                 if let Some(history) = history {
                     super::arrive(url_state, if is_same_step { History::Replace } else { history });
+                }
+                // Copying a large file would compete with its first views for the processor.
+                if storage::has_uncopied(&inputs) {
+                    yew::platform::time::sleep(FIRST_VIEWS).await;
                 }
                 // Without storage, all that is lost is that a reload asks for the file again.
                 let _ = storage::keep(inputs).await;
@@ -166,7 +174,11 @@ async fn load(
         earlier,
     });
     let files = profiles.iter().chain(&baselines).chain(given.iter().map(|(_, file)| file));
-    let answer = worker.send(&request, files.map(Into::into).collect()).await?;
+    let mut attached = Vec::new();
+    for file in files {
+        attached.push(attachment(file).await);
+    }
+    let answer = worker.send(&request, attached).await?;
     let (outline, Usage { used, reasons }) = protocol::decode(&answer);
     if used.iter().any(|&(_, index)| index >= earlier) {
         for (role, inputs) in lists_by_role(inputs) {
@@ -177,6 +189,18 @@ async fn load(
     }
     storage::copy_bytes(&Vec::from_iter(inputs.all().cloned()), storage::SMALL).await;
     Ok((Opened { serial, worker, outline: Rc::new(outline) }, reasons))
+}
+
+/// A file as the worker takes it. In a page that was opened from disk, WebKit lets no worker read
+/// a file, so there its bytes go with it.
+async fn attachment(file: &File) -> JsValue {
+    const LARGEST_COPIED: f64 = (64 << 20) as f64;
+    let is_on_disk = gloo::utils::window().location().protocol().is_ok_and(|it| it == "file:");
+    let bytes = match is_on_disk && file.size() <= LARGEST_COPIED {
+        true => JsFuture::from(file.array_buffer()).await.unwrap_or_default(),
+        false => JsValue::UNDEFINED,
+    };
+    Array::of2(file, &bytes).into()
 }
 
 fn lists_by_role(inputs: &mut Inputs) -> [(Role, &mut Vec<String>); 3] {

@@ -51,6 +51,10 @@ pub(super) async fn find(name: &str) -> Option<Vec<File>> {
     Array::of1(&stored).flat(1).iter().map(|file| file.dyn_into().ok()).collect()
 }
 
+pub(super) fn has_uncopied(names: &[String]) -> bool {
+    names.iter().filter_map(|name| held(name)).any(|held| !held.is_copy)
+}
+
 /// Copies the bytes of those of `names` that were dropped and are no larger than `most`.
 pub(super) async fn copy_bytes(names: &[String], most: f64) {
     for name in names {

@@ -6,7 +6,7 @@ use gloo::events::EventListener;
 use js_sys::{Array, Uint8Array};
 use stackglass_analysis::explorer::Session;
 use wasm_bindgen::prelude::*;
-use web_sys::{DedicatedWorkerGlobalScope, File, MessageEvent};
+use web_sys::{DedicatedWorkerGlobalScope, MessageEvent};
 
 use crate::protocol::{self, Questions, Reply, Request};
 
@@ -35,7 +35,7 @@ fn serve(
 ) -> Result<Uint8Array, String> {
     match protocol::decode(&message.get(0)) {
         Request::Open(opening) => {
-            let files: Vec<File> = message.iter().skip(1).map(JsCast::unchecked_into).collect();
+            let files: Vec<_> = message.iter().skip(1).map(open::Input::from).collect();
             let (opened, outline, usage) = open::open(&files, &opening)?;
             *session = Some(opened);
             Ok(protocol::encode(&(outline, usage)))

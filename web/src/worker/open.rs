@@ -1,14 +1,16 @@
 //! Reads files in slices, so that none is ever held whole.
 
 use std::io::{self, BufReader, Read};
+use std::ops::Deref;
 
-use js_sys::Uint8Array;
+use js_sys::{Array, ArrayBuffer, Uint8Array};
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::given::{GivenFile, GivenFiles, Role, Usage};
 use stackglass_analysis::explorer::outline::Outline;
 use stackglass_analysis::import::{self, FileSet, OpenOptions};
 use stackglass_analysis::model::{Profile, base_name};
-use web_sys::{Blob, File, FileReaderSync};
+use wasm_bindgen::{JsCast, JsValue};
+use web_sys::{File, FileReaderSync};
 
 use crate::browser;
 use crate::protocol::{LARGEST_INPUT, Opening, Reply};
@@ -16,10 +18,13 @@ use crate::protocol::{LARGEST_INPUT, Opening, Reply};
 /// Each read is a round trip to the browser's process, so slices are large.
 const SLICE: u64 = 16 << 20;
 
-pub(super) fn open(files: &[File], opening: &Opening) -> Result<(Session, Outline, Usage), String> {
+pub(super) fn open(
+    files: &[Input],
+    opening: &Opening,
+) -> Result<(Session, Outline, Usage), String> {
     let (profiles, rest) = files.split_at(opening.profiles);
     let (baselines, others) = rest.split_at(opening.baselines);
-    let describe = |(index, (file, &role)): (usize, (&File, &Role))| GivenFile {
+    let describe = |(index, (file, &role)): (usize, (&Input, &Role))| GivenFile {
         path: file.name(),
         size: file.size() as u64,
         modified: file.last_modified(),
@@ -27,13 +32,16 @@ pub(super) fn open(files: &[File], opening: &Opening) -> Result<(Session, Outlin
         is_new: index >= opening.earlier,
     };
     let described: Vec<_> = others.iter().zip(&opening.roles).enumerate().map(describe).collect();
-    let read = |index: usize| contents(&others[index]).ok().map(|bytes| bytes.to_vec());
+    let read = |index: usize| {
+        others[index].read(0, others[index].size() as u64).ok().map(|bytes| bytes.to_vec())
+    };
     let given = GivenFiles::new(&described, &read);
 
     let mut opener = Opener { given: &given, read: 0, missing: Vec::new() };
     let mut profile = opener.merged(profiles)?;
     let mut baseline = (!baselines.is_empty()).then(|| opener.merged(baselines)).transpose()?;
-    let written = |files: &[File]| files.iter().map(File::last_modified).fold(0.0, f64::max);
+    let written =
+        |files: &[Input]| files.iter().map(|file| file.last_modified()).fold(0.0, f64::max);
     given.attach(
         (&mut profile, written(profiles)),
         baseline.as_mut().map(|it| (it, written(baselines))),
@@ -45,7 +53,7 @@ pub(super) fn open(files: &[File], opening: &Opening) -> Result<(Session, Outlin
     Ok((session, outline, given.usage()))
 }
 
-fn name(files: &[File], profile: &Profile) -> String {
+fn name(files: &[Input], profile: &Profile) -> String {
     let first = [files[0].name(), profile.meta.title.clone()].into_iter().find(|n| !n.is_empty());
     let first = first.unwrap_or_else(|| "profile".into());
     match files.len() {
@@ -62,13 +70,13 @@ struct Opener<'a> {
 }
 
 impl Opener<'_> {
-    fn merged(&mut self, files: &[File]) -> Result<Profile, String> {
+    fn merged(&mut self, files: &[Input]) -> Result<Profile, String> {
         let mut set = FileSet::default();
         files.iter().try_for_each(|file| self.one(file, &mut set))?;
         set.merge().map_err(|error| error.to_string())
     }
 
-    fn one(&mut self, file: &File, set: &mut FileSet) -> Result<(), String> {
+    fn one(&mut self, file: &Input, set: &mut FileSet) -> Result<(), String> {
         let mut options = OpenOptions::default();
         (options.limit, options.size) = (LARGEST_INPUT, file.size() as usize);
         options.name = file.name();
@@ -88,17 +96,45 @@ impl Opener<'_> {
     }
 }
 
-fn contents(blob: &Blob) -> io::Result<Uint8Array> {
-    let read = FileReaderSync::new().and_then(|reader| reader.read_as_array_buffer(blob));
-    read.map(|buffer| Uint8Array::new(&buffer)).map_err(unreadable)
+pub(super) struct Input {
+    file: File,
+    /// All of it, where this worker may not be able to read the file.
+    bytes: Option<ArrayBuffer>,
 }
 
-fn unreadable(error: wasm_bindgen::JsValue) -> io::Error {
+impl From<JsValue> for Input {
+    fn from(attached: JsValue) -> Self {
+        let pair: Array = attached.unchecked_into();
+        Self { file: pair.get(0).unchecked_into(), bytes: pair.get(1).dyn_into().ok() }
+    }
+}
+
+impl Deref for Input {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        &self.file
+    }
+}
+
+impl Input {
+    fn read(&self, start: u64, end: u64) -> io::Result<Uint8Array> {
+        let buffer = match &self.bytes {
+            Some(bytes) => bytes.slice_with_end(start as u32, end as u32),
+            None => (self.file.slice_with_f64_and_f64(start as f64, end as f64))
+                .and_then(|slice| FileReaderSync::new()?.read_as_array_buffer(&slice))
+                .map_err(unreadable)?,
+        };
+        Ok(Uint8Array::new(&buffer))
+    }
+}
+
+fn unreadable(error: JsValue) -> io::Error {
     io::Error::other(format!("it may have changed or moved ({})", browser::reason(error)))
 }
 
 struct Slices<'a> {
-    file: &'a File,
+    file: &'a Input,
     at: u64,
     before: u64,
     /// What is left of the slice that ends at `at`.
@@ -111,9 +147,7 @@ impl Read for Slices<'_> {
             // The collector would let several slices pile up.
             let _ = self.unread.buffer().transfer_with_length(0);
             super::reply(&Reply::Read(self.before + self.at), None);
-            let (start, end) = (self.at as f64, (self.at + SLICE) as f64);
-            self.unread =
-                contents(&self.file.slice_with_f64_and_f64(start, end).map_err(unreadable)?)?;
+            self.unread = self.file.read(self.at, self.at + SLICE)?;
             self.at += u64::from(self.unread.length());
         }
         let length = self.unread.length().min(buffer.len() as u32);
