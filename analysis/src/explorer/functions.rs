@@ -265,9 +265,10 @@ impl FunctionTable {
             }),
             position: None,
             group: self.group(row),
-            one_sided: selections
-                .before()
-                .and(OneSided::of(row.before.is_some(), row.after.is_some())),
+            one_sided: self
+                .changes(row)
+                .filter(|_| row.before.is_none() || row.after.is_none())
+                .and_then(|(own, total)| OneSided::of(total.unwrap_or(own))),
             cells,
         }
     }

@@ -283,8 +283,10 @@ pub enum OneSided {
 }
 
 impl OneSided {
-    pub fn of(in_before: bool, in_after: bool) -> Option<Self> {
-        match (in_before, in_after) {
+    /// A few samples on one side alone do not show that the other side lacks the code.
+    pub fn of(change: Change) -> Option<Self> {
+        match (change.before != 0.0, change.after != 0.0) {
+            _ if change.is_noise => None,
             (false, true) => Some(Self::New),
             (true, false) => Some(Self::Gone),
             _ => None,

@@ -151,9 +151,7 @@ fn line(flame: &Flame, row: &VisibleBranch, emphasis: &Emphasis) -> Line {
         found: emphasis.search.has(function),
         source: None,
         group: None,
-        one_sided: flame
-            .change(branch.total)
-            .and_then(|it| OneSided::of(it.before != 0.0, it.after != 0.0)),
+        one_sided: flame.change(branch.total).and_then(OneSided::of),
         position: Some(TreePosition {
             path: branch.path,
             level: branch.depth,

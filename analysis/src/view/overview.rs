@@ -155,6 +155,14 @@ impl<'s> Writer<'s> {
 
     /// `268 ms (65%)`.
     fn part(&self, cost: f64) -> String {
+        if self.only_requests {
+            // A share of a server's whole time would mostly say how idle it was.
+            let part = share(cost, self.cost_in(|_| true));
+            return format!(
+                "{} ({part} of the requests' time)",
+                quantity(cost, self.selection.metric())
+            );
+        }
         format!(
             "{} ({})",
             quantity(cost, self.selection.metric()),
@@ -275,11 +283,7 @@ impl<'s> Writer<'s> {
         let link = Link::Function(self.profile.leaf(stack));
         let mut text = Sentence::default()
             .strong(self.part(cost), link)
-            .text(if self.only_requests {
-                " was requests waiting for "
-            } else {
-                " was waiting for "
-            })
+            .text(" was waiting for ")
             .strong(longest, link);
         if let Some((_, evidence)) = resources.database(stack, thread) {
             text = text.text(format!(" ({evidence})"));

@@ -132,15 +132,18 @@ fn grouped<Key: Hash + Eq>(
         let is_my_code = |transform: &Transform| matches!(transform, Transform::MyCode(_));
         let charges_callers =
             grouping != Grouping::Library && selection.query().transforms.iter().any(is_my_code);
-        let is_placed = |&stack: &StackId| {
-            use FunctionKind::{Gc, Runnable, Wait};
-            !charges_callers
-                || !matches!(profile.functions[profile.leaf(stack)].kind, Wait | Runnable | Gc)
-        };
+        // For each frame, the nearest one that has a source file, itself included.
+        let mut with_file = Table::<StackId, Option<StackId>>::default();
+        for (stack, frame) in profile.stacks.entries().filter(|_| charges_callers) {
+            let above = selection.caller(stack).and_then(|caller| with_file[caller]);
+            with_file.push(rows[groups[frame.location]].file.map(|_| stack).or(above));
+        }
         let costs = selection.group_costs(rows.len(), |stack| {
-            // A collection can hold a wait, and nothing nests deeper.
-            let frames = std::iter::successors(Some(stack), |&frame| selection.caller(frame));
-            groups[profile.stacks[frames.take(3).find(is_placed).unwrap_or(stack)].location]
+            use FunctionKind::{Gc, Runnable, Wait};
+            let is_charged = charges_callers
+                && matches!(profile.functions[profile.leaf(stack)].kind, Wait | Runnable | Gc);
+            let frame = if is_charged { with_file[stack].unwrap_or(stack) } else { stack };
+            groups[profile.stacks[frame].location]
         });
         for (row, (own, total)) in rows.iter_mut().zip(costs) {
             (row.own, row.total) = (own, Some(total));

@@ -65,6 +65,9 @@ fn my_code(selection: &Selection) -> Found {
     if mine().next().is_none() {
         let remedy = match rule.folders.is_empty() {
             _ if profile.files.is_empty() => "It has no source paths to tell by.",
+            false if profile.meta.withheld.contains(&Part::Paths) => {
+                "Its folders were left out. `--my-code` without a folder gives the sender's code."
+            }
             true => "If some is, name its folder: `--my-code=DIR`.",
             false => "Its paths are listed by `stackglass report --by file`.",
         };

@@ -62,7 +62,9 @@ fn a_servers_overview_is_about_its_requests_and_not_its_idling() {
         "Requests took 100 ms of the 110 ms on 2 threads: 20.0 ms running, 80.0 ms waiting."
     );
     assert!(
-        sentences[1].to_string().starts_with("50.0 ms (45.5%) was requests waiting for PostgreSQL")
+        sentences[1]
+            .to_string()
+            .starts_with("50.0 ms (50.0% of the requests' time) was waiting for PostgreSQL")
     );
 }
 

@@ -63,3 +63,20 @@ fn a_server_without_clients_says_that_it_waited_for_work() {
     let (sentences, _) = answer(timed("main;[accept4] tcp 0.0.0.0:80 1000"));
     assert!(sentences.ends_with("1.00 s (100%) was waiting for work."), "{sentences}");
 }
+
+#[test]
+fn my_lines_are_charged_for_waits_under_code_without_lines() {
+    let mut builder = timed("main@5 10");
+    let library = Some(builder.library("/home/app/app", &[]));
+    let name = builder.string("park");
+    let function = builder.function(Function { library, ..Function::named(name) });
+    let park = builder.location(Location { function, place: Place::default(), inlined: false });
+    let (main, wait) =
+        (add_stack(&mut builder, "main@5"), builder.frame("[futex]", FunctionKind::Wait));
+    let parked = builder.stack(Some(main), park);
+    let blocked = builder.stack(Some(parked), wait);
+    builder.sample(blocked, ThreadId::at(0), Some(10 * MS), &[(90 * MS) as f64, 90.0]);
+    let mine = transformed(&builder.finish(), &[Transform::MyCode(<_>::default())]);
+    let first = table::rows(&mine, Grouping::Line)[0];
+    assert_eq!((first.line, first.own), (5, (100 * MS) as f64));
+}

@@ -116,3 +116,13 @@ fn a_saved_selection_has_the_sampling_error_of_the_filter_that_made_it() {
     });
     assert_eq!((whole, filtered), (false, true));
 }
+
+#[test]
+fn a_folder_that_is_itself_an_argument_or_a_target_is_left_out() {
+    let mut builder = timed("main;[getdents64] /srv/acme 10\nmain;[read] /srv/acme/a.csv 10");
+    builder.meta.command = ["./app", "--data=/srv/acme", "/srv/acme/"].map(String::from).into();
+    let sender = select(&builder.finish(), Query::default());
+    let sent = share::without(&sender, &[Part::Paths], &mut []).unwrap().profile;
+    assert_eq!(sent.meta.command, ["app", "--data=[folder]", "[folder]"]);
+    assert!(sent.strings.iter().all(|text| !text.contains("acme")));
+}
