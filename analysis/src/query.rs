@@ -28,9 +28,10 @@ pub struct TimeRange {
     pub end: u64,
 }
 
-/// Keeps what a span's own thread did while it lasted.
+/// Keeps what a span's own thread did for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SpanFilter {
+    /// A span's name, its route, or a pattern in which `*` stands for any part of a path's segment.
     pub name: String,
     pub pick: SpanPick,
 }

@@ -11,7 +11,12 @@ pub fn embed(build: &crate::Build) -> anyhow::Result<()> {
             fs::write(embedded, [])?;
             continue;
         }
-        build.watch(&["recorder/agent", "recorder/interpreters", "recorder/ring"]);
+        build.watch(&[
+            "recorder/agent",
+            "recorder/interpreters",
+            "recorder/protocols",
+            "recorder/ring",
+        ]);
         let folder = build.nested(("stackglass-agent", features), profile, &env::var("TARGET")?)?;
         fs::copy(folder.join("libstackglass_agent.so"), embedded)?;
     }

@@ -12,6 +12,8 @@ pub mod link;
 pub mod outline;
 pub mod overview;
 pub mod pack;
+pub mod processes;
+pub mod queries;
 pub mod requests;
 pub mod search;
 pub mod selections;

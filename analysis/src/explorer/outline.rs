@@ -27,6 +27,9 @@ pub struct Outline {
     pub has_edges: bool,
     pub has_lines: bool,
     pub has_spans: bool,
+    pub has_queries: bool,
+    /// It has more than one.
+    pub has_processes: bool,
     pub has_io: bool,
     /// Why the view of I/O calls, and that of spans, would be empty.
     pub no_io_calls: String,
@@ -60,6 +63,7 @@ impl Outline {
             profile.metrics.get(meta.default_metric).map(|metric| metric.name.clone());
         let default_metric =
             pairing.and_then(Pairing::fallback_metric).or(own_default).unwrap_or_default();
+        let pids = || profile.threads.iter().map(|thread| thread.pid).filter(|&pid| pid != 0);
         let common = pairing.map(Pairing::metrics);
         let is_offered = |metric: &Metric| {
             metric.name == default_metric || common.as_ref().is_none_or(|it| it.contains(metric))
@@ -84,6 +88,8 @@ impl Outline {
             has_lines: !profile.files.is_empty()
                 || profile.libraries.iter().any(|library| !library.code.is_empty()),
             has_spans: either(|profile| !profile.spans.is_empty()),
+            has_queries: either(|profile| profile.exchanges.iter().any(|it| it.text.is_some())),
+            has_processes: pids().min() != pids().max(),
             has_io: either(|profile| !profile.io_calls.is_empty()),
             no_io_calls: warnings::no_io_calls(profile).into(),
             no_spans: warnings::no_spans(profile).into(),

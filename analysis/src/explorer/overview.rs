@@ -3,6 +3,7 @@
 use crate::explorer::Session;
 use crate::explorer::functions::{FunctionTable, TableLayout};
 use crate::explorer::highlighting::Highlighting;
+use crate::explorer::queries::QueryList;
 use crate::explorer::selections::LegendEntry;
 use crate::explorer::table_page::{Cell, TablePage};
 use crate::model::{Unit, Warning};
@@ -15,6 +16,8 @@ use serde::{Deserialize, Serialize};
 /// How many of a comparison's largest changes are listed.
 const CHANGES: usize = 8;
 
+const QUERIES: usize = 5;
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct OverviewQuestion(pub Highlighting);
 
@@ -26,6 +29,7 @@ pub struct Findings {
     pub functions: TablePage,
     pub unit: Unit,
     pub slowest: Vec<SpanRow>,
+    pub queries: QueryList,
     pub warnings: Vec<Warning>,
 }
 
@@ -72,6 +76,7 @@ impl OverviewQuestion {
             functions,
             unit: selections.after.metric().unit,
             slowest: found.slowest_spans.clone(),
+            queries: QueryList::of(&selections.after, QUERIES),
             warnings: found.warnings.clone(),
         })
     }

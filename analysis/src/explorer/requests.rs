@@ -1,12 +1,13 @@
-//! The Requests view: spans by name, the slowest ones, and how those differ from the typical ones.
+//! The Requests view: spans by route, their queries, the slowest ones, and how those differ from the typical ones.
 
 use std::rc::Rc;
 
 use crate::explorer::Session;
+use crate::explorer::queries::QueryList;
 use crate::explorer::table_page::csv_text;
 use crate::model::{Metric, Mode};
-use crate::query::{FunctionKey, Query};
-use crate::select::Selection;
+use crate::query::{FunctionKey, Query, SpanFilter, SpanPick};
+use crate::select::{Selection, route_of};
 use crate::share::mask_span_name;
 use crate::view::diff::Change;
 use crate::view::resource::Resource;
@@ -30,6 +31,9 @@ pub struct Requests {
     pub name: Option<String>,
     pub most_names: usize,
     pub most_spans: usize,
+    pub most_queries: usize,
+    /// The queries outside the chosen route are listed too.
+    pub all_queries: bool,
     /// Only the names that contain it are listed, in either letter case.
     pub search: String,
     pub order: RequestOrder,
@@ -73,6 +77,8 @@ impl RequestOrder {
         };
         match self {
             Self::Name => groups.sort_by_cached_key(|group| group.name.to_lowercase()),
+            // They come in this order, after any that hung.
+            Self::Sum => {}
             _ => groups.sort_by(|one, other| figure(other).total_cmp(&figure(one))),
         }
     }
@@ -85,6 +91,7 @@ pub struct Listed {
     pub chosen: Option<SpanGroup>,
     pub slowest: Vec<SpanRow>,
     pub contrast: Option<Contrast>,
+    pub queries: QueryList,
     pub metric: Metric,
     pub lacks_waiting: bool,
 }
@@ -101,17 +108,18 @@ impl Requests {
         let whole = every_span(session, self.flipped);
         let selection = whole.as_ref().as_ref()?;
         let profile = selection.profile();
-        let all = session.cached(self.flipped, |_| spans::groups(selection));
+        let all = session.cached(self.flipped, |_| spans::routes(selection));
         let wanted = self.search.trim().to_lowercase();
+        let fits = |route: &str| route.contains(&wanted) || route.contains(&*route_of(&wanted));
         let mut groups: Vec<_> =
-            all.iter().filter(|group| group.name.to_lowercase().contains(&wanted)).collect();
+            all.iter().filter(|group| fits(&group.name.to_lowercase())).collect();
         self.order.sort(&mut groups);
         if self.reversed {
             groups.reverse();
         }
         let chosen = groups
             .iter()
-            .find(|group| Some(&group.name) == self.name.as_ref())
+            .find(|group| self.name.as_deref().is_some_and(|name| group.name == route_of(name)))
             .or(groups.first())
             .copied();
         let name = chosen.map(|group| &group.name[..]);
@@ -123,7 +131,17 @@ impl Requests {
                     .map(|&(function, change)| (selection.key(function), change));
                 Contrast { counts: contrast.counts, changes: named.take(CONTRASTED).collect() }
             });
+        let spans = name.filter(|_| !self.all_queries);
+        let spans = spans.map(|name| SpanFilter { name: name.into(), pick: SpanPick::All });
+        let queries = match spans.filter(|_| !profile.exchanges.is_empty()) {
+            None => QueryList::of(selection, self.most_queries),
+            spans => {
+                let own = selection.requery(&Query { spans, ..selection.query().clone() });
+                QueryList::of(&own.map_err(|error| error.to_string())?, self.most_queries)
+            }
+        };
         Ok(Listed {
+            queries,
             groups: groups.iter().take(self.most_names).copied().cloned().collect(),
             more_names: groups.len().saturating_sub(self.most_names),
             chosen: chosen.cloned(),
@@ -150,7 +168,10 @@ impl Csv {
         {
             let (name, split) = (
                 csv_text(&mask_span_name(&span.name)),
-                span.split.map(|time| time.to_string()).join(","),
+                span.split
+                    .parts
+                    .map(|time| time.map_or(String::new(), |time| time.to_string()))
+                    .join(","),
             );
             text += &format!("{name},{},{},{},{split}\r\n", span.number, span.start, span.duration);
         }

@@ -166,7 +166,13 @@ fn a_timeline_box_ends_at_a_long_pause_and_at_a_span() {
         [("main;a", 200), ("", 10), ("main;a", 190), ("", 200), ("main;a", 200), ("main;a", 200)];
     let mut profile = profile(&stacks);
     let name = profile.strings.push("request");
-    profile.spans.push(Span { name, thread: ThreadId::at(0), start: 800 * MS, duration: 200 * MS });
+    profile.spans.push(Span {
+        name,
+        thread: ThreadId::at(0),
+        start: 800 * MS,
+        duration: 200 * MS,
+        work: Work::Whole,
+    });
     let rows =
         ["request 80-100", "main 0-40, main 60-80, main 80-100", "a 0-40, a 60-80, a 80-100"];
     assert_eq!(text(&timeline(&Rc::new(ComparedSelections::single(select(profile), false)))), rows);

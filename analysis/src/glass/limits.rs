@@ -29,7 +29,7 @@ const fn columns(tag: &Tag, noun: &'static str, millions: u64, row_bytes: u64) -
 
 /// Each of these sections starts with its number of rows, but for `meta` and `orig`, which have none.
 /// docs/limits.md lists the figures.
-const LIMITS: [Limit; 21] = [
+const LIMITS: [Limit; 25] = [
     Limit { rows: u64::MAX, bytes: 16 << 20, ..rows(b"meta", "description and warnings", 0) },
     Limit { rows: u64::MAX, bytes: 1 << 20, ..rows(b"orig", "labels", 0) },
     columns(b"warn", "warnings", 10, 1),
@@ -47,6 +47,10 @@ const LIMITS: [Limit; 21] = [
     columns(b"slbl", "labels of samples", 50, 31),
     rows(b"edge", "blocks of costs", 50),
     columns(b"span", "spans", 100, 30),
+    columns(b"rqst", "requests that shared a thread", 100, 31),
+    columns(b"turn", "turns of requests", 100, 46),
+    columns(b"xchg", "queries and other exchanges", 100, 47),
+    Limit { bytes: 512 << 20, ..rows(b"proc", "processes", 5) },
     columns(b"ioca", "I/O calls", 100, 60),
     columns(b"allo", "allocations", 50, 100),
     columns(b"rss.", "resident sizes", 50, 25),

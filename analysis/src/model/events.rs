@@ -1,14 +1,15 @@
 //! Things that were timed exactly, one by one. Times are nanoseconds from the profile's start.
 
-use super::{StackId, StrId, Target, ThreadId};
+use super::{StackId, StrId, Target, ThreadId, Work};
 
-/// A named stretch of one thread's time, such as a request. A thread's spans nest or are apart.
+/// A named stretch of one thread's time, such as a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     pub name: StrId,
     pub thread: ThreadId,
     pub start: u64,
     pub duration: u64,
+    pub work: Work,
 }
 
 /// One system call.

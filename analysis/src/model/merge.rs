@@ -215,6 +215,18 @@ impl Translation for Placement {
         text.into()
     }
 
+    fn statement<'t>(&mut self, text: &'t str) -> Option<Cow<'t, str>> {
+        Some(text.into())
+    }
+
+    fn process_name<'t>(&mut self, name: &'t str) -> Cow<'t, str> {
+        name.into()
+    }
+
+    fn command(&mut self, words: &[String]) -> Vec<String> {
+        words.into()
+    }
+
     fn thread(&mut self, _: &Profile, thread: ThreadId, _: &mut ProfileBuilder) -> ThreadId {
         self.threads[thread]
     }

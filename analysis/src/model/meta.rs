@@ -61,6 +61,8 @@ pub enum Part {
     Command,
     /// The files and peers of I/O calls and waits.
     IoTargets,
+    /// The text of database statements.
+    Queries,
     /// All that the query does not show.
     Unselected,
     /// The machine's name.

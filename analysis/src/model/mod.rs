@@ -17,7 +17,9 @@ mod merged_totals;
 mod meta;
 mod packages;
 mod places;
+mod processes;
 mod remap;
+mod requests;
 mod run;
 mod samples;
 mod source_file;
@@ -43,7 +45,9 @@ pub use merge::MergeError;
 pub(crate) use merged_threads::thread_of_run;
 pub use meta::{Meta, Metric, Mode, Part, RECORDING, SAMPLES, Unit};
 pub use places::PlaceCosts;
+pub use processes::Process;
 pub(crate) use remap::{Remapper, Subset, Translation};
+pub use requests::*;
 pub use run::{Exit, Run};
 pub(crate) use samples::SampleLengths;
 pub use samples::{Costs, Samples, Stack, Thread};
@@ -76,6 +80,12 @@ pub struct Profile {
     pub edges: Option<Edges>,
     /// By start, the longer first.
     pub spans: Vec<Span>,
+    /// By start.
+    pub turns: Vec<Turn>,
+    /// By start.
+    pub exchanges: Vec<Exchange>,
+    /// A parent comes before its children.
+    pub processes: Vec<Process>,
     /// By start.
     pub io_calls: Vec<IoCall>,
     pub call_stats: Vec<CallStats>,
@@ -192,6 +202,9 @@ impl Profile {
             self.sort_samples();
         }
         self.spans.sort_by_key(|span| (span.start, Reverse(span.duration)));
+        self.turns.sort_by_key(|turn| turn.start);
+        self.exchanges.sort_by_key(|exchange| exchange.start);
+        processes::join_repeated(&mut self.processes);
         self.io_calls.sort_by_key(|call| call.start);
         self.resident_sizes.sort_by_key(|size| size.time);
         self.holds.sort_by_key(|hold| hold.start);

@@ -7,6 +7,7 @@
 
 mod edges;
 mod memory;
+mod requests;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -26,6 +27,11 @@ pub(crate) trait Translation {
     /// Whether the labels of samples are copied.
     fn keeps_labels(&self) -> bool;
     fn label_text<'t>(&mut self, key: &str, text: &'t str) -> Cow<'t, str>;
+    /// `None` leaves the text of a database statement out.
+    fn statement<'t>(&mut self, text: &'t str) -> Option<Cow<'t, str>>;
+    fn process_name<'t>(&mut self, name: &'t str) -> Cow<'t, str>;
+    /// A process's command line.
+    fn command(&mut self, words: &[String]) -> Vec<String>;
     /// Adds the thread to `to`, unless it is there already.
     fn thread(&mut self, from: &Profile, thread: ThreadId, to: &mut ProfileBuilder) -> ThreadId;
     fn time(&self, time: u64) -> u64;
@@ -45,6 +51,7 @@ pub(crate) trait Subset {
     /// The nearest frame above `stack` that remains.
     fn caller(&self, stack: StackId) -> Option<StackId>;
     fn has_span(&self, span: &Span) -> bool;
+    fn has_exchange(&self, exchange: &Exchange) -> bool;
     fn has_calls_without_stack(&self) -> bool;
     /// What is left of an allocation.
     fn allocation(&self, allocation: &Allocation) -> Option<Allocation>;
@@ -126,6 +133,9 @@ impl<'a, T: Translation> Remapper<'a, T> {
             samples,
             edges,
             spans,
+            turns,
+            exchanges,
+            processes,
             io_calls,
             call_stats,
             allocations,
@@ -140,6 +150,8 @@ impl<'a, T: Translation> Remapper<'a, T> {
         resident_sizes.iter().for_each(|size| self.copy_resident_size(size));
         holds.iter().for_each(|hold| self.copy_hold(hold));
         spans.iter().for_each(|span| self.copy_span(span));
+        turns.iter().for_each(|turn| self.copy_turn(turn));
+        exchanges.iter().for_each(|exchange| self.copy_exchange(exchange));
         io_calls.iter().for_each(|call| self.copy_io_call(call));
         if let Some(edges) = edges {
             self.copy_edges(edges);
@@ -149,6 +161,7 @@ impl<'a, T: Translation> Remapper<'a, T> {
             // A query may name a thread that has no cost.
             threads.ids().for_each(|thread| _ = self.thread(thread));
         }
+        processes.iter().for_each(|process| self.copy_process(process));
         if self.translation.keeps_source() {
             libraries.entries().for_each(|(id, library)| self.copy_machine_code(id, library));
         }
@@ -230,13 +243,14 @@ impl<'a, T: Translation> Remapper<'a, T> {
         if self.subset.is_some_and(|subset| !subset.has_span(span)) {
             return;
         }
-        let Span { name, thread, start, duration } = *span;
+        let Span { name, thread, start, duration, work } = *span;
         let name = self.translation.span_name(&self.from.strings[name]);
         let copy = Span {
             name: self.to.string(&name),
             thread: self.thread(thread),
             start: self.translation.time(start),
             duration,
+            work,
         };
         self.to.spans.push(copy);
     }

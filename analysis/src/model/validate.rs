@@ -37,6 +37,7 @@ impl Profile {
         self.validate_sample_labels()?;
         self.validate_events()?;
         self.validate_memory_and_locks()?;
+        self.validate_requests()?;
         self.edges.as_ref().map_or(Ok(()), |edges| self.validate_edges(edges))
     }
 
@@ -147,6 +148,25 @@ impl Profile {
         let in_order = self.resident_sizes.is_sorted_by_key(|it| it.time)
             && self.holds.is_sorted_by_key(|it| it.start);
         all(&[in_order], "start times", |&in_order| in_order)
+    }
+
+    fn validate_requests(&self) -> Result<(), Invalid> {
+        let Self { strings, threads, turns, exchanges, .. } = self;
+        all(turns, "turns", |turn| {
+            threads.has(turn.thread) && turn.start.max(turn.duration) <= MAX_TIME
+        })?;
+        all(exchanges, "exchanges", |it| {
+            it.text.is_none_or(|text| strings.has(text))
+                && threads.has(it.thread)
+                && self.stacks.allows(it.stack)
+                && it.start.max(it.duration) <= MAX_TIME
+        })?;
+        let in_order = turns.is_sorted_by_key(|turn| turn.start)
+            && exchanges.is_sorted_by_key(|exchange| exchange.start);
+        all(&[in_order], "start times", |&in_order| in_order)?;
+        all(&self.processes, "processes", |process| {
+            strings.has(process.name) && process.threads.iter().all(|&thread| threads.has(thread))
+        })
     }
 
     fn validate_edges(&self, edges: &Edges) -> Result<(), Invalid> {

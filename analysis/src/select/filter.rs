@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use rustc_hash::FxHashSet;
+
 use super::QueryError;
 use super::metric::{Measurement, Reader, Source};
 use super::resolver::Resolver;
+use super::spans::{RequestKey, SpanIndex, picked_spans, request_of};
 use crate::model::*;
 use crate::query::{Query, SpanFilter, SpanPick, TimeRange};
 
@@ -15,9 +18,11 @@ pub struct Filter {
     windows: Option<Table<ThreadId, Vec<TimeRange>>>,
     /// The query's range, or all time.
     pub(super) range: Range<u64>,
-    pub(super) has_spans: bool,
     /// When the heap is highest.
     pub(super) peak_time: OnceLock<Option<u64>>,
+    pub(super) has_spans: bool,
+    /// The chosen spans, if the query names any.
+    requests: Option<FxHashSet<RequestKey>>,
 }
 
 impl Filter {
@@ -44,14 +49,21 @@ impl Filter {
             threads = resolver.idle_threads().map(|idle| !idle);
         }
         let mut windows = query.range.map(|range| profile.threads.with(vec![range]));
-        if let Some(spans) = &query.spans {
+        let mut requests = None;
+        if let Some(filter) = &query.spans {
             // What only the other side of a comparison has costs nothing on this one.
             let is_elsewhere =
-                || resolver.other().is_some_and(|it| !picked_spans(it, spans).is_empty());
-            windows = Some(match span_windows(profile, spans, query.range) {
-                Err(_) if is_elsewhere() => profile.threads.with(Vec::new()),
+                || resolver.other().is_some_and(|it| !picked_spans(it, filter, None).is_empty());
+            let spans = match chosen_spans(profile, filter, query.range) {
+                Err(_) if is_elsewhere() => Vec::new(),
                 found => found?,
-            });
+            };
+            let index = SpanIndex::new(profile);
+            let own_time = |span: &&Span| {
+                index.own_time(span).map(|time| (span.thread, time)).collect::<Vec<_>>()
+            };
+            windows = Some(self::windows(profile, spans.iter().flat_map(own_time), query.range));
+            requests = Some(spans.iter().map(|span| (span.thread, span.start)).collect());
         }
         let has_costs = profile.edges.is_some() || source.rows(profile) > 0;
         if windows.is_some() && has_costs && !source.is_io() && !profile.has_timestamps() {
@@ -59,17 +71,20 @@ impl Filter {
         }
         let range = query.range.map_or(0..u64::MAX, |range| range.start..range.end);
         let has_spans = query.spans.is_some();
-        Ok(Self { threads, windows, range, has_spans, peak_time: OnceLock::new() })
+        Ok(Self { threads, windows, range, has_spans, requests, peak_time: OnceLock::new() })
     }
 
     /// Keeps the time inside any span.
     pub fn any_span(profile: &Profile) -> Self {
-        let windows = Some(windows(profile, profile.spans.iter(), None));
+        let extent = |span: &Span| TimeRange { start: span.start, end: span.start + span.duration };
+        let extents = profile.spans.iter().map(|span| (span.thread, extent(span)));
+        let windows = Some(windows(profile, extents, None));
         Self {
             threads: profile.threads.with(true),
             windows,
             range: 0..u64::MAX,
             has_spans: true,
+            requests: None,
             peak_time: OnceLock::new(),
         }
     }
@@ -97,6 +112,17 @@ impl Filter {
                 self.pieces(thread, start, end).map(|it| it.end - it.start).sum::<u64>() as f64
                     / (end - start) as f64
             }
+        }
+    }
+
+    /// Whether an exchange began in the time that is kept, or belongs to a chosen request.
+    pub fn has_exchange(&self, exchange: &Exchange) -> bool {
+        let Exchange { thread, start, .. } = *exchange;
+        match self.requests.as_ref().zip(request_of(exchange)) {
+            Some((chosen, request)) => {
+                chosen.contains(&request) && self.threads[thread] && self.range.contains(&start)
+            }
+            None => self.part(thread, start, 0) > 0.0,
         }
     }
 
@@ -163,55 +189,36 @@ fn is_named(profile: &Profile, id: ThreadId, name: &str) -> bool {
         || profile.thread_label(id) == name
 }
 
-/// In order of start.
-pub fn picked_spans<'p>(profile: &'p Profile, filter: &SpanFilter) -> Vec<&'p Span> {
-    let named = profile.spans.iter().filter(|span| profile.strings[span.name] == filter.name);
-    let mut spans: Vec<&Span> = named.collect();
-    let count = spans.len();
-    let by_duration = match filter.pick {
-        SpanPick::All => return spans,
-        SpanPick::Number(number) => {
-            return spans.get((number as usize).wrapping_sub(1)).copied().into_iter().collect();
-        }
-        SpanPick::Slow => count - count.div_ceil(10)..count,
-        SpanPick::Typical => {
-            count / 4..(count - count / 4).min(count.saturating_sub(1).max(1)).min(count)
-        }
-    };
-    spans.sort_by_key(|span| span.duration);
-    spans = spans[by_duration].into();
-    spans.sort_by_key(|span| span.start);
-    spans
-}
-
-fn span_windows(
-    profile: &Profile,
+fn chosen_spans<'p>(
+    profile: &'p Profile,
     filter: &SpanFilter,
     range: Option<TimeRange>,
-) -> Result<Table<ThreadId, Vec<TimeRange>>, QueryError> {
-    let spans = picked_spans(profile, filter);
+) -> Result<Vec<&'p Span>, QueryError> {
+    let spans = picked_spans(profile, filter, range);
     if spans.is_empty() {
         return Err(QueryError::NoSpan(match filter.pick {
             SpanPick::Number(number) => format!("{} #{number}", filter.name),
             _ => filter.name.clone(),
         }));
     }
-    Ok(windows(profile, spans.into_iter(), range))
+    Ok(spans)
 }
 
-fn windows<'p>(
+fn windows(
     profile: &Profile,
-    spans: impl Iterator<Item = &'p Span>,
+    times: impl Iterator<Item = (ThreadId, TimeRange)>,
     range: Option<TimeRange>,
 ) -> Table<ThreadId, Vec<TimeRange>> {
     let range = range.unwrap_or(TimeRange { start: 0, end: u64::MAX });
+    let mut times: Vec<_> = times.collect();
+    times.sort_by_key(|(_, time)| time.start);
     let mut windows = profile.threads.with(Vec::<TimeRange>::new());
-    for span in spans {
-        let (start, end) = (span.start.max(range.start), range.end.min(span.start + span.duration));
-        match windows[span.thread].last_mut() {
+    for (thread, time) in times {
+        let (start, end) = (time.start.max(range.start), time.end.min(range.end));
+        match windows[thread].last_mut() {
             _ if start >= end => {}
             Some(last) if start <= last.end => last.end = last.end.max(end),
-            _ => windows[span.thread].push(TimeRange { start, end }),
+            _ => windows[thread].push(TimeRange { start, end }),
         }
     }
     windows

@@ -11,6 +11,7 @@ mod metric;
 mod my_code;
 mod resolver;
 mod rewire;
+mod spans;
 mod standard_names;
 mod tree;
 
@@ -20,7 +21,7 @@ use crate::model::*;
 use crate::pairing::{Pairing, Side};
 use crate::query::{FunctionKey, Query, Transform};
 pub use category::Category;
-pub(crate) use filter::{Filter, picked_spans};
+pub(crate) use filter::Filter;
 use flow::Flow;
 pub use graph::{CallCost, Cycle, FunctionCost};
 pub use heap::Uncertainty;
@@ -29,6 +30,8 @@ use metric::Source;
 pub use metric::{IO_METRICS, metrics};
 use resolver::Resolver;
 use rewire::Rewired;
+pub use spans::route_of;
+pub(crate) use spans::{SpanIndex, SpanNames, is_mostly_in, picked_spans};
 pub use tree::{CallTree, Node};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

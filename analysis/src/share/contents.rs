@@ -60,6 +60,8 @@ pub fn contents(profile: &Profile) -> Contents {
     let files = profile.files.ids().map(|file| profile.file_path(file));
     let libraries = profile.libraries.ids().map(|library| profile.library_path(library));
     let paths = files.chain(libraries).chain(profile.meta.command.iter().map(String::as_str));
+    let paths =
+        paths.chain(profile.processes.iter().flat_map(|it| &it.command).map(String::as_str));
     let mut folders = folders(profile, &functions, paths, &targets);
     let project = profile.meta.project.as_str();
     if !folders.iter().any(|folder| folder.starts_with(project)) && !project.is_empty() {
@@ -68,7 +70,8 @@ pub fn contents(profile: &Profile) -> Contents {
     let optional = [
         source(profile),
         listed(profile, Part::Paths, folders),
-        command(profile),
+        commands(profile),
+        statements(profile),
         listed(profile, Part::IoTargets, targets),
         host(profile),
         labels(profile),
@@ -179,6 +182,29 @@ fn run(started: Option<u64>, exit: Option<Exit>) -> Option<Holding> {
     };
     let items = started.map(recording::date).into_iter().chain(exit.map(recording::ending));
     Some(Holding { part: Part::Run, summary: summary.into(), items: items.collect() })
+}
+
+/// The recorded command, and those of its processes.
+fn commands(profile: &Profile) -> Option<Holding> {
+    let all = profile.processes.iter().map(|process| &process.command);
+    let others = all.filter(|words| !words.is_empty() && **words != profile.meta.command);
+    let others: BTreeSet<_> = others.map(|words| words.join(" ")).collect();
+    if others.is_empty() {
+        return command(profile);
+    }
+    let items: Vec<_> =
+        command(profile).into_iter().flat_map(|it| it.items).chain(others).collect();
+    let summary = counted(items.len() as f64, "command line");
+    Some(Holding { part: Part::Command, summary, items })
+}
+
+fn statements(profile: &Profile) -> Option<Holding> {
+    let texts: BTreeSet<_> = profile.exchanges.iter().filter_map(|it| it.text).collect();
+    (!texts.is_empty()).then(|| Holding {
+        part: Part::Queries,
+        summary: format!("{}, without values", counted(texts.len() as f64, "database statement")),
+        items: texts.into_iter().map(|text| profile.strings[text].into()).collect(),
+    })
 }
 
 fn source(profile: &Profile) -> Option<Holding> {

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::credentials::mask_label;
+use super::credentials::{mask_command, mask_label};
 use super::meta::shared_meta;
 use super::names::Names;
 use crate::model::*;
-use crate::select::{Category, Selection, picked_spans};
+use crate::select::{Category, Selection, is_mostly_in, picked_spans};
 
 /// `names` learns the names that the copy uses. With `is_part`, only the selection is copied, with its
 /// transforms applied.
@@ -34,6 +34,8 @@ struct Redaction<'n> {
     names: &'n mut Names,
     keeps_source: bool,
     keeps_labels: bool,
+    keeps_statements: bool,
+    keeps_commands: bool,
     my_files: Table<FileId, bool>,
     my_libraries: Table<LibraryId, bool>,
 }
@@ -55,7 +57,15 @@ impl<'n> Redaction<'n> {
         }
         let keeps_source = !omitted.contains(&Part::Source);
         let keeps_labels = !omitted.contains(&Part::Labels);
-        Self { names, keeps_source, keeps_labels, my_files, my_libraries }
+        Self {
+            names,
+            keeps_source,
+            keeps_labels,
+            keeps_statements: !omitted.contains(&Part::Queries),
+            keeps_commands: !omitted.contains(&Part::Command),
+            my_files,
+            my_libraries,
+        }
     }
 }
 
@@ -88,6 +98,19 @@ impl Translation for Redaction<'_> {
         self.names.text(&mask_label(key, text)).into()
     }
 
+    fn statement<'t>(&mut self, text: &'t str) -> Option<Cow<'t, str>> {
+        self.keeps_statements.then_some(text.into())
+    }
+
+    fn process_name<'t>(&mut self, name: &'t str) -> Cow<'t, str> {
+        self.names.thread(name).into()
+    }
+
+    fn command(&mut self, words: &[String]) -> Vec<String> {
+        let kept = if self.keeps_commands { mask_command(words) } else { Vec::new() };
+        kept.iter().map(|word| self.names.argument(word)).collect()
+    }
+
     fn thread(&mut self, from: &Profile, thread: ThreadId, to: &mut ProfileBuilder) -> ThreadId {
         let Thread { pid, tid, name, process } = from.threads[thread];
         let [name, process] = [name, process].map(|text| self.names.thread(&from.strings[text]));
@@ -112,7 +135,10 @@ struct Selected<'a> {
 impl<'a> Selected<'a> {
     fn new(selection: &'a Selection) -> Self {
         let picked = selection.query().spans.as_ref().map(|filter| {
-            picked_spans(selection.profile(), filter).into_iter().map(std::ptr::from_ref).collect()
+            picked_spans(selection.profile(), filter, selection.query().range)
+                .into_iter()
+                .map(std::ptr::from_ref)
+                .collect()
         });
         Self { selection, picked }
     }
@@ -144,12 +170,20 @@ impl Subset for Selected<'_> {
         // A span around a picked one would widen the selection if it had the same name.
         let may_overhang =
             self.picked.as_ref().is_none_or(|picked| picked.contains(&std::ptr::from_ref(span)));
+        if span.work != Work::Whole {
+            let range = self.selection.query().range;
+            return may_overhang && self.has_thread(span.thread) && is_mostly_in(span, range);
+        }
         let share = self.share_of(span.thread, span.start, span.duration);
         share == 1.0 || share > 0.0 && may_overhang
     }
 
     fn allocation(&self, allocation: &Allocation) -> Option<Allocation> {
         self.selection.filter().cut_allocation(allocation)
+    }
+
+    fn has_exchange(&self, exchange: &Exchange) -> bool {
+        crate::view::queries::is_kept(self.selection, exchange)
     }
 
     fn has_calls_without_stack(&self) -> bool {

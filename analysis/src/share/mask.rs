@@ -9,6 +9,9 @@ use crate::model::*;
 /// tokens in the names of requests. The masked text is gone from the profile's tables.
 pub fn mask_credentials(profile: &mut Profile) {
     profile.meta = masked_meta(&profile.meta);
+    for process in &mut profile.processes {
+        process.command = mask_command(&process.command);
+    }
     let masked = masked_strings(profile);
     if masked.is_empty() {
         return;
@@ -30,7 +33,9 @@ pub fn mask_credentials(profile: &mut Profile) {
 
 /// Whether [`mask_credentials`] would change anything.
 pub fn has_credentials(profile: &Profile) -> bool {
-    masked_meta(&profile.meta) != profile.meta || has_masked_names(profile)
+    masked_meta(&profile.meta) != profile.meta
+        || profile.processes.iter().any(|it| mask_command(&it.command) != it.command)
+        || has_masked_names(profile)
 }
 
 /// Whether [`mask_credentials`] would change the name of a span, a thread or a target, or a label
@@ -78,6 +83,9 @@ fn masked_strings(profile: &Profile) -> FxHashMap<StrId, String> {
     }
     for id in profile.threads.iter().flat_map(|thread| [thread.name, thread.process]) {
         masks.insert(id, mask_title);
+    }
+    for process in &profile.processes {
+        masks.insert(process.name, mask_title);
     }
     for span in &profile.spans {
         masks.insert(span.name, mask_span_name);

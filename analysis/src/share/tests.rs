@@ -67,6 +67,7 @@ fn shop() -> Profile {
             thread,
             start: start * MILLISECOND,
             duration: 20 * MILLISECOND,
+            work: Work::Whole,
         });
     }
     shop.finish()

@@ -7,7 +7,9 @@ use super::sentence::{Blame, Link, Sentence, Site};
 use super::table::{self, Grouping, TableRow};
 use super::tally::{heaviest, sums};
 use super::threads::State;
-use super::{locks, memory, ranking, spans, warnings, waste};
+use super::{
+    locks, memory, processes, queries, ranking, request_sentences, spans, warnings, waste,
+};
 use crate::model::*;
 use crate::query::SpanPick;
 use crate::select::{Category, Filter, Selection, WaitingForWork, picked_spans};
@@ -37,9 +39,10 @@ pub fn overview(selection: &Selection) -> Overview {
     let mut categories = Vec::from_iter(sums(functions.iter().map(|row| (row.category, row.own))));
     categories.retain(|&(_, cost)| cost > 0.0);
     categories.sort_by_key(|&(category, _)| category);
+    let nothing = || Sentence::default().text("Nothing has a cost here.");
     let sentences = match selection.whole() == 0.0 {
         _ if selection.heap_metric().is_some() => memory::heap_sentences(selection),
-        true => vec![Sentence::default().text("Nothing has a cost here.")],
+        true => vec![request_sentences::shared_opening(selection).unwrap_or_else(nothing)],
         false => Writer::new(selection).sentences(&functions),
     };
     let order_note = ranking::put_waiting_for_work_last(selection, &mut functions);
@@ -66,7 +69,13 @@ pub fn findings(selection: &Selection) -> Vec<Sentence> {
     let writer = Writer::new(selection);
     let requests = writer.only_requests.then(|| writer.opening());
     let others = [writer.costliest_line(), memory::resident_growth(selection)];
-    requests.into_iter().chain(writer.waits()).chain(others.into_iter().flatten()).collect()
+    let requests = requests.or_else(|| request_sentences::shared_opening(selection));
+    requests
+        .into_iter()
+        .chain(writer.requests_and_processes())
+        .chain(writer.waits())
+        .chain(others.into_iter().flatten())
+        .collect()
 }
 
 struct Writer<'s> {
@@ -119,8 +128,11 @@ impl<'s> Writer<'s> {
             self.costliest_line(),
             self.hottest_function(functions).filter(|_| !self.only_requests),
         ];
-        let mut findings: Vec<_> =
-            self.waits().into_iter().chain(findings.into_iter().flatten()).collect();
+        let mut findings: Vec<_> = self
+            .requests_and_processes()
+            .chain(self.waits())
+            .chain(findings.into_iter().flatten())
+            .collect();
         findings.extend(self.only_waiting_for_work().filter(|_| findings.is_empty()));
         if findings.is_empty() && !self.only_requests {
             let text = Sentence::default().text("The cost is ").strong("spread out", Link::Flame);
@@ -128,6 +140,15 @@ impl<'s> Writer<'s> {
         }
         findings.extend(memory::resident_growth(self.selection));
         [self.opening()].into_iter().chain(findings).chain(self.what_is_missing()).collect()
+    }
+
+    fn requests_and_processes(&self) -> impl Iterator<Item = Sentence> {
+        let unfinished = request_sentences::unfinished(self.selection);
+        let compilation = processes::costliest_compilation(self.selection);
+        unfinished
+            .into_iter()
+            .chain(queries::findings(self.selection, &self.blame))
+            .chain(compilation)
     }
 
     fn with_state(
@@ -171,6 +192,9 @@ impl<'s> Writer<'s> {
     }
 
     fn opening(&self) -> Sentence {
+        if let Some(opening) = request_sentences::shared_opening(self.selection) {
+            return opening;
+        }
         let (selection, query, metric) =
             (self.selection, self.selection.query(), self.selection.metric());
         let (total, time) = (selection.total(), |time: f64| amount(time, Unit::Nanoseconds));
@@ -182,7 +206,7 @@ impl<'s> Writer<'s> {
                 SpanPick::Number(_) => "This request".into(),
                 _ => format!(
                     "The {} chosen",
-                    counted(picked_spans(self.profile, spans).len() as f64, "request")
+                    counted(picked_spans(self.profile, spans, None).len() as f64, "request")
                 ),
             },
             _ if is_part => "What is showing".into(),
@@ -198,8 +222,9 @@ impl<'s> Writer<'s> {
                 let split = format!(": {} running, {} waiting.", time(running), time(waiting));
                 let many = counted(threads as f64, "thread");
                 if self.only_requests {
+                    let overlap = self.profile.spans.iter().any(|span| span.work != Work::Whole);
                     let took = Sentence::default()
-                        .text("Requests took ")
+                        .text(if overlap { "Requests were open for " } else { "Requests took " })
                         .strong(time(running + waiting), Link::Requests);
                     took.text(format!(" of the {} on {many}{split}", time(total)))
                 } else if threads > 1 && query.spans.is_none() {

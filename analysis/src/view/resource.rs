@@ -12,16 +12,27 @@ pub enum Resource {
     Disk,
     Lock,
     Gc,
-    /// Sleeps, pipes, children, and waiting for a core.
+    /// Sleeps, pipes, children, and the turns of other requests.
     Other,
+    /// Ready to run, and waiting for a core.
+    Runnable,
 }
 
 impl Resource {
-    pub const ALL: [Self; 7] =
-        [Self::Cpu, Self::Database, Self::Network, Self::Disk, Self::Lock, Self::Gc, Self::Other];
+    pub const ALL: [Self; 8] = [
+        Self::Cpu,
+        Self::Database,
+        Self::Network,
+        Self::Disk,
+        Self::Lock,
+        Self::Gc,
+        Self::Other,
+        Self::Runnable,
+    ];
 
     pub fn label(self) -> &'static str {
-        ["CPU", "Database", "Network", "Disk", "Lock", "GC", "Other waiting"][self as usize]
+        ["CPU", "Database", "Network", "Disk", "Lock", "GC", "Other waiting", "Waiting for a core"]
+            [self as usize]
     }
 }
 
@@ -132,13 +143,20 @@ impl Database {
         }
     }
 
+    /// The name of the database whose usual port this is.
+    pub fn on_port(port: u16) -> Option<&'static str> {
+        DATABASES.iter().find(|database| database.ports.contains(&port)).map(|it| it.name)
+    }
+
     /// The database whose client `function` is part of.
     fn by_client(profile: &Profile, function: FunctionId) -> Option<&'static Self> {
         let library = profile.functions[function].library.map_or("", |id| profile.library_name(id));
         let starts =
             |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
         DATABASES.iter().find(|found| {
-            starts(library, found.libraries) || starts(profile.name(function), found.functions)
+            awaited_peer(profile.name(function)).is_some_and(|peers| peers.starts_with(found.name))
+                || starts(library, found.libraries)
+                || starts(profile.name(function), found.functions)
         })
     }
 }
@@ -180,13 +198,17 @@ impl<'p> Resources<'p> {
     pub fn of(&self, stack: StackId, thread: ThreadId) -> Resource {
         let leaf = self.profile.leaf(stack);
         match self.leaves[leaf].0 {
-            _ if self.profile.functions[leaf].kind == FunctionKind::Runnable => Resource::Other,
+            _ if self.profile.functions[leaf].kind == FunctionKind::Runnable => {
+                let is_held = self.profile.name(leaf) == STOPPED_BY_RECORDER;
+                if is_held { Resource::Other } else { Resource::Runnable }
+            }
             _ if self.in_gc[stack] => Resource::Gc,
             // An interpreter's lock is taken back inside the client, after the reply has come.
             Resource::Lock => Resource::Lock,
             _ if self.clients[stack].is_some() || self.peer(leaf, thread).is_some() => {
                 Resource::Database
             }
+            Resource::Other if self.awaits_a_peer(stack) => Resource::Network,
             resource => resource,
         }
     }
@@ -201,10 +223,19 @@ impl<'p> Resources<'p> {
             .peer(leaf, thread)
             .and_then(|_| Database::by_peer(profile.wait(leaf)?.target.as_ref()?.borrowed()));
         let by_client = || {
-            self.clients[stack]
-                .map(|(database, function)| (database, format!("in {}", profile.name(function))))
+            self.clients[stack].map(|(database, function)| {
+                match awaited_peer(profile.name(function)) {
+                    Some(_) => (database, "it owed a reply".into()),
+                    None => (database, format!("in {}", profile.name(function))),
+                }
+            })
         };
         by_peer.or_else(by_client).map(|(database, evidence)| (database.name, evidence))
+    }
+
+    pub(super) fn awaits_a_peer(&self, stack: StackId) -> bool {
+        let caller = self.profile.stacks[stack].caller.map(|caller| self.profile.leaf(caller));
+        caller.is_some_and(|caller| awaited_peer(self.profile.name(caller)).is_some())
     }
 
     fn peer(&self, leaf: FunctionId, thread: ThreadId) -> Option<&'static Database> {

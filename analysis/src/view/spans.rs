@@ -1,27 +1,28 @@
 //! Requests and other spans: how long they took, and on what.
 
+use std::borrow::Cow;
+
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::diff::{Change, Comparison};
-use super::resource::{Resource, Resources};
+pub use super::split::Split;
+use super::split::Splitter;
 use super::tally::Map;
 use crate::model::*;
 use crate::query::{Query, SpanFilter, SpanPick};
-use crate::select::{Selection, picked_spans};
+use crate::select::{Selection, SpanNames, is_mostly_in, picked_spans, route_of};
 
-/// Nanoseconds by [`Resource`]. A profile of CPU time has no waiting in it, so a span's parts may
-/// add up to less than its duration.
-pub type Split = [f64; Resource::ALL.len()];
-
-/// The spans of one name.
+/// The spans of one name, or of one route.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SpanGroup {
     pub name: String,
     pub durations: Distribution,
     /// The durations at [`PERCENTILES`], by nearest rank.
     pub percentiles: [f64; 4],
-    /// Added up over the spans.
+    /// The mean of the spans whose split is known, and how many those are.
     pub split: Split,
+    pub split_count: u64,
 }
 
 pub const PERCENTILES: [usize; 4] = [50, 90, 95, 99];
@@ -37,36 +38,59 @@ pub struct SpanRow {
     pub split: Split,
 }
 
-/// The names that took the most time come first.
+/// The names that took the most time come first, after any that hung for longer than others took.
 pub fn groups(selection: &Selection) -> Vec<SpanGroup> {
+    grouped_by(selection, |name| name.into())
+}
+
+/// Like [`groups`], with one for all the names that differ only in their ids.
+pub fn routes(selection: &Selection) -> Vec<SpanGroup> {
+    grouped_by(selection, route_of)
+}
+
+fn grouped_by(selection: &Selection, group_of: fn(&str) -> Cow<str>) -> Vec<SpanGroup> {
     let profile = selection.profile();
     let mut by_name = Map::<StrId, Vec<&Span>>::default();
     kept(selection).for_each(|(span, _)| by_name.entry(span.name).or_default().push(span));
-    let splitter = (!by_name.is_empty()).then(|| Splitter::new(profile));
-    let groups = by_name.into_iter().map(|(name, mut spans)| {
+    if by_name.is_empty() {
+        return Vec::new();
+    }
+    let mut by_group = Map::<Cow<str>, Vec<&Span>>::default();
+    for (name, spans) in by_name {
+        by_group.entry(group_of(&profile.strings[name])).or_default().extend(spans);
+    }
+    let splitter = Splitter::new(profile);
+    let groups = by_group.into_iter().map(|(name, mut spans)| {
         spans.sort_by_key(|span| span.duration);
-        let mut split = Split::default();
-        for part in spans.iter().filter_map(|span| Some(splitter.as_ref()?.split(span))) {
-            split.iter_mut().zip(part).for_each(|(sum, time)| *sum += time);
-        }
+        let (sum, split_count) = Split::sum(spans.iter().map(|span| splitter.split(span)));
+        let durations: Distribution = spans.iter().map(|span| span.duration as f64).collect();
         SpanGroup {
-            name: profile.strings[name].into(),
-            durations: spans.iter().map(|span| span.duration as f64).collect(),
+            name: name.into(),
             percentiles: PERCENTILES
                 .map(|rank| spans[(spans.len() * rank).div_ceil(100) - 1].duration as f64),
-            split,
+            split: match split_count {
+                0 => Split { duration: durations.mean, ..sum },
+                count => sum.divided_by(count as f64),
+            },
+            split_count,
+            durations,
         }
     });
     let mut groups: Vec<_> = groups.collect();
     groups.sort_by(|a, b| b.durations.sum().total_cmp(&a.durations.sum()));
+    let is_finished = |group: &SpanGroup| !group.name.ends_with(UNFINISHED_MARK);
+    let finished = groups.iter().filter(|it| is_finished(it)).map(|it| it.durations.max);
+    let slowest_finished = finished.fold(0.0, f64::max);
+    groups.sort_by_key(|it| is_finished(it) || it.durations.max < slowest_finished);
     groups
 }
 
-/// The `most` slowest spans, of one name or of any.
+/// The `most` slowest spans, of one name, route or pattern, or of any.
 pub fn slowest(selection: &Selection, name: Option<&str>, most: usize) -> Vec<SpanRow> {
     let profile = selection.profile();
-    let named = kept(selection)
-        .filter(|(span, _)| name.is_none_or(|name| &profile.strings[span.name] == name));
+    let mut names = name.map(|name| SpanNames::new(profile, name));
+    let named =
+        kept(selection).filter(|(span, _)| names.as_mut().is_none_or(|names| names.matches(span)));
     let mut spans: Vec<_> = named.collect();
     if spans.is_empty() {
         return Vec::new();
@@ -85,47 +109,23 @@ pub fn slowest(selection: &Selection, name: Option<&str>, most: usize) -> Vec<Sp
 }
 
 /// The spans that lie mostly inside the query, each with its number.
-fn kept(selection: &Selection) -> impl Iterator<Item = (&Span, u32)> {
+pub(super) fn kept(selection: &Selection) -> impl Iterator<Item = (&Span, u32)> {
+    let (profile, query) = (selection.profile(), selection.query());
+    let picked: Option<FxHashSet<*const Span>> = query.spans.as_ref().map(|filter| {
+        picked_spans(profile, filter, query.range).into_iter().map(std::ptr::from_ref).collect()
+    });
     let mut seen = Map::<StrId, u32>::default();
-    let numbered = selection.profile().spans.iter().map(move |span| {
+    let numbered = profile.spans.iter().map(move |span| {
         (span, *seen.entry(span.name).and_modify(|number| *number += 1).or_insert(1))
     });
-    numbered
-        .filter(|(span, _)| selection.filter().part(span.thread, span.start, span.duration) > 0.5)
-}
-
-struct Splitter<'p> {
-    profile: &'p Profile,
-    resources: Resources<'p>,
-    /// Each thread's rows of `samples`, in time order.
-    rows: Table<ThreadId, Vec<u32>>,
-}
-
-impl<'p> Splitter<'p> {
-    fn new(profile: &'p Profile) -> Self {
-        let mut rows = profile.threads.with(Vec::new());
-        let timed = profile.samples.thread.iter().take(profile.samples.time.len());
-        (0..).zip(timed).for_each(|(row, &thread)| rows[thread].push(row));
-        Self { profile, resources: Resources::new(profile), rows }
-    }
-
-    fn split(&self, span: &Span) -> Split {
-        let (samples, rows) = (&self.profile.samples, &self.rows[span.thread]);
-        let (mut split, end) = (Split::default(), span.start + span.duration);
-        let first =
-            rows.partition_point(|&row| samples.time[row as usize] <= span.start).saturating_sub(1);
-        let mut counted_until = span.start;
-        for row in
-            rows[first..].iter().map(|&row| row as usize).take_while(|&row| samples.time[row] < end)
-        {
-            let (from, to) =
-                (samples.time[row], samples.time[row] + self.profile.sample_length(row));
-            let inside = to.min(end).saturating_sub(from.max(counted_until));
-            counted_until = counted_until.max(to);
-            split[self.resources.of(samples.stack[row], span.thread) as usize] += inside as f64;
+    numbered.filter(move |&(span, _)| match span.work {
+        Work::Whole => selection.filter().part(span.thread, span.start, span.duration) > 0.5,
+        Work::Turns | Work::Unknown => {
+            selection.keeps_thread(span.thread)
+                && is_mostly_in(span, query.range)
+                && picked.as_ref().is_none_or(|picked| picked.contains(&std::ptr::from_ref(span)))
         }
-        split
-    }
+    })
 }
 
 /// What the slowest tenth of one name's spans did that the middle half did not.
@@ -137,20 +137,25 @@ pub struct Contrast {
     pub functions: Vec<(FunctionId, Change)>,
 }
 
-/// `None` if there are too few spans to have both kinds.
+/// Of the spans in the query's range. `None` if there are too few to have both kinds, or the work
+/// of some is unknown.
 pub fn slow_against_typical(selection: &Selection, name: &str) -> Option<Contrast> {
+    let (profile, range) = (selection.profile(), selection.query().range);
+    let filter = |pick| SpanFilter { name: name.into(), pick };
+    let all = picked_spans(profile, &filter(SpanPick::All), range);
+    if all.iter().filter(|span| is_mostly_in(span, range)).count() < 2 {
+        return None;
+    }
     let side = |pick| {
-        let spans = SpanFilter { name: name.into(), pick };
-        let count = picked_spans(selection.profile(), &spans).len();
+        let spans = picked_spans(profile, &filter(pick), range);
         let query =
-            Query { spans: Some(spans), range: None, threads: vec![], ..selection.query().clone() };
-        Some((selection.requery(&query).ok()?, count))
+            Query { spans: Some(filter(pick)), threads: vec![], ..selection.query().clone() };
+        let is_known = spans.iter().all(|span| span.work != Work::Unknown);
+        Some((is_known.then(|| selection.requery(&query))?.ok()?, spans.len()))
     };
     let ((typical, typical_count), (slow, slow_count)) =
         (side(SpanPick::Typical)?, side(SpanPick::Slow)?);
-    let all =
-        picked_spans(selection.profile(), &SpanFilter { name: name.into(), pick: SpanPick::All });
-    let mut comparison = Comparison::new(&typical, &slow, false).ok().filter(|_| all.len() > 1)?;
+    let mut comparison = Comparison::new(&typical, &slow, false).ok()?;
     comparison.scale = slow_count as f64 / typical_count as f64;
     let per_span = |change: Change| Change {
         before: change.before / slow_count as f64,

@@ -16,7 +16,13 @@ pub fn server() -> ProfileBuilder {
     for (tid, start, duration) in [(1, 10, 70), (2, 0, 30)] {
         let (name, thread) =
             (builder.string("GET /cart"), builder.thread(1, tid, &format!("t{tid}"), "app"));
-        builder.spans.push(Span { name, thread, start: start * MS, duration: duration * MS });
+        builder.spans.push(Span {
+            name,
+            thread,
+            start: start * MS,
+            duration: duration * MS,
+            work: Work::Whole,
+        });
     }
     builder
 }
@@ -76,7 +82,7 @@ fn spans_split_by_resource() {
         (group.durations.count, group.durations.mean, group.durations.stdev()),
         (2, 50e6, 20e6)
     );
-    assert_eq!(group.split, [20e6, 50e6, 0.0, 0.0, 30e6, 0.0, 0.0]);
+    assert_eq!(group.split.parts, [10e6, 25e6, 0.0, 0.0, 15e6, 0.0, 0.0, 0.0].map(Some));
     assert_eq!(spans::slowest(&selection, None, 1)[0].number, 2);
 }
 

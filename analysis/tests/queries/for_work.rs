@@ -54,7 +54,13 @@ fn in_a_server_only_the_waits_of_requests_rank() {
         "main;[read] tcp 10.0.0.9:4000 800\nmain;query;[recvfrom] tcp 10.0.0.5:5432 150\nmain;render 50",
     );
     let name = builder.string("GET /cart");
-    builder.spans.push(Span { name, thread: ThreadId::at(0), start: 800 * MS, duration: 200 * MS });
+    builder.spans.push(Span {
+        name,
+        thread: ThreadId::at(0),
+        start: 800 * MS,
+        duration: 200 * MS,
+        work: Work::Whole,
+    });
     assert_eq!(answer(builder).1, "[recvfrom] tcp 10.0.0.5:5432");
 }
 

@@ -100,7 +100,7 @@ fn in_a_server_only_the_waits_of_requests_count() {
         3>fetch;[read] pipe:[7] 100\n3>next;[futex] 900\n4>next;[futex] 300\n4>tick;[nanosleep] 700",
     );
     let (name, thread) = (builder.string("GET /"), ThreadId::at(1));
-    builder.spans.push(Span { name, thread, start: 0, duration: 200 * MS });
+    builder.spans.push(Span { name, thread, start: 0, duration: 200 * MS, work: Work::Whole });
     assert_eq!(idle_in(&builder.finish()), [1, 4]);
 }
 

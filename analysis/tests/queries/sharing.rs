@@ -91,7 +91,13 @@ fn the_slow_requests_alone_are_not_passed_off_as_all() {
     let mut builder = timed("main;serve 100");
     let name = builder.string("GET /cart");
     for (start, length) in [(0, 10), (10, 10), (20, 80)] {
-        let span = Span { name, thread: ThreadId::at(0), start: start * MS, duration: length * MS };
+        let span = Span {
+            name,
+            thread: ThreadId::at(0),
+            start: start * MS,
+            duration: length * MS,
+            work: Work::Whole,
+        };
         builder.spans.push(span);
     }
     let spans = Some(SpanFilter { name: "GET /cart".into(), pick: SpanPick::Slow });

@@ -5,8 +5,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::own_library::is_second_copy;
 use crate::{
-    adopt, beat, calls, environment, handler, invited, namespaces, python, real_exec, ruby,
-    running_threads, session, signals, sys, system_calls,
+    adopt, beat, calls, command, environment, handler, invited, namespaces, python, real_exec,
+    requests, ruby, running_threads, session, signals, sys, system_calls,
 };
 
 /// Joins the recorder that started this program, if one did. Other libraries' constructors run
@@ -20,6 +20,7 @@ pub fn join_from_environment() {
         beat::find_next();
         namespaces::find_next();
         calls::find_next();
+        requests::find_next();
         if !is_second_copy()
             && let Some((locator, accounted)) = environment::take_variables()
         {
@@ -50,8 +51,15 @@ fn open(locator: &CStr, accounted: u64) -> bool {
     let Some(session) = session::open(locator, prepare) else { return false };
     ruby::on_start();
     python::on_start();
-    adopt::adopt(session, accounted);
+    requests::on_start();
+    adopt_first_thread(session, accounted);
     true
+}
+
+fn adopt_first_thread(session: &'static session::Session, accounted: u64) {
+    if let Some(thread) = adopt::adopt(session, accounted) {
+        command::send(thread, session.ring.slot.born.load(Relaxed));
+    }
 }
 
 extern "C" fn before_fork() {
@@ -69,7 +77,7 @@ extern "C" fn in_child() {
     session::reopen_in_child(|session| {
         ruby::after_fork();
         invited::after_fork();
-        adopt::adopt(session, 0);
+        adopt_first_thread(session, 0);
         running_threads::after_fork();
     });
 }

@@ -11,6 +11,7 @@
 
 // The kernel, the loader and memory.
 mod arch;
+mod imports;
 mod own_library;
 mod own_memory;
 mod reused_mappings;
@@ -21,6 +22,7 @@ mod zeroed;
 // The state of the process and of each thread.
 mod pace;
 mod program_signals;
+mod request_state;
 mod session;
 mod stack;
 mod thread;
@@ -29,6 +31,7 @@ mod thread;
 mod adopt;
 mod beat;
 mod calls;
+mod command;
 mod environment;
 #[cfg(feature = "heap")]
 mod heap_sampler;

@@ -2,7 +2,8 @@
 //!
 //! Async-signal-safe: it calls the kernel directly, so it leaves `errno` alone, and it never waits.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
 
 use stackglass_ring::arch::Registers;
 use stackglass_ring::{Plain, Ring, Sample, flag, kind};
@@ -48,7 +49,9 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
     let flags = origin | if pace.has_gap() { flag::AFTER_GAP } else { 0 };
     let (skipped, home, away) = (pace.skipped.take(), [0; 2], [0; 2]);
     let sample = Sample { registers, cpu, period, top: 0, home, away, epoch, skipped, flags };
-    let is_sent = thread.with_ring(|ring| send(thread, ring, sample, time, context)).flatten();
+    let is_sent = thread
+        .with_ring(|ring| send(thread, ring, (kind::SAMPLE, time), sample, &context.uc_stack))
+        .flatten();
     pace.has_gap.set(is_sent.is_none());
     if is_sent.is_none() && ring.slot.lost.fetch_add(1, Relaxed) % 64 == 0 {
         session.check_recorder();
@@ -73,19 +76,49 @@ pub fn write_interpreted_frames(session: &Session, thread: &Thread, time: u64) {
     crate::python::on_sample(session, thread, time);
 }
 
+/// Outside the handler, writes the calling thread's stack as a record of `kind`, after that of its
+/// interpreter. It stands for no time. Returns false if the ring is full.
+#[inline(never)]
+pub fn send_own_stack(thread: &Thread, kind: u32, time: u64) -> bool {
+    let Some((session, _)) = thread.link() else { return false };
+    // A sample between the two records would take the interpreter's stack for its own.
+    let rest_until = thread.pace.rest_until.replace(u64::MAX);
+    compiler_fence(SeqCst);
+    let epoch = maps::open_epoch(session);
+    write_interpreted_frames(session, thread, time);
+    let (registers, none) = (crate::arch::own_registers(), [0; 2]);
+    let sample = Sample {
+        registers,
+        cpu: 0,
+        period: 0,
+        top: 0,
+        home: none,
+        away: none,
+        epoch,
+        skipped: 0,
+        flags: 0,
+    };
+    let no_signal_stack = libc::stack_t { ss_sp: core::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    let is_sent =
+        thread.with_ring(|ring| send(thread, ring, (kind, time), sample, &no_signal_stack));
+    compiler_fence(SeqCst);
+    thread.pace.rest_until.set(rest_until);
+    is_sent.flatten().is_some()
+}
+
 fn send(
     thread: &Thread,
     ring: Ring,
+    (kind, time): (u32, u64),
     mut sample: Sample,
-    time: u64,
-    context: &libc::ucontext_t,
+    signal_stack: &libc::stack_t,
 ) -> Option<()> {
     /// With less room than this, losing the sample is more honest than cutting its stack.
     const USUAL_STACK: usize = 64 << 10;
     let mut draft = ring.draft().filter(|draft| draft.fits(USUAL_STACK))?;
     draft.push(sample.bytes());
-    thread.stacks.copy(&mut sample, &context.uc_stack, ring.slot, &mut draft);
+    thread.stacks.copy(&mut sample, signal_stack, ring.slot, &mut draft);
     draft.rewrite(0, sample.bytes());
-    draft.commit(kind::SAMPLE, time);
+    draft.commit(kind, time);
     Some(())
 }

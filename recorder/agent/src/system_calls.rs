@@ -42,6 +42,10 @@ pub unsafe fn call(number: c_long, arguments: [usize; 6]) -> c_long {
     if number == libc::SYS_mlockall {
         crate::memory_lock::make_room();
     }
+    // libuv closes descriptors this way.
+    if number == libc::SYS_close {
+        crate::requests::before_close(first as c_int);
+    }
     crate::namespaces::before_call(number, arguments);
     // io_uring runs the timers' work while it waits, and the signal that follows would end the wait.
     let waits = number == libc::SYS_io_uring_enter && third as u32 > 0;

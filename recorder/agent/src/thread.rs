@@ -10,6 +10,7 @@ use stackglass_ring::{PAGE, Plain, RING_BYTES, Ring, ThreadMark, kind, role, set
 
 use crate::pace::Pace;
 use crate::program_signals::ProgramSignals;
+use crate::request_state::RequestState;
 use crate::session::{self, Session};
 use crate::stack::{self, Stacks};
 use crate::sys::{self, syscall};
@@ -31,6 +32,7 @@ pub struct Thread {
     pub python_state: Cell<u64>,
     pub stacks: Stacks,
     pub pace: Pace,
+    pub requests: RequestState,
     pub program_signals: ProgramSignals,
     /// Its ring, and the id of the session that the ring belongs to.
     link: Cell<Option<(u64, Ring<'static>)>>,
@@ -84,6 +86,7 @@ impl Thread {
             python_state: Cell::new(0),
             stacks: Stacks::new(address + PAGE),
             pace: Default::default(),
+            requests: Default::default(),
             program_signals: Default::default(),
             link: Cell::new(None),
             timer: Cell::new(None),

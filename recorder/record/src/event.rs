@@ -192,6 +192,8 @@ pub enum Event<'a> {
     /// The system does not let the tracer choose the moments of this thread's samples.
     BeatRefused { thread: ThreadRef },
 
+    /// A process has begun a program, or was first seen. `command` is as in `/proc/PID/cmdline`.
+    ImageBegan { pid: u32, parent: u32, time: u64, command: &'a [u8] },
     Mapped { space: SpaceId, epoch: u32, map: MemoryMap },
     /// No stack of an earlier epoch will come.
     EpochsPassed { space: SpaceId, before: u32 },
@@ -213,6 +215,8 @@ pub enum Event<'a> {
 
     /// A record of a span or of an interpreter's stack, in its thread's order.
     Record { thread: ThreadRef, record: &'a Record<'a> },
+    /// The stack from which the thread sends the statements whose records have this time.
+    Caller { thread: ThreadRef, time: u64, stack: RawStack<'a> },
     Calls(CallTable<'a>),
     /// The ring of a process has been read. Its slot is how its agent is told things.
     AgentRead { space: SpaceId, process: &'a Slot },

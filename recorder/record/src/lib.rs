@@ -26,6 +26,7 @@ mod watch;
 pub use options::Options;
 pub use procfs::is_running;
 pub use session::{Finished, Session, Target};
+pub use sources::agent::library::agent_library;
 pub use sources::perf_file;
 pub use sources::ptrace::tracer::serve_if_asked as serve_as_tracer_if_asked;
 pub use symbols::{debuginfod, map_file};

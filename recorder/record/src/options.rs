@@ -15,6 +15,10 @@ pub struct Options {
     pub io: bool,
     /// Each plain HTTP/1 request that the program serves becomes a span.
     pub requests: bool,
+    /// With `requests`, so are its statements to databases, and its waits for other services.
+    pub queries: bool,
+    /// The descendants of a running process are recorded with it.
+    pub children: bool,
     /// Interpreters and virtual machines show their own functions.
     pub runtimes: bool,
     /// In object mode, the stack of every so many Ruby allocations is taken.

@@ -161,6 +161,38 @@ pub fn thread_name(pid: u32, tid: u32) -> String {
     String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
 }
 
+/// The start of `/proc/PID/cmdline`. It is empty if the process has ended.
+pub fn command_line(pid: u32) -> Vec<u8> {
+    let mut line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    line.truncate(stackglass_ring::MAX_COMMAND);
+    line
+}
+
+/// A process that has set its own title leaves the rest of its line as zeros or spaces.
+pub fn command_words(line: &[u8]) -> Vec<String> {
+    let line = String::from_utf8_lossy(line);
+    let line = line.trim_end_matches(['\0', ' ']);
+    line.split('\0').filter(|_| !line.is_empty()).map(String::from).collect()
+}
+
+/// The living descendants of `roots`, each after its parent. This process and its own are left out.
+pub fn descendants(roots: &[u32]) -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    let mut children = rustc_hash::FxHashMap::<u32, Vec<u32>>::default();
+    for pid in pids.filter(|&pid| pid != std::process::id() && !roots.contains(&pid)) {
+        if let Some(stat) = Stat::of(pid, pid) {
+            children.entry(stat.parent).or_default().push(pid);
+        }
+    }
+    let (mut found, mut next) = (roots.to_vec(), 0);
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    found.drain(roots.len()..).filter(|&pid| is_running(pid)).collect()
+}
+
 pub fn threads(pid: u32) -> Vec<u32> {
     let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).collect()

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stackglass_analysis::model::{Meta, Mode, Profile, base_name};
 use stackglass_ring::{Header, settings};
@@ -20,6 +20,7 @@ use crate::program::command::{Exit, RunningCommand};
 use crate::program::launch;
 use crate::program::signals::{self, SignalSet};
 use crate::program::stop_condition::StopCondition;
+use crate::sources::agent::library::agent_library;
 use crate::sources::agent::ring_file::RingFile;
 use crate::sources::agent::ring_reader::RingReader;
 use crate::sources::agent::untracked::UntrackedScanner;
@@ -33,8 +34,8 @@ const FOREIGN_PROC: &str =
 
 pub enum Target {
     Command(Vec<OsString>),
-    /// A running process, to be traced.
-    Pid(u32),
+    /// Running processes, to be traced.
+    Pids(Vec<u32>),
     /// A running process whose agent will connect by the session's locator.
     Agent(u32),
 }
@@ -80,8 +81,11 @@ impl Session {
             "--mode heap has to see a program's allocations from its start. Give a command, after `--`"
         );
         let (period, is_wall) = (options.period(), options.mode == Mode::Wall);
-        let shared =
-            RingFile::create(options.agent, period, if is_wall { settings::WALL } else { 0 })?;
+        let shared = RingFile::create(
+            &agent_library(options.agent, options.requests),
+            period,
+            if is_wall { settings::WALL } else { 0 },
+        )?;
         shared.header().paused.store(is_paused.into(), Relaxed);
         let agents = RingReader::new(shared, period, is_wall)?;
         let mut collector = Collector::new(&options, agents.shared.header());
@@ -89,7 +93,7 @@ impl Session {
         let uses_beat = procfs::is_ours()
             && !has_perf_events
             && !options.tick_only
-            && !matches!(target, Target::Pid(_));
+            && !matches!(target, Target::Pids(_));
         if uses_beat {
             agents.shared.header().settings.fetch_or(settings::BEAT, Relaxed);
         }
@@ -100,6 +104,7 @@ impl Session {
         let mut tracer = TracerClient::new(&options, has_perf_events, beat_locator)?;
         let start = (now() / 1000 * 1000, SystemTime::now());
         collector.heap.iter_mut().for_each(|heap| heap.begin_profile(start.0));
+        let mut others = Vec::new();
         let (pid, child, command) = match target {
             Target::Command(words) => {
                 let (mut command, backend) = launch::prepare(&words, &agents.shared)?;
@@ -117,21 +122,19 @@ impl Session {
                     words.iter().map(|it| it.to_string_lossy().into()).collect(),
                 )
             }
-            Target::Pid(pid) | Target::Agent(pid) => {
-                signals::listen(false)?;
-                ensure!(
-                    procfs::is_ours(),
-                    "{FOREIGN_PROC} Mount one, as `unshare --mount-proc` does"
-                );
-                ensure!(
-                    is_running(pid),
-                    "no process has the id {pid}. Find the one you mean with `ps` or `pgrep`"
-                );
-                if matches!(target, Target::Pid(_)) {
-                    tracer.attach(pid)?;
-                } else {
-                    agents.shared.header().owner_pid.store(pid, Relaxed);
+            Target::Agent(pid) => {
+                prepare_to_attach(&[pid])?;
+                agents.shared.header().owner_pid.store(pid, Relaxed);
+                (pid, None, command_of(pid))
+            }
+            Target::Pids(pids) => {
+                prepare_to_attach(&pids)?;
+                pids.iter().try_for_each(|&pid| tracer.attach(pid))?;
+                if options.children {
+                    tracer.attach_descendants(&pids, &mut collector);
                 }
+                let (&pid, rest) = pids.split_first().context("give a process to record")?;
+                others.extend(rest);
                 (pid, None, command_of(pid))
             }
         };
@@ -157,6 +160,7 @@ impl Session {
             collector,
             start,
         };
+        session.stop.others = others;
         session.follow_pause();
         session.collector.recording.pauses.begin_profile(start.0);
         session.collector.recording.note_rights(pid);
@@ -334,8 +338,9 @@ impl Session {
 
     pub fn finish(mut self) -> Finished {
         let mut survivors = self.agents.pids().chain(self.tracer.pids());
-        if let Some(pid) =
-            survivors.find(|&pid| is_running(pid)).filter(|_| !is_running(self.stop.pid))
+        if let Some(pid) = survivors
+            .find(|&pid| is_running(pid))
+            .filter(|_| !is_running(self.stop.pid) && self.stop.others.is_empty())
         {
             let duration =
                 if self.options.duration.is_some() { "a longer --duration" } else { "--duration" };
@@ -430,7 +435,18 @@ fn title_of(command: &[String]) -> &str {
     base_name(word).trim_end_matches(':')
 }
 
+fn prepare_to_attach(pids: &[u32]) -> Result<()> {
+    signals::listen(false)?;
+    ensure!(procfs::is_ours(), "{FOREIGN_PROC} Mount one, as `unshare --mount-proc` does");
+    for &pid in pids {
+        ensure!(
+            is_running(pid),
+            "no process has the id {pid}. Find the one you mean with `ps` or `pgrep`"
+        );
+    }
+    Ok(())
+}
+
 fn command_of(pid: u32) -> Vec<String> {
-    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&line).trim_end_matches('\0').split('\0').map(String::from).collect()
+    procfs::command_words(&procfs::command_line(pid))
 }

@@ -8,11 +8,11 @@
 pub mod calls;
 pub mod control;
 pub mod heap;
-pub mod http;
 pub mod image;
 pub mod limits;
 pub mod locks;
 mod records;
+pub mod requests;
 mod ring;
 pub mod ruby;
 pub mod spans;
@@ -37,6 +37,9 @@ pub const BEAT_MARK: usize = 0x7367_6265_6174;
 /// Changes when the recorder and an earlier agent no longer understand each other.
 pub const PROTOCOL: u64 = u64::from_le_bytes(*b"sglass02");
 
+/// The section of the agent with the functions that it exports only under [`settings::REQUESTS`].
+pub const REQUESTS_SECTION: &str = "stackglass_requests";
+
 pub const PAGE: usize = 4096;
 pub const MAX_SLOTS: usize = 8192;
 pub const RING_BYTES: usize = 2 << 20;
@@ -45,6 +48,8 @@ pub const RING_BYTES: usize = 2 << 20;
 pub mod settings {
     pub const WALL: u32 = 1;
     pub const REQUESTS: u32 = 2;
+    /// Under [`REQUESTS`], the connections that the program opens are followed too.
+    pub const QUERIES: u32 = 256;
     /// The recorder opens a perf event for each thread that asks.
     pub const PERF_EVENTS: u32 = 4;
     /// There are no perf events, so the tracer stops running threads and has them take a sample.
@@ -111,6 +116,8 @@ pub struct Header {
     pub used: AtomicU32,
     /// Children of `fork` that have not yet run: a daemon's parent may have ended by then.
     pub forking: AtomicU32,
+    /// How many connections have been followed.
+    pub connections: AtomicU32,
     /// Threads that found no slot or no memory.
     pub unplaced: AtomicU32,
     /// Programs that were left alone because they gain privileges.

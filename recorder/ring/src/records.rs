@@ -2,7 +2,7 @@
 
 use crate::arch::Registers;
 
-/// Kinds 16 to 31 are for spans and Ruby, and 32 to 47 for counted calls.
+/// Kinds 16 to 31 are for spans and Ruby, and 32 to 47 for requests.
 pub mod kind {
     /// A [`ThreadMark`](super::ThreadMark): the first record of a thread's ring.
     pub const START: u32 = 1;
@@ -14,6 +14,8 @@ pub mod kind {
     pub const SAMPLE: u32 = 4;
     /// An epoch as a `u64`, then the executable lines of `/proc/self/maps`.
     pub const MAPS: u32 = 5;
+    /// The process's parent as a `u64`, then its `/proc/self/cmdline`. Its time is the image's start.
+    pub const COMMAND: u32 = 15;
 }
 
 /// A value that can be copied to and from a ring as it lies in memory.
@@ -98,6 +100,9 @@ impl HugeFrame {
         low.saturating_add(MARGIN)..high.saturating_sub(MARGIN)
     }
 }
+
+/// A longer command line is cut.
+pub const MAX_COMMAND: usize = 64 << 10;
 
 pub const BLOCK_BYTES: usize = 128;
 /// The most of a thread's own stack that is mirrored.

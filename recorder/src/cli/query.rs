@@ -27,7 +27,7 @@ pub struct QueryArgs {
     /// Keep only this stretch of time, such as 1.5s..2s or 300ms..
     #[arg(long, value_name = "FROM..TO", value_parser = time_range)]
     range: Option<TimeRange>,
-    /// Keep only the spans of this name; add ' #3' for the third, or ' #slow' or ' #typical'
+    /// Keep only the spans of this name or route, with * for any part of a segment; add ' #3' for the third, or ' #slow' or ' #typical'
     #[arg(long, value_name = "NAME", value_parser = span_filter)]
     span: Option<SpanFilter>,
     /// Make this function the root, and drop the samples without it

@@ -85,7 +85,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let agent = args.control.agent;
     let output = args.output.as_deref().or(agent.is_none().then_some(Path::new(DEFAULT_OUTPUT)));
     let mut control = Control::new(args.control, output.filter(|_| part.is_none()))?;
-    let running = agent.map(Target::Agent).or(args.flags.pid.map(Target::Pid));
+    let pids = Some(args.flags.pid.clone()).filter(|pids| !pids.is_empty());
+    let running = agent.map(Target::Agent).or(pids.map(Target::Pids));
     let target = running.unwrap_or(Target::Command(args.command));
     control.spare_inputs(&target)?;
     let origin = Origin::new(&args.labels, matches!(target, Target::Command(_)))?;
@@ -115,5 +116,5 @@ pub(super) fn conclude(delivered: Result<()>, exit: Exit) -> ExitCode {
 
 fn suits_exact_mode(flags: &Flags) -> bool {
     let Flags { pid, duration, frequency, io, requests, .. } = flags;
-    pid.is_none() && duration.is_none() && *frequency == 1000 && !io && !requests
+    pid.is_empty() && duration.is_none() && *frequency == 1000 && !io && !requests
 }

@@ -32,13 +32,21 @@ pub struct Flags {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
 
-    /// Record a running process, until it ends, --duration is up or Ctrl-C
+    /// Record a running process and its descendants, until it ends, --duration is up or Ctrl-C. May be repeated
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
-    pub pid: Option<u32>,
+    pub pid: Vec<u32>,
 
-    /// Make a span of each plain HTTP/1 request that the program serves, named by method and path
+    /// With --pid, leave out the descendants, present and future
+    #[arg(long, requires = "pid")]
+    no_children: bool,
+
+    /// Make a span of each plain HTTP/1 request that the program serves, named by method and path, and list its database queries
     #[arg(long, conflicts_with = "pid")]
     pub requests: bool,
+
+    /// With --requests, read nothing of what the program sends to databases and other services
+    #[arg(long, requires = "requests")]
+    no_queries: bool,
 
     /// Show only native frames: read no interpreter's stacks, and pass no flags to any
     #[arg(long)]
@@ -87,6 +95,8 @@ impl Flags {
             tick_only: self.tick_only,
             io: self.io,
             requests: self.requests,
+            queries: !self.no_queries,
+            children: !self.no_children,
             runtimes: !self.no_runtimes,
             object_interval: self.object_interval,
             duration: self.duration,

@@ -74,7 +74,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ensure!(tree.is_some() || args.min_cost.is_none(), "--min-cost cuts the tree: add --tree");
     let profile = Arc::new(args.input.load()?);
     let mut query = args.input.query(&args.query, &profile)?;
-    if !args.json && args.by != By::Thread && query.threads.is_empty() && query.spans.is_none() {
+    if !args.json
+        && !matches!(args.by, By::Thread | By::Process | By::Query)
+        && query.threads.is_empty()
+        && query.spans.is_none()
+    {
         query = Query { hide_idle_threads: opening_query(&profile).hide_idle_threads, ..query };
     }
     let selection = Selection::new(profile, &query)?;

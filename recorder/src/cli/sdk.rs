@@ -52,7 +52,8 @@ pub fn run(Args { folder }: Args) -> Result<ExitCode> {
     let advice =
         || format!("cannot fill {}; choose a folder that you may write to", folder.display());
     let mut written = Vec::new();
-    for (name, bytes) in [("libstackglass.so", AGENT)].into_iter().chain(SOURCES) {
+    let agent = stackglass_record::agent_library(AGENT, false);
+    for (name, bytes) in [("libstackglass.so", &agent[..])].into_iter().chain(SOURCES) {
         written.push(folder.join(name));
         place(&folder.join(name), bytes).with_context(advice)?;
     }

@@ -155,9 +155,9 @@ impl Control {
                     "one of the command's inputs",
                 )
             }
-            Target::Pid(pid) | Target::Agent(pid) => {
-                output.spare([format!("/proc/{pid}/exe")], "the program itself")
-            }
+            Target::Pids(pids) => output
+                .spare(pids.iter().map(|pid| format!("/proc/{pid}/exe")), "the program itself"),
+            Target::Agent(pid) => output.spare([format!("/proc/{pid}/exe")], "the program itself"),
         }
     }
 
@@ -172,7 +172,13 @@ impl Control {
         let is_paused = self.args.paused || agent.is_some();
         // Only a command that we started expects to be signalled through us.
         let steers = is_paused || !matches!(target, Target::Command(_));
+        let is_attaching = matches!(target, Target::Pids(_)) && !is_paused;
+        let until =
+            if options.duration.is_some() { "Ctrl-C ends it early" } else { "Ctrl-C ends it" };
         let mut session = Session::start(options, target, is_paused, steers)?;
+        if is_attaching {
+            say(&format!("attached, and sampling has begun. {until}."));
+        }
         self.announce(&session)?;
         while session.turn() {
             self.pauses.note(session.is_paused());

@@ -28,6 +28,10 @@ pub fn since(mut profile: Profile, start: u64) -> Profile {
     // Part of a span or a call would pass for a quick one.
     profile.spans.retain(|span| span.start >= start);
     profile.spans.iter_mut().for_each(|span| span.start -= start);
+    profile.turns.retain(|turn| turn.start >= start);
+    profile.turns.iter_mut().for_each(|turn| turn.start -= start);
+    profile.exchanges.retain(|exchange| exchange.start >= start);
+    profile.exchanges.iter_mut().for_each(|exchange| exchange.start -= start);
     profile.io_calls.retain(|call| call.start >= start);
     profile.io_calls.iter_mut().for_each(|call| call.start -= start);
     profile.meta.started = profile.meta.started.map(|started| started + start);

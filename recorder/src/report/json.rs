@@ -84,7 +84,10 @@ enum Extra<'p> {
     Libraries(Vec<Group>),
     Files(Vec<Group>),
     Threads(Vec<Thread<'p>>),
+    Processes(Vec<super::processes::Json>),
     Spans(Vec<super::spans::Json>),
+    Routes(Vec<super::spans::Json>),
+    Queries(Vec<super::queries::Json<'p>>),
     Io(Vec<super::io::Json<'p>>),
     Function(Focus<'p>),
     #[serde(untagged)]
@@ -348,8 +351,11 @@ fn extra(selection: &Selection, by: By, sort: Sort) -> Option<Extra<'_>> {
         By::Library => Extra::Libraries(groups(Grouping::Library)),
         By::File => Extra::Files(groups(Grouping::File)),
         By::Thread => Extra::Threads(threads::rows(selection).into_iter().map(thread).collect()),
-        By::Span => Extra::Spans(super::spans::json(selection)),
         By::Lock => Extra::Locks(super::locks::json(selection)),
+        By::Process => Extra::Processes(super::processes::json(selection)),
+        By::Span => Extra::Spans(super::spans::json(selection, by)),
+        By::Route => Extra::Routes(super::spans::json(selection, by)),
+        By::Query => Extra::Queries(super::queries::json(selection)),
         By::Io => Extra::Io(super::io::json(selection)),
     })
 }

@@ -8,6 +8,8 @@ mod io;
 pub mod json;
 mod locks;
 pub mod markdown;
+mod processes;
+mod queries;
 mod spans;
 mod tables;
 pub mod tree;
@@ -30,7 +32,10 @@ pub enum By {
     File,
     Line,
     Thread,
+    Process,
     Span,
+    Route,
+    Query,
     Io,
     Lock,
 }
@@ -74,7 +79,9 @@ pub fn write(
         By::File => tables::costs(selection, Grouping::File, sort, rows, out),
         By::Line => tables::costs(selection, Grouping::Line, sort, rows, out),
         By::Thread => tables::threads(selection, rows, out),
-        By::Span => spans::write(selection, rows, out),
+        By::Process => processes::write(selection, rows, out),
+        By::Span | By::Route => spans::write(selection, by, rows, out),
+        By::Query => queries::write(selection, rows, out),
         By::Io => io::write(selection, rows, out),
         By::Lock => locks::write(selection, rows, out),
     }

@@ -1,4 +1,4 @@
-//! `report --by span`.
+//! `report --by span` and `--by route`.
 
 use std::io::{self, Write};
 
@@ -6,17 +6,22 @@ use serde::Serialize;
 use stackglass_analysis::model::{Mode, Unit};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::resource::Resource;
-use stackglass_analysis::view::spans::{SpanGroup, Split, groups, slow_against_typical, slowest};
+use stackglass_analysis::view::spans::{self, SpanGroup, Split, slow_against_typical, slowest};
 use stackglass_analysis::view::warnings::no_spans;
 use stackglass_analysis::words::{amount, count};
 
+use super::By;
 use super::grid::{Grid, Row};
 use super::json::Cost;
 
 const SLOWEST: usize = 10;
 
-pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
-    let groups = groups(selection);
+fn groups(selection: &Selection, by: By) -> Vec<SpanGroup> {
+    if by == By::Route { spans::routes(selection) } else { spans::groups(selection) }
+}
+
+pub fn write(selection: &Selection, by: By, most: usize, out: &mut dyn Write) -> io::Result<()> {
+    let groups = groups(selection, by);
     if groups.is_empty() {
         return writeln!(out, "There are no spans here. {}", no_spans(selection.profile()));
     }
@@ -32,24 +37,33 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
             ..Row::default()
         }
     });
-    Grid::new(&["Count", "Min", "Mean", "Stdev", "p50", "p90", "p95", "p99", "Max", "Span"], rows)
+    let noun = if by == By::Route { "Route" } else { "Span" };
+    Grid::new(&["Count", "Min", "Mean", "Stdev", "p50", "p90", "p95", "p99", "Max", noun], rows)
         .write(most, out)?;
 
-    let split_row = |name: String, duration: f64, split: Split| {
-        let parts = split.map(|part| if part > 0.0 { time(part) } else { String::new() });
-        Row { figures: [time(duration)].into_iter().chain(parts).collect(), name, ..Row::default() }
+    let split_row = |name: String, split: Split| {
+        let parts = split.parts.map(|part| part.filter(|&it| it > 0.0).map_or(String::new(), time));
+        let note = if split.is_known() { "" } else { "what it spent that on is not known" }.into();
+        let figures = [time(split.duration)].into_iter().chain(parts).collect();
+        Row { figures, name, note, ..Row::default() }
     };
     let headings =
         |name| [&["Duration"][..], &Resource::ALL.map(Resource::label), &[name]].concat();
-    let means = groups.iter().map(|SpanGroup { name, durations, split, .. }| {
-        split_row(name.clone(), durations.mean, split.map(|part| part / durations.count as f64))
+    let means = groups.iter().map(|SpanGroup { name, durations, split, split_count, .. }| {
+        let row = split_row(name.clone(), *split);
+        match (1..durations.count).contains(split_count) {
+            true => Row {
+                note: format!("of the {} whose work is known", count(*split_count as f64)),
+                ..row
+            },
+            false => row,
+        }
     });
     writeln!(out)?;
     Grid::new(&headings("On average"), means).write(most, out)?;
     let slowest = slowest(selection, None, SLOWEST.min(most));
-    let slowest = slowest.iter().map(|span| {
-        split_row(format!("{} #{}", span.name, span.number), span.duration as f64, span.split)
-    });
+    let slowest =
+        slowest.iter().map(|span| split_row(format!("{} #{}", span.name, span.number), span.split));
     writeln!(out)?;
     Grid::new(&headings("Slowest"), slowest).write(most, out)?;
     write_contrast(selection, &groups[0].name, SLOWEST.min(most), out)?;
@@ -90,30 +104,33 @@ pub struct Json {
     p95: Cost,
     p99: Cost,
     split: JsonSplit,
+    /// How many of the spans have a known split.
+    split_count: u64,
 }
 
-/// The mean for one span.
+/// The mean for one span. A part that cannot be known is `null`.
 #[derive(Serialize)]
 struct JsonSplit {
-    cpu: Cost,
-    database: Cost,
-    network: Cost,
-    disk: Cost,
-    lock: Cost,
-    gc: Cost,
-    other: Cost,
+    cpu: Option<Cost>,
+    database: Option<Cost>,
+    network: Option<Cost>,
+    disk: Option<Cost>,
+    lock: Option<Cost>,
+    gc: Option<Cost>,
+    runnable: Option<Cost>,
+    other: Option<Cost>,
 }
 
-pub fn json(selection: &Selection) -> Vec<Json> {
-    let row = |SpanGroup { name, durations, percentiles, split }| {
+pub fn json(selection: &Selection, by: By) -> Vec<Json> {
+    let row = |SpanGroup { name, durations, percentiles, split, split_count }| {
         let count = durations.count;
         let [min, max, mean, stdev] =
             [durations.min, durations.max, durations.mean, durations.stdev()].map(Cost);
         let [p50, p90, p95, p99] = percentiles.map(Cost);
-        let [cpu, database, network, disk, lock, gc, other] =
-            split.map(|part| Cost(part / count as f64));
-        let split = JsonSplit { cpu, database, network, disk, lock, gc, other };
-        Json { name, count, min, max, mean, stdev, p50, p90, p95, p99, split }
+        let [cpu, database, network, disk, lock, gc, other, runnable] =
+            split.parts.map(|part| part.map(Cost));
+        let split = JsonSplit { cpu, database, network, disk, lock, gc, runnable, other };
+        Json { name, count, min, max, mean, stdev, p50, p90, p95, p99, split, split_count }
     };
-    groups(selection).into_iter().map(row).collect()
+    groups(selection, by).into_iter().map(row).collect()
 }

@@ -42,7 +42,7 @@ enum Private {
     Source,
     /// The folders in every path
     Paths,
-    /// The command line
+    /// The command lines
     Command,
     /// The files and peers of I/O calls and waits
     Io,
@@ -52,6 +52,8 @@ enum Private {
     Labels,
     /// The start time and the exit status
     Run,
+    /// The text of database statements
+    Queries,
 }
 
 impl Private {
@@ -64,6 +66,7 @@ impl Private {
             Self::Host => Part::Host,
             Self::Labels => Part::Labels,
             Self::Run => Part::Run,
+            Self::Queries => Part::Queries,
         }
     }
 

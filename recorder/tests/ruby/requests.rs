@@ -55,7 +55,7 @@ fn each_request_to_a_threaded_server_appears_once() {
 }
 
 #[test]
-fn requests_that_interleave_are_reported_and_not_attributed() {
+fn requests_that_interleave_are_listed_and_not_attributed() {
     let script = r#"
         listener = TCPServer.new('127.0.0.1', 0)
         puts listener.addr[1]
@@ -75,8 +75,10 @@ fn requests_that_interleave_are_reported_and_not_attributed() {
     server.wait();
 
     let report = rig.report(&["out.glass", "--by", "span"]);
-    assert_eq!(report.span_counts(), "GET /alone ×1");
-    assert!(report.warnings().contains("interleaved on one thread: 2."), "{}", report.warnings());
+    assert_eq!(report.span_counts(), "GET /a ×1, GET /alone ×1, GET /b ×1");
+    assert!(report.span("GET /a")["split"]["cpu"].is_null());
+    assert!(report.span("GET /alone")["split"]["cpu"].is_number());
+    assert!(report.warnings().contains("had others too: 2 of 3."), "{}", report.warnings());
 }
 
 #[test]

@@ -149,6 +149,11 @@ impl Server {
         line
     }
 
+    #[allow(dead_code, reason = "the tests of services use it")]
+    pub fn pid(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.0.as_mut().unwrap().try_wait().unwrap().is_some()
     }

@@ -15,7 +15,7 @@ use crate::app::{self, UrlState, use_answer, use_explorer};
 use crate::browser;
 use crate::ui::Icon;
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     Part::Source,
     Part::Paths,
     Part::Command,
@@ -23,6 +23,7 @@ const PARTS: [Part; 7] = [
     Part::Host,
     Part::Labels,
     Part::Run,
+    Part::Queries,
 ];
 const LIFETIMES: [(u64, &str); 4] =
     [(3600, "an hour"), (86_400, "a day"), (604_800, "a week"), (2_592_000, "30 days")];
@@ -270,6 +271,7 @@ fn withheld(all: &[Contents]) -> Option<String> {
         "the machine's name",
         "labels",
         "the start time and exit status",
+        "database statements",
     ];
     let is_withheld = |part: &Part| all.iter().any(|contents| contents.withheld.contains(part));
     let withheld = PARTS.iter().zip(names).filter(|(part, _)| is_withheld(part));

@@ -141,6 +141,9 @@ pub struct RequestsState {
     pub name: Option<String>,
     pub order: RequestOrder,
     pub reversed: bool,
+    /// The queries of the whole profile are listed, and not those of these requests.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_queries: bool,
     /// The first release showed the requests in a dialog, over another view.
     #[serde(skip_serializing)]
     pub open: bool,

@@ -56,7 +56,7 @@ impl View {
             Self::Timeline => outline.has_timestamps,
             Self::Source => outline.has_lines,
             Self::Io => outline.has_io,
-            Self::Requests => outline.has_spans,
+            Self::Requests => outline.has_spans || outline.has_queries,
             _ => true,
         }
     }

@@ -1,11 +1,14 @@
 //! A timeline as a chart. The work is one pass over the visible samples, and one stack walk for
 //! each few pixels.
 
-use super::{Event, PlacedLane, Stretch, Timeline, duration};
+use super::{Event, EventKind, PlacedLane, Stretch, Timeline, duration};
 use crate::explorer::chart::*;
 use crate::explorer::selections::Paint;
 use crate::model::{FunctionId, Id, NodeId, Unit};
 use crate::select::{CallTree, Category};
+
+/// How much of a statement is shown.
+const STATEMENT_CHARACTERS: usize = 300;
 
 /// Samples narrower than this many pixels are drawn together with their neighbours.
 pub(super) const CELL: f64 = 1.5;
@@ -66,7 +69,11 @@ impl Timeline {
             let end = later[..hidden].last().map_or(event.end, |last| last.end.max(event.end));
             later = &later[hidden..];
             let span = (self.position(event.start), self.position(end));
-            let paint = if event.is_span { Paint::SAME } else { Category::Kernel.into() };
+            let paint = match event.kind {
+                EventKind::Span => Paint::SAME,
+                EventKind::Query => Category::Library.into(),
+                EventKind::IoCall => Category::Kernel.into(),
+            };
             if let Some(tile) = tiler.add(row, span, paint, Look::Plain) {
                 tiler.label(tile, &self.event_name(event), duration(event.end - event.start));
             }
@@ -75,7 +82,12 @@ impl Timeline {
 
     pub(super) fn event_name(&self, event: &Event) -> String {
         let profile = self.selections.after.profile();
-        if event.is_span {
+        if event.kind == EventKind::Query {
+            let text =
+                profile.exchanges[event.index].text.map_or("", |text| &profile.strings[text]);
+            return text.chars().take(STATEMENT_CHARACTERS).collect();
+        }
+        if event.kind == EventKind::Span {
             return profile.strings[profile.spans[event.index].name].into();
         }
         let call = &profile.io_calls[event.index];

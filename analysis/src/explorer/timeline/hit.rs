@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Event, PlacedLane, Stretch, Timeline, duration};
+use super::{Event, EventKind, PlacedLane, Stretch, Timeline, duration};
 use crate::explorer::chart::*;
 
 use crate::model::{FunctionId, Id, NodeId, Unit};
@@ -172,7 +172,7 @@ impl Timeline {
     fn event_hit(&self, row: u32, event: &Event) -> Hit {
         let (profile, name) = (self.selections.after.profile(), self.event_name(event));
         let took = duration(event.end - event.start);
-        let (text, target) = if event.is_span {
+        let (text, target) = if event.kind == EventKind::Span {
             let earlier = profile.spans[..=event.index].iter();
             let number =
                 earlier.filter(|span| span.name == profile.spans[event.index].name).count();
@@ -180,6 +180,15 @@ impl Timeline {
                 "{name} #{number}\nThis span took {took}, timed exactly. Click to show only it."
             );
             (text, Target::Span(SpanFilter { name, pick: SpanPick::Number(number as u32) }))
+        } else if event.kind == EventKind::Query {
+            let query = &profile.exchanges[event.index];
+            let from = crate::view::queries::caller_label(&self.selections.after, query);
+            let from = from.map_or(String::new(), |caller| format!(" It came from {caller}."));
+            let system = query.peer.label();
+            (
+                format!("{name}\nThis query to {system} took {took}, timed exactly.{from}"),
+                Target::Nothing,
+            )
         } else {
             let call = &profile.io_calls[event.index];
             let outcome = match call.bytes {

@@ -1,4 +1,4 @@
-//! Each thread's stacks in order of time, with its spans and I/O calls above them.
+//! Each thread's stacks in order of time, with its spans, queries and I/O calls above them.
 
 mod draw;
 mod hit;
@@ -8,10 +8,13 @@ use std::rc::Rc;
 use super::selections::ComparedSelections;
 use crate::model::*;
 use crate::select::{Category, picked_spans};
+use crate::view::queries;
 use crate::words;
 
 /// Spans nested deeper than this are not drawn.
 const SPAN_ROWS: usize = 6;
+/// Nor are queries beyond this many at once.
+const QUERY_ROWS: usize = 4;
 /// Lanes start open while they fit in this many rows, which leaves the closed ones in sight. The
 /// first always does.
 const OPEN_ROWS: u32 = 20;
@@ -37,10 +40,11 @@ struct Lane {
     stretches: Vec<Stretch>,
     /// How many rows its deepest stack takes.
     depth: u32,
-    /// A row for each level of nesting, and then one of I/O calls.
+    /// A row for each level of nesting, then rows of queries, and then one of I/O calls.
     events: Vec<Vec<Event>>,
-    /// How many spans found no row.
+    /// How many spans, and how many queries, found no row.
     hidden_spans: usize,
+    hidden_queries: usize,
 }
 
 /// One row of samples.
@@ -59,9 +63,16 @@ struct Stretch {
 struct Event {
     start: u64,
     end: u64,
-    is_span: bool,
-    /// Among the profile's spans or I/O calls.
+    kind: EventKind,
+    /// Its row in the profile's table of that kind.
     index: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum EventKind {
+    Span,
+    Query,
+    IoCall,
 }
 
 /// Where a lane is in the chart.
@@ -110,9 +121,11 @@ impl Timeline {
                 [0.0, _] => format!("{waiting} waiting"),
                 _ => format!("{running} running, {waiting} waiting"),
             };
-            if lane.hidden_spans > 0 {
-                lane.note +=
-                    &format!(", {} not drawn", words::counted(lane.hidden_spans as f64, "span"));
+            for (hidden, noun) in [(lane.hidden_spans, "span"), (lane.hidden_queries, "statement")]
+            {
+                if hidden > 0 {
+                    lane.note += &format!(", {} not drawn", words::counted(hidden as f64, noun));
+                }
             }
         }
         let mut lanes: Vec<Lane> = lanes
@@ -198,8 +211,21 @@ impl Lane {
         }
     }
 
+    /// Puts an event in the first row of its kind that is free, and says whether there was one.
+    fn place(&mut self, event: Event, most_rows: usize) -> bool {
+        let first = self.events.iter().take_while(|row| row[0].kind != event.kind).count();
+        let rows = &mut self.events[first..];
+        let has_room = rows.len() < most_rows;
+        match rows.iter_mut().find(|row| row.last().is_none_or(|last| last.end <= event.start)) {
+            Some(free) => free.push(event),
+            None if has_room => self.events.push(vec![event]),
+            None => return false,
+        }
+        true
+    }
+
     fn break_at_spans(&mut self) {
-        let spans = self.events.iter().flatten().filter(|event| event.is_span);
+        let spans = self.events.iter().flatten().filter(|event| event.kind == EventKind::Span);
         for edge in spans.flat_map(|span| [span.start, span.end]) {
             let after = self.stretches.partition_point(|stretch| stretch.start < edge);
             self.stretches.get_mut(after).into_iter().for_each(|stretch| stretch.joined = false);
@@ -210,7 +236,7 @@ impl Lane {
 /// The time that the query asks about.
 fn bounds(selections: &ComparedSelections, lanes: &[Lane]) -> (u64, u64) {
     let (profile, query) = (selections.after.profile(), selections.after.query());
-    let spans = query.spans.as_ref().map(|filter| picked_spans(profile, filter));
+    let spans = query.spans.as_ref().map(|filter| picked_spans(profile, filter, query.range));
     let (mut start, mut end) = match spans {
         Some(spans) => (
             spans.iter().map(|span| span.start).min(),
@@ -233,29 +259,37 @@ fn add_events(
     last: u64,
 ) {
     let (selection, profile) = (&selections.after, selections.after.profile());
-    let event = |index, is_span, thread, start: u64, duration| {
+    let event = |index, kind, start: u64, duration| {
         let end = start.saturating_add(duration);
-        let is_kept =
-            end >= first && start < last && selection.filter().part(thread, start, duration) > 0.0;
-        is_kept.then_some(Event { start, end, is_span, index })
+        (end >= first && start < last).then_some(Event { start, end, kind, index })
     };
+    let is_kept = |thread, start, duration| selection.filter().part(thread, start, duration) > 0.0;
     for (index, span) in profile.spans.iter().enumerate() {
-        let Some(span_event) = event(index, true, span.thread, span.start, span.duration) else {
-            continue;
-        };
-        let rows = &mut lanes[span.thread].events;
-        match rows.iter().position(|row| row.last().is_none_or(|last| last.end <= span.start)) {
-            Some(free) => rows[free].push(span_event),
-            None if rows.len() < SPAN_ROWS => rows.push(vec![span_event]),
-            None => lanes[span.thread].hidden_spans += 1,
+        if let Some(event) = event(index, EventKind::Span, span.start, span.duration)
+            && is_kept(span.thread, span.start, span.duration)
+            && !lanes[span.thread].place(event, SPAN_ROWS)
+        {
+            lanes[span.thread].hidden_spans += 1;
+        }
+    }
+    for (index, query) in profile.exchanges.iter().enumerate() {
+        if let Some(event) = event(index, EventKind::Query, query.start, query.duration)
+            && query.text.is_some()
+            && queries::is_kept(selection, query)
+            && !lanes[query.thread].place(event, QUERY_ROWS)
+        {
+            lanes[query.thread].hidden_queries += 1;
         }
     }
     for (index, call) in profile.io_calls.iter().enumerate() {
-        let Some(call_event) = event(index, false, call.thread, call.start, call.duration) else {
+        let call_event = event(index, EventKind::IoCall, call.start, call.duration);
+        let Some(call_event) =
+            call_event.filter(|_| is_kept(call.thread, call.start, call.duration))
+        else {
             continue;
         };
         let rows = &mut lanes[call.thread].events;
-        match rows.last_mut().filter(|row| !row[0].is_span) {
+        match rows.last_mut().filter(|row| row[0].kind == EventKind::IoCall) {
             Some(row) => row.push(call_event),
             None => rows.push(vec![call_event]),
         }

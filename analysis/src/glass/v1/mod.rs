@@ -3,6 +3,7 @@
 mod columns;
 mod memory;
 mod read;
+mod requests;
 mod wire;
 mod write;
 

@@ -5,6 +5,7 @@ use std::io::Read;
 use serde::de::DeserializeOwned;
 
 use super::columns::{costs, id, optional_id, rows};
+use super::requests::{self, Exchanges, SharedRequests, Turns, WireProcess};
 use super::{memory, wire};
 use crate::glass::container::{Reader, Section};
 use crate::glass::{GlassError, Summary};
@@ -68,6 +69,14 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
                 Some(())
             })?,
             wire::SPANS => profile.spans = convert(input, section, spans)?,
+            requests::SHARED_REQUESTS => {
+                convert(input, section, |it: SharedRequests| it.add_to(&mut profile.spans))?;
+            }
+            requests::TURNS => profile.turns = convert(input, section, Turns::rows)?,
+            requests::EXCHANGES => profile.exchanges = convert(input, section, Exchanges::rows)?,
+            requests::PROCESSES => {
+                profile.processes = convert(input, section, each(WireProcess::row))?;
+            }
             wire::IO_CALLS => profile.io_calls = convert(input, section, io_calls)?,
             wire::CALL_STATS => profile.call_stats = convert(input, section, each(call_stats))?,
             memory::ALLOCATIONS => {
@@ -278,6 +287,7 @@ fn spans(found: wire::Spans) -> Option<Vec<Span>> {
         thread: id(found.thread[row]),
         start: start[row],
         duration: found.duration[row],
+        work: Work::Whole,
     })
 }
 

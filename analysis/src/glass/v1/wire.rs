@@ -57,9 +57,9 @@ pub const WARNINGS: [model::WarningKind; 16] = {
         LargerWhole, MyCode,
     ]
 };
-pub const PARTS: [model::Part; 7] = {
+pub const PARTS: [model::Part; 8] = {
     use model::Part::*;
-    [Source, Paths, Command, IoTargets, Host, Labels, Run]
+    [Source, Paths, Command, IoTargets, Host, Labels, Run, Queries]
 };
 
 #[derive(Serialize, Deserialize)]

@@ -65,6 +65,7 @@ pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> 
         }
     }
     out.section(wire::SPANS, &spans(&profile.spans))?;
+    super::requests::write(profile, out)?;
     out.section(wire::IO_CALLS, &io_calls(&profile.io_calls))?;
     out.section(wire::CALL_STATS, &column(&profile.call_stats, call_stats))
 }
@@ -246,6 +247,7 @@ fn edges(edges: &Edges) -> wire::Edges {
 }
 
 fn spans(spans: &[Span]) -> wire::Spans {
+    let spans = &Vec::from_iter(spans.iter().filter(|span| span.work == Work::Whole));
     wire::Spans {
         name: column(spans, |span| number(span.name)),
         thread: column(spans, |span| number(span.thread)),

@@ -5,9 +5,13 @@ use core::arch::{asm, global_asm, naked_asm};
 use core::ffi::CStr;
 
 use stackglass_ring::BLOCK_BYTES;
+use stackglass_ring::arch::Registers;
 
 /// The version that glibc's first functions have on this processor.
 pub const OLDEST_GLIBC: &CStr = c"GLIBC_2.2.5";
+
+/// R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT.
+pub const IMPORTS: [u32; 2] = [6, 7];
 
 /// Defines a function that only the agent's own code can call.
 #[cfg(panic = "abort")]
@@ -78,6 +82,46 @@ pub fn thread_pointer() -> u64 {
     unsafe { asm!("mov {0}, fs:0", out(reg) address, options(nostack, pure, readonly)) };
     address
 }
+
+/// Those that unwinding needs, as they are in the calling function.
+#[inline(always)]
+pub fn own_registers() -> Registers {
+    let mut registers = Registers::default();
+    // SAFETY: it only writes to the array, each register at its DWARF number.
+    unsafe {
+        asm!(
+            "mov [rdi + 8 * 3], rbx", "mov [rdi + 8 * 6], rbp", "mov [rdi + 8 * 7], rsp",
+            "mov [rdi + 8 * 12], r12", "mov [rdi + 8 * 13], r13", "mov [rdi + 8 * 14], r14",
+            "mov [rdi + 8 * 15], r15", "lea rax, [rip]", "mov [rdi + 8 * 16], rax",
+            in("rdi") registers.values.as_mut_ptr(), out("rax") _, options(nostack, preserves_flags),
+        );
+    }
+    registers
+}
+
+/// Defines `dlsym`. It calls `$before` with the handle, and jumps to the real one that this returns,
+/// which finds its caller's library by the return address.
+macro_rules! dlsym_after {
+    ($before:path) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        #[unsafe(link_section = "stackglass_requests")]
+        pub unsafe extern "C" fn dlsym(_: *mut c_void, _: *const c_char) -> *mut c_void {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rdi", "push rsi", "push rax",
+                ".cfi_adjust_cfa_offset 24",
+                "call {before}",
+                "pop rcx", "pop rsi", "pop rdi",
+                ".cfi_adjust_cfa_offset -24",
+                "jmp rax",
+                ".cfi_endproc",
+                before = sym $before,
+            );
+        }
+    };
+}
+pub(crate) use dlsym_after;
 
 /// Whether two blocks differ.
 ///

@@ -2,9 +2,6 @@
 
 use core::arch::naked_asm;
 
-/// R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT.
-pub const IMPORTS: [u32; 2] = [6, 7];
-
 /// Calls `work(argument)` with `*exit` set for [`leave`], and says whether it returned.
 ///
 /// # Safety

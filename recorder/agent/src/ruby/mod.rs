@@ -3,7 +3,6 @@
 mod api;
 mod faults;
 mod frames;
-mod imports;
 mod objects;
 mod stack;
 mod waits;

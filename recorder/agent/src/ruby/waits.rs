@@ -11,9 +11,9 @@ use stackglass_ring::ruby::{WAIT, WAIT_END};
 use stackglass_ring::settings::WALL;
 
 use super::api::{self, Api, symbol};
-use super::imports::{self, Redirection};
 use super::stack::{self, Outcome};
 use crate::adopt;
+use crate::imports::{self, Progress, Redirection};
 use crate::{sys, thread};
 
 /// Every watched function takes at most six integers or pointers, and returns one.
@@ -52,16 +52,20 @@ pub fn watch_new_objects(api: &Api) {
         }
         REAL_DLSYM.store(symbol("dlsym\0") as usize, Relaxed);
     }
-    imports::redirect(api.rb_profile_frames as usize, |name| {
-        if name == b"dlsym" {
-            let (real, replacement) = (REAL_DLSYM.load(Relaxed), dlsym as *const () as usize);
-            return Some(Redirection { real, replacement, only_in_ruby: true });
-        }
-        let is_it = |(known, _): &(&str, _)| known.as_bytes().strip_suffix(b"\0") == Some(name);
-        let index = WATCHED.iter().position(is_it)?;
-        let (real, replacement) = (REAL[index].load(Relaxed), WATCHED[index].1 as usize);
-        let only_in_ruby = name.starts_with(b"pthread_cond");
-        (real != 0).then_some(Redirection { real, replacement, only_in_ruby })
+    static PROGRESS: Progress = Progress::new();
+    imports::redirect(&PROGRESS, |importer, name| {
+        let (real, replacement) = if name == b"dlsym" {
+            (REAL_DLSYM.load(Relaxed), dlsym as *const () as usize)
+        } else {
+            let is_it = |(known, _): &(&str, _)| known.as_bytes().strip_suffix(b"\0") == Some(name);
+            let index = WATCHED.iter().position(is_it)?;
+            (REAL[index].load(Relaxed), WATCHED[index].1 as usize)
+        };
+        // These have several versions, or look at their caller.
+        let only_in_ruby = name == b"dlsym" || name.starts_with(b"pthread_cond");
+        let is_wanted = !only_in_ruby || importer.holds(api.rb_profile_frames as usize);
+        (real != 0 && is_wanted && !importer.holds(real))
+            .then_some(Redirection { real, replacement })
     });
     REDIRECTING.store(false, Release);
 }

@@ -169,11 +169,22 @@ impl<'a> ProfileAssembler<'a> {
             (Frame::Label(label), _) => {
                 let (name, kind) = self.recording.stacks.label_text(label);
                 let location = self.builder.frame(name, kind);
+                let below =
+                    if kind == FunctionKind::Runnable { self.outside_gc(below) } else { below };
                 let stack = self.builder.stack(below, location);
                 let is_cut = is_cut || name == CUT_STACK;
                 Resolved { stack, depth: depth + 1, is_cut, gaps, times }
             }
         }
+    }
+
+    /// Waiting for a core is no part of a collection, so that GC has one share in every view.
+    fn outside_gc(&self, stack: Option<StackId>) -> Option<StackId> {
+        let builder = &self.builder;
+        let frames = std::iter::successors(stack, |&frame| builder.stacks[frame].caller);
+        let is_gc =
+            |&frame: &StackId| builder.functions[builder.leaf(frame)].kind == FunctionKind::Gc;
+        frames.filter(is_gc).last().map_or(stack, |outermost| builder.stacks[outermost].caller)
     }
 
     fn locate(&mut self, site: Site, frames: &[SymbolFrame]) -> Vec<LocationId> {

@@ -12,6 +12,7 @@ use super::heap::Heap;
 use super::io_log::Log;
 use super::locks::futex::FutexCall;
 use super::locks::{FutexWait, Locks};
+use super::processes::Processes;
 use super::recording::Recording;
 use super::resident::ResidentSizes;
 use super::spans::Spans;
@@ -41,6 +42,7 @@ pub struct Collector {
     calls: Calls,
     io: Log,
     spans: Spans,
+    processes: Processes,
     new_waits: Vec<NewWait>,
 }
 
@@ -63,7 +65,7 @@ impl Collector {
             heap: (options.mode == Mode::Heap).then(|| Heap::new(0)),
             recording: Recording::new(options.period(), options.mode == Mode::Wall, options.io),
             runtimes: Runtimes::new(options, header),
-            spans: Spans::new(options.requests, header),
+            spans: Spans::new(options, header),
             ..Self::default()
         }
     }
@@ -139,6 +141,25 @@ impl Collector {
             (stack, recording.thread(pid, change.tid))
         });
         heap.add(pid, time, change, origin);
+    }
+
+    /// The innermost frame is the agent's, and is left out.
+    fn add_caller(&mut self, thread: ThreadRef, time: u64, stack: RawStack) {
+        let mut previous = std::mem::take(&mut self.recording.get(thread.key).previous);
+        let mut native = self.recording.unwind(stack, &mut previous);
+        let Recording { unwinder, stacks, modules, .. } = &mut self.recording;
+        if let Some(caller) = stacks.get(native.node).0 {
+            native.node = caller;
+            let frames = || {
+                let mut frames = unwinder.frames(&previous, native.is_cut);
+                frames.pop();
+                frames
+            };
+            let at = (thread, Moment::Running(time));
+            let node = self.runtimes.interleave(at, (&native, &frames), modules, stacks);
+            self.spans.note_caller(thread.key, time, node);
+        }
+        self.recording.get(thread.key).previous = previous;
     }
 
     fn add_io_call(&mut self, (pid, tid): (u32, u32), call: &Call, stack: Option<RawStack>) {
@@ -236,6 +257,7 @@ impl Collector {
         self.calls.add_to(assembler);
         self.io.add_to(assembler);
         self.resident_sizes.add_to(assembler);
+        self.processes.add_to(assembler, &self.recording);
     }
 
     /// Drops what has been saved, for a profile that begins at `start`. Every [`Node`] is then void,
@@ -254,6 +276,7 @@ impl Collector {
         self.calls = Calls::default();
         self.counted = CountedSamples::default();
         self.io.forget();
+        self.processes.forget(&self.recording);
     }
 }
 
@@ -272,6 +295,7 @@ impl EventSink for Collector {
             | Event::Sample { thread, .. }
             | Event::Allocated { thread, .. }
             | Event::Record { thread, .. }
+            | Event::Caller { thread, .. }
             | Event::Muted { thread, .. }
             | Event::BeatRefused { thread }
                 if !recording.is_open(thread.key) => {}
@@ -289,6 +313,9 @@ impl EventSink for Collector {
             Event::ThreadStopped { pid, tid } => recording.note_stop(pid, tid),
             Event::BeatRefused { thread } => recording.get(thread.key).lacks_beat = true,
 
+            Event::ImageBegan { pid, parent, time, command } => {
+                self.processes.add(pid, parent, time, command);
+            }
             Event::Mapped { space, epoch, map } => recording.space(space).set(epoch, map),
             Event::EpochsPassed { space, before } => recording.space(space).forget_before(before),
             Event::ImageEnded { space } => {
@@ -318,8 +345,9 @@ impl EventSink for Collector {
             Event::Record { thread, record } => {
                 recording.note_rights(thread.pid);
                 self.runtimes.take_record(thread, record);
-                self.spans.record(thread, record, &recording.pauses);
+                self.spans.record(thread.key, record, &recording.pauses);
             }
+            Event::Caller { thread, time, stack } => self.add_caller(thread, time, stack),
             Event::AgentRead { space, process } => {
                 if let Some(space) = recording.spaces.get(&space) {
                     self.runtimes.inform_agent(process, space, &recording.modules);

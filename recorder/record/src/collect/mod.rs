@@ -8,6 +8,7 @@ pub mod heap;
 mod io_log;
 pub mod locks;
 pub mod pauses;
+mod processes;
 pub mod recording;
 mod resident;
 pub mod rows;

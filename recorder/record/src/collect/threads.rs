@@ -20,6 +20,8 @@ pub struct Thread {
     pub name: String,
     pub process: String,
     began: u64,
+    /// When its sampler first saw it.
+    pub(super) seen: u64,
     pub ended: Option<u64>,
     pub account: TimeAccount,
     pub previous: PreviousStack,
@@ -64,6 +66,7 @@ impl Recording {
             name,
             process,
             began: 0,
+            seen: now(),
             ended: None,
             account: TimeAccount::new(self.period, 0),
             previous: PreviousStack::default(),
@@ -92,7 +95,7 @@ impl Recording {
             _ => self.add_thread(pid, tid, name.into(), process),
         };
         let thread = self.threads.get_mut(&key).expect(KNOWN);
-        thread.began = time - startup;
+        (thread.began, thread.seen) = (time - startup, time);
         thread.account = TimeAccount::new(self.period, cpu - startup);
         thread.is_sampled_by_tracer = sampler == Sampler::Tracer;
         thread.has_gap = thread.is_sampled_by_tracer && self.is_paused;

@@ -17,6 +17,8 @@ const QUIET: Duration = Duration::from_millis(300);
 pub struct StopCondition {
     /// The process that was started or named.
     pub pid: u32,
+    /// The others that were named and still run.
+    pub others: Vec<u32>,
     command: Option<RunningCommand>,
     /// The signals that are the command's.
     passed_on: SignalSet,
@@ -41,6 +43,7 @@ impl StopCondition {
         let now = Instant::now();
         Self {
             pid,
+            others: Vec::new(),
             command,
             passed_on,
             duration,
@@ -68,7 +71,10 @@ impl StopCondition {
         }
         let has_ended = match &mut self.command {
             Some(command) => command.poll().is_some(),
-            None => !is_running(self.pid),
+            None => {
+                self.others.retain(|&pid| is_running(pid));
+                !is_running(self.pid) && self.others.is_empty()
+            }
         };
         if has_ended && self.ended.is_none() {
             self.ended = Some(Instant::now());

@@ -56,7 +56,7 @@ pub fn run(Args { record: args }: Args) -> Result<ExitCode> {
         "--paused, --live and --save-every follow one program: use them with `run`"
     );
     // This fails before the build, and not after it, if the profile could not be written.
-    ensure!(args.flags.pid.is_none(), "--pid is for `stackglass record`");
+    ensure!(args.flags.pid.is_empty(), "--pid is for `stackglass record`");
     args.check()?;
     let control = Control::new(args.control, Some(&args.output.unwrap_or(DEFAULT_OUTPUT.into())))?;
     if invocation.action == Action::Run {

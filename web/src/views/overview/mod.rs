@@ -1,13 +1,19 @@
 //! The overview: where the cost went, in sentences that link to their evidence.
 
+mod processes;
+
 use std::rc::Rc;
 
+use stackglass_analysis::explorer::link::parts::{REQUESTS, RequestsState};
 use stackglass_analysis::explorer::outline::Outline;
 use stackglass_analysis::explorer::overview::{Findings, NamedPhrase, OverviewQuestion};
+use stackglass_analysis::explorer::processes::{ProcessTree, Processes};
+use stackglass_analysis::explorer::queries::QueryList;
 use stackglass_analysis::explorer::selections::LegendEntry;
 use stackglass_analysis::explorer::table_page::{Line, TablePage};
 use stackglass_analysis::model::{Unit, Warning, WarningKind};
 use stackglass_analysis::query::SpanPick;
+use stackglass_analysis::view::resource::Resource;
 use stackglass_analysis::view::sentence::{Link, Tone};
 use stackglass_analysis::view::spans::SpanRow;
 use stackglass_analysis::words::amount;
@@ -22,10 +28,11 @@ use crate::browser;
 use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuItem};
 
-questions_of_analysis!(OverviewQuestion => Findings);
+questions_of_analysis!(OverviewQuestion => Findings, Processes => ProcessTree);
 
 pub(super) fn questions(questions: &mut Questions) {
     questions.add::<OverviewQuestion>();
+    questions.add::<Processes>();
 }
 
 #[component]
@@ -76,7 +83,9 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
                 { sentences }
                 { parts(&findings.parts) }
                 if !findings.slowest.is_empty() { { slowest(&findings.slowest) } }
+                if !findings.queries.lines.is_empty() { { queries(&findings.queries) } }
                 if outline.baseline.is_none() { { functions("Costliest functions", &findings.functions) } }
+                if outline.has_processes { <processes::ProcessSection /> }
                 if !findings.waste.is_empty() {
                     <section class="waste">
                         <h2>{ "Could take fewer calls" }</h2>
@@ -206,11 +215,12 @@ fn slowest(spans: &[SpanRow]) -> Html {
     let longest = spans[0].duration as f64;
     let row = |span: &SpanRow| {
         let (name, number, took) = (span.name.clone(), span.number, span.duration as f64);
+        let running = span.split.of(Resource::Cpu).map(time);
+        let running = running.map_or(String::new(), |it| format!(", of which {it} was running"));
         let explanation = format!(
-            "{name} #{number} took {} on {}, of which {} was running. Click to show only it.",
+            "{name} #{number} took {} on {}{running}. Click to show only it.",
             time(took),
             span.thread,
-            time(span.split[0])
         );
         html! {
             <tr data-explain={explanation} onclick={move |_| requests::pick(&name, SpanPick::Number(number))}>
@@ -225,6 +235,21 @@ fn slowest(spans: &[SpanRow]) -> Html {
                 <thead><tr><th><h2>{ "Slowest requests" }</h2></th><th class="wide">{ "Took" }</th></tr></thead>
                 <tbody>{ for spans.iter().map(row) }</tbody>
             </table>
+        </section>
+    }
+}
+
+fn queries(QueryList { lines, more }: &QueryList) -> Html {
+    let list_all = |_| {
+        app::go(|url_state| {
+            url_state.view = View::Requests;
+            url_state.edit_part(REQUESTS, |state: &mut RequestsState| state.all_queries = true);
+        });
+    };
+    html! {
+        <section>
+            { requests::queries::table(html! { <h2>{ "Costliest queries" }</h2> }, lines) }
+            if *more > 0 { <button class="link" onclick={list_all}>{ "All queries" }</button> }
         </section>
     }
 }

@@ -1,4 +1,4 @@
-//! The spans of one name: the slowest, and how they differ from the typical ones.
+//! The spans of one route: the slowest, and how they differ from the typical ones.
 
 use stackglass_analysis::explorer::requests::{Contrast, Listed};
 use stackglass_analysis::model::Unit;
@@ -15,58 +15,65 @@ use crate::app;
 use crate::views::io::histogram::histogram;
 use crate::views::io::{figure, show_more};
 
-pub fn details(listed: &Listed, chosen: &SpanGroup, most: &UseStateHandle<usize>) -> Html {
+pub fn heading(listed: &Listed, chosen: &SpanGroup) -> Html {
     let choice = |label: String, which: SpanPick| {
         let name = chosen.name.clone();
         html! { <button onclick={move |_| pick(&name, which)}>{ label }</button> }
     };
     html! {
-        <>
-            <div class="chosen">
-                <h3 class="clipped">{ &chosen.name }</h3>
-                <span class="dim">{ "Show in every view:" }</span>
-                { choice(format!("All {}", count(chosen.durations.count as f64)), SpanPick::All) }
-                if listed.contrast.is_some() {
-                    { choice("Slow ones".into(), SpanPick::Slow) }
-                    { choice("Typical ones".into(), SpanPick::Typical) }
-                }
-            </div>
-            <div class="sides">
-                <div>
-                    <table class="listing-of slowest">
-                        <thead><tr>
-                            <th scope="col">{ "Slowest" }</th>
-                            for label in ["Duration", "CPU", "Database"] { <th scope="col" class="figure">{ label }</th> }
-                            <th scope="col" class="parts">{ "Split" }</th>
-                        </tr></thead>
-                        <tbody>{ for listed.slowest.iter().map(|span| span_row(span, chosen.durations.max)) }</tbody>
-                    </table>
-                    { show_more((chosen.durations.count as usize).saturating_sub(listed.slowest.len()), most) }
-                </div>
-                <div>
-                    if let Some(Contrast { counts, changes }) = &listed.contrast { { contrast(*counts, changes, &chosen.name, listed.metric.unit) } }
-                    { histogram("Durations", "request", &bins(&chosen.durations, Unit::Nanoseconds)) }
-                </div>
-            </div>
-        </>
+        <div class="chosen">
+            <h3 class="clipped">{ &chosen.name }</h3>
+            <span class="dim">{ "Show in every view:" }</span>
+            { choice(format!("All {}", count(chosen.durations.count as f64)), SpanPick::All) }
+            if listed.contrast.is_some() {
+                { choice("Slow ones".into(), SpanPick::Slow) }
+                { choice("Typical ones".into(), SpanPick::Typical) }
+            }
+        </div>
     }
 }
 
-fn span_row(span: &SpanRow, longest: f64) -> Html {
+pub fn details(listed: &Listed, chosen: &SpanGroup, most: &UseStateHandle<usize>) -> Html {
+    html! {
+        <div class="sides">
+            <div>
+                <table class="listing-of slowest">
+                    <thead><tr>
+                        <th scope="col">{ "Slowest" }</th>
+                        for label in ["Duration", "CPU", "Database"] { <th scope="col" class="figure">{ label }</th> }
+                        <th scope="col" class="parts">{ "Split" }</th>
+                    </tr></thead>
+                    <tbody>{ for listed.slowest.iter().map(|span| span_row(span, chosen)) }</tbody>
+                </table>
+                { show_more((chosen.durations.count as usize).saturating_sub(listed.slowest.len()), most) }
+            </div>
+            <div>
+                if let Some(Contrast { counts, changes }) = &listed.contrast { { contrast(*counts, changes, &chosen.name, listed.metric.unit) } }
+                { histogram("Durations", "request", &bins(&chosen.durations, Unit::Nanoseconds)) }
+            </div>
+        </div>
+    }
+}
+
+fn span_row(span: &SpanRow, route: &SpanGroup) -> Html {
+    let label =
+        format!("{} #{}", if span.name == route.name { "" } else { &span.name }, span.number);
     let (name, number, duration) = (span.name.clone(), span.number, span.duration as f64);
     let part = |resource: Resource, was: &str| {
-        let part = time(span.split[resource as usize]);
+        let Some(part) = span.split.of(resource).map(time) else {
+            return figure("?".into(), "This part of the request is not known.".into());
+        };
         figure(part.clone(), format!("By its samples, about {part} of this request was {was}."))
     };
     html! {
         <tr>
             <th scope="row">
-                <button class="link" onclick={move |_| pick(&name, SpanPick::Number(number))}>{ format!("#{number}") }</button>
+                <button class="link" onclick={move |_| pick(&name, SpanPick::Number(number))}><span class="clipped">{ label.trim_start() }</span></button>
             </th>
             { figure(time(duration), format!("It began {} after the start, on {}, and took {}.", time(span.start as f64), span.thread, time(duration))) }
             { part(Resource::Cpu, "running, apart from GC and database clients") }
             { part(Resource::Database, "in a database's client or waiting for its server") }
-            <td class="parts">{ split_bar(span.split, duration, longest) }</td>
+            <td class="parts">{ split_bar(span.split, route.durations.max) }</td>
         </tr>
     }
 }

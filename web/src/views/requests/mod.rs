@@ -1,6 +1,7 @@
-//! Requests and other spans: their figures by name, the slowest ones, and the choice of one.
+//! Requests and other spans: their figures by route, the slowest ones, and the choice of one.
 
 mod chosen;
+pub(super) mod queries;
 
 use stackglass_analysis::explorer::link::parts::{REQUESTS, RequestsState};
 use stackglass_analysis::explorer::requests::{Csv, Listed, RequestOrder, Requests};
@@ -16,6 +17,8 @@ use crate::app::{self, Explorer, View, use_answer, use_drawn, use_explorer};
 use crate::protocol::{Questions, questions_of_analysis};
 use crate::ui::{self, Icon, MenuItem};
 
+const UNKNOWN_WORK: &str =
+    "Its thread had other requests too, and when it worked for which is not known.";
 const PAGE: usize = 8;
 const COLUMNS: [(RequestOrder, &str); 11] = [
     (RequestOrder::Name, "Name"),
@@ -54,20 +57,22 @@ pub fn pick(name: &str, pick: SpanPick) {
 pub fn RequestsView() -> Html {
     let Explorer { outline, url_state, .. } = use_explorer();
     let state: RequestsState = url_state.part(REQUESTS);
-    let (names, spans) = (use_state(|| PAGE), use_state(|| PAGE));
+    let (names, spans, statements) = (use_state(|| PAGE), use_state(|| PAGE), use_state(|| PAGE));
     let filtered = url_state.query.spans.as_ref().map(|spans| spans.name.clone());
     let flipped = url_state.flipped;
     let listed = use_answer(Requests {
         name: state.name.clone().or(filtered),
         most_names: *names,
         most_spans: *spans,
+        most_queries: *statements,
+        all_queries: state.all_queries,
         search: url_state.search.clone(),
         order: state.order,
         reversed: state.reversed,
         flipped,
     });
     use_drawn("requests", &listed);
-    if !outline.has_spans {
+    if !outline.has_spans && !outline.has_queries {
         return ui::empty("This profile has no requests", ui::with_code(&outline.no_spans));
     }
     let export = MenuItem::new("Every request as CSV", move || {
@@ -81,11 +86,16 @@ pub fn RequestsView() -> Html {
                 { ui::export_button(vec![export], "the names of requests") }
             </div>
             { listed.show(|listed| match &listed.chosen {
+                None if !outline.has_spans => html! {
+                    <div class="requests">{ query_list(listed, None, &statements) }</div>
+                },
                 None => ui::empty("No requests match", "Clear the search, or remove a filter above.".into()),
                 Some(chosen) => html! {
                     <div class="requests">
                         { by_name(listed, chosen, &state) }
                         { show_more(listed.more_names, &names) }
+                        { chosen::heading(listed, chosen) }
+                        if outline.has_queries { { query_list(listed, Some(state.all_queries), &statements) } }
                         { chosen::details(listed, chosen, &spans) }
                     </div>
                 },
@@ -94,12 +104,32 @@ pub fn RequestsView() -> Html {
     }
 }
 
+/// Where there are requests, `are_all` says whether the list goes beyond the chosen ones.
+fn query_list(listed: &Listed, are_all: Option<bool>, most: &UseStateHandle<usize>) -> Html {
+    let (title, other) = match are_all {
+        Some(false) => ("Their queries", Some("List all queries")),
+        Some(true) => ("All queries", Some("List only theirs")),
+        None => ("Queries", None),
+    };
+    let switch = |_| edit(|state| state.all_queries = !state.all_queries);
+    let heading = html! {
+        <>{ title }{ " " } if let Some(other) = other { <button class="link" onclick={switch}>{ other }</button> }</>
+    };
+    html! {
+        <section class="query-list">
+            { queries::table(heading, &listed.queries.lines) }
+            if listed.queries.lines.is_empty() { <p class="dim">{ "No statement is known here." }</p> }
+            { show_more(listed.queries.more, most) }
+        </section>
+    }
+}
+
 fn time(nanoseconds: f64) -> String {
     amount(nanoseconds.round(), Unit::Nanoseconds)
 }
 
 fn by_name(listed: &Listed, chosen: &SpanGroup, state: &RequestsState) -> Html {
-    let row = |SpanGroup { name, durations, percentiles, split }: &SpanGroup| {
+    let row = |SpanGroup { name, durations, percentiles, split, .. }: &SpanGroup| {
         let (all, shown) = (counted(durations.count as f64, "request"), Some(name.clone()));
         let took = |value: f64, subject: String| {
             figure(time(value), format!("{subject} {}.", time(value)))
@@ -119,7 +149,7 @@ fn by_name(listed: &Listed, chosen: &SpanGroup, state: &RequestsState) -> Html {
                 { took(durations.stdev(), format!("The durations of {all} have a standard deviation of")) }
                 for (rank, value) in PERCENTILES.iter().zip(percentiles) { { took(*value, format!("{rank}% of {all} took at most")) } }
                 { took(durations.max, format!("The slowest of {all} took")) }
-                <td class="parts">{ split_bar(split.map(|part| part / durations.count as f64), durations.mean, durations.mean) }</td>
+                <td class="parts">{ split_bar(*split, split.duration) }</td>
             </tr>
         }
     };
@@ -150,7 +180,7 @@ fn by_name(listed: &Listed, chosen: &SpanGroup, state: &RequestsState) -> Html {
 
 fn legend(listed: &Listed) -> Html {
     let occurs = |resource: &Resource| {
-        listed.groups.iter().any(|group| group.split[*resource as usize] > 0.0)
+        listed.groups.iter().any(|group| group.split.of(*resource) > Some(0.0))
     };
     let entry = |resource: Resource| html! { <span><span class={classes!("swatch", paint(resource))} />{ resource.label() }</span> };
     html! {
@@ -166,8 +196,11 @@ fn paint(resource: Resource) -> String {
 }
 
 /// A span's parts side by side, on a scale where `longest` fills the width.
-fn split_bar(split: Split, duration: f64, longest: f64) -> Html {
-    let parts = || Resource::ALL.into_iter().zip(split).filter(|&(_, part)| part > 0.0);
+fn split_bar(split: Split, longest: f64) -> Html {
+    if !split.is_known() {
+        return html! { <span class="dim" tabindex="0" data-explain={UNKNOWN_WORK}>{ "not known" }</span> };
+    }
+    let (duration, parts) = (split.duration, || split.spent());
     let width = |part: f64, whole: f64| format!("width:{:.2}%", part / whole.max(1.0) * 100.0);
     let words = parts().map(|(resource, part)| {
         format!("{}: {} ({})", resource.label(), time(part), share(part, duration))

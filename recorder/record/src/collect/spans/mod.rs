@@ -1,125 +1,130 @@
-//! Spans that the program names, and those that `--requests` finds.
+//! Spans that the program names, and the requests and exchanges that `--requests` finds.
 
+mod awaited;
+mod event_loop;
+mod exchanges;
+mod requests;
+mod rows;
 mod timeline;
+mod warnings;
 
-use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use stackglass_analysis::model::Span;
-use stackglass_analysis::words;
-use stackglass_ring::{Header, Record, settings, spans as kind};
+use stackglass_ring::requests::{self as kind, MessageId, Switch};
+use stackglass_ring::{Header, Plain, Record, settings, spans};
 
 use super::pauses::Pauses;
 use super::recording::Recording;
-use crate::assemble::ProfileAssembler;
-use crate::event::{ThreadKey, ThreadRef};
-use timeline::{Answered, LeftOut, Stretch, Timeline};
+use super::stacks::Node;
+use crate::event::ThreadKey;
+use crate::{Options, now};
+use event_loop::EventLoop;
+use exchanges::Exchanges;
+use requests::{Moment, Request};
+use timeline::Timeline;
+use warnings::LeftOut;
 
 #[derive(Default)]
 pub struct Spans {
     threads: FxHashMap<ThreadKey, Timeline>,
+    requests: FxHashMap<MessageId, Request>,
+    exchanges: Exchanges,
+    loops: FxHashMap<ThreadKey, EventLoop>,
     left_out: LeftOut,
     /// Requests were asked for, and none has come.
     awaits_a_request: bool,
+    skips_queries: bool,
 }
 
 impl Spans {
-    pub fn new(requests: bool, header: &Header) -> Self {
-        if requests {
-            header.settings.fetch_or(settings::REQUESTS, Relaxed);
+    pub fn new(options: &Options, header: &Header) -> Self {
+        if options.requests {
+            let queries = if options.queries { settings::QUERIES } else { 0 };
+            header.settings.fetch_or(settings::REQUESTS | queries, Relaxed);
         }
-        Self { awaits_a_request: requests, ..Self::default() }
+        let skips_queries = options.requests && !options.queries;
+        Self { awaits_a_request: options.requests, skips_queries, ..Self::default() }
     }
 
-    pub fn record(&mut self, from: ThreadRef, record: &Record, pauses: &Pauses) {
-        let base = record.kind & !kind::WHILE_PAUSED;
-        if !(kind::BEGIN..=kind::LOST).contains(&base) {
-            return;
-        }
-        self.awaits_a_request &= base != kind::REQUEST;
-        let timeline = self.threads.entry(from.key).or_default();
-        let answered = timeline.note(from.tid, record, &mut self.left_out);
-        // A recording may stay paused for days.
-        timeline.drop_latest_if(|span| span.recorded_part(pauses).is_none());
-        if let Some(Answered { start, reader }) = answered.filter(|it| it.reader != from.tid) {
-            let readers = self.threads.values_mut().filter(|timeline| timeline.tid == reader);
-            readers.for_each(|timeline| timeline.forget_request(start));
-        }
+    /// The stack of the statements that `thread` sends at `time`.
+    pub fn note_caller(&mut self, thread: ThreadKey, time: u64, stack: Node) {
+        self.exchanges.note_caller(thread, time, stack);
     }
 
-    /// Spans that are still open are cut at `end`, or where their thread ended.
-    pub fn add_to(&self, assembler: &mut ProfileAssembler, recording: &Recording, end: u64) {
-        let mut left_out = self.left_out;
-        let mut threads: Vec<_> = self.threads.iter().collect();
-        threads.sort_by_key(|&(thread, _)| thread);
-        for (&thread, timeline) in threads {
-            let end = recording.threads[&thread].ended.unwrap_or(end);
-            let all = timeline.finished().cloned().chain(timeline.unfinished(end));
-            let mut spans: Vec<Stretch> =
-                all.filter_map(|span| span.cut_to(&recording.pauses)).collect();
-            spans.sort_by_key(|span| (span.start, Reverse(span.end)));
-            for span in timeline::nested(spans.iter().collect(), &mut left_out) {
-                let (start, duration) = (assembler.time(span.start), span.end - span.start);
-                let (thread, name) =
-                    (assembler.thread(thread), assembler.builder.string(&span.name));
-                assembler.builder.spans.push(Span { name, thread, start, duration });
+    /// Takes a record of any kind. A malformed one is ignored.
+    pub fn record(&mut self, thread: ThreadKey, record: &Record, pauses: &Pauses) -> Option<()> {
+        let (mut payload, time) = (record.payload, record.time);
+        let moment = Moment { thread, time, is_paused: record.kind & spans::WHILE_PAUSED != 0 };
+        match record.kind & !spans::WHILE_PAUSED {
+            spans::BEGIN | spans::END => {
+                let timeline = self.threads.entry(thread).or_default();
+                timeline.note(record);
+                timeline.drop_latest_if_unrecorded(pauses);
             }
+            spans::LOST => self.left_out.overflows += 1,
+            kind::REQUEST => {
+                let id = u64::take(&mut payload)?;
+                self.awaits_a_request = false;
+                self.requests.entry(id).or_default().arrival =
+                    Some((moment, timeline::name(payload)));
+                self.drop_if_unrecorded(id, pauses);
+            }
+            kind::REPLY => {
+                let id = u64::take(&mut payload)?;
+                self.requests.entry(id).or_default().reply = Some(moment);
+                self.drop_if_unrecorded(id, pauses);
+                self.loops.get_mut(&thread)?.resume(id, false, &mut self.exchanges);
+            }
+            kind::ABANDONED => {
+                self.requests.remove(&u64::take(&mut payload)?);
+                self.left_out.abandoned += 1;
+            }
+            kind::CLAIMED => self.requests.get_mut(&u64::take(&mut payload)?)?.is_claimed = true,
+            kind::NOT_HTTP => self.left_out.not_http += 1,
+            kind::EVENT_LOOP => _ = self.loops.entry(thread).or_default(),
+            kind::SWITCH => {
+                let switch = Switch::take(&mut payload)?;
+                self.loops.entry(thread).or_default().switch(switch, time, &mut self.exchanges);
+            }
+            kind::TEXT..=kind::SQLITE_CONTINUED => {
+                self.exchanges.note(thread, record);
+                if record.kind == kind::SENT {
+                    self.loops
+                        .get_mut(&thread)?
+                        .note_sent(u64::take(&mut payload)?, &mut self.exchanges);
+                }
+            }
+            _ => {}
         }
-        warn(assembler, left_out);
-        if self.awaits_a_request {
-            assembler.builder.warn(
-                "No plain HTTP/1 request was seen.",
-                "The server must accept, read and write through libc, with no TLS. \
-                 Otherwise name its requests with the SDK.",
-            );
+        Some(())
+    }
+
+    /// A recording may stay paused for days.
+    fn drop_if_unrecorded(&mut self, id: MessageId, pauses: &Pauses) {
+        let ended_paused = |request: &&Request| request.reply.is_some_and(|it| it.is_paused);
+        let stretch = self.requests.get(&id).filter(ended_paused).and_then(|it| it.stretch(|_| 0));
+        if stretch.is_some_and(|stretch| stretch.is_unrecorded(pauses)) {
+            self.requests.remove(&id);
         }
     }
 
-    /// Drops what has been saved. Spans that are still open go on.
+    /// Drops what has been saved. What is still open goes on.
     pub fn forget(&mut self, recording: &Recording) {
+        /// How long the first half of a request or an exchange may be read after its second.
+        const MOST_DISORDER: u64 = 1_000_000_000;
         self.left_out = LeftOut::default();
         let is_alive =
             |thread: &ThreadKey| recording.threads.get(thread).is_some_and(|it| it.ended.is_none());
+        let recent = now().saturating_sub(MOST_DISORDER);
         self.threads.retain(|thread, timeline| is_alive(thread) && timeline.keep_open());
-    }
-}
-
-fn warn(assembler: &mut ProfileAssembler, left_out: LeftOut) {
-    const USE_THE_SDK: &str = "Name the work of each request with the SDK's spans.";
-    let reasons = [
-        (
-            left_out.interleaved,
-            "Requests left out because they interleaved on one thread",
-            "Send one request at a time, or name the work of each with the SDK's spans.",
-        ),
-        (
-            left_out.handed_over,
-            "Requests left out because they were handed to a thread that had another",
-            USE_THE_SDK,
-        ),
-        (
-            left_out.pipelined,
-            "Connections left out because their requests were pipelined",
-            USE_THE_SDK,
-        ),
-        (
-            left_out.not_http,
-            "Connections left out because they were not plain HTTP/1",
-            "Record the server behind TLS and HTTP/2, or use the SDK's spans.",
-        ),
-        (
-            left_out.crossing,
-            "Spans left out because they crossed the end of a request or span",
-            "End each span inside the request in which it began.",
-        ),
-        (
-            left_out.overflows,
-            "Times that spans came faster than they could be recorded, and some were lost",
-            "Put spans around larger pieces of work.",
-        ),
-    ];
-    for (count, text, remedy) in reasons.into_iter().filter(|reason| reason.0 > 0) {
-        assembler.builder.warn(format!("{text}: {}.", words::count(count as f64)), remedy);
+        self.requests.retain(|_, request| match (&request.arrival, request.reply) {
+            (Some((arrival, _)), None) => is_alive(&arrival.thread),
+            (None, Some(reply)) => reply.time > recent && is_alive(&reply.thread),
+            _ => false,
+        });
+        self.exchanges.forget(is_alive, recent);
+        self.loops.retain(|thread, _| is_alive(thread));
+        self.loops.values_mut().for_each(EventLoop::forget);
     }
 }

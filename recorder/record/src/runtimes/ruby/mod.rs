@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::{Mode, base_name};
-use stackglass_ring::{Header, Record, ruby as kind, settings, spans};
+use stackglass_ring::{Header, Record, requests, ruby as kind, settings, spans};
 
 use super::{BlockedThread, Moment, NativeStack, Runtime};
 use crate::Options;
@@ -163,7 +163,7 @@ impl Runtime for Ruby {
                     allocations.add(from.key, record.time, stack, flags >> kind::COUNT_SHIFT);
                 }
             }
-            spans::BEGIN | spans::END | spans::REQUEST | spans::REPLY => {
+            spans::BEGIN | spans::END | requests::REQUEST | requests::REPLY => {
                 self.allocations.iter_mut().for_each(|it| it.start_new_rows(from.key));
             }
             _ => {}

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod call_tables;
+pub mod library;
 mod mirror;
 pub mod perf_clocks;
 pub mod ring_file;

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use stackglass_ring::heap::{self, Change};
+use stackglass_ring::requests::CALLER;
 use stackglass_ring::{Plain, Record, Records, Sample, ThreadMark, flag, kind, settings};
 
 use super::mirror::Mirror;
@@ -60,6 +61,24 @@ impl ThreadRing {
                     let cpu = (mark.accounted == 0).then_some(mark.cpu);
                     let routine = (mark.routine != 0).then_some(mark.routine);
                     sink.take(Event::ThreadEnding { thread, time, cpu, routine });
+                }
+            }
+            (kind::COMMAND, Some(_)) => {
+                if let Some(parent) = u64::take(&mut payload) {
+                    sink.take(Event::ImageBegan {
+                        pid,
+                        parent: parent as u32,
+                        time,
+                        command: payload,
+                    });
+                }
+            }
+            (CALLER, Some(thread)) => {
+                if let Some(sample) = Sample::take(&mut payload) {
+                    self.mirror.update(&sample, payload);
+                    self.lend_stack(owner, (thread, time), &sample, sink, |stack, sink| {
+                        sink.take(Event::Caller { thread, time, stack });
+                    });
                 }
             }
             (kind::SAMPLE, Some(thread)) => {

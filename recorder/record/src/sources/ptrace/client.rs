@@ -14,7 +14,7 @@ use super::tracer::{Event as Report, Settings, Tracer, WATCHES_FOR, refusal};
 use crate::event::{
     Event, EventSink, Origin, RawStack, Sampler, SpaceId, StackStart, ThreadRef, ThreadStart, Tick,
 };
-use crate::procfs::{Stat, is_running, thread_file};
+use crate::procfs::{Stat, descendants, is_running, thread_file};
 use crate::program::launch::Backend;
 use crate::sources::agent::slot_table::SlotTable;
 use crate::unwind::Memory;
@@ -62,6 +62,7 @@ impl TracerClient {
             settings: Settings {
                 io: options.io,
                 runtimes: options.runtimes,
+                follows_children: options.children,
                 interval: options.period(),
                 beat_locator,
             },
@@ -116,6 +117,29 @@ impl TracerClient {
 
     pub fn attach(&mut self, pid: u32) -> Result<()> {
         self.tracer()?.attach(pid)
+    }
+
+    /// Attaches to the present descendants of `roots`, which are traced. Later ones follow by themselves.
+    pub fn attach_descendants(&mut self, roots: &[u32], sink: &mut dyn EventSink) {
+        /// One that is not yet traced may start another, so the search is repeated.
+        const MOST_SEARCHES: usize = 8;
+        let (mut tried, mut refusals) = (FxHashSet::default(), Vec::new());
+        for _ in 0..MOST_SEARCHES {
+            let new: Vec<_> =
+                descendants(roots).into_iter().filter(|&pid| tried.insert(pid)).collect();
+            if new.is_empty() {
+                break;
+            }
+            refusals.extend(
+                new.into_iter()
+                    .filter_map(|pid| self.attach(pid).err().filter(|_| is_running(pid))),
+            );
+        }
+        if let Some(first) = refusals.first() {
+            sink.take(Event::Untraced);
+            let text = format!("Descendants that could not be recorded: {}.", refusals.len());
+            sink.warn(&text, &format!("For example, {first:#}."));
+        }
     }
 
     /// Samples a process of the recorded program that has no agent.
@@ -288,6 +312,9 @@ impl Threads {
                 if self.processes.remove(&tid) {
                     sink.take(Event::ImageEnded { space: space_of(tid) });
                 }
+            }
+            Report::Image { pid, parent, time, command } => {
+                sink.take(Event::ImageBegan { pid, parent, time, command });
             }
             Report::Stopped { pid, tid } => sink.take(Event::ThreadStopped { pid, tid }),
             Report::Maps { pid, text } => {

@@ -47,6 +47,8 @@ pub struct Settings {
     pub io: bool,
     /// Interpreters' stacks are read too.
     pub runtimes: bool,
+    /// The processes that a tracee starts are traced too.
+    pub follows_children: bool,
     /// Nanoseconds of CPU time between samples.
     pub interval: u64,
     /// The path of the agents' shared memory, if they are to be sampled on the beat.

@@ -43,6 +43,8 @@ pub struct Tracees {
     pub watchdog: Watchdog,
     beat: Beat,
     interpreters: TracedInterpreters,
+    /// Without [`Settings::follows_children`], the only processes that are traced.
+    named: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -68,6 +70,7 @@ pub struct Thread {
 #[derive(Default)]
 pub struct Process {
     pub sampled: bool,
+    is_announced: bool,
     /// It is still a copy of the recorder, looking for the command.
     pub launching: bool,
     pub maps: Maps,
@@ -89,6 +92,7 @@ impl Tracees {
             watchdog: Watchdog::default(),
             beat: Beat::default(),
             interpreters: TracedInterpreters::default(),
+            named: Vec::new(),
             recorder_files: format!("/proc/{}/fd/", std::os::unix::process::parent_id()),
         }
     }
@@ -159,6 +163,7 @@ impl Tracees {
         if is_32_bit(pid) {
             return Err(Errno::ENOEXEC);
         }
+        self.named.extend(Some(pid).filter(|_| !self.settings.follows_children));
         let mut refusal = Errno::ESRCH;
         // A thread that is not yet seized may start another.
         let mut found_more = true;
@@ -198,6 +203,10 @@ impl Tracees {
         else {
             return false;
         };
+        if !self.settings.follows_children && !self.named.contains(&pid) {
+            self.threads.insert(tid, Thread { pid, is_leaving: true, ..Thread::default() });
+            return true;
+        }
         let inherited = self.processes.get(&parent).is_some_and(|parent| parent.sampled);
         self.processes
             .entry(pid)
@@ -216,6 +225,15 @@ impl Tracees {
         let (interval, watch) = (self.settings.interval, || self.watchdog.watch(pid));
         let has_clock = sampled && interval > 0;
         thread.clock = has_clock.then(|| Clock::start(pid, tid, interval, watch)).flatten();
+        if sampled
+            && let Some(process) = self.processes.get_mut(&pid)
+            && !std::mem::replace(&mut process.is_announced, true)
+        {
+            // The first thread may have ended, and then has no command line.
+            let (parent, command) =
+                (Stat::of(pid, tid).map_or(0, |it| it.parent), procfs::command_line(tid));
+            self.events.send(&Event::Image { pid, parent, time: now(), command: &command });
+        }
         let (name, cpu) = (&procfs::thread_name(pid, tid), cpu_time(pid, tid));
         self.events.send(&Event::Thread { pid, tid, name, time: now(), sampled, cpu });
     }

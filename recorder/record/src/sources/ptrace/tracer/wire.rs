@@ -30,6 +30,8 @@ const MOST_BACKLOG: usize = 128 << 20;
 pub enum Event<'a, Stack = Snapshot<'a>> {
     /// A thread is new, has begun a new image, or is sampled by the tracer from now on.
     Thread { pid: u32, tid: u32, name: &'a str, time: u64, sampled: bool, cpu: u64 },
+    /// A process that the tracer samples is new, or has begun a new image. It comes before its threads.
+    Image { pid: u32, parent: u32, time: u64, command: &'a [u8] },
     /// A thread is about to end. One that is killed may be gone without this.
     Exit { tid: u32, time: u64, cpu: u64, name: &'a str },
     /// A process's first thread is gone after all its others.
@@ -264,6 +266,9 @@ fn decode(mut batch: &[u8], stacks: &mut FxHashMap<u32, Vec<u8>>, visit: &mut im
                 Event::Thread { pid, tid, name, time, sampled, cpu }
             }
             Event::Exit { tid, time, cpu, name } => Event::Exit { tid, time, cpu, name },
+            Event::Image { pid, parent, time, command } => {
+                Event::Image { pid, parent, time, command }
+            }
             Event::Stopped { pid, tid } => Event::Stopped { pid, tid },
             Event::Maps { pid, text } => Event::Maps { pid, text },
             Event::Record { pid, tid, kind, time, payload } => {

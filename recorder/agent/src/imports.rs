@@ -1,7 +1,7 @@
 //! Points the loaded objects' imports of some functions at others.
 //!
-//! Only a Ruby process needs its blocking calls watched, and the agent may be loaded into one long
-//! after it started, so this is done in the global offset tables and not by exporting their names.
+//! It is done in the global offset tables. Unlike exporting the functions' names, that touches only
+//! the programs that need it, and works when the agent is loaded long after a program started.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
@@ -15,32 +15,70 @@ use stackglass_ring::PAGE;
 pub struct Redirection {
     pub real: usize,
     pub replacement: usize,
-    /// The function has several versions, or looks at its caller, so only Ruby's own is changed.
-    pub only_in_ruby: bool,
+}
+
+/// How far one user of [`redirect`] has come in the list of loaded objects.
+pub struct Progress {
+    done: AtomicUsize,
+    unloaded: AtomicU64,
+}
+
+impl Progress {
+    pub const fn new() -> Self {
+        Self { done: AtomicUsize::new(0), unloaded: AtomicU64::new(0) }
+    }
+}
+
+/// The object whose import is to be decided on.
+pub struct Importer<'a> {
+    object: &'a Object,
+    handle: *mut c_void,
+}
+
+impl Importer<'_> {
+    pub fn holds(&self, address: usize) -> bool {
+        self.object.holds(address)
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        // SAFETY: the name ends in a zero.
+        let path = unsafe { CStr::from_ptr(self.object.name.as_ptr()) }.to_bytes();
+        path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+    }
+
+    /// What the loader would bind its import of `name` to, unless that depends on how it was opened.
+    pub fn resolve(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: the object is open. The program must not find our failure in `dlerror`.
+        let [global, own] = [libc::RTLD_DEFAULT, self.handle].map(|scope| unsafe {
+            let address = libc::dlsym(scope, name.as_ptr()) as usize;
+            libc::dlerror();
+            Some(address).filter(|&address| address != 0)
+        });
+        global.or(own).filter(|&found| own.is_none_or(|own| own == found))
+    }
+}
+
+/// Keeps the object with this address from being unloaded, and says whether that succeeded.
+pub fn keep_loaded(address: usize) -> bool {
+    let mut objects = (0..).map_while(Object::nth);
+    objects.find(|object| object.holds(address)).is_some_and(|object| object.open().is_some())
 }
 
 /// Redirects, in the objects that are new since the last call, each import that `choose` names.
-/// `ruby` is an address in Ruby's object. One thread at a time may call this.
-pub fn redirect(ruby: usize, choose: impl Fn(&[u8]) -> Option<Redirection>) {
-    static DONE: AtomicUsize = AtomicUsize::new(0);
-    static UNLOADED: AtomicU64 = AtomicU64::new(0);
-    while let Some(object) = Object::nth(DONE.load(Relaxed)) {
-        if UNLOADED.swap(object.unloaded, Relaxed) != object.unloaded {
-            DONE.store(0, Relaxed);
+/// One thread at a time may call this with one `progress`.
+pub fn redirect(progress: &Progress, choose: impl Fn(&Importer, &[u8]) -> Option<Redirection>) {
+    while let Some(object) = Object::nth(progress.done.load(Relaxed)) {
+        if progress.unloaded.swap(object.unloaded, Relaxed) != object.unloaded {
+            progress.done.store(0, Relaxed);
             continue;
         }
-        DONE.fetch_add(1, Relaxed);
-        let name = if object.name[0] == 0 { core::ptr::null() } else { object.name.as_ptr() };
-        // SAFETY: opening the object waits until the loader has relocated it, and keeps it loaded.
+        progress.done.fetch_add(1, Relaxed);
+        let Some(handle) = object.open() else { continue };
+        // SAFETY: the object stays loaded while it is open.
         unsafe {
-            let handle = libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            if handle.is_null() {
-                libc::dlerror();
-                continue;
-            }
             // The link map starts with the base, which differs for a namesake in another namespace.
             if *handle.cast::<usize>() == object.base {
-                object.redirect(ruby, &choose);
+                object.redirect(&|name| choose(&Importer { object: &object, handle }, name));
             }
             libc::dlclose(handle);
         }
@@ -86,6 +124,17 @@ impl Object {
         search.1
     }
 
+    /// Waits until the loader has relocated it, and keeps it loaded until the handle is closed.
+    fn open(&self) -> Option<*mut c_void> {
+        let name = if self.name[0] == 0 { core::ptr::null() } else { self.name.as_ptr() };
+        // SAFETY: the name is null or a C string. The program must not find a failure in `dlerror`.
+        unsafe {
+            let handle = libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            libc::dlerror();
+            (!handle.is_null()).then_some(handle)
+        }
+    }
+
     fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
             let start = self.base + header.p_vaddr as usize;
@@ -117,7 +166,7 @@ impl Object {
         [address, address.wrapping_add(self.base)].into_iter().find(|&address| self.holds(address))
     }
 
-    unsafe fn redirect(&self, ruby: usize, choose: &impl Fn(&[u8]) -> Option<Redirection>) {
+    unsafe fn redirect(&self, choose: &impl Fn(&[u8]) -> Option<Redirection>) {
         const STRINGS: usize = 5;
         const SYMBOLS: usize = 6;
         /// The tags of the address and the size of DT_RELA and of DT_JMPREL.
@@ -139,8 +188,7 @@ impl Object {
                 // An import that has not been called yet points into its own object.
                 let is_usual =
                     entry.load(Relaxed) == change.real || self.holds(entry.load(Relaxed));
-                let is_provider = self.holds(change.real) || self.holds(change.replacement);
-                if is_usual && !is_provider && (!change.only_in_ruby || self.holds(ruby)) {
+                if is_usual && !self.holds(change.replacement) {
                     self.store(entry, change.replacement);
                 }
             }

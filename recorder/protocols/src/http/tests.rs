@@ -1,9 +1,3 @@
-extern crate std;
-
-use std::string::{String, ToString};
-use std::vec::Vec;
-use std::{format, vec};
-
 use super::*;
 
 /// Plays steps that start with `>` (read), `<` (written), `=` (sent from a file) or `.` (closed),
@@ -14,8 +8,11 @@ fn follow(steps: &[&str]) -> String {
         let mut seen = Vec::new();
         for (index, step) in steps.iter().enumerate() {
             let (direction, text) = step.split_at(1);
-            let mut events = vec![];
-            let mut tell = |event| events.push(event);
+            let mut tell = |event: Event| match event {
+                Event::FirstByte => {}
+                Event::Request(name) => seen.push(String::from_utf8_lossy(name).into_owned()),
+                other => seen.push(format!("{other:?}@{index}")),
+            };
             let pieces = text.as_bytes().chunks(piece);
             match direction {
                 ">" => pieces.for_each(|bytes| connection.read(bytes, &mut tell)),
@@ -23,11 +20,6 @@ fn follow(steps: &[&str]) -> String {
                 "=" => connection.sent(text.parse().unwrap(), tell),
                 _ => connection.closed(tell),
             }
-            seen.extend(events.iter().filter_map(|event| match event {
-                Event::FirstByte => None,
-                Event::Request => Some(String::from_utf8_lossy(connection.name()).to_string()),
-                other => Some(format!("{other:?}@{index}")),
-            }));
         }
         seen.join(", ")
     };
@@ -91,5 +83,38 @@ fn other_conversations_are_given_up() {
     assert_eq!(follow(&[">\x16\x03\x01", GET]), "NotHttp@0");
     assert_eq!(follow(&[">PRI * HTTP/2.0\r\n\r\n"]), "NotHttp@0");
     assert_eq!(follow(&[">GET key\r\n"]), "NotHttp@0");
-    assert_eq!(follow(&[GET, GET, EMPTY, EMPTY, "."]), "GET /a, Pipelined@1");
+}
+
+#[test]
+fn pipelined_requests_get_their_replies_in_order() {
+    let head = "<HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n";
+    let steps = [GET, ">HEAD /b HTTP/1.1\r\n\r\n", GET, head, "<ok", head, "."];
+    assert_eq!(follow(&steps), "GET /a, HEAD /b, GET /a, Reply@4, Reply@5, Reply@6");
+}
+
+#[test]
+fn damaged_conversations_have_a_reply_for_each_request() {
+    let mut random = crate::random::Random::new(4);
+    let post = ">POST /a?b HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n";
+    for _ in 0..6000 {
+        let (mut connection, mut unanswered) = (Connection::default(), 0);
+        let mut tell = |event: Event| match event {
+            Event::Request(_) => unanswered += 1,
+            Event::Reply => unanswered -= 1,
+            _ => {}
+        };
+        for _ in 0..6 {
+            let (direction, text) = random.pick(&[GET, post, EMPTY]).split_at(1);
+            let mut bytes = text.as_bytes().to_vec();
+            if random.below(3) == 0 {
+                random.damage(&mut bytes);
+            }
+            match direction {
+                ">" => connection.read(&bytes, &mut tell),
+                _ => connection.wrote(&bytes, &mut tell),
+            }
+        }
+        connection.closed(tell);
+        assert_eq!(unanswered, 0);
+    }
 }

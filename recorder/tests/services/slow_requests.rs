@@ -1,0 +1,36 @@
+//! No slow request is missing.
+
+use std::io::Write;
+
+use crate::rig::*;
+use crate::web::*;
+
+#[test]
+fn puma_lists_the_requests_that_waited_for_its_thread_and_the_one_that_hangs() {
+    let rig = Rig::new();
+    let mut command =
+        rig.record(&["--mode", "wall", "--requests"], &["/usr/bin/ruby", &app("one_thread.rb")]);
+    let server = WebServer::start(&mut command);
+    // With no request yet, the connection goes to Puma's reactor, which later reads it.
+    let mut waiting = server.connect();
+    server.get("/quick");
+    let busy = server.send(&["/until-told"]);
+    wait_until("the request", || rig.path("until-told").exists());
+    waiting.write_all(b"GET /waited HTTP/1.0\r\n\r\n").unwrap();
+    std::fs::write(rig.path("told"), "").unwrap();
+    _ = [busy, waiting].map(body);
+    body(server.send(&["/first", "/second"]));
+    let _open = server.send(&["/forever"]);
+    wait_until("the request", || rig.path("forever").exists());
+    server.kill();
+
+    let report = rig.report(&["out.glass", "--by", "span"]);
+    let expected = "GET /first ×1, GET /forever (unfinished) ×1, GET /quick ×1, GET /second ×1, \
+                    GET /until-told ×1, GET /waited ×1";
+    assert_eq!(report.span_counts(), expected);
+    for name in ["GET /waited", "GET /second"] {
+        assert!(report.span(name)["split"]["cpu"].is_number(), "{}", report.span(name));
+    }
+    let during = rig.report(&["out.glass", "--span", "GET /waited"]);
+    assert!(during.total("Object#wait_until_told") < 50e6);
+}
