@@ -110,6 +110,46 @@ def slowdown(options: Options) -> None:
         Row(f"Slowdown {WITHOUT_PERF}, {label}", "%", without_perf, beside).emit()
 
 
+def perf_sampler(options: Options) -> None:
+    """`--sampler perf` beside `perf record`: the slowdown, the file, and the wait for names."""
+    need_perf()
+    build("sliced")
+    build("busy")
+    ours = [*record(options), "--sampler", "perf", "--"]
+    prefixes = {BARE: [], "stackglass": ours, "perf": [*PERF, "--"]}
+    commands = {name: [*prefix, "./sliced"] for name, prefix in prefixes.items()}
+    rounds = [sliced_round(commands, turn) for turn in range(options.rounds(16))]
+    more = [100 * (it["stackglass"][1] - it["perf"][1]) / it[BARE][1] for it in rounds]
+    own = {
+        name: [100 * (times[name][1] / times[BARE][1] - 1) for times in rounds]
+        for name in ("stackglass", "perf")
+    }
+    what = "`--sampler perf`: slowdown beyond perf's, wall time"
+    Row(what, "%", more, own, target="≤ 0.5").emit()
+
+    marked = ["sh", "-c", "./busy; ./busy; ./busy; : >ended"]
+
+    def until_named(*commands: list[str]) -> float:
+        for command in commands:
+            seconds(command)
+        return time.time() - Path("ended").stat().st_mtime
+
+    script = ["perf", "script", "--inline", "-i", "perf.data"]
+    times = take_turns(
+        options.rounds(3),
+        {
+            "ours": lambda: until_named([*ours, *marked]),
+            "perf": lambda: until_named([*PERF, "--", *marked], script),
+        },
+    )
+    what = "`--sampler perf`: from the program's end to a named profile"
+    ratios = over(times["ours"], times["perf"])
+    Row(what, "s", times["ours"], {"perf": times["perf"]}, ratios=ratios, target="< 0.2").emit()
+    size, perfs = ([Path(it).stat().st_size / 1e3] for it in ("profile.glass", "perf.data"))
+    what = "`--sampler perf`: the file"
+    Row(what, "kB", size, {"perf": perfs}, ratios=over(size, perfs), target="< 0.01").emit()
+
+
 def sliced_round(commands: dict[str, list[str]], turn: int) -> dict[str, list[float]]:
     """Everyone's CPU and wall seconds for one whole run of the workload, in a fresh process.
 
@@ -303,4 +343,4 @@ def growth(command: list[str], read: Callable[[int], float], after: float, span:
 
 
 if __name__ == "__main__":
-    run(__doc__, slowdown, naming, start_up, file_size, losses, sleepers, memory)
+    run(__doc__, slowdown, perf_sampler, naming, start_up, file_size, losses, sleepers, memory)

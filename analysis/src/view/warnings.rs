@@ -178,6 +178,8 @@ fn cut_stacks(selection: &Selection) -> Found {
     );
     let remedy = match &*meta.format {
         _ if cut <= all * NOTABLE_SHARE => "",
+        // The recorder has given the cause.
+        _ if meta.warnings.iter().any(|it| it.kind == WarningKind::CutStacks) => "",
         format if format.starts_with("perf") => {
             "Their outer callers miss that cost. The file does not say why: perf keeps only so \
              much of a stack, and some code cannot be unwound."

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use stackglass_analysis::model::{Warning, WarningKind};
+use stackglass_analysis::model::{FunctionKind, Warning, WarningKind};
 use stackglass_ring::arch::Registers;
 use stackglass_ring::calls::Tally;
 use stackglass_ring::heap::Change;
@@ -94,6 +94,14 @@ pub struct Tick {
     pub is_after_gap: bool,
 }
 
+impl Tick {
+    /// For a sample from the one source that its thread has.
+    pub fn alone(time: u64, cpu: u64) -> Self {
+        let origin = Origin::Final;
+        Self { time, cpu, period: 0, skipped: 0, is_timer: false, origin, is_after_gap: false }
+    }
+}
+
 /// What chose the moment of a sample, where there are no perf events. Each of the two has its
 /// fault, so the collector later keeps one's stacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -166,6 +174,8 @@ pub enum UserStack<'a> {
     Raw(RawStack<'a>),
     /// The addresses that the kernel found by frame pointers, innermost first.
     Chain(SpaceId, &'a [u64]),
+    /// There is none, and this frame says why.
+    Label(&'a str),
 }
 
 /// What an agent has counted of one thread's instrumented calls.
@@ -202,6 +212,11 @@ pub enum Event<'a> {
 
     Sample { thread: ThreadRef, tick: Tick, stack: RawStack<'a> },
     Counted(Counted<'a>),
+    /// A sample from perf's buffers, which stands for its thread's CPU time up to `cpu`. `kernel` has
+    /// the kernel's functions, outermost first.
+    Clocked { thread: ThreadRef, time: u64, cpu: u64, user: UserStack<'a>, kernel: &'a [&'a str] },
+    /// No sample stands for the thread's CPU time up to `cpu`, so it gets a frame of its own.
+    Stackless { thread: ThreadRef, time: u64, cpu: u64, label: &'a str, kind: FunctionKind },
     /// The thread runs, and keeps the agent's signal blocked.
     Muted { thread: ThreadRef, cpu: u64 },
     /// A thread that nothing can sample has used this stretch of its CPU clock.

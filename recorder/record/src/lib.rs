@@ -23,7 +23,7 @@ mod symbols;
 mod unwind;
 mod watch;
 
-pub use options::Options;
+pub use options::{Options, SamplerChoice};
 pub use procfs::is_running;
 pub use session::{Finished, Session, Target};
 pub use sources::agent::library::agent_library;

@@ -9,6 +9,11 @@ pub struct Options {
     pub mode: Mode,
     /// Samples a second, on each thread.
     pub frequency: u32,
+    pub sampler: SamplerChoice,
+    /// The kernel's functions stand under the user's.
+    pub kernel: bool,
+    /// perf's names for the events that are counted in place of time.
+    pub events: Vec<String>,
     /// Where perf events are refused, the tracer does not choose the moments of samples.
     pub tick_only: bool,
     /// Every file and network system call is recorded too.
@@ -30,11 +35,20 @@ pub struct Options {
     pub agent: &'static [u8],
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum SamplerChoice {
+    /// The signal sampler, but perf's buffers in place of the tracer where they show as much.
+    Auto,
+    Signal,
+    Perf,
+}
+
 impl Options {
     /// Nanoseconds between samples, or 0 if time is not sampled. It is 1.3% longer than asked, so
     /// that it does not keep step with work that repeats at a round rate.
     pub(crate) fn period(&self) -> u64 {
         match self.mode {
+            _ if !self.events.is_empty() => 0,
             Mode::Cpu | Mode::Wall => 1_013_000_000 / u64::from(self.frequency),
             Mode::Exact | Mode::Object | Mode::Heap => 0,
         }

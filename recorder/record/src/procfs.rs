@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stackglass_ring::limits::soft_limit;
 
 use crate::program::signals::SignalSet;
@@ -146,6 +147,31 @@ pub fn may_keep(descriptor: &impl AsRawFd) -> bool {
     descriptor.as_raw_fd() as u64 + RESERVE < soft_limit(libc::RLIMIT_NOFILE)
 }
 
+/// Raises the recorder's limit on descriptors as far as it may. A command that has been started keeps
+/// the limit that it was given.
+pub fn allow_most_descriptors() {
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+}
+
+/// A number under `/proc/sys/kernel`.
+pub fn kernel_setting(name: &str) -> Option<i64> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+/// How many nanoseconds our time namespace puts `CLOCK_MONOTONIC` ahead of the kernel's.
+pub fn time_offset() -> i64 {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
+    let parts = line.split_whitespace().flat_map(str::parse::<i64>);
+    parts.zip([1_000_000_000, 1]).map(|(part, unit)| part.saturating_mul(unit)).sum()
+}
+
+pub fn processes() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 pub fn thread_file(pid: u32, tid: u32, name: &str) -> Option<File> {
     File::open(format!("/proc/{pid}/task/{tid}/{name}")).ok()
 }
@@ -177,10 +203,8 @@ pub fn command_words(line: &[u8]) -> Vec<String> {
 
 /// The living descendants of `roots`, each after its parent. This process and its own are left out.
 pub fn descendants(roots: &[u32]) -> Vec<u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
     let mut children = rustc_hash::FxHashMap::<u32, Vec<u32>>::default();
-    for pid in pids.filter(|&pid| pid != std::process::id() && !roots.contains(&pid)) {
+    for pid in processes().filter(|&pid| pid != std::process::id() && !roots.contains(&pid)) {
         if let Some(stat) = Stat::of(pid, pid) {
             children.entry(stat.parent).or_default().push(pid);
         }

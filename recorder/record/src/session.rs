@@ -7,7 +7,6 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stackglass_analysis::model::{Meta, Mode, Profile, base_name};
 use stackglass_ring::{Header, settings};
 
@@ -17,7 +16,7 @@ use crate::collect::collector::Collector;
 use crate::collect::recording::Recording;
 use crate::procfs::{self, is_running};
 use crate::program::command::{Exit, RunningCommand};
-use crate::program::launch;
+use crate::program::launch::{self, Backend};
 use crate::program::signals::{self, SignalSet};
 use crate::program::stop_condition::StopCondition;
 use crate::sources::agent::library::agent_library;
@@ -25,6 +24,7 @@ use crate::sources::agent::ring_file::RingFile;
 use crate::sources::agent::ring_reader::RingReader;
 use crate::sources::agent::untracked::UntrackedScanner;
 use crate::sources::blocked::BlockedPoller;
+use crate::sources::perf::{PerfSampler, choice};
 use crate::sources::ptrace::client::TracerClient;
 use crate::sources::resident::ResidentPoller;
 use crate::{Options, now};
@@ -38,11 +38,15 @@ pub enum Target {
     Pids(Vec<u32>),
     /// A running process whose agent will connect by the session's locator.
     Agent(u32),
+    /// Every process of the machine.
+    All,
 }
 
 pub struct Finished {
     pub profile: Profile,
     pub exit: Exit,
+    /// Which sampler took the samples, in words.
+    pub sampler: Option<&'static str>,
 }
 
 pub struct Session {
@@ -52,6 +56,10 @@ pub struct Session {
     locator: String,
     agents: RingReader,
     tracer: TracerClient,
+    perf: Option<PerfSampler>,
+    /// The tracer has taken over from the perf sampler.
+    has_handed_over: bool,
+    is_whole_machine: bool,
     poller: BlockedPoller,
     resident: ResidentPoller,
     untracked: UntrackedScanner,
@@ -81,6 +89,8 @@ impl Session {
             "--mode heap has to see a program's allocations from its start. Give a command, after `--`"
         );
         let (period, is_wall) = (options.period(), options.mode == Mode::Wall);
+        let is_whole_machine = matches!(target, Target::All);
+        let mut perf = choice::if_required(&options, is_whole_machine)?;
         let shared = RingFile::create(
             &agent_library(options.agent, options.requests),
             period,
@@ -107,14 +117,23 @@ impl Session {
         let mut others = Vec::new();
         let (pid, child, command) = match target {
             Target::Command(words) => {
-                let (mut command, backend) = launch::prepare(&words, &agents.shared)?;
+                let (mut command, backend) = match perf {
+                    Some(_) => (launch::unchanged(&words)?, Backend::None),
+                    None => launch::prepare(&words, &agents.shared)?,
+                };
                 ensure!(
-                    !is_heap || backend == launch::Backend::Agent,
+                    !is_heap || backend == Backend::Agent,
                     "--mode heap cannot see the allocator of {}. It needs a program that is linked \
                      dynamically with glibc, is not written in Go and has no low `ulimit -v`",
                     words[0].display()
                 );
-                let spawn = |command: &mut _| tracer.spawn(command, backend);
+                if backend == Backend::Tracer && launch::has_no_loader_for_agent(&command) {
+                    perf = choice::instead_of_tracer(&options);
+                }
+                let spawn = |command: &mut _| match &mut perf {
+                    Some(perf) => perf.spawn(command),
+                    None => tracer.spawn(command, backend),
+                };
                 let child = RunningCommand::start(&mut command, spawn)?;
                 (
                     child.pid,
@@ -129,19 +148,32 @@ impl Session {
             }
             Target::Pids(pids) => {
                 prepare_to_attach(&pids)?;
-                pids.iter().try_for_each(|&pid| tracer.attach(pid))?;
-                if options.children {
+                match &mut perf {
+                    Some(perf) => perf.attach(&pids, &mut collector)?,
+                    None => {
+                        perf = choice::attach_instead_of_tracer(&options, &pids, &mut collector)
+                    }
+                }
+                if perf.is_none() {
+                    pids.iter().try_for_each(|&pid| tracer.attach(pid))?;
+                }
+                if perf.is_none() && options.children {
                     tracer.attach_descendants(&pids, &mut collector);
                 }
                 let (&pid, rest) = pids.split_first().context("give a process to record")?;
                 others.extend(rest);
                 (pid, None, command_of(pid))
             }
+            Target::All => {
+                signals::listen(false)?;
+                perf.as_mut().map_or(Ok(()), PerfSampler::follow_machine)?;
+                // No process ends such a recording.
+                (std::process::id(), None, Vec::new())
+            }
         };
         let passed_on = SignalSet(if steers { !signals::STEERING.0 } else { signals::ANY.0 });
-        // Each thread takes a descriptor or two. The command keeps the limit that it was given.
-        let most = getrlimit(Resource::RLIMIT_NOFILE)?.1;
-        setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
+        // Each thread takes a descriptor or two.
+        procfs::allow_most_descriptors();
         let mut session = Self {
             is_attached: child.is_none(),
             locator: agents.shared.locator(),
@@ -157,6 +189,9 @@ impl Session {
             command,
             agents,
             tracer,
+            perf,
+            has_handed_over: false,
+            is_whole_machine,
             collector,
             start,
         };
@@ -266,7 +301,8 @@ impl Session {
             // Read in this order, since a child takes its slot before it counts itself born.
             let is_forking = self.agents.shared.header().forking.load(Acquire) != 0;
             let published = self.agents.shared.published().map(|(_, slot)| slot.pid.load(Relaxed));
-            is_forking || published.chain(self.tracer.pids()).any(is_running)
+            let sampled = self.tracer.pids().chain(self.perf.iter().flat_map(PerfSampler::pids));
+            is_forking || published.chain(sampled).any(is_running)
         };
         !self.stop.is_over(self.collector.recording.ticks, survivors)
     }
@@ -275,8 +311,21 @@ impl Session {
         self.drained = now();
         self.agents.drain(&mut self.collector);
         self.agents.answer_requests(&mut self.collector, &mut self.tracer);
+        self.drain_perf();
         self.tracer.drain(&mut self.collector);
         self.collector.add_new_waits();
+    }
+
+    /// Where the perf sampler has met what only the tracer can record, that takes over.
+    fn drain_perf(&mut self) {
+        let (Some(perf), is_paused) = (&mut self.perf, self.collector.recording.is_paused) else {
+            return;
+        };
+        perf.drain(is_paused, &mut self.collector);
+        if perf.wants_tracer() && self.tracer.take_over(perf.pids(), &mut self.collector) {
+            perf.finish(is_paused, &mut self.collector);
+            (self.perf, self.has_handed_over) = (None, true);
+        }
     }
 
     /// Runs `work` on another thread, and goes on sampling until it is done.
@@ -337,7 +386,11 @@ impl Session {
     }
 
     pub fn finish(mut self) -> Finished {
-        let mut survivors = self.agents.pids().chain(self.tracer.pids());
+        let mut survivors = self
+            .agents
+            .pids()
+            .chain(self.tracer.pids())
+            .chain(self.perf.iter().flat_map(PerfSampler::pids));
         if let Some(pid) = survivors
             .find(|&pid| is_running(pid))
             .filter(|_| !is_running(self.stop.pid) && self.stop.others.is_empty())
@@ -353,6 +406,9 @@ impl Session {
         drop(survivors);
         self.agents.finish(&mut self.collector);
         self.tracer.finish(&mut self.collector);
+        if let Some(perf) = &mut self.perf {
+            perf.finish(self.collector.recording.is_paused, &mut self.collector);
+        }
         let end = now();
         let (mut exit, warning) = self.stop.conclude();
         self.collector.recording.warnings.extend(warning);
@@ -361,7 +417,14 @@ impl Session {
         }
         let profile = self.assemble(end, true).with_code_and_source();
         signals::release();
-        Finished { profile, exit }
+        let sampler = match self.perf {
+            Some(_) => Some("the perf sampler"),
+            None if self.has_handed_over => Some(
+                "the perf sampler, and then the signal sampler for stacks that it could not give",
+            ),
+            None => (self.options.period() != 0).then_some("the signal sampler"),
+        };
+        Finished { profile, exit, sampler }
     }
 
     /// With `is_last`, no later profile has any of this one's time.
@@ -382,7 +445,8 @@ impl Session {
         let folder = std::env::current_dir().unwrap_or_default();
         let project = folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&folder);
         assembler.builder.meta = Meta {
-            title: title_of(&self.command).into(),
+            title: if self.is_whole_machine { "all processes" } else { title_of(&self.command) }
+                .into(),
             command: self.command.clone(),
             mode: Some(self.options.mode),
             started: self
@@ -406,11 +470,24 @@ impl Session {
         if self.collector.recording.period != 0 {
             assembler.add_samples(if self.collector.recording.is_wall { "wall" } else { "cpu" });
         }
+        if let Some(perf) = &mut self.perf {
+            if !self.options.events.is_empty() {
+                assembler.add_event_counts(&perf.counted_metrics(is_last), &self.collector.counted);
+            }
+            perf.add_warnings(&self.options, &mut assembler.builder, is_last);
+        }
         self.collector.add_to(&mut assembler, end);
         let cause =
             sampling_warnings::cause_of_gap(self.agents.shared.header(), &self.collector.recording);
         let cause = if procfs::is_ours() { cause } else { Some(FOREIGN_PROC) };
-        self.balance.show_gap(&self.collector.recording, &mut assembler.builder, cause, is_last);
+        if !self.is_whole_machine {
+            self.balance.show_gap(
+                &self.collector.recording,
+                &mut assembler.builder,
+                cause,
+                is_last,
+            );
+        }
         if let Some(refusal) = &self.agents.perf_clocks.refusal {
             sampling_warnings::without_perf_events(
                 &mut assembler.builder,
@@ -422,7 +499,8 @@ impl Session {
         sampling_warnings::unrecorded(&mut assembler.builder, self.header());
         assembler.builder.meta.run.traced_io = self.options.io;
         assembler.builder.meta.run.traced_requests = self.options.requests;
-        assembler.finish()
+        let profile = assembler.finish();
+        if self.is_whole_machine { profile.without_code() } else { profile }
     }
 }
 

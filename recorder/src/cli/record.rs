@@ -29,8 +29,8 @@ pub(super) const DEFAULT_OUTPUT: &str = "profile.glass";
   stackglass record --live --paused -- ./server")]
 pub struct Args {
     /// The command and its arguments
-    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "agent"])]
-    #[arg(conflicts_with_all = ["pid", "agent"])]
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "all", "agent"])]
+    #[arg(conflicts_with_all = ["pid", "all", "agent"])]
     pub(super) command: Vec<OsString>,
 
     /// Where to write the profile [default: profile.glass]
@@ -65,7 +65,7 @@ impl Args {
         ensure!(
             !is_exact || suits_exact_mode(&self.flags) && !self.control.steers(),
             "--mode exact counts all of a command's run. Leave out --pid, --duration, -F, --io, \
-         --requests, --paused, --live and --save-every"
+         --requests, --sampler, --kernel, --event, --all, --paused, --live and --save-every"
         );
         ensure!(
             self.flags.heap_interval.is_none() || self.flags.mode() == Mode::Heap,
@@ -87,13 +87,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut control = Control::new(args.control, output.filter(|_| part.is_none()))?;
     let pids = Some(args.flags.pid.clone()).filter(|pids| !pids.is_empty());
     let running = agent.map(Target::Agent).or(pids.map(Target::Pids));
+    let running = running.or(args.flags.all.then_some(Target::All));
     let target = running.unwrap_or(Target::Command(args.command));
     control.spare_inputs(&target)?;
     let origin = Origin::new(&args.labels, matches!(target, Target::Command(_)))?;
-    let Finished { mut profile, exit } = match target {
+    let Finished { mut profile, exit, .. } = match target {
         Target::Command(command) if is_exact => {
             let (profile, exit) = exact::record(&command, &args.exact)?;
-            Finished { profile, exit }
+            Finished { profile, exit, sampler: None }
         }
         target => control.record(args.flags.options(), target)?,
     };
@@ -116,5 +117,10 @@ pub(super) fn conclude(delivered: Result<()>, exit: Exit) -> ExitCode {
 
 fn suits_exact_mode(flags: &Flags) -> bool {
     let Flags { pid, duration, frequency, io, requests, .. } = flags;
-    pid.is_empty() && duration.is_none() && *frequency == 1000 && !io && !requests
+    pid.is_empty()
+        && duration.is_none()
+        && *frequency == 1000
+        && !io
+        && !requests
+        && !flags.chooses_sampler()
 }

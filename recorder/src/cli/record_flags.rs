@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use stackglass_analysis::model::Mode;
-use stackglass_record::Options;
+use stackglass_record::{Options, SamplerChoice};
 
 use crate::duration::parse_duration;
 use crate::embedded;
@@ -18,6 +18,23 @@ pub struct Flags {
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 1000)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=20_000))]
     pub frequency: u32,
+
+    /// How samples are taken
+    #[arg(long, value_enum, default_value_t = Sampler::Auto)]
+    sampler: Sampler,
+
+    /// Show the kernel's functions under the stack that entered them
+    #[arg(long)]
+    kernel: bool,
+
+    /// Count this of perf's events in place of time, such as cycles, cache-misses or page-faults. It
+    /// may be repeated
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
+    event: Vec<String>,
+
+    /// Record every process of the machine, until --duration is up or Ctrl-C
+    #[arg(long, conflicts_with = "pid")]
+    pub all: bool,
 
     /// Where perf events are refused, sample only on the kernel's tick and never stop a thread. It
     /// costs less, but misjudges work that keeps step with the tick
@@ -77,7 +94,21 @@ enum Measure {
     Object,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Sampler {
+    /// Signals, but perf's buffers in place of tracing where they show as much
+    Auto,
+    /// Each thread is signalled, or stopped by a tracer
+    Signal,
+    /// The kernel fills perf's buffers, and the program is never touched
+    Perf,
+}
+
 impl Flags {
+    pub fn chooses_sampler(&self) -> bool {
+        self.sampler != Sampler::Auto || self.kernel || !self.event.is_empty() || self.all
+    }
+
     pub fn mode(&self) -> Mode {
         match self.mode {
             Measure::Cpu => Mode::Cpu,
@@ -92,6 +123,13 @@ impl Flags {
         Options {
             mode: self.mode(),
             frequency: self.frequency,
+            sampler: match self.sampler {
+                Sampler::Auto => SamplerChoice::Auto,
+                Sampler::Signal => SamplerChoice::Signal,
+                Sampler::Perf => SamplerChoice::Perf,
+            },
+            kernel: self.kernel,
+            events: self.event.clone(),
             tick_only: self.tick_only,
             io: self.io,
             requests: self.requests,

@@ -109,6 +109,8 @@ pub struct Control {
     last_saved: Option<ProfileFile>,
     /// How many pieces could not be written where they belong.
     rescued: u32,
+    /// Which sampler the recording used, in words.
+    sampler: Option<&'static str>,
 }
 
 impl Control {
@@ -137,6 +139,7 @@ impl Control {
             closing: None,
             last_saved: None,
             rescued: 0,
+            sampler: None,
         })
     }
 
@@ -158,6 +161,7 @@ impl Control {
             Target::Pids(pids) => output
                 .spare(pids.iter().map(|pid| format!("/proc/{pid}/exe")), "the program itself"),
             Target::Agent(pid) => output.spare([format!("/proc/{pid}/exe")], "the program itself"),
+            Target::All => Ok(()),
         }
     }
 
@@ -172,7 +176,7 @@ impl Control {
         let is_paused = self.args.paused || agent.is_some();
         // Only a command that we started expects to be signalled through us.
         let steers = is_paused || !matches!(target, Target::Command(_));
-        let is_attaching = matches!(target, Target::Pids(_)) && !is_paused;
+        let is_attaching = matches!(target, Target::Pids(_) | Target::All) && !is_paused;
         let until =
             if options.duration.is_some() { "Ctrl-C ends it early" } else { "Ctrl-C ends it" };
         let mut session = Session::start(options, target, is_paused, steers)?;
@@ -202,8 +206,9 @@ impl Control {
                 warn(&error);
             }
         }
-        let Finished { profile, exit } = session.finish();
-        Ok(Finished { profile: self.pauses.mark(profile), exit })
+        let Finished { profile, exit, sampler } = session.finish();
+        self.sampler = sampler;
+        Ok(Finished { profile: self.pauses.mark(profile), exit, sampler })
     }
 
     fn save_if_due(&mut self, session: &mut Session) -> Result<()> {
@@ -340,6 +345,9 @@ impl Control {
             say(&format!("see the series with `stackglass view {}`", series.pattern().display()));
         } else if let Some(path) = &path {
             crate::report::summary(&profile);
+            if let Some(sampler) = self.sampler {
+                say(&format!("recorded with {sampler}"));
+            }
             let file = upload::quoted(&path.to_string_lossy());
             say(&format!("wrote {file}. See it with `stackglass view {file}`"));
             self.upload(&profile, path)?;

@@ -19,7 +19,7 @@ fn ignored_signals_cut_nothing_short() {
 
     folder.build("disturbed.c", &["-static"]);
     folder.record(&["--io"], &["./program"]);
-    folder.record(&[], &["./program"]);
+    folder.record(&["--sampler", "signal"], &["./program"]);
 }
 
 /// The two ends of `echo.c`.
@@ -71,9 +71,11 @@ fn send(signal: Signal, pid: u32) {
 
 #[test]
 fn the_program_outlives_a_killed_recorder() {
-    for (flags, linking) in
-        [(&["--io"][..], &[][..]), (&["--io"], &["-static"]), (&[], &["-static"])]
-    {
+    for (flags, linking) in [
+        (&["--io"][..], &[][..]),
+        (&["--io"], &["-static"]),
+        (&["--sampler", "signal"], &["-static"]),
+    ] {
         let folder = Folder::new();
         folder.build("echo.c", linking);
         let (mut recorder, mut echo) =

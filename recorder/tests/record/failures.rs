@@ -29,7 +29,7 @@ fn tracer_of(pid: u32) -> u32 {
 }
 
 fn attach(rig: &Rig, program: &Child) -> Child {
-    let script = format!("exec $RECORD --pid {}", program.id());
+    let script = format!("exec $RECORD --sampler signal --pid {}", program.id());
     let recorder = rig.command(&script).stderr(Stdio::null()).spawn().unwrap();
     tracer_of(program.id());
     recorder

@@ -9,10 +9,11 @@ use crate::rig::{Rig, STACKGLASS};
 /// `make test-full` sets `SCENARIOS` to many more.
 const USUAL_COUNT: u64 = 18;
 /// What comes before `record`, its flags, and the program.
-const SAMPLERS: [(&str, &str, &str); 6] = [
+const SAMPLERS: [(&str, &str, &str); 7] = [
     ("", "", "dynamic"),
     ("./refuse_perf", "", "dynamic"),
     ("", "", "static"),
+    ("", "--sampler signal", "static"),
     ("./refuse_perf", "", "static"),
     ("", "--io", "dynamic"),
     ("./refuse_perf", "--mode wall -F 4000", "dynamic"),

@@ -1,6 +1,7 @@
 //! Gives a recording's addresses their names, and so makes a profile of it.
 
 mod allocations;
+mod event_counts;
 mod futexes;
 mod missing_symbols;
 pub mod sampling_warnings;

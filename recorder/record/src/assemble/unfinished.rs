@@ -19,6 +19,7 @@ pub struct Unfinished {
     profile: Profile,
     binaries: Vec<Binary>,
     rights: FxHashMap<u32, (Rights, u64)>,
+    is_bare: bool,
 }
 
 struct Binary {
@@ -41,7 +42,18 @@ impl Unfinished {
                 id: id.filter(|_| elf.is_intact()),
             })
         });
-        Self { profile, binaries: binaries.collect(), rights: recording.rights.clone() }
+        Self {
+            profile,
+            binaries: binaries.collect(),
+            rights: recording.rights.clone(),
+            is_bare: false,
+        }
+    }
+
+    /// For other people's programs, of which only the names are kept.
+    pub fn without_code(mut self) -> Self {
+        self.is_bare = true;
+        self
     }
 
     /// Adds the machine code of the profile's functions.
@@ -53,8 +65,11 @@ impl Unfinished {
     /// Adds the machine code and the source text of a program that ran here.
     pub fn with_code_and_source(mut self) -> Profile {
         self.attach_code();
-        let Self { mut profile, binaries, rights } = self;
+        let Self { mut profile, binaries, rights, is_bare } = self;
         stackglass_analysis::share::mask_credentials(&mut profile);
+        if is_bare {
+            return profile;
+        }
         let rights = SourceRights::new(&profile, &rights);
         let open = |file, path: &_| rights.open(file, path);
         source_text::attach(&mut profile, &Allowed::OpenedBy(&open), None);
@@ -66,7 +81,7 @@ impl Unfinished {
 
     fn attach_code(&mut self) {
         for Binary { path, symbols, id, .. } in &self.binaries {
-            if let Some(id) = *id {
+            if let Some(id) = id.filter(|_| !self.is_bare) {
                 symbols.with_binary(|binary| binary.attach_code(&mut self.profile, id));
             }
             // A build may overwrite it, or its debug files, before the next profile.

@@ -7,7 +7,7 @@ use stackglass_ring::heap::{Change, action};
 use stackglass_ring::{Header, Plain, locks::HOLDING};
 
 use super::calls::Calls;
-use super::counted::CountedSamples;
+use super::counted::{self, CountedSamples};
 use super::heap::Heap;
 use super::io_log::Log;
 use super::locks::futex::FutexCall;
@@ -324,7 +324,22 @@ impl EventSink for Collector {
             }
 
             Event::Sample { thread, tick, stack } => self.add_sample(thread, tick, stack),
-            Event::Counted(sample) => self.counted.add(sample, recording),
+            Event::Counted(sample) => {
+                if !recording.modules.is_replayed {
+                    recording.note_rights(sample.thread.pid);
+                }
+                recording.ticks += 1;
+                self.counted.add(sample, recording);
+            }
+            Event::Clocked { thread, time, cpu, user, kernel } => {
+                recording.note_rights(thread.pid);
+                let (node, _) = counted::stack_of(user, kernel, recording);
+                recording.add_sample(thread.key, &Tick::alone(time, cpu), (node, false));
+            }
+            Event::Stackless { thread, time, cpu, label, kind } => {
+                let node = recording.stacks.push_label(None, label, kind);
+                recording.get(thread.key).account.charge(node, time, cpu);
+            }
             Event::Muted { thread, cpu } => recording.add_muted_time(thread.key, cpu),
             Event::Unsampled { pid, tid, cpu } => recording.add_unsampled_time(pid, tid, cpu),
 

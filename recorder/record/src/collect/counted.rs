@@ -21,13 +21,13 @@ pub struct CountedSamples {
     cut_stacks: u64,
 }
 
-struct CountedRow {
+pub struct CountedRow {
     event: usize,
-    stack: Node,
-    thread: ThreadKey,
-    time: Option<u64>,
+    pub stack: Node,
+    pub thread: ThreadKey,
+    pub time: Option<u64>,
     is_monotonic: bool,
-    period: Option<u64>,
+    pub period: Option<u64>,
 }
 
 impl CountedSamples {
@@ -37,29 +37,18 @@ impl CountedSamples {
 
     pub fn add(&mut self, sample: Counted, recording: &mut Recording) {
         let Counted { thread, event, period, time, is_monotonic, user, kernel } = sample;
-        let mut stack = match user {
-            UserStack::Chain(space, addresses) => chain(space, addresses, recording),
-            UserStack::Raw(raw) => {
-                let unwound = recording.unwind(raw, &mut PreviousStack::default());
-                self.cut_stacks += u64::from(unwound.is_cut);
-                Some(unwound.node)
-            }
-        };
-        let stacks = &mut recording.stacks;
-        for &name in kernel {
-            let frame = stacks.label(name, FunctionKind::Kernel);
-            // Kernel frames with no names become one.
-            if stack.is_none_or(|caller| name != KERNEL || stacks.get(caller).1 != frame) {
-                stack = Some(stacks.push(stack, frame));
-            }
-        }
-        let stack =
-            stack.unwrap_or_else(|| stacks.push_label(None, UNKNOWN, FunctionKind::Unnamed));
+        let (stack, is_cut) = stack_of(user, kernel, recording);
+        self.cut_stacks += u64::from(is_cut);
         let event = self.events.iter().position(|known| known == event).unwrap_or_else(|| {
             self.events.push(event.into());
             self.events.len() - 1
         });
         self.rows.push(CountedRow { event, stack, thread: thread.key, time, is_monotonic, period });
+    }
+
+    /// Each with the name of its event.
+    pub fn rows(&self) -> impl Iterator<Item = (&[u8], &CountedRow)> {
+        self.rows.iter().map(|row| (&self.events[row.event][..], row))
     }
 
     /// Adds a metric for each event, and the samples.
@@ -79,6 +68,36 @@ impl CountedSamples {
         assembler.builder.meta.cut_stacks += self.cut_stacks;
         Ok(())
     }
+}
+
+/// The kernel's functions under the user's, and whether that stack is cut.
+pub(super) fn stack_of(
+    user: UserStack,
+    kernel: &[&str],
+    recording: &mut Recording,
+) -> (Node, bool) {
+    let mut is_cut = false;
+    let mut stack = match user {
+        UserStack::Chain(space, addresses) => chain(space, addresses, recording),
+        UserStack::Label(name) => {
+            Some(recording.stacks.push_label(None, name, FunctionKind::Runtime))
+        }
+        UserStack::Raw(raw) => {
+            let unwound = recording.unwind(raw, &mut PreviousStack::default());
+            is_cut = unwound.is_cut;
+            Some(unwound.node)
+        }
+    };
+    let stacks = &mut recording.stacks;
+    for &name in kernel {
+        let frame = stacks.label(name, FunctionKind::Kernel);
+        // Kernel frames with no names become one.
+        if stack.is_none_or(|caller| name != KERNEL || stacks.get(caller).1 != frame) {
+            stack = Some(stacks.push(stack, frame));
+        }
+    }
+    let stack = stack.unwrap_or_else(|| stacks.push_label(None, UNKNOWN, FunctionKind::Unnamed));
+    (stack, is_cut)
 }
 
 /// The stack with these addresses, innermost first.

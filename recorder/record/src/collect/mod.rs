@@ -3,7 +3,7 @@
 pub mod balance;
 mod calls;
 pub mod collector;
-mod counted;
+pub mod counted;
 pub mod heap;
 mod io_log;
 pub mod locks;
@@ -17,5 +17,5 @@ mod spans;
 pub mod stacks;
 #[cfg(test)]
 mod tests;
-mod thread_time;
+pub mod thread_time;
 mod threads;

@@ -12,7 +12,7 @@ use crate::event::{Origin, Tick};
 /// The CPU time of a thread that ended before its first sample.
 const TOO_SHORT: &str = "[too short to sample]";
 /// That of a thread which ran for long and could not be sampled.
-const NOT_SAMPLED: &str = "[not sampled]";
+pub const NOT_SAMPLED: &str = "[not sampled]";
 /// What the kernel and the loader do before a program's own code runs.
 pub const PROCESS_START: &str = "[process start]";
 /// A wait that was over before the recorder looked.

@@ -24,10 +24,8 @@ pub enum Backend {
 }
 
 pub fn prepare(words: &[OsString], shared: &RingFile) -> Result<(Command, Backend)> {
-    let (name, arguments) = words.split_first().context("give a command to record, after `--`")?;
-    let path = find(name)?;
-    let mut command = Command::new(name);
-    command.args(arguments);
+    let mut command = unchanged(words)?;
+    let path = find(command.get_program())?;
     let backend = match image::inspect(&c_string(&path)?) {
         _ if !procfs::is_ours() => Backend::None,
         Image::Privileged if !nix::unistd::geteuid().is_root() => bail!(
@@ -46,6 +44,21 @@ pub fn prepare(words: &[OsString], shared: &RingFile) -> Result<(Command, Backen
         set_environment(&mut command, environment_with_agent(shared))?;
     }
     Ok((command, backend))
+}
+
+/// The command as it is, for a sampler that needs nothing of it.
+pub fn unchanged(words: &[OsString]) -> Result<Command> {
+    let (name, arguments) = words.split_first().context("give a command to record, after `--`")?;
+    find(name)?;
+    let mut command = Command::new(name);
+    command.args(arguments);
+    Ok(command)
+}
+
+/// Whether the agent can never be loaded into the command, as into a static or a Go program.
+pub fn has_no_loader_for_agent(command: &Command) -> bool {
+    let path = find(command.get_program()).and_then(|path| c_string(&path));
+    path.is_ok_and(|path| matches!(image::inspect(&path), Image::Go | Image::Other))
 }
 
 /// Our own environment in its order, with the two variables that the agent removes again.

@@ -53,6 +53,14 @@ pub trait Runtime {
     fn forget_libraries(&mut self) {}
 }
 
+/// Whether the name is that of an interpreter or a virtual machine.
+pub fn is_runtime_file(path: &str) -> bool {
+    let name = stackglass_analysis::model::base_name(path);
+    let name = name.strip_prefix("lib").unwrap_or(name);
+    let stem = name.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or(name);
+    ["python", "ruby", "jvm", "node", "nodejs"].contains(&stem)
+}
+
 /// When a stack was taken, and what its thread was doing.
 #[derive(Clone, Copy)]
 pub enum Moment {

@@ -96,6 +96,10 @@ impl TracedInterpreters {
     }
 }
 
+pub fn holds_interpreter(pid: u32, mapping: &Mapping) -> bool {
+    mapping.is_of_a_file() && find(pid, mapping).is_some()
+}
+
 fn find(pid: u32, mapping: &Mapping) -> Option<Found> {
     let bytes = map_file(&modules::open(pid, mapping)?.0)?;
     let file = object::File::parse(&*bytes).ok()?;

@@ -3,6 +3,7 @@
 
 pub mod agent;
 pub mod blocked;
+pub mod perf;
 pub mod perf_file;
 pub mod ptrace;
 pub mod resident;

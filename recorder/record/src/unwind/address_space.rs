@@ -36,6 +36,15 @@ impl Mapping {
         Some(Self { addresses, offset, inode, path, is_code, resolved: None })
     }
 
+    /// The mappings of code in the text of `/proc/PID/maps`.
+    pub fn parse_code(text: &[u8]) -> Vec<Self> {
+        String::from_utf8_lossy(text)
+            .lines()
+            .filter_map(Self::parse)
+            .filter(|it| it.is_code)
+            .collect()
+    }
+
     /// Whether it maps a file on a disk, and not only memory that has a name.
     pub fn is_of_a_file(&self) -> bool {
         const MEMORY: [&str; 4] = ["/memfd:", "/dev/", "/anon_", "/SYSV"];
@@ -60,9 +69,7 @@ impl MemoryMap {
 
     /// Reads the text of `/proc/PID/maps`.
     pub fn parse(text: &[u8], time: u64) -> Self {
-        let text = String::from_utf8_lossy(text);
-        let mappings = text.lines().filter_map(Mapping::parse).filter(|it| it.is_code).collect();
-        Self::new(mappings, time)
+        Self::new(Mapping::parse_code(text), time)
     }
 }
 

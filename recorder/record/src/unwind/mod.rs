@@ -78,6 +78,11 @@ struct Position {
 pub struct PreviousStack(Vec<(Position, Option<Node>)>);
 
 impl PreviousStack {
+    /// As it is after a stack that was cut.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// From the stack pointer of a call to that of its caller's.
     pub fn largest_frame(&self) -> Option<Range<u64>> {
         let frames = self.0.windows(2).map(|pair| pair[1].0.sp..pair[0].0.sp);

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::event::{Event, EventSink, Sampler, SpaceId};
+use crate::procfs;
 use crate::unwind::address_space::{Mapping, MemoryMap};
 use crate::unwind::library::VDSO;
 
@@ -20,6 +21,8 @@ pub struct Mapped {
     pub path: String,
     /// Where that build is now.
     pub file: Option<PathBuf>,
+    /// That of the file at `path`, in a recording that is under way.
+    pub inode: Option<u64>,
 }
 
 #[derive(Default)]
@@ -32,7 +35,7 @@ pub struct Mappings {
 #[derive(Default)]
 struct Image {
     /// By address, and apart. A child shares its parent's until either maps something.
-    mapped: Rc<BTreeMap<u64, Mapped>>,
+    mapped: Arc<BTreeMap<u64, Mapped>>,
     /// The collector has this map.
     is_sent: bool,
 }
@@ -41,7 +44,7 @@ impl Mappings {
     pub fn map(&mut self, pid: u32, new: Mapped) {
         let image = self.images.entry(pid).or_default();
         image.is_sent = false;
-        let mapped = Rc::make_mut(&mut image.mapped);
+        let mapped = Arc::make_mut(&mut image.mapped);
         let Range { start, end } = new.addresses;
         let covered = mapped.range(..end).rev().take_while(|(_, old)| old.addresses.end > start);
         for old in covered.map(|(_, old)| old.clone()).collect::<Vec<_>>() {
@@ -84,15 +87,35 @@ impl Mappings {
 }
 
 impl Mapped {
+    /// The code that a running process has mapped.
+    pub fn of_running(pid: u32) -> Vec<Self> {
+        // A thread that has exited has no map, though its process goes on.
+        let read = |tid| std::fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok();
+        let text = procfs::threads(pid).into_iter().filter_map(read).find(|text| !text.is_empty());
+        let mapped = |Mapping { addresses, offset, inode, path, .. }| Self {
+            addresses,
+            offset,
+            path,
+            file: None,
+            inode: Some(inode),
+        };
+        Mapping::parse_code(&text.unwrap_or_default()).into_iter().map(mapped).collect()
+    }
+
     /// No file has the inode that is given for a lost one.
-    fn to_mapping(&self) -> Mapping {
+    pub fn to_mapping(&self) -> Mapping {
         let is_file = self.path.starts_with('/') && !self.path.starts_with("//");
         let (path, inode) =
             match self.file.as_ref().and_then(|file| Some((file, file.metadata().ok()?))) {
                 Some((file, facts)) => (file.to_string_lossy(), facts.ino()),
                 // The vDSO of another kernel has other functions than ours.
-                None if self.path == VDSO => ("linux-vdso.so.1".into(), u64::MAX),
-                None => (self.path.as_str().into(), if is_file { u64::MAX } else { 0 }),
+                None if self.path == VDSO && self.inode.is_none() => {
+                    ("linux-vdso.so.1".into(), u64::MAX)
+                }
+                None => (
+                    self.path.as_str().into(),
+                    self.inode.unwrap_or(if is_file { u64::MAX } else { 0 }),
+                ),
             };
         let path = path.strip_suffix(" (deleted)").unwrap_or(&path);
         Mapping::of_code(self.addresses.clone(), self.offset, inode, path.into())

@@ -4,7 +4,7 @@
 mod binaries;
 mod compressed;
 mod file;
-mod mappings;
+pub(super) mod mappings;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -168,7 +168,7 @@ impl Reader<'_> {
             let file =
                 found.or_insert_with(|| binaries::find(&path, build_id, self.binaries)).clone();
             let addresses = start..start.saturating_add(length);
-            self.mappings.map(pid as u32, Mapped { addresses, offset, path, file });
+            self.mappings.map(pid as u32, Mapped { addresses, offset, path, file, inode: None });
         }
     }
 
@@ -200,17 +200,13 @@ impl Reader<'_> {
             };
             self.kernel = Some(anchor.and_then(read).unwrap_or_default());
         }
-        let mut kernel_names = Vec::new();
-        for (depth, &address) in kernel.iter().enumerate().rev() {
-            let address = address.wrapping_sub(u64::from(depth > 0));
-            let name = self.kernel.as_ref().and_then(|symbols| symbols.name(address));
-            if name.is_none() {
-                self.warnings.insert((
-                    "Some of the kernel's functions have no names.",
-                    "Open the file as root on the computer that recorded it, or open the output of `perf script`.",
-                ));
-            }
-            kernel_names.push(name.unwrap_or(KERNEL));
+        let kernel_names =
+            self.kernel.as_ref().map(|it| it.names_of_chain(&kernel)).unwrap_or_default();
+        if kernel_names.contains(&KERNEL) {
+            self.warnings.insert((
+                "Some of the kernel's functions have no names.",
+                "Open the file as root on the computer that recorded it, or open the output of `perf script`.",
+            ));
         }
         let attributes = &file.events[event].attributes;
         let fixed_period = match attributes.sampling_policy {

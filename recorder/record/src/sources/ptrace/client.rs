@@ -142,6 +142,16 @@ impl TracerClient {
         }
     }
 
+    /// Attaches to the processes of another sampler. False if none can be traced, so that one goes on.
+    pub fn take_over(&mut self, pids: impl Iterator<Item = u32>, sink: &mut dyn EventSink) -> bool {
+        let (traced, refused): (Vec<u32>, Vec<u32>) =
+            pids.partition(|&pid| self.attach(pid).is_ok());
+        if !traced.is_empty() && refused.into_iter().any(is_running) {
+            sink.take(Event::Untraced);
+        }
+        !traced.is_empty()
+    }
+
     /// Samples a process of the recorded program that has no agent.
     pub fn take_on(&mut self, pid: u32, table: &SlotTable, sink: &mut dyn EventSink) {
         self.trace_proved((pid, pid), table, sink, |tracer| tracer.attach(pid));
