@@ -49,6 +49,7 @@ static FOREIGN: &[Foreign] = &[
         "a manual page, and no profile",
         QUOTED,
     ),
+    foreign(Starts(&[b"Demonstrations of "]), "a tool's page of examples, and no profile", QUOTED),
     foreign(
         Starts(&[b"#!/", b"#! /"]),
         "a script, and no profile",

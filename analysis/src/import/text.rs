@@ -102,6 +102,10 @@ impl Skipped {
         self.count += 1;
     }
 
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
     pub fn first(&self) -> Option<u64> {
         (self.count > 0).then_some(self.first)
     }

@@ -30,6 +30,11 @@ fn ordinary_text_is_no_profile() {
         "                          Am Eisteich 9\n                          72555 Metzingen\n"
             .into(),
         "@ 00000000004024d0 lock\n@ 0000000000406dd0 main\n@ 00007fd449dd57f1 start\n".into(),
+        format!(
+            "{prose}close(3) = 0\nclose(4) = 0\nexecve(\"/bin/a\", [], 0x7f) = 0\n+++ exited with 0 +++\n{}",
+            prose.repeat(3)
+        ),
+        "Demonstrations of wakeuptime.\n\nmain;parse 1\nmain;draw 2\n".into(),
         "less           27074     9.96 ffffffffffffffff c:open\n".repeat(5),
         ".\\\" A manual.\n.TH STRACE 1\nexecve(\"/bin/sh\", [\"sh\"], 0x7f /* 3 vars */) = 0\n"
             .into(),

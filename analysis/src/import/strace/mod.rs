@@ -62,7 +62,10 @@ struct Reader {
     follows: bool,
     /// In a log without ids, the id of each child, and whether it is a thread.
     children: Vec<(u32, bool)>,
-    saw_an_exit: bool,
+    /// The first call started a program.
+    has_start: bool,
+    /// How many lines had been skipped by the last exit.
+    skipped_before_exit: Option<u64>,
     in_summary: bool,
     /// The call that `-k` frames belong to, and those frames, innermost first.
     last_call: Option<Kind>,
@@ -90,7 +93,7 @@ impl Reader {
         match body {
             Body::Signal => {}
             Body::Exit => {
-                self.saw_an_exit = true;
+                self.skipped_before_exit = Some(self.skipped.count());
                 self.tasks.exited(&self.builder, task);
             }
             Body::Call(name, rest) => {
@@ -193,6 +196,7 @@ impl Reader {
                 builder.threads[thread] = Thread { name, process: name, ..builder.threads[thread] };
                 if builder.meta.title.is_empty() {
                     builder.meta.title = program;
+                    self.has_start = builder.io_calls.len() <= 1;
                 }
             }
             _ => {}
@@ -269,8 +273,10 @@ impl Reader {
                 .remedy("Trace more calls, or for longer."));
         }
         // A program that strace started may print far more lines to stderr than strace does. Its
-        // log then has its start or its end.
-        if !self.saw_an_exit && builder.meta.title.is_empty() {
+        // log then begins with its start, or has an exit near its end.
+        const LINES_AFTER_END: u64 = 50;
+        let after_exit = self.skipped_before_exit.map(|before| self.skipped.count() - before);
+        if !self.has_start && after_exit.is_none_or(|lines| lines > LINES_AFTER_END) {
             self.skipped.refuse_more_than(5 + builder.io_calls.len(), builder.io_calls.len())?;
         }
         self.skipped.report(&mut builder, "a system call");
