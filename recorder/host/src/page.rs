@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use flate2::read::GzDecoder;
+use headers::{HeaderMapExt, IfNoneMatch};
 use html_escape::{encode_double_quoted_attribute, encode_text};
 use sha2::{Digest, Sha256};
 
@@ -127,15 +128,17 @@ pub async fn not_found() -> Refusal {
 
 /// Whether the client says that it has the version called `tag`.
 pub fn is_fresh(request: &HeaderMap, tag: &str) -> bool {
-    let known = request.get(header::IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
-    known.is_some_and(|tags| tags.contains(tag))
+    let known = request.typed_get::<IfNoneMatch>().zip(tag.parse().ok());
+    known.is_some_and(|(known, tag)| !known.precondition_passes(&tag))
 }
 
 fn asset(path: &str, gzipped: &'static [u8], caching: &str, request: &HeaderMap) -> Response {
+    let (media_type, tag) =
+        (mime_guess::from_path(path).first_or_octet_stream(), format!("W/\"{}\"", *VERSION));
     let headers = [
-        (header::CONTENT_TYPE, media_type(path)),
+        (header::CONTENT_TYPE, media_type.as_ref()),
         (header::CACHE_CONTROL, caching),
-        (header::ETAG, &format!("W/\"{}\"", *VERSION)),
+        (header::ETAG, &tag),
         (header::VARY, "accept-encoding"),
         // A worker is ruled by the policy that its own script came with.
         (
@@ -143,7 +146,7 @@ fn asset(path: &str, gzipped: &'static [u8], caching: &str, request: &HeaderMap)
             "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; connect-src 'self' blob:",
         ),
     ];
-    if is_fresh(request, &VERSION) {
+    if is_fresh(request, &tag) {
         return (StatusCode::NOT_MODIFIED, headers).into_response();
     }
     if request.get(header::ACCEPT_ENCODING).is_some_and(accepts_gzip) {
@@ -163,15 +166,4 @@ fn accepts_gzip(encodings: &HeaderValue) -> bool {
         let weight = weight.trim().strip_prefix("q=").and_then(|weight| weight.parse::<f32>().ok());
         name.trim() == "gzip" && weight != Some(0.0)
     })
-}
-
-fn media_type(path: &str) -> &'static str {
-    match path.rsplit('.').next() {
-        Some("js") => "text/javascript; charset=utf-8",
-        Some("css") => "text/css; charset=utf-8",
-        Some("wasm") => "application/wasm",
-        Some("svg") => "image/svg+xml",
-        Some("png") => "image/png",
-        _ => "application/octet-stream",
-    }
 }

@@ -1,9 +1,13 @@
 //! What the arguments and results of the file and network system calls mean.
 
-pub use crate::arch::syscall_names::name;
 pub use crate::arch::syscall_table::describe;
 
 pub type Arguments = [u64; 6];
+
+/// The kernel's name for a system call, as strace prints it.
+pub fn name(number: i64) -> &'static str {
+    syscalls::Sysno::new(number as usize).map_or("syscall", |call| call.name())
+}
 
 /// Which arguments say what a call acts on. The numbers are argument positions.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,6 +1,5 @@
 //! The registers, instructions and system calls of x86-64.
 
-pub mod syscall_names;
 pub mod syscall_table;
 pub mod tracee;
 pub mod unwind;
