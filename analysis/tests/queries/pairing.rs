@@ -8,6 +8,7 @@ use stackglass_analysis::explorer::functions::TableLayout;
 use stackglass_analysis::explorer::highlighting::Highlighting;
 use stackglass_analysis::explorer::inspection::Inspection;
 use stackglass_analysis::explorer::link::UrlState;
+use stackglass_analysis::explorer::outline::Outline;
 use stackglass_analysis::explorer::pack::Pack;
 use stackglass_analysis::explorer::search::Matches;
 use stackglass_analysis::explorer::source::SourceQuestion;
@@ -342,4 +343,13 @@ fn a_path_through_hidden_functions_shows_its_change() {
     let graph = CallGraph::of_selections(&selections, false, &graph::Options::default());
     let dashed = graph.edges.iter().find(|edge| !edge.hides.is_empty() && !edge.is_stub()).unwrap();
     assert_eq!(dashed.label[0], "300 ms (−600 ms)");
+}
+
+#[test]
+fn only_the_metrics_of_both_sides_are_offered() {
+    let open = |text: &str| import::open(text.as_bytes(), &mut OpenOptions::default()).unwrap();
+    let before = open("events: Ir Dr\nfl=a.c\nfn=main\n1 10 2\n");
+    let after = open("events: Ir Bc Dr\nfl=a.c\nfn=main\n1 12 5 3\n");
+    let outline = Outline::of(&Session::new(after, Some(before)), String::new(), None, Vec::new());
+    assert_eq!(Vec::from_iter(outline.metrics.iter().map(|metric| &*metric.name)), ["Ir", "Dr"]);
 }

@@ -155,13 +155,18 @@ pub fn export(ending: &str, question: impl Question<Answer = Vec<u8>>) {
 
 /// Like [`export`], for what holds one side of a comparison. The file's name says which.
 pub fn export_side(ending: &str, question: impl Question<Answer = Vec<u8>>) {
+    export(&with_side(ending), question);
+}
+
+/// An export's `ending`, after the side of a comparison that is shown.
+pub fn with_side(ending: &str) -> String {
     let State { opened, url_state, .. } = state();
     let side = match opened.is_some_and(|opened| opened.outline.baseline.is_some()) {
         true if url_state.flipped => "-before",
         true => "-after",
         false => "",
     };
-    export(&format!("{side}{ending}"), question);
+    format!("{side}{ending}")
 }
 
 /// Shows an error until the user dismisses it.

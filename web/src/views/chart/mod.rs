@@ -80,7 +80,7 @@ pub fn ChartCanvas(props: &Props) -> Html {
 pub fn picture_item(ending: &'static str) -> MenuItem {
     MenuItem::new("This picture (PNG)", move || {
         let save = Closure::once_into_js(move |picture: Blob| {
-            browser::save(&app::export_name(ending), &picture)
+            browser::save(&app::export_name(&app::with_side(ending)), &picture)
         });
         if let Some(canvas) = browser::find(".chart canvas") {
             let _ = canvas.unchecked_into::<HtmlCanvasElement>().to_blob(save.unchecked_ref());
