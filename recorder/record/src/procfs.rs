@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stackglass_ring::limits::soft_limit;
@@ -18,6 +19,8 @@ pub struct Stat {
     pub children_cpu: u64,
     /// In its process.
     pub threads: usize,
+    /// When it began, in nanoseconds of `CLOCK_BOOTTIME`, to the nearest 10 ms.
+    pub started: u64,
     pub stack_start: u64,
     /// The core that it runs on, or last ran on.
     pub core: usize,
@@ -49,6 +52,7 @@ impl Stat {
             children_cpu: (field(16)?.parse::<u64>().ok()? + field(17)?.parse::<u64>().ok()?)
                 * CLOCK_TICK,
             threads: field(20)?.parse().ok()?,
+            started: field(22)?.parse::<u64>().ok()? * CLOCK_TICK,
             stack_start: field(28)?.parse().ok()?,
             core: field(39)?.parse().ok()?,
         })
@@ -181,6 +185,12 @@ pub fn is_running(pid: u32) -> bool {
     Stat::of(pid, pid).is_some_and(|stat| !b"ZX".contains(&stat.state) || stat.threads > 1)
 }
 
+/// How long ago a process began.
+pub fn age(pid: u32) -> Option<Duration> {
+    let now = Duration::from(nix::time::ClockId::CLOCK_BOOTTIME.now().ok()?);
+    Some(now.saturating_sub(Duration::from_nanos(Stat::of(pid, pid)?.started)))
+}
+
 /// Empty if the thread has ended.
 pub fn thread_name(pid: u32, tid: u32) -> String {
     let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
@@ -230,8 +240,8 @@ mod tests {
     fn a_name_may_look_like_other_fields() {
         let numbers: String = (4..=52).map(|number| format!(" {number}")).collect();
         let stat = Stat::parse(format!("7 (a) R 1 (b) S{numbers}\n").as_bytes()).unwrap();
-        let Stat { state, parent, threads, stack_start, core, children_cpu } = stat;
-        assert_eq!(children_cpu, 330_000_000);
+        let Stat { state, parent, threads, stack_start, core, children_cpu, started } = stat;
+        assert_eq!((children_cpu, started), (330_000_000, 220_000_000));
         assert_eq!((state, parent, threads, stack_start, core), (b'S', 4, 20, 28, 39));
     }
 }

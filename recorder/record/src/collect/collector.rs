@@ -77,7 +77,7 @@ impl Collector {
         stack: RawStack,
         previous: &mut PreviousStack,
     ) -> Unwound {
-        let native = self.recording.unwind(stack, previous);
+        let native = self.recording.unwind(stack, previous, &mut self.runtimes);
         let Recording { unwinder, stacks, modules, .. } = &mut self.recording;
         let frames = || unwinder.frames(previous, native.is_cut);
         let node = self.runtimes.interleave((thread, moment), (&native, &frames), modules, stacks);
@@ -111,7 +111,7 @@ impl Collector {
         let Some(heap) = &mut self.heap else { return };
         self.recording.note_rights(thread.pid);
         let mut previous = std::mem::take(&mut self.recording.get(thread.key).previous);
-        let mut native = self.recording.unwind(stack, &mut previous);
+        let mut native = self.recording.unwind(stack, &mut previous, &mut self.runtimes);
         let Recording { unwinder, stacks, modules, .. } = &mut self.recording;
         // The innermost frame is the agent's, where it took the sample.
         native.node = stacks.get(native.node).0.unwrap_or(native.node);
@@ -146,7 +146,7 @@ impl Collector {
     /// The innermost frame is the agent's, and is left out.
     fn add_caller(&mut self, thread: ThreadRef, time: u64, stack: RawStack) {
         let mut previous = std::mem::take(&mut self.recording.get(thread.key).previous);
-        let mut native = self.recording.unwind(stack, &mut previous);
+        let mut native = self.recording.unwind(stack, &mut previous, &mut self.runtimes);
         let Recording { unwinder, stacks, modules, .. } = &mut self.recording;
         if let Some(caller) = stacks.get(native.node).0 {
             native.node = caller;
@@ -187,7 +187,7 @@ impl Collector {
         let (stack, frames) = match stack {
             Some(raw) => {
                 let (id, previous) = (raw.space, &mut PreviousStack::default());
-                let stack = self.recording.unwind(raw, previous);
+                let stack = self.recording.unwind(raw, previous, &mut self.runtimes);
                 let frames = self.recording.unwinder.frames(previous, stack.is_cut);
                 let Recording { spaces, modules, .. } = &mut self.recording;
                 let space = spaces.get_mut(&id).expect("unwinding has added it");

@@ -8,6 +8,7 @@ use super::recording::Recording;
 use super::stacks::{Frame, Node};
 use crate::assemble::ProfileAssembler;
 use crate::event::{Counted, SpaceId, ThreadKey, UserStack};
+use crate::runtimes::Runtimes;
 use crate::unwind::PreviousStack;
 use crate::unwind::address_space::AddressSpace;
 
@@ -83,7 +84,9 @@ pub(super) fn stack_of(
             Some(recording.stacks.push_label(None, name, FunctionKind::Runtime))
         }
         UserStack::Raw(raw) => {
-            let unwound = recording.unwind(raw, &mut PreviousStack::default());
+            // perf's samples show native frames only.
+            let unwound =
+                recording.unwind(raw, &mut PreviousStack::default(), &mut Runtimes::default());
             is_cut = unwound.is_cut;
             Some(unwound.node)
         }

@@ -12,6 +12,7 @@ use crate::event::{RawStack, SpaceId, StackStart, ThreadKey, ThreadRef};
 use crate::now;
 use crate::procfs::is_running;
 use crate::rights::Rights;
+use crate::runtimes::Runtimes;
 use crate::unwind::address_space::AddressSpace;
 use crate::unwind::modules::ModuleTable;
 use crate::unwind::{Outcome, PreviousStack, UnwindContext, Unwinder, Unwound};
@@ -84,7 +85,12 @@ impl Recording {
     }
 
     /// Every source's stacks are unwound here. `previous` is the last stack from the same memory.
-    pub(super) fn unwind(&mut self, stack: RawStack, previous: &mut PreviousStack) -> Unwound {
+    pub(super) fn unwind(
+        &mut self,
+        stack: RawStack,
+        previous: &mut PreviousStack,
+        runtimes: &mut Runtimes,
+    ) -> Unwound {
         let RawStack { space: id, epoch, start, memory, refresh } = stack;
         let space = self.spaces.entry(id).or_insert_with(|| AddressSpace::new(id.pid));
         let epoch = epoch.unwrap_or(space.latest_epoch());
@@ -94,6 +100,7 @@ impl Recording {
                 &mut UnwindContext { modules, space, memory },
                 start.into(),
                 previous,
+                &mut |frame| runtimes.step(id, frame),
             )
         };
         let mut outcome = walk(space);

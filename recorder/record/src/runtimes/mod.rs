@@ -4,6 +4,9 @@
 //! the thread stands still. It then places them among the native frames, and names them when a
 //! profile is assembled.
 
+mod jit;
+mod jvm;
+mod node;
 mod python;
 mod remote_memory;
 mod ruby;
@@ -18,6 +21,7 @@ use crate::assemble::{FrameNamer, ProfileAssembler};
 use crate::collect::stacks::{Frame, Node, Stacks};
 use crate::event::{SpaceId, ThreadRef};
 use crate::unwind::address_space::AddressSpace;
+use crate::unwind::jit::{JitFrame, JitStep};
 use crate::unwind::modules::ModuleTable;
 use crate::unwind::{NativeFrame, Unwound};
 
@@ -31,6 +35,12 @@ pub trait Runtime {
     /// Reads the frames of a blocked thread from outside its process, for the call of
     /// [`interleave`](Self::interleave) that follows. It may give the wait a better name.
     fn read_blocked(&mut self, _blocked: &mut BlockedThread) -> Option<&'static str> {
+        None
+    }
+
+    /// Takes the unwinder over a frame of code that it generated, and says what the frame runs.
+    /// `runtime` is its own number, for [`Frame::Interpreted`].
+    fn step(&mut self, _runtime: u8, _space: SpaceId, _frame: &mut JitFrame) -> Option<JitStep> {
         None
     }
 
@@ -109,7 +119,12 @@ impl Runtimes {
             header.settings.fetch_or(settings::NO_RUNTIMES, Relaxed);
             return Self::default();
         }
-        Self(vec![Box::new(ruby::Ruby::new(options, header)), Box::<python::Python>::default()])
+        Self(vec![
+            Box::new(ruby::Ruby::new(options, header)),
+            Box::<python::Python>::default(),
+            Box::new(jit::Jit::<jvm::Jvm>::default()),
+            Box::new(jit::Jit::<node::Node>::default()),
+        ])
     }
 
     pub fn take_record(&mut self, thread: ThreadRef, record: &Record) {
@@ -132,6 +147,10 @@ impl Runtimes {
 
     pub fn read_blocked(&mut self, blocked: &mut BlockedThread) -> Option<&'static str> {
         self.0.iter_mut().find_map(|runtime| runtime.read_blocked(blocked))
+    }
+
+    pub fn step(&mut self, space: SpaceId, frame: &mut JitFrame) -> Option<JitStep> {
+        self.0.iter_mut().zip(0..).find_map(|(runtime, number)| runtime.step(number, space, frame))
     }
 
     /// The stack as the first runtime that has frames in it shows it, or else the native one.

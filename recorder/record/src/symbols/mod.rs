@@ -10,5 +10,5 @@ mod jit;
 mod kernel;
 
 pub use elf::{ElfSymbols, map_file};
-pub use jit::{JitSymbols, NameHistory, UNKNOWN_TIME};
+pub use jit::{JitSymbols, NameHistory, UNKNOWN_TIME, path_of_script};
 pub use kernel::KernelSymbols;

@@ -165,6 +165,15 @@ impl MapAtEpoch<'_> {
         Some((library, stated.wrapping_add(address - code)))
     }
 
+    pub fn mappings(&self) -> &[Mapping] {
+        &self.map.mappings
+    }
+
+    /// When it was read.
+    pub fn time(&self) -> u64 {
+        self.map.time
+    }
+
     /// The code at `address`, if there is any.
     pub fn site(&mut self, modules: &mut ModuleTable, address: u64) -> Option<Site> {
         if let Some(&site) = self.map.sites.get(&address) {

@@ -2,6 +2,7 @@
 
 pub mod address_space;
 mod guess;
+pub mod jit;
 pub mod library;
 pub mod modules;
 mod remapped_text;
@@ -13,6 +14,7 @@ use stackglass_analysis::model::{CUT_STACK, FunctionKind, MAX_DEPTH};
 use stackglass_ring::arch::Registers;
 
 use address_space::MapAtEpoch;
+use jit::{JitFrame, JitStep, JitStepper, Shown};
 use modules::{ModuleTable, Site};
 
 use crate::arch::unwind::{self as arch, BP, FrameRegisters, FramehopUnwinder};
@@ -112,6 +114,8 @@ pub struct Unwinder {
     /// By site, with whether the site is in the agent.
     steps: Vec<Option<(Step, bool)>>,
     walked: Vec<Position>,
+    /// What stands for each of those frames.
+    shown: Vec<Shown>,
 }
 
 /// Everything that one walk looks at.
@@ -128,9 +132,10 @@ impl Unwinder {
         context: &mut UnwindContext,
         state: FrameRegisters,
         previous: &PreviousStack,
+        jit: &mut JitStepper,
     ) -> Outcome {
-        match self.walk_once(context, state, previous, false) {
-            Outcome::NeedsRegister => self.walk_once(context, state, previous, true),
+        match self.walk_once(context, state, previous, jit, false) {
+            Outcome::NeedsRegister => self.walk_once(context, state, previous, jit, true),
             outcome => outcome,
         }
     }
@@ -140,9 +145,11 @@ impl Unwinder {
         context: &mut UnwindContext,
         mut state: FrameRegisters,
         previous: &PreviousStack,
+        jit: &mut JitStepper,
         is_thorough: bool,
     ) -> Outcome {
         self.walked.clear();
+        self.shown.clear();
         let (unchanged_from, mut shared) = (context.memory.unchanged_from(), previous.0.len());
         let mut is_interrupted = true;
         // Inlined frames and labels need room too.
@@ -165,9 +172,22 @@ impl Unwinder {
                 }
             }
             self.walked.push(position);
-            match self.step(context, site, &mut state, is_interrupted, is_thorough) {
-                Ok(is_signal_frame) => is_interrupted = is_signal_frame,
-                Err(outcome) => return outcome,
+            if !matches!(self.steps.get(site.0 as usize), Some(Some(_))) {
+                self.learn(context.modules, site);
+            }
+            let lacks_table = matches!(self.steps[site.0 as usize], Some((Step::Guess, _)));
+            let frame = &mut JitFrame { context, site, registers: state, is_interrupted };
+            let known = lacks_table.then(|| jit(frame)).flatten();
+            self.shown.push(known.as_ref().map_or(Shown::Native, |step| step.shown));
+            match known {
+                Some(JitStep { caller: None, .. }) => return Outcome::Cut,
+                Some(JitStep { caller: Some(caller), .. }) => {
+                    (state, is_interrupted) = (caller, false)
+                }
+                None => match self.step(context, site, &mut state, is_interrupted, is_thorough) {
+                    Ok(is_signal_frame) => is_interrupted = is_signal_frame,
+                    Err(outcome) => return outcome,
+                },
             }
             if !is_interrupted && state.sp() < position.sp + u64::from(self.walked.len() > 1) {
                 return Outcome::Cut;
@@ -185,9 +205,6 @@ impl Unwinder {
         is_interrupted: bool,
         is_thorough: bool,
     ) -> Result<bool, Outcome> {
-        if !matches!(self.steps.get(site.0 as usize), Some(Some(_))) {
-            self.learn(context.modules, site);
-        }
         let Some((step, _)) = &self.steps[site.0 as usize] else { return Err(Outcome::Cut) };
         if let Step::Plain(rule, _) | Step::Special(rule) = step
             && state.get(BP).is_none()
@@ -273,10 +290,14 @@ impl Unwinder {
         let mut node =
             if is_cut { Some(cut(stacks)) } else { previous.0.last().and_then(|it| it.1) };
         for (depth, position) in self.walked.iter().enumerate().rev() {
-            // Our wrappers are no part of the program, but time spent in them is shown.
-            if depth == 0 || !self.is_in_agent(position.site) {
-                node = Some(stacks.push(node, Frame::Code(position.site)));
-            }
+            let frame = match self.shown[depth] {
+                // Our wrappers are no part of the program, but time spent in them is shown.
+                Shown::Native if depth > 0 && self.is_in_agent(position.site) => None,
+                Shown::Native => Some(Frame::Code(position.site)),
+                Shown::Hidden => None,
+                Shown::Interpreted { runtime, id } => Some(Frame::Interpreted { runtime, id }),
+            };
+            node = frame.map(|frame| stacks.push(node, frame)).or(node);
             if !is_cut && depth > 0 {
                 previous.0.push((*position, node));
             }

@@ -1,5 +1,6 @@
 //! The registers, instructions and system calls of x86-64.
 
+pub mod lookahead;
 pub mod syscall_table;
 pub mod tracee;
 pub mod unwind;

@@ -140,7 +140,11 @@ pub enum Call {
 
 /// The call that would return to `address`, if the bytes before it can be one.
 pub fn call_before(elf: &Elf, address: u64) -> Option<Call> {
-    let code: [u8; 7] = elf.code_at(address.checked_sub(7)?)?;
+    call_ending_in(elf.code_at(address.checked_sub(7)?)?, address)
+}
+
+/// The same for `code` that has been read from before `address`.
+pub fn call_ending_in(code: [u8; 7], address: u64) -> Option<Call> {
     if let [_, _, 0xe8, a, b, c, d] = code {
         return Some(Call::To(
             address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()),

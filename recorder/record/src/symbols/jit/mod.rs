@@ -15,6 +15,7 @@ use history::Wanted;
 pub use history::{NameHistory, UNKNOWN_TIME};
 use nix::time::ClockId;
 use perf_map::PerfMap;
+pub use v8::path_of_script;
 
 use crate::rights::Rights;
 
@@ -128,20 +129,13 @@ impl JitSymbols {
 impl Process {
     /// Also returns its id in its own namespace.
     fn read(pid: u32) -> Option<(u32, Self)> {
-        /// The place of `starttime` among the fields of `stat` that follow the name.
-        const START_FIELD: usize = 19;
-        const NANOSECONDS_A_TICK: u64 = 10_000_000;
-        let read = |name| fs::read(format!("/proc/{pid}/{name}")).ok();
-        let (status, stat) = (read("status")?, read("stat")?);
-        let (status, stat) = (String::from_utf8_lossy(&status), String::from_utf8_lossy(&stat));
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
         let last_number = |name| {
             let line = status.lines().find_map(|line| line.strip_prefix(name))?;
             line.split_whitespace().last()?.parse::<u32>().ok()
         };
-        let ticks: u64 =
-            stat.rsplit_once(')')?.1.split_whitespace().nth(START_FIELD)?.parse().ok()?;
-        let age = read_clock(ClockId::CLOCK_BOOTTIME).saturating_sub(ticks * NANOSECONDS_A_TICK);
-        let started = SystemTime::now() - Duration::from_nanos(age);
+        let started = SystemTime::now() - crate::procfs::age(pid)?;
         let process = Self { pid, user: last_number("Uid:")?, started, has_ended: false };
         Some((last_number("NSpid:").unwrap_or(pid), process))
     }

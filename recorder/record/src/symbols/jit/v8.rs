@@ -17,9 +17,7 @@ pub fn function(text: &str) -> Option<SymbolFrame> {
     // Both a name and a path may hold spaces, as in `get total /my app/cart.js`.
     let path_starts = [" /", " file:"].iter().filter_map(|start| text.find(start));
     let (name, path) = text.split_at(path_starts.min().or(text.rfind(' '))?);
-    let url = url::Url::parse(&path[1..]).ok().filter(|url| url.scheme() == "file");
-    let decoded = url.and_then(|url| url.to_file_path().ok());
-    let path = decoded.as_ref().map_or(path[1..].into(), |path| path.to_string_lossy());
+    let path = path_of_script(&path[1..]);
     let name = if name.is_empty() { &format!("(anonymous):{line}") } else { name };
     // The line is the function's first, which says nothing of where the time went.
     Some(SymbolFrame {
@@ -27,6 +25,13 @@ pub fn function(text: &str) -> Option<SymbolFrame> {
         function_line: line,
         ..SymbolFrame::named(name)
     })
+}
+
+/// A module is named by its URL, and any other script by its path.
+pub fn path_of_script(name: &str) -> String {
+    let url = url::Url::parse(name).ok().filter(|url| url.scheme() == "file");
+    let decoded = url.and_then(|url| url.to_file_path().ok());
+    decoded.map_or_else(|| name.into(), |path| path.to_string_lossy().into())
 }
 
 fn split_number(text: &str) -> Option<(&str, u32)> {

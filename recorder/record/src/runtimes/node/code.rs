@@ -1,0 +1,266 @@
+//! Finds the bytecodes or the machine code that a frame runs, and their places in the source.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::functions::{Functions, JsFunction};
+use super::heap::{Heap, Object, integer};
+use super::layout::Layout;
+use super::positions::{Position, PositionTable, baseline_parts};
+use crate::now;
+use crate::runtimes::jit::cache::{ObjectCache, fingerprint};
+use crate::runtimes::jit::frames::{FrameTable, SourceLine};
+
+pub struct Bytecodes {
+    function: Rc<JsFunction>,
+    length: u64,
+    positions: PositionTable,
+}
+
+impl Bytecodes {
+    pub fn holds(&self, offset: i64) -> bool {
+        (offset as u64) < self.length
+    }
+
+    pub fn line(&self, offset: Option<i64>) -> SourceLine {
+        self.function.line(offset.and_then(|offset| self.positions.at(offset)))
+    }
+}
+
+pub struct Code {
+    /// The address of its first instruction.
+    pub start: u64,
+    pub kind: CodeKind,
+}
+
+pub enum CodeKind {
+    /// Each part of it runs one bytecode. See [`baseline_parts`].
+    Baseline {
+        array: Object,
+        parts: Vec<(u64, i64)>,
+    },
+    Optimised(Optimised),
+    RegularExpression,
+    Other,
+}
+
+pub struct Optimised {
+    function: Rc<JsFunction>,
+    positions: PositionTable,
+    /// Each inlined call's position, and its callee.
+    inlined: Vec<(Position, Rc<JsFunction>)>,
+}
+
+impl Optimised {
+    /// Outermost first.
+    pub fn lines(&self, offset: u64) -> Vec<SourceLine> {
+        let (mut position, mut lines) = (self.positions.at(offset as i64), Vec::new());
+        // A call is numbered after the one that it lies in.
+        let mut limit = self.inlined.len();
+        while let Some(index) = position.and_then(Position::inlining) {
+            let Some((call, callee)) = self.inlined[..limit].get(index) else {
+                return vec![self.function.line(None)];
+            };
+            lines.push(callee.line(position));
+            (position, limit) = (Some(*call), index);
+        }
+        lines.push(self.function.line(position));
+        lines.reverse();
+        lines
+    }
+}
+
+/// What reading any object takes.
+pub struct Reader<'a> {
+    pub heap: &'a Heap,
+    pub layout: &'a Layout,
+    pub functions: &'a mut Functions,
+    pub table: &'a mut FrameTable,
+}
+
+#[derive(Default)]
+pub struct CodeTable {
+    bytecodes: ObjectCache<Bytecodes>,
+    machine_code: ObjectCache<Code>,
+    /// When to search again from each page in which no object was found.
+    next_searches: FxHashMap<u64, u64>,
+}
+
+impl CodeTable {
+    /// A `BytecodeArray` does not know its function. `clues` are words that may lead to that.
+    pub fn bytecodes(
+        &mut self,
+        array: Object,
+        clues: &[Option<u64>],
+        reader: &mut Reader,
+    ) -> Option<Rc<Bytecodes>> {
+        let (heap, layout) = (reader.heap, reader.layout);
+        let fingerprint = |address| {
+            heap.is(Object(address), layout.types.bytecode_array).then_some(())?;
+            heap.memory.words::<4>(address + 8).map(fingerprint)
+        };
+        self.bytecodes.at(array.0, fingerprint, || reader.bytecodes(array, clues))
+    }
+
+    pub fn machine_code(&mut self, address: u64, reader: &mut Reader) -> Option<Rc<Code>> {
+        const REST: u64 = 100_000_000;
+        let (heap, layout) = (reader.heap, reader.layout);
+        let search = || {
+            let page = address >> 12;
+            if self.next_searches.get(&page).is_some_and(|&next| now() < next) {
+                return None;
+            }
+            let found = find_instructions(address, heap, layout);
+            if found.is_none() {
+                self.next_searches.insert(page, now() + REST);
+            }
+            found
+        };
+        let fingerprint = |start| {
+            let code = code_of(Object(start), heap, layout)?;
+            let tables = heap.memory.words::<2>(code.0 + layout.code.deoptimisation_data)?;
+            Some(fingerprint((tables, heap.memory.u32(code.0 + layout.code.size)?)))
+        };
+        self.machine_code.around(address, search, fingerprint, |start| reader.code(Object(start)))
+    }
+}
+
+/// The `Code` that describes an object with instructions.
+fn code_of(instructions: Object, heap: &Heap, layout: &Layout) -> Option<Object> {
+    const CODE: u64 = 8;
+    const FIRST_INSTRUCTION: u64 = 40;
+    heap.is(instructions, layout.types.instructions).then_some(())?;
+    if layout.types.instructions == layout.types.code {
+        return Some(instructions);
+    }
+    let code = heap.field(instructions, CODE)?;
+    let start = heap.memory.word(code.0 + FIRST_INSTRUCTION)?;
+    (start == instructions.0 + layout.code.instructions).then_some(code)
+}
+
+/// Searches back from an instruction for the header of its object. A function knows only its
+/// latest code, and never the code that replaced a running loop.
+fn find_instructions(address: u64, heap: &Heap, layout: &Layout) -> Option<u64> {
+    const ALIGNMENT: u64 = 32;
+    const PAGE: u64 = 4096;
+    const MOST_PAGES: u64 = 256;
+    for page in (0..MOST_PAGES).map_while(|back| (address / PAGE).checked_sub(back)) {
+        let words = heap.memory.words::<{ PAGE as usize / 8 }>(page * PAGE)?;
+        let words = words
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(index, word)| (page * PAGE + 8 * index as u64, word));
+        let mut candidates = words.filter(|&(start, &word)| {
+            let first = start + layout.code.instructions;
+            first.is_multiple_of(ALIGNMENT)
+                && first <= address
+                && Object::of(word).and_then(|map| heap.type_in(map))
+                    == Some(layout.types.instructions)
+        });
+        if let Some((start, _)) =
+            candidates.find(|it| code_of(Object(it.0), heap, layout).is_some())
+        {
+            return Some(start);
+        }
+    }
+    None
+}
+
+impl Reader<'_> {
+    pub fn function(&mut self, shared: Object) -> Option<Rc<JsFunction>> {
+        self.functions.get(shared, self.heap, self.layout, self.table)
+    }
+
+    /// The function of a closure. The collector may have moved that since, but seldom overwritten it.
+    pub fn function_of_closure(&mut self, closure: u64) -> Option<Rc<JsFunction>> {
+        self.function(self.heap.field(Object::of(closure)?, self.layout.function_shared)?)
+    }
+
+    /// Follows a function's data, or a baseline function's, to the bytecodes.
+    fn bytecode_array(&self, mut data: Object) -> Option<Object> {
+        let types = &self.layout.types;
+        if self.heap.is(data, types.code) {
+            data = self.heap.field(data, self.layout.code.deoptimisation_data)?;
+        }
+        if self.heap.is(data, types.interpreter_data) {
+            data = self.heap.field(data, 8)?;
+        }
+        self.heap.is(data, types.bytecode_array).then_some(data)
+    }
+
+    fn bytecodes(&mut self, array: Object, clues: &[Option<u64>]) -> Option<Bytecodes> {
+        const FUNCTION_DATA: u64 = 8;
+        let heap = self.heap;
+        // A closure and a feedback vector each have their function among their first fields.
+        let fields =
+            clues.iter().filter_map(|&clue| heap.memory.words::<4>(Object::of(clue?)?.0 + 8));
+        let shared = fields.flatten().filter_map(Object::of).find(|&shared| {
+            heap.is(shared, self.layout.types.shared)
+                && heap.field(shared, FUNCTION_DATA).and_then(|it| self.bytecode_array(it))
+                    == Some(array)
+        })?;
+        let positions = self.positions(array, self.layout.bytecode_positions);
+        Some(Bytecodes { function: self.function(shared)?, length: heap.length(array)?, positions })
+    }
+
+    fn positions(&self, owner: Object, offset: u64) -> PositionTable {
+        let bytes = self.heap.field(owner, offset).and_then(|it| self.heap.byte_array(it));
+        PositionTable::parse(&bytes.unwrap_or_default())
+    }
+
+    /// Also gives the end of the instructions.
+    fn code(&mut self, instructions: Object) -> Option<(Code, u64)> {
+        const KIND_BITS: u32 = 15;
+        const REGULAR_EXPRESSION: u32 = 3;
+        let (heap, layout) = (self.heap, &self.layout.code);
+        let code = code_of(instructions, heap, self.layout)?;
+        let kind = match heap.memory.u32(code.0 + layout.flags)? & KIND_BITS {
+            REGULAR_EXPRESSION => Some(CodeKind::RegularExpression),
+            kind if kind == layout.baseline_kind => self.baseline(code),
+            kind if kind > layout.baseline_kind => self.optimised(code).map(CodeKind::Optimised),
+            _ => None,
+        };
+        let start = instructions.0 + layout.instructions;
+        let end = start + u64::from(heap.memory.u32(code.0 + layout.size)?);
+        Some((Code { start, kind: kind.unwrap_or(CodeKind::Other) }, end))
+    }
+
+    fn baseline(&mut self, code: Object) -> Option<CodeKind> {
+        let (heap, layout, array) = (self.heap, self.layout, self.bytecode_array(code)?);
+        let table = heap.byte_array(heap.field(code, layout.code.positions)?)?;
+        let bytecodes = heap.memory.bytes(array.0 + layout.bytecodes, heap.length(array)?)?;
+        Some(CodeKind::Baseline {
+            array,
+            parts: baseline_parts(&table, &bytecodes, &layout.bytecode_sizes),
+        })
+    }
+
+    fn optimised(&mut self, code: Object) -> Option<Optimised> {
+        let (heap, layout) = (self.heap, &self.layout.code);
+        let data = heap.field(code, layout.deoptimisation_data)?;
+        let item = |index| Object::of(heap.item(data, index)?);
+        let function = self.wrapped_function(item(layout.shared)?)?;
+        let mut inlined = Vec::new();
+        if integer(heap.item(data, layout.inlined_count)?)? > 0 {
+            let literals = item(layout.literals)?;
+            // Each is a position, and the index of the callee among the literals.
+            for call in heap.byte_array(item(layout.inlining_positions)?)?.as_chunks::<16>().0 {
+                let call = u128::from_le_bytes(*call);
+                let callee = match u64::try_from((call >> 64) as i32) {
+                    Ok(index) => self.wrapped_function(Object::of(heap.item(literals, index)?)?)?,
+                    Err(_) => function.clone(),
+                };
+                inlined.push((Position(call as u64), callee));
+            }
+        }
+        Some(Optimised { function, positions: self.positions(code, layout.positions), inlined })
+    }
+
+    fn wrapped_function(&mut self, object: Object) -> Option<Rc<JsFunction>> {
+        let is_wrapper =
+            self.layout.types.shared_wrapper.is_some_and(|it| self.heap.is(object, it));
+        self.function(if is_wrapper { self.heap.field(object, 8)? } else { object })
+    }
+}

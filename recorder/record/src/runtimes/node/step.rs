@@ -1,0 +1,186 @@
+//! Tells what a frame of V8's runs, and finds its caller, on x86-64.
+//!
+//! Every frame has a frame pointer. But the interpreter and other built-in code run on frames that
+//! only their contents identify, and much of it has no frame at all.
+
+use stackglass_analysis::model::FunctionKind;
+
+use super::code::{Code, CodeKind, CodeTable, Reader};
+use super::heap::{Object, integer};
+use crate::arch::lookahead::Lookahead;
+use crate::arch::unwind::{BP, FrameRegisters};
+use crate::runtimes::jit::frames::SourceLine;
+use crate::unwind::jit::{JitFrame, JitStep, Shown};
+
+/// How far below the frame pointer these are (`frame-constants.h`). The first is a JavaScript
+/// function's context, or else twice the number of the frame's type.
+const CONTEXT_OR_TYPE: u64 = 8;
+const CLOSURE: u64 = 16;
+const BYTECODE_ARRAY: u64 = 32;
+/// A baseline frame has its feedback vector here or in the next slot.
+const BYTECODE_OFFSET: u64 = 40;
+const FEEDBACK: u64 = 48;
+
+const CLOSURE_REGISTER: usize = 5;
+const OFFSET_REGISTER: usize = 9;
+const ARRAY_REGISTER: usize = 12;
+
+const WEBASSEMBLY: u64 = 2 * 4;
+const LAST_TYPE: u64 = 2 * 40;
+
+pub struct Stepper<'a, 'b, 'c> {
+    pub frame: &'a mut JitFrame<'b, 'c>,
+    pub codes: &'a mut CodeTable,
+    pub reader: Reader<'a>,
+}
+
+impl Stepper<'_, '_, '_> {
+    /// For a frame in generated code, or else in V8's binary.
+    pub fn step(&mut self, is_generated: bool) -> Option<JitStep> {
+        let Self { frame, reader, .. } = self;
+        let (ip, marker) = (frame.registers.ip(), frame.slot(CONTEXT_OR_TYPE));
+        let near = frame.is_interrupted.then(|| {
+            let read_code = |address, buffer: &mut [u8]| reader.heap.memory.read(address, buffer);
+            let stack = &mut *frame.context.memory;
+            Lookahead::new(frame.registers, stack, read_code).caller(stack)
+        });
+        let near = near.flatten().filter(|caller| frame.is_generated(caller.ip()).is_some());
+        let caller = near.or_else(|| frame.caller_by_frame_pointer());
+        if is_generated && marker == Some(WEBASSEMBLY) {
+            return Some(JitStep {
+                shown: self.label("[WebAssembly]", FunctionKind::Runtime),
+                caller,
+            });
+        }
+        let address = ip.wrapping_sub(u64::from(!frame.is_interrupted));
+        let code = is_generated.then(|| self.codes.machine_code(address, reader)).flatten();
+        if let Some(step) = code.and_then(|code| self.compiled(&code, caller)) {
+            return Some(step);
+        }
+
+        let bp = self.frame.registers.get(BP);
+        let has_no_frame = near.is_some_and(|caller| caller.get(BP) == bp);
+        if marker.and_then(Object::of).is_none() {
+            let is_v8 = marker.is_none_or(|it| it <= LAST_TYPE) || near.is_some();
+            return is_v8.then_some(JitStep { shown: Shown::Hidden, caller });
+        }
+        // The frame is a JavaScript function's.
+        let inner = if has_no_frame { near } else { self.caller_on_same_frame() };
+        let is_compiled = inner.is_some_and(|it| self.is_in_machine_code(it.ip()));
+        if let Some(shown) = (!is_compiled).then(|| self.interpreted()).flatten() {
+            let caller = self.frame.caller_by_frame_pointer();
+            return Some(JitStep { shown, caller });
+        }
+        Some(match inner {
+            Some(_) => JitStep { shown: Shown::Hidden, caller: inner },
+            None => JitStep { shown: self.by_closure(), caller },
+        })
+    }
+
+    /// `caller` is that of the code, if it has a frame or is near its entry or its return.
+    fn compiled(&mut self, code: &Code, mut caller: Option<FrameRegisters>) -> Option<JitStep> {
+        // The instruction before is the call, or else the one during which the interrupt came.
+        let offset = self.frame.registers.ip().saturating_sub(code.start + 1);
+        let shown = match &code.kind {
+            CodeKind::Optimised(code) => self.reader.table.show(&code.lines(offset)),
+            CodeKind::Baseline { array, parts } => {
+                let part = parts.partition_point(|part| part.0 <= offset);
+                // Its entry calls a built-in that makes its frame.
+                let entry = parts.first().map_or(0, |part| part.0);
+                if self.frame.is_interrupted && self.frame.registers.ip() < code.start + entry {
+                    caller = self.return_through(self.frame.registers.sp());
+                }
+                let clues = self.clues();
+                match self.codes.bytecodes(*array, &clues, &mut self.reader) {
+                    Some(bytecodes) => self.show(bytecodes.line(parts.get(part).map(|it| it.1))),
+                    None => self.unnamed(),
+                }
+            }
+            CodeKind::RegularExpression => {
+                self.label("[regular expression]", FunctionKind::Runtime)
+            }
+            CodeKind::Other => return None,
+        };
+        Some(JitStep { shown, caller })
+    }
+
+    /// `None` if the frame is not an interpreted one.
+    fn interpreted(&mut self) -> Option<Shown> {
+        let word = self.frame.slot(BYTECODE_ARRAY)?;
+        let (array, saved) = (Object::of(word)?, integer(self.frame.slot(BYTECODE_OFFSET)?)?);
+        let clues = self.clues();
+        let bytecodes = self.codes.bytecodes(array, &clues, &mut self.reader)?;
+        // The frame has the offset only during calls. Both count from the tagged pointer.
+        let registers = &self.frame.registers;
+        let current =
+            registers.get(OFFSET_REGISTER).filter(|_| registers.get(ARRAY_REGISTER) == Some(word));
+        let from_start =
+            |offset: i64| offset.wrapping_add(1).wrapping_sub(self.reader.layout.bytecodes as i64);
+        let current = current.map(|it| from_start(it as i64)).filter(|&it| bytecodes.holds(it));
+        Some(self.show(bytecodes.line(current.or(Some(from_start(saved.into()))))))
+    }
+
+    /// The words that may lead to the function of an interpreted or baseline frame.
+    fn clues(&mut self) -> [Option<u64>; 4] {
+        let [closure, vector, later_vector] =
+            [CLOSURE, BYTECODE_OFFSET, FEEDBACK].map(|it| self.frame.slot(it));
+        [closure, vector, later_vector, self.frame.registers.get(CLOSURE_REGISTER)]
+    }
+
+    /// For a frame whose code says nothing, as that of `Array.prototype.map` does.
+    fn by_closure(&mut self) -> Shown {
+        let Some(closure) = self.frame.slot(CLOSURE) else { return Shown::Hidden };
+        match self.reader.function_of_closure(closure) {
+            Some(function) => self.show(function.line(None)),
+            None => self.unnamed(),
+        }
+    }
+
+    /// The caller of interrupted code without a frame, whose return address lies under what it has
+    /// pushed. A built-in function has a frame, in which old return addresses may linger.
+    fn caller_on_same_frame(&mut self) -> Option<FrameRegisters> {
+        const MOST_PUSHES: usize = 24;
+        let end = self
+            .frame
+            .frame_pointer()
+            .filter(|_| self.frame.is_interrupted)?
+            .checked_sub(CLOSURE)?;
+        let slot = (self.frame.registers.sp()..end).step_by(8).take(MOST_PUSHES).find(|&slot| {
+            let word = self.frame.context.memory.word(slot);
+            word.is_some_and(|word| self.is_after_call(word))
+        })?;
+        let function = self.frame.slot(CLOSURE).and_then(|it| self.reader.function_of_closure(it));
+        self.return_through(slot).filter(|_| function.is_none_or(|it| !it.is_built_in()))
+    }
+
+    fn is_after_call(&mut self, address: u64) -> bool {
+        self.frame.is_generated(address).is_some()
+            && (self.reader.heap.memory.array(address.wrapping_sub(7)))
+                .is_some_and(|code| crate::arch::unwind::call_ending_in(code, address).is_some())
+    }
+
+    fn is_in_machine_code(&mut self, address: u64) -> bool {
+        self.frame.is_generated(address) == Some(true)
+            && (self.codes.machine_code(address - 1, &mut self.reader))
+                .is_some_and(|code| !matches!(code.kind, CodeKind::Other))
+    }
+
+    fn return_through(&mut self, slot: u64) -> Option<FrameRegisters> {
+        let mut caller = self.frame.registers;
+        caller.return_through(slot, caller.get(BP), self.frame.context.memory).map(|()| caller)
+    }
+
+    fn show(&mut self, line: SourceLine) -> Shown {
+        self.reader.table.show(&[line])
+    }
+
+    fn label(&mut self, name: &'static str, kind: FunctionKind) -> Shown {
+        let line = self.reader.table.label(name, kind);
+        self.show(line)
+    }
+
+    /// The collector moved or freed the function, or the process ended, before it could be read.
+    fn unnamed(&mut self) -> Shown {
+        self.label("[unnamed JavaScript function]", FunctionKind::Unnamed)
+    }
+}
