@@ -99,6 +99,7 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
     let is_code = |it: &Function| matches!(it.kind, FunctionKind::Code | FunctionKind::Unnamed);
     let mut mine = profile.functions.entries().map(|it| is_code(it.1) && is_mine(it)).collect();
     leave_out_static_libc(profile, &mut mine);
+    leave_out_jvm_dependencies(profile, &mut mine);
     mine
 }
 
@@ -114,6 +115,36 @@ fn leave_out_static_libc(profile: &Profile, mine: &mut Table<FunctionId, bool>) 
     }
     for (id, function) in profile.functions.entries().filter(|(_, it)| it.file.is_none()) {
         mine[id] &= !function.library.is_some_and(|it| has_libc[it] && has_sources[it]);
+    }
+}
+
+/// A class has a relative path if its source was not found. Where some of the user's were, the
+/// others are dependencies. Where none were, so is every jar but the one that the program starts in.
+fn leave_out_jvm_dependencies(profile: &Profile, mine: &mut Table<FunctionId, bool>) {
+    let source = |function: &Function| {
+        let path = profile.file_path(function.file?);
+        [".java", ".kt", ".scala", ".groovy"].iter().any(|it| path.ends_with(it)).then_some(path)
+    };
+    let started = profile.meta.command.windows(2).find(|pair| pair[0] == "-jar");
+    let mut is_dependency = profile.libraries.with(false);
+    for id in profile.libraries.ids() {
+        let name = profile.library_name(id);
+        is_dependency[id] =
+            name.ends_with(".jar") && started.is_none_or(|pair| base_name(&pair[1]) != name);
+    }
+    let mut has_sources = false;
+    for (id, function) in profile.functions.entries() {
+        has_sources |= mine[id] && source(function).is_some_and(|it| it.starts_with('/'));
+        if let Some(jar) =
+            function.library.filter(|_| profile.name(id).ends_with(".main(String[])"))
+        {
+            is_dependency[jar] = false;
+        }
+    }
+    for (id, function) in profile.functions.entries() {
+        if source(function).is_some_and(|path| !path.starts_with('/')) {
+            mine[id] &= !has_sources && !function.library.is_some_and(|it| is_dependency[it]);
+        }
     }
 }
 

@@ -24,7 +24,7 @@ use crate::unwind::address_space::Mapping;
 use crate::unwind::jit::{JitFrame, JitStep};
 use frames::FrameTable;
 use memory::ProcessMemory;
-use namer::{END_OF_NATIVE_FRAMES, Namer, Role, Work};
+use namer::{END_OF_BLOCKED, END_OF_RUNNING, Namer, Role, Work};
 
 /// The reader of one process's virtual machine.
 pub trait Machine: Sized {
@@ -156,11 +156,11 @@ impl<M: Machine> Runtime for Jit<M> {
     fn interleave(&mut self, stack: &mut NativeStack) -> Option<Node> {
         let node = stack.unwound.node;
         let is_native = matches!(stack.stacks.get(node).1, Frame::Code(_));
-        if !is_native
-            || !matches!(stack.moment, Moment::Running(_))
-            || !self.runs_in(stack.thread.pid)
-        {
+        if !is_native || !self.runs_in(stack.thread.pid) {
             return None;
+        }
+        if !matches!(stack.moment, Moment::Running(_)) {
+            return Some(stack.push_own(Some(node), END_OF_BLOCKED));
         }
         let mut frames = std::iter::successors(Some(node), |&it| stack.stacks.get(it).0);
         let runs_program =
@@ -168,7 +168,7 @@ impl<M: Machine> Runtime for Jit<M> {
         let work = (!runs_program).then(|| M::work_of_thread(stack.thread)).flatten();
         Some(match work.map(Work::label) {
             Some((name, kind)) => stack.stacks.push_label(None, name, kind),
-            None => stack.push_own(Some(node), END_OF_NATIVE_FRAMES),
+            None => stack.push_own(Some(node), END_OF_RUNNING),
         })
     }
 

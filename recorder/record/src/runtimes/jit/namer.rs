@@ -9,16 +9,26 @@ use stackglass_analysis::model::{
 use super::frames::{FrameTable, SourceLine};
 use crate::assemble::FrameNamer;
 
-/// The id that follows a stack's last native frame. It stands for no function.
-pub const END_OF_NATIVE_FRAMES: u32 = u32::MAX;
+/// The ids that follow the last native frame of a running and of a blocked thread. They stand for
+/// no function.
+pub const END_OF_RUNNING: u32 = u32::MAX;
+pub const END_OF_BLOCKED: u32 = u32::MAX - 1;
 
 /// What a native function is to a virtual machine.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// It only passes a call on to the program's code.
+    /// It does what the program's code says, and is never shown.
+    Interpreter,
+    /// It is not shown when it has only passed a call on to the program's code.
     Dispatch,
     Work(Work),
     Other,
+}
+
+impl Role {
+    fn work(self) -> Option<Work> {
+        if let Self::Work(work) = self { Some(work) } else { None }
+    }
 }
 
 /// Work of the machine's own. One frame stands for all the functions that do it.
@@ -53,20 +63,23 @@ impl FrameNamer for Namer<'_> {
         id: u32,
         builder: &mut ProfileBuilder,
     ) -> StackId {
-        let Some(lines) = self.table.frames.get(id as usize) else {
-            return self.fold_work(caller.expect("native frames come before their end"), builder);
-        };
-        let mut stack = caller;
-        while let Some(dispatch) =
-            stack.filter(|&it| self.role(it, builder) == Some(Role::Dispatch))
+        let (base, mut native) = self.split(caller, builder);
+        let mut own = Vec::new();
+        if let Some(lines) = self.table.frames.get(id as usize) {
+            while native.pop_if(|frame| frame.1 == Role::Dispatch).is_some() {}
+            own.extend(
+                lines.iter().zip(0..).map(|(&it, index)| self.location(it, index > 0, builder)),
+            );
+        } else if id == END_OF_RUNNING
+            && let Some((name, kind)) =
+                native.iter().find_map(|frame| frame.1.work()).map(Work::label)
         {
-            stack = builder.stacks[dispatch].caller;
+            native.clear();
+            own.push(builder.frame(name, kind));
         }
-        for (index, &line) in lines.iter().enumerate() {
-            let location = self.location(line, index > 0, builder);
-            stack = Some(builder.stack(stack, location));
-        }
-        stack.expect("a frame has at least one function")
+        let locations = native.into_iter().map(|frame| frame.0).chain(own);
+        let stack = locations.fold(base, |caller, location| Some(builder.stack(caller, location)));
+        stack.or(caller).expect("native frames come before their end")
     }
 }
 
@@ -103,18 +116,21 @@ impl<'a> Namer<'a> {
         })
     }
 
-    /// Puts one frame in the place of the native frames of the machine's own work, if `stack` ends
-    /// in such. It follows the function of the program that caused the work, if there is one.
-    fn fold_work(&mut self, stack: StackId, builder: &mut ProfileBuilder) -> StackId {
-        let (mut caller, mut outermost) = (Some(stack), None);
-        while let Some((frame, role)) = caller.and_then(|it| Some((it, self.role(it, builder)?))) {
-            if let Role::Work(work) = role {
-                outermost = Some(work);
-            }
-            caller = builder.stacks[frame].caller;
+    /// The stack up to its last function of the program, and the native frames after that which are
+    /// not the interpreter's, outermost first.
+    fn split(
+        &mut self,
+        mut stack: Option<StackId>,
+        builder: &ProfileBuilder,
+    ) -> (Option<StackId>, Vec<(LocationId, Role)>) {
+        let mut native = Vec::new();
+        while let Some((frame, role)) = stack.and_then(|it| Some((it, self.role(it, builder)?))) {
+            native.extend(
+                (role != Role::Interpreter).then_some((builder.stacks[frame].location, role)),
+            );
+            stack = builder.stacks[frame].caller;
         }
-        let Some((name, kind)) = outermost.map(Work::label) else { return stack };
-        let location = builder.frame(name, kind);
-        builder.stack(caller, location)
+        native.reverse();
+        (stack, native)
     }
 }

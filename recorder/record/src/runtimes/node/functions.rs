@@ -16,11 +16,17 @@ pub struct JsFunction {
     index: u32,
     /// `None` for a function that is built into V8.
     script: Option<Rc<Script>>,
+    has_name: bool,
 }
 
 impl JsFunction {
     pub fn is_built_in(&self) -> bool {
         self.script.is_none()
+    }
+
+    /// Such as those that resume an async function.
+    pub fn is_nameless_built_in(&self) -> bool {
+        self.is_built_in() && !self.has_name
     }
 
     pub fn line(&self, position: Option<Position>) -> SourceLine {
@@ -116,15 +122,17 @@ fn read(
         Some(scope) => name_and_start(scope, heap, layout)?,
         None => (named.and_then(|it| heap.text(it)).unwrap_or_default(), None),
     };
+    let has_name = !name.is_empty();
     let mut script = heap.field(shared, layout.shared_script)?;
     if heap.type_of(script)? == layout.types.debug_info {
         script = heap.field(script, SCRIPT_OF_DEBUG_INFO)?;
     }
     if heap.type_of(script)? != layout.types.script {
-        let name = if name.is_empty() { "(built-in)".into() } else { name };
+        let name = if has_name { name } else { "(built-in)".into() };
         return Some(JsFunction {
             index: table.add_function(Label(name, FunctionKind::Runtime)),
             script: None,
+            has_name,
         });
     }
     let script = read_script(script, heap, scripts)?;
@@ -136,7 +144,7 @@ fn read(
         _ => name,
     };
     let index = table.add_function(Described { name, script: script.clone(), line });
-    Some(JsFunction { index, script: Some(script) })
+    Some(JsFunction { index, script: Some(script), has_name })
 }
 
 /// A compiled function's name, and the offset at which its source starts (`scope-info.tq`). A

@@ -24,6 +24,8 @@ pub struct Layout {
     pub bytecodes: u64,
     /// The length of each bytecode, for each of three widths of operands. Empty if that is unknown.
     pub bytecode_sizes: Vec<u8>,
+    /// The binary is not stripped, so its built-in code has names.
+    pub has_names: bool,
 }
 
 pub struct Types {
@@ -79,7 +81,10 @@ pub fn read(file: &object::File) -> Option<Build> {
     let mut symbols = file.dynamic_symbols().chain(file.symbols());
     let sizes = symbols.find(|it| it.name_bytes() == Ok(BYTECODE_SIZES.as_bytes()));
     let sizes = sizes.and_then(|it| contents(&it)).unwrap_or_default();
-    Some(version.and_then(|version| Layout::new(version, &numbers, sizes)).ok_or(version))
+    let has_names = file.symbol_table().is_some();
+    Some(
+        version.and_then(|version| Layout::new(version, &numbers, sizes, has_names)).ok_or(version),
+    )
 }
 
 impl Layout {
@@ -87,6 +92,7 @@ impl Layout {
         version: (u32, u32),
         numbers: &FxHashMap<&str, u32>,
         bytecode_sizes: &[u8],
+        has_names: bool,
     ) -> Option<Self> {
         let number =
             |name: &str| numbers.get(name).map(|&it| u64::from(it)).filter(|&it| it < 1 << 16);
@@ -141,6 +147,7 @@ impl Layout {
             bytecode_positions,
             bytecodes: number("BytecodeArray__data")?,
             bytecode_sizes: bytecode_sizes.into(),
+            has_names,
         })
     }
 }

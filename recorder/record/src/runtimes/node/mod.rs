@@ -77,9 +77,19 @@ impl Machine for Node {
             Compiler::CompileOptimized Compiler::Finalize Compiler::CompileBaseline \
             maglev::MaglevConcurrentDispatcher:: baseline::BaselineBatchCompiler:: \
             baseline::ConcurrentBaselineCompiler:: wasm::WasmCompilationUnit::";
+        const OF_CALLS: &str = "Builtin_HandleApiCall FunctionCallbackArguments::";
+        /// How the names begin of the built-in code that is JavaScript's library, and not its operators.
+        const OF_LIBRARY: &str = "Array BigInt Date FindOrdered Json Map Math Number Object Proxy \
+            Reflect RegExp SetPrototype String TypedArray Weak";
+        if let Some(name) = function.strip_prefix("Builtins_") {
+            let is_shown = OF_LIBRARY.split(' ').any(|start| name.starts_with(start))
+                || name.contains("Megamorphic");
+            return if is_shown { Role::Dispatch } else { Role::Interpreter };
+        }
         let name = function.strip_prefix("v8::internal::").unwrap_or_default();
         let is_one_of = |starts: &str| starts.split(' ').any(|start| name.starts_with(start));
         match function {
+            _ if is_one_of(OF_CALLS) || name.contains("::HandleApiCallHelper") => Role::Interpreter,
             _ if is_one_of(OF_COLLECTOR) => Role::Work(Work::GarbageCollection),
             _ if is_one_of(OF_COMPILERS) => Role::Work(Work::Compilation),
             _ if function.starts_with("v8::") => Role::Dispatch,

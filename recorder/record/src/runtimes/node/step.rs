@@ -8,7 +8,7 @@ use stackglass_analysis::model::FunctionKind;
 use super::code::{Code, CodeKind, CodeTable, Reader};
 use super::heap::{Object, integer};
 use crate::arch::lookahead::Lookahead;
-use crate::arch::unwind::{BP, FrameRegisters};
+use crate::arch::unwind::{self as arch, BP, FrameRegisters, SP};
 use crate::runtimes::jit::frames::SourceLine;
 use crate::unwind::jit::{JitFrame, JitStep, Shown};
 
@@ -42,7 +42,10 @@ impl Stepper<'_, '_, '_> {
         let near = frame.is_interrupted.then(|| {
             let read_code = |address, buffer: &mut [u8]| reader.heap.memory.read(address, buffer);
             let stack = &mut *frame.context.memory;
-            Lookahead::new(frame.registers, stack, read_code).caller(stack)
+            let mut caller = Lookahead::new(frame.registers, stack, read_code).caller(stack)?;
+            // A tail call may put more arguments under the return address.
+            caller.set(SP, Some(caller.sp().max(frame.registers.sp().saturating_add(8))));
+            Some(caller)
         });
         let near = near.flatten().filter(|caller| frame.is_generated(caller.ip()).is_some());
         let caller = near.or_else(|| frame.caller_by_frame_pointer());
@@ -58,21 +61,25 @@ impl Stepper<'_, '_, '_> {
             return Some(step);
         }
 
+        let is_named = !is_generated && self.reader.layout.has_names;
+        let built_in = if is_named { Shown::Native } else { Shown::Hidden };
         let bp = self.frame.registers.get(BP);
         let has_no_frame = near.is_some_and(|caller| caller.get(BP) == bp);
         if marker.and_then(Object::of).is_none() {
             let is_v8 = marker.is_none_or(|it| it <= LAST_TYPE) || near.is_some();
-            return is_v8.then_some(JitStep { shown: Shown::Hidden, caller });
+            return is_v8.then_some(JitStep { shown: built_in, caller });
         }
         // The frame is a JavaScript function's.
         let inner = if has_no_frame { near } else { self.caller_on_same_frame() };
-        let is_compiled = inner.is_some_and(|it| self.is_in_machine_code(it.ip()));
-        if let Some(shown) = (!is_compiled).then(|| self.interpreted()).flatten() {
+        let is_interpreter = inner.is_none_or(|it| {
+            self.has_interpreters_registers() && !self.is_in_machine_code(it.ip())
+        });
+        if let Some(shown) = is_interpreter.then(|| self.interpreted()).flatten() {
             let caller = self.frame.caller_by_frame_pointer();
             return Some(JitStep { shown, caller });
         }
         Some(match inner {
-            Some(_) => JitStep { shown: Shown::Hidden, caller: inner },
+            Some(_) => JitStep { shown: built_in, caller: inner },
             None => JitStep { shown: self.by_closure(), caller },
         })
     }
@@ -106,18 +113,24 @@ impl Stepper<'_, '_, '_> {
 
     /// `None` if the frame is not an interpreted one.
     fn interpreted(&mut self) -> Option<Shown> {
-        let word = self.frame.slot(BYTECODE_ARRAY)?;
-        let (array, saved) = (Object::of(word)?, integer(self.frame.slot(BYTECODE_OFFSET)?)?);
+        let array = Object::of(self.frame.slot(BYTECODE_ARRAY)?)?;
+        let saved = integer(self.frame.slot(BYTECODE_OFFSET)?)?;
         let clues = self.clues();
         let bytecodes = self.codes.bytecodes(array, &clues, &mut self.reader)?;
         // The frame has the offset only during calls. Both count from the tagged pointer.
-        let registers = &self.frame.registers;
         let current =
-            registers.get(OFFSET_REGISTER).filter(|_| registers.get(ARRAY_REGISTER) == Some(word));
+            self.frame.registers.get(OFFSET_REGISTER).filter(|_| self.has_interpreters_registers());
         let from_start =
             |offset: i64| offset.wrapping_add(1).wrapping_sub(self.reader.layout.bytecodes as i64);
         let current = current.map(|it| from_start(it as i64)).filter(|&it| bytecodes.holds(it));
         Some(self.show(bytecodes.line(current.or(Some(from_start(saved.into()))))))
+    }
+
+    fn has_interpreters_registers(&mut self) -> bool {
+        self.frame
+            .registers
+            .get(ARRAY_REGISTER)
+            .is_some_and(|it| self.frame.slot(BYTECODE_ARRAY) == Some(it))
     }
 
     /// The words that may lead to the function of an interpreted or baseline frame.
@@ -131,6 +144,7 @@ impl Stepper<'_, '_, '_> {
     fn by_closure(&mut self) -> Shown {
         let Some(closure) = self.frame.slot(CLOSURE) else { return Shown::Hidden };
         match self.reader.function_of_closure(closure) {
+            Some(function) if function.is_nameless_built_in() => Shown::Hidden,
             Some(function) => self.show(function.line(None)),
             None => self.unnamed(),
         }
@@ -156,7 +170,7 @@ impl Stepper<'_, '_, '_> {
     fn is_after_call(&mut self, address: u64) -> bool {
         self.frame.is_generated(address).is_some()
             && (self.reader.heap.memory.array(address.wrapping_sub(7)))
-                .is_some_and(|code| crate::arch::unwind::call_ending_in(code, address).is_some())
+                .is_some_and(|code| arch::call_ending_in(code, address).is_some())
     }
 
     fn is_in_machine_code(&mut self, address: u64) -> bool {
