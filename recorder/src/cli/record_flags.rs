@@ -65,7 +65,7 @@ pub struct Flags {
     #[arg(long, requires = "requests")]
     no_queries: bool,
 
-    /// Show only native frames: read no interpreter's stacks, and pass no flags to any
+    /// Show only native frames: read nothing of Python, Ruby, Java or Node.js
     #[arg(long)]
     no_runtimes: bool,
 

@@ -37,7 +37,7 @@ fn lines(profile: &Profile, stack: StackId, name: &str) -> String {
 }
 
 /// The program prints the lines of its own stack trace. On the same line it makes the folder `mark`,
-/// and then waits for the end of its input. Returns the stacks of the recording's last whole part.
+/// and calls what waits for the end of its input. Returns the stacks of the recording's last whole part.
 #[track_caller]
 fn assert_lines_are_as_printed(rig: &Rig, program: &[&str], file: &str) -> Folded {
     let flags = ["--mode", "wall", "--io", "--save-every", "300ms"];
@@ -70,7 +70,7 @@ fn assert_lines_are_as_printed(rig: &Rig, program: &[&str], file: &str) -> Folde
         waits.extend(stacks.map(|&it| lines(&profile, it, file)));
     }
     assert_eq!(calls, [printed]);
-    assert!(waits.iter().any(|it| it == printed), "{printed} is not among {waits:?}");
+    assert!(waits.iter().any(|it| it.ends_with(printed)), "{printed} is not among {waits:?}");
     let folded = rig.folded(parts[count - 1].to_str().unwrap());
     parts.iter().try_for_each(std::fs::remove_file).unwrap();
     std::fs::remove_dir(rig.path("mark")).unwrap();

@@ -168,6 +168,17 @@ fn find_instructions(address: u64, heap: &Heap, layout: &Layout) -> Option<u64> 
     None
 }
 
+/// Follows a function's data, or a baseline function's, to the bytecodes.
+fn bytecode_array(mut data: Object, heap: &Heap, layout: &Layout) -> Option<Object> {
+    if heap.is(data, layout.types.code) {
+        data = heap.field(data, layout.code.deoptimisation_data)?;
+    }
+    if heap.is(data, layout.types.interpreter_data) {
+        data = heap.field(data, 8)?;
+    }
+    heap.is(data, layout.types.bytecode_array).then_some(data)
+}
+
 impl Reader<'_> {
     pub fn function(&mut self, shared: Object) -> Option<Rc<JsFunction>> {
         self.functions.get(shared, self.heap, self.layout, self.table)
@@ -178,30 +189,27 @@ impl Reader<'_> {
         self.function(self.heap.field(Object::of(closure)?, self.layout.function_shared)?)
     }
 
-    /// Follows a function's data, or a baseline function's, to the bytecodes.
-    fn bytecode_array(&self, mut data: Object) -> Option<Object> {
-        let types = &self.layout.types;
-        if self.heap.is(data, types.code) {
-            data = self.heap.field(data, self.layout.code.deoptimisation_data)?;
-        }
-        if self.heap.is(data, types.interpreter_data) {
-            data = self.heap.field(data, 8)?;
-        }
-        self.heap.is(data, types.bytecode_array).then_some(data)
-    }
-
     fn bytecodes(&mut self, array: Object, clues: &[Option<u64>]) -> Option<Bytecodes> {
         const FUNCTION_DATA: u64 = 8;
-        let heap = self.heap;
+        let (heap, layout) = (self.heap, self.layout);
+        let is_shared = |object| heap.is(object, layout.types.shared);
+        let is_owner = |shared| {
+            let data = heap.field(shared, FUNCTION_DATA);
+            data.and_then(|it| bytecode_array(it, heap, layout)) == Some(array) && is_shared(shared)
+        };
         // A closure and a feedback vector each have their function among their first fields.
         let fields =
             clues.iter().filter_map(|&clue| heap.memory.words::<4>(Object::of(clue?)?.0 + 8));
-        let shared = fields.flatten().filter_map(Object::of).find(|&shared| {
-            heap.is(shared, self.layout.types.shared)
-                && heap.field(shared, FUNCTION_DATA).and_then(|it| self.bytecode_array(it))
-                    == Some(array)
-        })?;
-        let positions = self.positions(array, self.layout.bytecode_positions);
+        let shared =
+            fields.flatten().filter_map(Object::of).find(|&it| is_owner(it)).or_else(|| {
+                // A young closure is soon overwritten. An inner function is in the same script.
+                let constants =
+                    heap.field(array, layout.bytecode_constants).and_then(|it| heap.objects(it));
+                let inner = constants.into_iter().flatten().find(|&it| is_shared(it));
+                let script = inner.and_then(|it| heap.field(it, layout.shared_script));
+                self.functions.search(script.into_iter(), (heap, layout), is_owner)
+            })?;
+        let positions = self.positions(array, layout.bytecode_positions);
         Some(Bytecodes { function: self.function(shared)?, length: heap.length(array)?, positions })
     }
 
@@ -228,7 +236,8 @@ impl Reader<'_> {
     }
 
     fn baseline(&mut self, code: Object) -> Option<CodeKind> {
-        let (heap, layout, array) = (self.heap, self.layout, self.bytecode_array(code)?);
+        let (heap, layout, array) =
+            (self.heap, self.layout, bytecode_array(code, self.heap, self.layout)?);
         let table = heap.byte_array(heap.field(code, layout.code.positions)?)?;
         let bytecodes = heap.memory.bytes(array.0 + layout.bytecodes, heap.length(array)?)?;
         Some(CodeKind::Baseline {

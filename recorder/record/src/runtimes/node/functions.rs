@@ -8,6 +8,7 @@ use stackglass_analysis::model::{Function, FunctionKind, ProfileBuilder};
 use super::heap::{Heap, Object, integer};
 use super::layout::Layout;
 use super::positions::Position;
+use crate::now;
 use crate::runtimes::jit::cache::{ObjectCache, fingerprint};
 use crate::runtimes::jit::frames::{FrameTable, Label, SourceFunction, SourceLine};
 use crate::symbols::path_of_script;
@@ -76,6 +77,8 @@ impl SourceFunction for Described {
     }
 }
 
+const RECENT_SCRIPTS: usize = 8;
+
 /// By id, name and length, which stay the same when a script is moved.
 type Scripts = FxHashMap<(i32, String, u64), Rc<Script>>;
 
@@ -83,6 +86,10 @@ type Scripts = FxHashMap<(i32, String, u64), Rc<Script>>;
 pub struct Functions {
     cache: ObjectCache<JsFunction>,
     scripts: Scripts,
+    /// The scripts of the functions that were read last, latest first.
+    recent_scripts: Vec<Object>,
+    /// When a failed search of scripts may be followed by another.
+    next_search: u64,
 }
 
 impl Functions {
@@ -98,8 +105,38 @@ impl Functions {
                 [layout.shared_name, layout.shared_script].map(|it| heap.memory.word(address + it));
             heap.is(Object(address), layout.types.shared).then(|| fingerprint(fields))
         };
-        self.cache
-            .at(shared.0, fingerprint, || read(shared, heap, layout, &mut self.scripts, table))
+        self.cache.at(shared.0, fingerprint, || {
+            if let Some(script) = heap.field(shared, layout.shared_script) {
+                self.recent_scripts.retain(|&it| it != script);
+                self.recent_scripts.insert(0, script);
+                self.recent_scripts.truncate(RECENT_SCRIPTS);
+            }
+            read(shared, heap, layout, &mut self.scripts, table)
+        })
+    }
+
+    /// Searches the functions of `scripts`, and then of those that were met last.
+    pub fn search(
+        &mut self,
+        scripts: impl Iterator<Item = Object>,
+        (heap, layout): (&Heap, &Layout),
+        is_wanted: impl Fn(Object) -> bool,
+    ) -> Option<Object> {
+        const FUNCTIONS_OF_SCRIPT: u64 = 88;
+        /// Searches that fail take at most a tenth of the time.
+        const REST: u64 = 10;
+        let began = Some(now()).filter(|&time| time >= self.next_search)?;
+        let scripts = scripts.chain(self.recent_scripts.iter().copied());
+        let mut scripts = scripts.filter(|&script| heap.is(script, layout.types.script));
+        let found = scripts.find_map(|script| {
+            heap.objects(heap.field(script, FUNCTIONS_OF_SCRIPT)?)?
+                .into_iter()
+                .find(|&it| is_wanted(it))
+        });
+        if found.is_none() {
+            self.next_search = began + (now() - began) * REST;
+        }
+        found
     }
 
     /// Keeps the scripts of the functions that were in use, since a large one takes a while to read.

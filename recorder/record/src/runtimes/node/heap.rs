@@ -79,6 +79,19 @@ impl Heap {
         (index < self.length(array)?).then(|| self.memory.word(array.0 + ITEMS + 8 * index))?
     }
 
+    /// The items of an array that are objects.
+    pub fn objects(&self, array: Object) -> Option<Vec<Object>> {
+        let bytes = self.memory.bytes(array.0 + ITEMS, 8 * self.length(array)?)?;
+        Some(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .filter_map(|&it| Object::of(u64::from_ne_bytes(it)))
+                .collect(),
+        )
+    }
+
     pub fn byte_array(&self, array: Object) -> Option<Vec<u8>> {
         self.memory.bytes(array.0 + ITEMS, self.length(array)?)
     }

@@ -21,6 +21,7 @@ pub struct Layout {
     /// Whether the position of a scope's source comes before its locals, and not after its names.
     pub has_early_position: bool,
     pub bytecode_positions: u64,
+    pub bytecode_constants: u64,
     pub bytecodes: u64,
     /// The length of each bytecode, for each of three widths of operands. Empty if that is unknown.
     pub bytecode_sizes: Vec<u8>,
@@ -103,7 +104,7 @@ impl Layout {
         let (deoptimisation_data, flags, size, bytecode_positions) = match version {
             (10, 2) => (16, 48, 40, 32),
             (11, 3) => (16, 48, 56, 32),
-            (12, 4) => (8, 48, 52, 32),
+            (12, 4) => (8, 48, 52, 24),
             (13, 6) => (8, 52, 56, 24),
             _ => return None,
         };
@@ -145,6 +146,7 @@ impl Layout {
             scope_locals: number("scopeinfo_idx_first_vars")?,
             has_early_position: version >= (12, 8),
             bytecode_positions,
+            bytecode_constants: if version >= (12, 4) { 40 } else { 16 },
             bytecodes: number("BytecodeArray__data")?,
             bytecode_sizes: bytecode_sizes.into(),
             has_names,
