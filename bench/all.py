@@ -25,6 +25,7 @@ AREAS = {
     "heap.py": "Heap mode",
     "io.py": "Recording I/O calls",
     "python.py": "Python",
+    "jit.py": "Java and Node.js",
     "ruby.py": "Ruby",
     "puma.py": "Ruby",
     "import.py": "Opening files",

@@ -18,6 +18,7 @@ VERSIONS = {
     "Puma": ["puma", "--version"],
     "callgrind_annotate": ["callgrind_annotate", "--version"],
     "pprof of Go": ["go", "version"],
+    "Java": ["java", "--version"],
     "Node.js": ["node", "--version"],
     "Chromium": [os.environ.get("CHROMIUM", "chromium"), "--version"],
     "speedscope": ["node", "-p", "require('./e2e/node_modules/speedscope/package.json').version"],
