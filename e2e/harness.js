@@ -162,7 +162,7 @@ export async function dropFromDisk(page, ...files) {
 
 const TABS = {
   overview: "Overview", timeline: "Timeline", flame: "Flame graph", functions: "Functions",
-  tree: "Tree", graph: "Graph", source: "Source", io: "I/O", requests: "Requests",
+  tree: "Tree", graph: "Graph", source: "Source", io: "I/O", requests: "Requests", locks: "Locks",
 };
 
 /** Goes to another view by its tab. @param {Page} page @param {keyof typeof TABS} view */

@@ -9,6 +9,8 @@ pub mod highlighting;
 pub mod inspection;
 pub mod io;
 pub mod link;
+pub mod locks;
+mod memory_strip;
 pub mod outline;
 pub mod overview;
 pub mod pack;

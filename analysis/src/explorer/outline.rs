@@ -3,7 +3,7 @@
 use super::Session;
 use crate::model::{Metric, Profile, Unit, Warning};
 use crate::pairing::{Pairing, Side};
-use crate::view::{recording, threads, warnings};
+use crate::view::{locks, recording, threads, warnings};
 use crate::{select, words};
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,7 @@ pub struct Outline {
     /// It has more than one.
     pub has_processes: bool,
     pub has_io: bool,
+    pub has_locks: bool,
     /// Why the view of I/O calls, and that of spans, would be empty.
     pub no_io_calls: String,
     pub no_spans: String,
@@ -91,6 +92,7 @@ impl Outline {
             has_queries: either(|profile| profile.exchanges.iter().any(|it| it.text.is_some())),
             has_processes: pids().min() != pids().max(),
             has_io: either(|profile| !profile.io_calls.is_empty()),
+            has_locks: either(locks::has_waits_for_locks),
             no_io_calls: warnings::no_io_calls(profile).into(),
             no_spans: warnings::no_spans(profile).into(),
             idle_threads: if profile.threads.len() > 1 { threads::idle_count(profile) } else { 0 },

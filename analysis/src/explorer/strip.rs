@@ -1,7 +1,8 @@
-//! The activity strip: how busy the program was over the whole recording.
+//! The activity strip: how busy the program was, or how much it held, over the whole recording.
 
 use serde::{Deserialize, Serialize};
 
+use super::memory_strip;
 use super::selections::{ComparedSelections, Paint};
 use crate::model::{FunctionId, NodeId, Profile, StackId, Table};
 use crate::select::{Category, Selection};
@@ -17,8 +18,14 @@ pub struct Strip {
     pub layers: Vec<(Paint, Vec<f32>)>,
     /// What had the selected function on its stack. Empty if none is selected.
     pub shade: Vec<f32>,
-    /// How many cores were busy.
+    /// How many cores were busy. It is empty where the strip shows the heap.
     pub cores: Vec<f32>,
+    /// The resident size in bytes. It is empty where that is not known.
+    pub resident: Vec<f32>,
+    /// Where it shows the heap, the bytes that its full height stands for.
+    pub top_bytes: Option<f32>,
+    /// The moment whose heap the query shows.
+    pub peak: Option<u64>,
 }
 
 impl Strip {
@@ -26,6 +33,10 @@ impl Strip {
         let (selection, bins) = (&selections.after, bins.max(1));
         let (profile, tree) = (selection.profile(), selection.tree());
         let extent = extent(profile);
+        let inside = selected.map(|function| under(selection, function));
+        if !profile.allocations.is_empty() && selection.heap_metric().is_some() {
+            return memory_strip::of_heap(selections, (extent, bins), inside);
+        }
         let (bins_per_nanosecond, lengths) =
             (bins as f64 / extent as f64, profile.sample_lengths());
         let add = |sums: &mut Vec<f32>, start: u64, length: u64| {
@@ -51,7 +62,6 @@ impl Strip {
                 add(&mut cores, time, lengths.of(row));
             }
         }
-        let inside = selected.map(|function| under(selection, function));
         let (mut layers, mut shade) = (vec![Vec::new(); Paint::COUNT], Vec::new());
         let paints: Table<FunctionId, _> =
             profile.functions.ids().map(|id| selections.paint(id)).collect();
@@ -83,7 +93,16 @@ impl Strip {
             .map(|(paint, sums)| (paint, scaled(sums)))
             .collect();
         layers.sort_by_key(|(paint, _)| *paint == Paint::WAITING);
-        Self { extent, ground: scaled(&cores), layers, shade: scaled(&shade), cores }
+        Self {
+            extent,
+            ground: scaled(&cores),
+            layers,
+            shade: scaled(&shade),
+            cores,
+            resident: memory_strip::resident(selection, extent, bins),
+            top_bytes: None,
+            peak: None,
+        }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{FunctionKind, Profile, Table, ThreadId, Unit};
+use crate::model::{FunctionKind, HeapMetric, Profile, Table, ThreadId, Unit};
 use crate::query::Query;
 use crate::select::Selection;
-use crate::view::explain;
+use crate::view::{explain, memory};
 use crate::words;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,12 +75,20 @@ impl Summary {
             Some(edges) => edges.own_costs.columns[column].iter().sum(),
             None => profile.samples.costs.columns[column].iter().sum::<f64>(),
         });
+        // What was held at another moment is no part of the peak, nor of what is left at the end.
+        let is_level = selection.heap_metric().is_some_and(HeapMetric::is_level);
+        let everything =
+            everything.filter(|_| !is_level || query.range.is_none() && query.threads.is_empty());
         let showing = match everything.filter(|all| selection.whole() < all * (1.0 - 1e-9)) {
             Some(all) => {
                 let part = words::amount(selection.whole(), metric.unit);
                 format!("{part} of {}", words::quantity(all, metric))
             }
             None => shown.clone(),
+        };
+        let shown = match selection.uncertainty() {
+            Some(it) => memory::with_margin(selection.whole(), it.margin(), metric),
+            None => shown,
         };
         let mut explanation = format!("{}: {shown}", words::metric_label(metric));
         if let Some(samples) = selection.samples().filter(|_| metric.unit != Unit::Samples) {
@@ -92,17 +100,17 @@ impl Summary {
             "cpu" => explanation += &format!(" {}", explain::CPU_TIME),
             _ => {}
         }
+        if let Some(metric) = selection.heap_metric() {
+            explanation += &format!(" {}", explain::heap_metric(metric));
+        }
         let time = |nanoseconds| words::amount(nanoseconds as f64, Unit::Nanoseconds);
         Self {
             showing,
             explanation,
             culprit: culprit(selection),
-            range: query.range.map(|range| {
-                format!(
-                    "{} from {}",
-                    time(range.end.saturating_sub(range.start)),
-                    time(range.start)
-                )
+            range: query.range.map(|range| match range.end.saturating_sub(range.start) {
+                1 => format!("at {}", time(range.start)),
+                length => format!("{} from {}", time(length), time(range.start)),
             }),
             threads: threads(selection, most_threads),
             more_threads: profile.threads.len().saturating_sub(most_threads),

@@ -105,7 +105,8 @@ impl<'s> Comparison<'s> {
     pub fn change(&self, before: f64, after: f64) -> Change {
         let per_sample = |selection: &Selection| match selection.samples() {
             Some(samples) if samples > 0.0 => (selection.total() / samples).abs(),
-            _ => 0.0,
+            // In a sampled heap, the variance is the total times the mean weight of a sample.
+            _ => selection.uncertainty().map_or(0.0, |it| it.variance / selection.total()),
         };
         let (old, new) = (per_sample(self.before) * self.scale, per_sample(self.after));
         let before = before * self.scale;

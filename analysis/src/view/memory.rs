@@ -12,6 +12,9 @@ use crate::words::{amount, quantity, share};
 pub fn heap_sentences(selection: &Selection) -> Vec<Sentence> {
     use HeapMetric::*;
     let Some(own) = selection.heap_metric() else { return Vec::new() };
+    if selection.profile().samples.stack.is_empty() {
+        return vec![Sentence::default().text("No allocation was recorded.")];
+    }
     let blame = Blame::new(selection);
     let in_metric = |metric: HeapMetric| {
         let query = Query { metric: Some(metric.name().into()), ..selection.query().clone() };

@@ -55,9 +55,8 @@ fn write_lock(profile: &Profile, lock: &Lock, out: &mut dyn Write) -> io::Result
         let activity = it.activity(profile).map(|leaf| function_name(profile, leaf));
         party("holder", it, activity.map(|name| format!("mostly in {name}")))
     });
-    let why = lock.why_unknown.unwrap_or("between two holders, or not sampled");
     let unknown = (lock.unknown > lock.waited * 0.005)
-        .then(|| row("holder", lock.unknown, "unknown".into(), why.into()));
+        .then(|| row("holder", lock.unknown, "unknown".into(), lock.why_unknown.into()));
     let unlisted = [&lock.waiters, &lock.holders].map(|it| it.len().saturating_sub(MOST_PARTIES));
     Grid::new(&["", "Waiting", "", "Function"], waiters.chain(holders).chain(unknown))
         .followed_by(unlisted.iter().sum())

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stackglass_analysis::explorer::Session;
 use stackglass_analysis::explorer::selections::{ComparedSelections, DisplayOptions, Paint};
 use stackglass_analysis::explorer::strip::Strip;
-use stackglass_analysis::model::Unit;
+use stackglass_analysis::model::{HeapMetric, Unit};
 use stackglass_analysis::query::{FunctionKey, TimeRange};
 use stackglass_analysis::words::amount;
 use web_sys::{CanvasRenderingContext2d, HtmlElement};
@@ -56,6 +56,8 @@ pub(super) fn ActivityStrip() -> Html {
     let extent = answer.value.as_ref().map_or(1.0, |strip| strip.extent as f64);
     let chosen =
         url_state.query.range.map(|range| (range.start as f64 / extent, range.end as f64 / extent));
+    let top_bytes = answer.value.as_ref().and_then(|strip| strip.top_bytes);
+    let has_resident = answer.value.as_ref().is_some_and(|strip| !strip.resident.is_empty());
     let drag = use_state_eq(|| None::<(f64, f64)>);
     let anchor = use_mut_ref(|| None::<f64>);
     let locate = Callback::from({
@@ -88,16 +90,11 @@ pub(super) fn ActivityStrip() -> Html {
         move |event: PointerEvent| {
             let (at, anchor) = (locate.emit(event.client_x()), *anchor.borrow());
             let time = |part: f64| amount(part * extent, Unit::Nanoseconds);
-            let cores = strip
-                .as_ref()
-                .and_then(|strip| strip.cores.get((at * strip.cores.len() as f64) as usize));
-            let text = match (anchor, cores) {
+            let text = match (anchor, strip.as_ref().and_then(|strip| describe(strip, at))) {
                 (Some(anchor), _) => {
                     format!("{} from {}", time((at - anchor).abs()), time(at.min(anchor)))
                 }
-                (None, Some(cores)) => {
-                    format!("At {}, {cores:.1} cores busy. Drag to choose a range.", time(at))
-                }
+                (None, Some(state)) => format!("At {}, {state}", time(at)),
                 (None, None) => return,
             };
             tip::show(event.client_x().into(), event.client_y().into(), &text);
@@ -109,9 +106,12 @@ pub(super) fn ActivityStrip() -> Html {
         move |event: PointerEvent| {
             let at = locate.emit(event.client_x());
             drag.set(None);
-            if let Some(anchor) = anchor.take().filter(|anchor| (at - anchor).abs() * size.0 >= 3.0)
-            {
-                choose(at.min(anchor), at.max(anchor), extent);
+            match anchor.take() {
+                Some(anchor) if (at - anchor).abs() * size.0 >= 3.0 => {
+                    choose(at.min(anchor), at.max(anchor), extent);
+                }
+                Some(_) if top_bytes.is_some() => choose_moment((at * extent) as u64),
+                _ => {}
             }
         }
     };
@@ -126,9 +126,40 @@ pub(super) fn ActivityStrip() -> Html {
             {onpointercancel} {onkeydown}
             aria-label="Activity over time. Left and right arrows move a range; up and down resize it.">
             <canvas ref={canvas} />
+            if let Some(top) = top_bytes {
+                <span class="scale">{ format!("{}, up to {}", if has_resident { "Heap, and resident size (line)" } else { "Heap" }, bytes(top)) }</span>
+            }
             if let Some(band) = band { <div class="range" ~style={band} /> }
         </div>
     }
+}
+
+fn bytes(bytes: f32) -> String {
+    amount(bytes.round().into(), Unit::Bytes)
+}
+
+/// What the strip shows at this fraction of its width, and what can be done there.
+fn describe(strip: &Strip, at: f64) -> Option<String> {
+    let bin = (at * strip.ground.len() as f64) as usize;
+    let resident = strip.resident.get(bin).filter(|&&size| size > 0.0);
+    let resident = resident.map(|&size| format!(", {} resident", bytes(size))).unwrap_or_default();
+    Some(match strip.top_bytes {
+        Some(top) => format!(
+            "the heap held up to {}{resident}. Click for that moment, or drag to choose a range.",
+            bytes(strip.ground.get(bin)? * top)
+        ),
+        None => {
+            format!("{:.1} cores busy{resident}. Drag to choose a range.", strip.cores.get(bin)?)
+        }
+    })
+}
+
+/// What the heap held at one moment is the peak of a range that has only that moment.
+fn choose_moment(start: u64) {
+    app::go(|url_state| {
+        url_state.query.range = Some(TimeRange { start, end: start + 1 });
+        url_state.query.metric = Some(HeapMetric::Peak.name().into());
+    });
 }
 
 fn choose(from: f64, to: f64, extent: f64) {
@@ -181,4 +212,21 @@ fn paint(pen: &CanvasRenderingContext2d, strip: &Strip, (width, height): (f64, f
     pen.set_global_alpha(1.0);
     pen.set_fill_style_str(&colours.accent);
     bars(&strip.shade, &mut ground());
+    let Some(top) = strip.top_bytes else { return };
+    if let Some(peak) = strip.peak {
+        pen.fill_rect(
+            (peak as f64 / strip.extent as f64 * width).floor().min(width - 1.0),
+            0.0,
+            1.0,
+            height,
+        );
+    }
+    pen.set_stroke_style_str(&colours.dim);
+    pen.begin_path();
+    for (bin, size) in strip.resident.iter().enumerate() {
+        let y = (height - f64::from(size / top) * tall).round() - 0.5;
+        pen.line_to(bin as f64 * step, y);
+        pen.line_to((bin + 1) as f64 * step, y);
+    }
+    pen.stroke();
 }

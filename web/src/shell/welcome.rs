@@ -10,7 +10,7 @@ use crate::ui::Icon;
 
 const COMMAND: &str = "stackglass record -- ./app";
 const FORMATS: &str = "stackglass, perf script, pprof, Callgrind, Cachegrind, Xdebug, gperftools, \
-    gprof, OProfile, Stackprof, strace, Chrome and Node, Firefox, speedscope, folded stacks";
+    gprof, OProfile, Stackprof, heaptrack, Massif, strace, Chrome and Node, Firefox, speedscope, folded stacks";
 
 struct Example {
     question: &'static str,
@@ -22,7 +22,7 @@ struct Example {
     sketch: &'static [(u8, u8, u8, &'static str)],
 }
 
-const EXAMPLES: [Example; 3] = [
+const EXAMPLES: [Example; 4] = [
     Example {
         question: "Why is this request slow?",
         about: "A server, running and waiting",
@@ -53,6 +53,20 @@ const EXAMPLES: [Example; 3] = [
             (0, 2, 20, "paint-3"),
             (36, 2, 64, "paint-0"),
             (30, 3, 22, "paint-2"),
+        ],
+    },
+    Example {
+        question: "Why does its memory grow?",
+        about: "A leak, a peak and churn",
+        file: "leak.glass",
+        baseline: None,
+        view: View::Overview,
+        sketch: &[
+            (56, 0, 8, "paint-1"),
+            (56, 1, 8, "paint-1"),
+            (70, 1, 30, "paint-0"),
+            (36, 2, 64, "paint-0"),
+            (0, 3, 100, "paint-0"),
         ],
     },
     Example {

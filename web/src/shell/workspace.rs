@@ -57,8 +57,10 @@ pub(super) fn Workspace() -> Html {
 
 /// Whether room is kept for the inspector, so that selecting does not move the picture.
 fn has_inspector(Explorer { url_state, outline, .. }: &Explorer) -> bool {
-    !matches!(url_state.view, View::Overview | View::Io | View::Requests | View::Source)
-        && url_state.view.has_data(outline)
+    !matches!(
+        url_state.view,
+        View::Overview | View::Io | View::Requests | View::Locks | View::Source
+    ) && url_state.view.has_data(outline)
 }
 
 fn tabs(explorer: &Explorer) -> Html {

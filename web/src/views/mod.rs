@@ -7,6 +7,7 @@ pub mod graph;
 pub(crate) mod grid;
 pub mod io;
 mod legend;
+mod locks;
 mod overview;
 pub mod requests;
 pub mod source;
@@ -30,6 +31,7 @@ pub(crate) fn html(view: View) -> Html {
         View::Source => html! { <source::SourceView /> },
         View::Io => html! { <io::IoView /> },
         View::Requests => html! { <requests::RequestsView /> },
+        View::Locks => html! { <locks::LocksView /> },
     }
 }
 
@@ -38,6 +40,7 @@ pub(crate) fn questions(questions: &mut Questions) {
     flame::questions(questions);
     functions::questions(questions);
     legend::questions(questions);
+    locks::questions(questions);
     overview::questions(questions);
     tree::questions(questions);
     graph::questions(questions);

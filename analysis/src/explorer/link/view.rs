@@ -14,10 +14,11 @@ pub enum View {
     Source,
     Io,
     Requests,
+    Locks,
 }
 
 /// Each view with its name in URLs and marks, its label and its key.
-const VIEWS: [(View, &str, &str, &str); 9] = [
+const VIEWS: [(View, &str, &str, &str); 10] = [
     (View::Overview, "overview", "Overview", "o"),
     (View::Timeline, "timeline", "Timeline", "1"),
     (View::Flame, "flame", "Flame graph", "2"),
@@ -27,6 +28,7 @@ const VIEWS: [(View, &str, &str, &str); 9] = [
     (View::Source, "source", "Source", "6"),
     (View::Io, "io", "I/O", "7"),
     (View::Requests, "requests", "Requests", "8"),
+    (View::Locks, "locks", "Locks", "9"),
 ];
 
 impl View {
@@ -57,6 +59,7 @@ impl View {
             Self::Source => outline.has_lines,
             Self::Io => outline.has_io,
             Self::Requests => outline.has_spans || outline.has_queries,
+            Self::Locks => outline.has_locks,
             _ => true,
         }
     }

@@ -26,8 +26,7 @@ pub struct Lock {
     pub holders: Vec<Party>,
     /// The waiting during which no holder's stack is known.
     pub unknown: f64,
-    /// Why, if that is all of it.
-    pub why_unknown: Option<&'static str>,
+    pub why_unknown: &'static str,
 }
 
 /// A function of the user's that waited for a lock, or held it.
@@ -106,6 +105,17 @@ pub fn locks(selection: &Selection) -> Vec<Lock> {
     let mut locks: Vec<_> = tallies.iter().filter_map(|(&id, it)| stacks.lock(id, it)).collect();
     locks.sort_by(|a, b| b.waited.total_cmp(&a.waited));
     locks
+}
+
+/// Whether [`locks`] may find any.
+pub fn has_waits_for_locks(profile: &Profile) -> bool {
+    let is_lock = |(id, stack): (StackId, &Stack)| {
+        profile.wait_at(id).filter(|wait| wait.kind == WaitKind::Futex).is_some_and(|wait| {
+            wait.target_kind() == Some(TargetKind::NamedLock)
+                || stack.caller.is_some_and(|caller| profile.lock_kind(caller).is_some())
+        })
+    };
+    !profile.holds.is_empty() || !profile.waits.is_empty() && profile.stacks.entries().any(is_lock)
 }
 
 /// What to say where a view of locks is empty.
@@ -208,10 +218,13 @@ impl<'s> Stacks<'s> {
             wait,
             waited: sum(&waiters),
             unknown: (sum(&waiters) - sum(&holders)).max(0.0),
-            why_unknown: holders.is_empty().then_some(match tally.has_owner {
-                true => "Its holder was never sampled while it held it, or had ended.",
-                false => "No holder was seen. Only glibc's mutexes, and its read-write locks under a writer, record their owner.",
-            }),
+            why_unknown: match (tally.has_owner, holders.is_empty()) {
+                (true, false) => "It was between two holders, or its holder was not sampled.",
+                (true, true) => "Its holder was never sampled while it held it, or had ended.",
+                (false, _) => {
+                    "No holder was seen. Only glibc's mutexes, and its read-write locks under a writer, record their owner."
+                }
+            },
             waiters,
             holders,
         })

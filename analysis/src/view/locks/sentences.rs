@@ -21,7 +21,7 @@ pub fn contention(profile: &Profile, lock: &Lock) -> Sentence {
         text = text.text(part).site(profile, waiter.site);
     }
     let Some(holder) = lock.holders.first() else {
-        return text.text(". ").text(lock.why_unknown.unwrap_or_default());
+        return text.text(". ").text(lock.why_unknown);
     };
     let part = share(holder.cost, lock.waited);
     let text = text.text(format!(". For {part} of that time its holder was at "));

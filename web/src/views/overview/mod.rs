@@ -103,6 +103,10 @@ fn page(findings: &Rc<Findings>, outline: &Outline) -> Html {
 }
 
 fn sentence(words: &[NamedPhrase]) -> Html {
+    let metric = words.iter().find_map(|words| match words.phrase.link {
+        Some(Link::Metric(metric)) => Some(metric),
+        _ => None,
+    });
     let phrase = |words: &NamedPhrase| {
         let text = match words.phrase.tone {
             Tone::Plain => ui::with_code(&words.phrase.text),
@@ -116,6 +120,9 @@ fn sentence(words: &[NamedPhrase]) -> Html {
         let onclick = move |event: MouseEvent| {
             event.prevent_default();
             follow(&clicked);
+            if let Some(metric) = metric {
+                app::adjust(|url_state| url_state.query.metric = Some(metric.name().into()));
+            }
         };
         let oncontextmenu = function.map(|function| {
             Callback::from(move |event| ui::function_menu(&event, function.clone(), Vec::new()))
@@ -135,6 +142,7 @@ fn follow(NamedPhrase { phrase, function, file }: &NamedPhrase) {
         (Some(Link::Requests), ..) => open(View::Requests),
         (Some(Link::Timeline), ..) => open(View::Timeline),
         (Some(Link::Functions), ..) => open(View::Functions),
+        (Some(Link::Locks), ..) => open(View::Locks),
         (Some(Link::Io), ..) => open(View::Io),
         _ => open(View::Flame),
     }
