@@ -26,7 +26,7 @@ pub enum WarningKind {
     MissingNames,
     /// Some code has no source lines or inlined functions.
     MissingLines,
-    /// Some time that the kernel counted is not in the profile.
+    /// Some time that the kernel counted, or some memory, is not in the profile.
     NotRecorded,
     LostSamples,
     CutStacks,

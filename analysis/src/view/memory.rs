@@ -92,7 +92,7 @@ impl Writer<'_> {
                 start.strong(total, link).text(" were freed before their thread's next allocation")
             }
             (HeapMetric::Mapped, _) => {
-                start.strong(total, link).text(" of anonymous mappings were not unmapped")
+                start.strong(total, link).text(" of anonymous mappings, touched or not, were left")
             }
         };
         self.with_largest_part(text).text(".")

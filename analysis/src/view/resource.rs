@@ -169,6 +169,7 @@ pub struct Resources<'p> {
     /// What each function means as a leaf, and the database at its target.
     leaves: Table<FunctionId, (Resource, Option<&'static Database>)>,
     in_gc: Table<StackId, bool>,
+    awaits_thread: Table<StackId, bool>,
 }
 
 impl<'p> Resources<'p> {
@@ -192,7 +193,8 @@ impl<'p> Resources<'p> {
             None => (Resource::Cpu, None),
         };
         let leaves = profile.functions.entries().map(leaf).collect();
-        Self { profile, clients, leaves, in_gc }
+        let awaits_thread = profile.stacks.ids().map(|id| awaits_thread(profile, id)).collect();
+        Self { profile, clients, leaves, in_gc, awaits_thread }
     }
 
     pub fn of(&self, stack: StackId, thread: ThreadId) -> Resource {
@@ -203,6 +205,7 @@ impl<'p> Resources<'p> {
                 if is_held { Resource::Other } else { Resource::Runnable }
             }
             _ if self.in_gc[stack] => Resource::Gc,
+            Resource::Lock if self.awaits_thread[stack] => Resource::Other,
             // An interpreter's lock is taken back inside the client, after the reply has come.
             Resource::Lock => Resource::Lock,
             _ if self.clients[stack].is_some() || self.peer(leaf, thread).is_some() => {
@@ -242,6 +245,23 @@ impl<'p> Resources<'p> {
         let process = &self.profile.strings[self.profile.threads[thread].process];
         self.leaves[leaf].1.filter(|database| !database.servers.contains(&process))
     }
+}
+
+/// Whether the stack is in a condition variable, a join or a queue, and so waits for no lock. Under
+/// any other Ruby frame, a futex is the interpreter's lock.
+fn awaits_thread(profile: &Profile, stack: StackId) -> bool {
+    const OF_RUBY: [&str; 4] =
+        ["ConditionVariable#wait", "Thread#join", "Thread#value", "Queue#pop"];
+    let target = profile.wait_at(stack).and_then(Wait::target_kind);
+    let caller =
+        profile.stacks[stack].caller.filter(|_| matches!(target, Some(TargetKind::FutexAt(_))));
+    caller.is_some_and(|caller| {
+        let function = profile.leaf(caller);
+        let library = profile.functions[function].library.map_or("", |id| profile.library_name(id));
+        let is_native = ["libc.so", "libpthread"].iter().any(|start| library.starts_with(start));
+        is_native && profile.lock_kind(caller).is_none()
+            || OF_RUBY.iter().any(|name| profile.name(function).ends_with(name))
+    })
 }
 
 fn waited_for(wait: &Wait) -> Resource {

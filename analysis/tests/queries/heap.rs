@@ -1,6 +1,7 @@
 //! Allocations: their lifetimes, and the levels that queries read from them.
 
 use stackglass_analysis::query::TimeRange;
+use stackglass_analysis::view::diff::Comparison;
 use stackglass_analysis::view::overview::overview;
 use stackglass_analysis::{glass, share};
 
@@ -224,6 +225,19 @@ fn an_estimate_is_given_with_its_error() {
         selection.uncertainty_in(function).unwrap().map(|it| (it.margin() / 1e3).round())
     };
     assert_eq!(["main", "remember", "load"].map(margins), [[0.0, 200.0], [200.0; 2], [0.0; 2]]);
+}
+
+#[test]
+fn two_sampled_heaps_differ_only_by_more_than_their_error() {
+    let of_samples = |count| {
+        let mut heap = Heap::new();
+        (0..count).for_each(|time| heap.keep("main", time, Weight::sampled(10, 10_000)));
+        select(&heap.finish(MS), query("live", None))
+    };
+    let is_noise = |after| {
+        Comparison::new(&of_samples(100), &of_samples(after), false).unwrap().total().is_noise
+    };
+    assert!(is_noise(115) && !is_noise(160));
 }
 
 #[test]

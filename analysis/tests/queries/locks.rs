@@ -3,6 +3,7 @@
 use stackglass_analysis::query::TimeRange;
 use stackglass_analysis::view::locks::{Party, deadlocks, locks};
 use stackglass_analysis::view::overview::overview;
+use stackglass_analysis::view::resource::{Resource, Resources};
 
 use super::*;
 
@@ -88,4 +89,13 @@ fn only_a_cycle_that_lasts_to_the_end_is_a_deadlock() {
     assert_eq!(found("", "lib_pthread_mutex_lock"), 1);
     assert_eq!(found("one 100", "lib_pthread_mutex_lock"), 0);
     assert_eq!(found("", "lib_pthread_mutex_timedlock"), 0);
+}
+
+#[test]
+fn a_request_that_waits_on_a_queue_waits_for_no_lock() {
+    let profile =
+        timed("Thread::Queue#pop;[futex] at 0x10 5\nThread::Mutex#lock;[futex] at 0x10 5").finish();
+    let resources = Resources::new(&profile);
+    let found = profile.samples.stack.iter().map(|&stack| resources.of(stack, ThreadId::at(0)));
+    assert_eq!(Vec::from_iter(found), [Resource::Other, Resource::Lock]);
 }

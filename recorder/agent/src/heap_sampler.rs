@@ -146,10 +146,10 @@ fn interval_when_ahead_by(samples: u64) -> u64 {
     }
 }
 
-/// Sampling less is better than waiting for a recorder that is behind.
+/// Sampling less puts off waiting for a recorder that is behind. Much less would blur the figures.
 fn interval_for_ring() -> u64 {
     let unread = thread::known().and_then(thread::Thread::link).map_or(0, |(_, it)| it.unread());
-    [1, 1, 128 << 10, 2 << 20][(unread / (RING_BYTES / 4)).min(3)]
+    [1, 1, 32 << 10, 256 << 10][(unread / (RING_BYTES / 4)).min(3)]
 }
 
 /// The natural logarithm of a normal number, to seven digits. `core` has none.

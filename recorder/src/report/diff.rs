@@ -51,9 +51,18 @@ pub fn write(runs: &Runs, limit: Option<f64>, most: usize, out: &mut dyn Write) 
     let has_verdict = runs.verdict(limit).is_some();
     let within_noise = format!("Within {}", noise(runs));
     let unit = comparison.after.metric().unit;
+    let is_speed = comparison.after.heap_metric().is_none();
     let groups = [
-        (if is_whole { "Faster" } else { "Less" }, AnsiColor::Blue.on_default(), Some(false)),
-        (if has_verdict { "Slower" } else { "More" }, AnsiColor::Red.on_default(), Some(true)),
+        (
+            if is_whole && is_speed { "Faster" } else { "Less" },
+            AnsiColor::Blue.on_default(),
+            Some(false),
+        ),
+        (
+            if has_verdict && is_speed { "Slower" } else { "More" },
+            AnsiColor::Red.on_default(),
+            Some(true),
+        ),
         (&within_noise, DIM, None),
     ];
     for (heading, style, grew) in groups {

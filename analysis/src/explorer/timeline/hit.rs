@@ -147,6 +147,9 @@ impl Timeline {
         let path =
             frames.iter().rev().fold(0, |path, &function| selections.extend_path(path, function));
         let nature = match selections.after.samples() {
+            _ if selections.after.heap_metric().is_some() => {
+                " A box is consecutive allocations with this function on the stack, not one call."
+            }
             Some(_) => {
                 " A box is consecutive samples with this function on the stack, not one call."
             }

@@ -238,7 +238,7 @@ impl Collector {
                 None => stacks.label(name, FunctionKind::Wait),
             };
             let leaf = stacks.push(Some(stack), frame);
-            self.locks.note_wait(thread, leaf, futex.as_ref().map(|wait| (wait, frame)));
+            self.locks.note_wait(thread, (time, leaf), futex.as_ref().map(|wait| (wait, frame)));
             let account = &mut threads.get_mut(&thread.key).expect(KNOWN).account;
             account.block(stacks, time, clocks.cpu, clocks.delay, Wait { stack, leaf });
         }

@@ -7,7 +7,9 @@ mod mappings;
 mod unseen;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackglass_analysis::model::{AllocationKind, Fate, HeapMetric, Lifetimes, LiveBlock, Weight};
+use stackglass_analysis::model::{
+    AllocationKind, Fate, HeapMetric, Lifetimes, LiveBlock, WarningKind, Weight,
+};
 use stackglass_ring::heap::{Change, action};
 
 use super::recording::Recording;
@@ -159,7 +161,7 @@ impl Heap {
             &self.without_agent.values().map(String::as_str).collect(),
         );
         if self.has_lost_frees {
-            builder.warn(
+            builder.warn_of(WarningKind::LostSamples, 
                 "Some frees could not be recorded. The blocks that were held then count as freed, so leaks from before may be missing.",
                 "",
             );

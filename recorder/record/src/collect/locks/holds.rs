@@ -104,9 +104,9 @@ fn running(recording: &Recording, thread: ThreadKey) -> Vec<(u64, Node)> {
     rows.map(|row| ((row.start + row.length) * 1000, row.node)).collect()
 }
 
-/// The tracer cannot mark samples. Those count that lie amid several looks with the same holder.
+/// The tracer cannot mark samples. Those count that lie amid many looks at one wait with the same holder.
 fn within<'s>(samples: &'s [(u64, Node)], look: &Look) -> &'s [(u64, Node)] {
-    const SHORTEST_HOLD: u64 = 3_000_000;
+    const SHORTEST_HOLD: u64 = 10_000_000;
     let before = |time: u64| samples.partition_point(|sample| sample.0 < time);
     let is_long = look.last >= look.first + SHORTEST_HOLD;
     if is_long { &samples[before(look.first)..before(look.last)] } else { &[] }

@@ -42,9 +42,11 @@ struct Waiting {
     frame: Frame,
     word: OwnerWord,
     is_private: bool,
+    /// When this wait was first seen.
+    since: u64,
 }
 
-/// What consecutive looks at a waiter found.
+/// What consecutive looks at one wait found.
 struct Look {
     first: u64,
     last: u64,
@@ -101,11 +103,16 @@ fn owner(
 }
 
 impl Locks {
-    /// The thread has been found in a new wait, whose stack is `leaf`.
-    pub fn note_wait(&mut self, thread: ThreadRef, leaf: Node, futex: Option<(&FutexWait, Frame)>) {
+    /// The thread was found in a new wait at `since`, with the stack `leaf`.
+    pub fn note_wait(
+        &mut self,
+        thread: ThreadRef,
+        (since, leaf): (u64, Node),
+        futex: Option<(&FutexWait, Frame)>,
+    ) {
         self.blocked_in.insert(thread.key, leaf);
         let waiting = futex.and_then(|(wait, frame)| {
-            Some(Waiting { frame, word: wait.word?, is_private: wait.call.is_private() })
+            Some(Waiting { frame, word: wait.word?, is_private: wait.call.is_private(), since })
         });
         match waiting {
             Some(waiting) => self.waiting.insert(thread.key, waiting),
@@ -115,7 +122,8 @@ impl Locks {
 
     /// The thread is still in the wait that was last noted. The lock may have changed hands.
     pub fn look(&mut self, waiter: ThreadRef, time: u64, recording: &Recording) {
-        let Some(&Waiting { frame, word, is_private }) = self.waiting.get(&waiter.key) else {
+        let Some(&Waiting { frame, word, is_private, since }) = self.waiting.get(&waiter.key)
+        else {
             return;
         };
         let holder = owner(waiter, word, is_private, recording).map(|thread| {
@@ -136,7 +144,7 @@ impl Locks {
         }
         let looks = self.looks.entry(waiter.key).or_default();
         match looks.last_mut() {
-            Some(last) if last.frame == frame && last.holder == holder => last.last = time,
+            Some(last) if last.first >= since && last.holder == holder => last.last = time,
             _ => looks.push(Look { first: time, last: time, frame, holder }),
         }
     }
