@@ -38,8 +38,11 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (total, metric) = (runs.total(), runs.sums.after.metric());
+    let is_heap = runs.sums.after.heap_metric().is_some();
     let heading = match runs.verdict(limit) {
         None => "No verdict: a run failed",
+        Some(Verdict::Slower) if is_heap => "More",
+        Some(Verdict::Faster) if is_heap => "Less",
         Some(Verdict::Slower) => "Slower",
         Some(Verdict::Faster) => "Faster",
         Some(Verdict::Same) => "About the same",

@@ -165,9 +165,10 @@ fn a_library_s_constructor_is_seen_and_an_allocator_of_its_own_is_named() {
 #[test]
 fn processes_that_follow_one_another_do_not_add_up_to_a_peak() {
     let rig = program("void large(void) { seen = malloc(9000000); } int main(void) { large(); }");
-    let profile = rig.record(&format!("{EXACT} sh -c './app; ./app; exec ./app'"));
+    let runs = "for i in $(seq 30); do ./app; done; exec ./app";
+    let profile = rig.record(&format!("{EXACT} bash -c '{runs}'"));
     assert_eq!(totals(&profile, "peak", ["large"]), [9_000_000]);
-    assert_eq!(totals(&profile, "live", ["large"]), [27_000_000]);
+    assert_eq!(totals(&profile, "live", ["large"]), [31 * 9_000_000]);
 }
 
 #[test]

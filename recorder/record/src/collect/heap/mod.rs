@@ -161,7 +161,7 @@ impl Heap {
             &self.without_agent.values().map(String::as_str).collect(),
         );
         if self.has_lost_frees {
-            builder.warn_of(WarningKind::LostSamples, 
+            builder.warn_of(WarningKind::LostSamples,
                 "Some frees could not be recorded. The blocks that were held then count as freed, so leaks from before may be missing.",
                 "",
             );

@@ -35,7 +35,7 @@ pub fn warn_of_allocators(
         let exports = file.dynamic_symbols().filter(ObjectSymbol::is_definition);
         let exports: FxHashSet<&str> = exports.filter_map(|it| it.name().ok()).collect();
         for (_, language, remedy) in MANAGED_HEAPS.iter().filter(|it| exports.contains(it.0)) {
-            builder.warn_of(WarningKind::NotRecorded, 
+            builder.warn_of(WarningKind::NotRecorded,
                 format!("{language} objects lie in a heap of their own, whose pages count only as `mapped`. What they get from malloc is seen."),
                 *remedy,
             );
@@ -45,7 +45,7 @@ pub fn warn_of_allocators(
             && !exports.contains("PyMem_SetAllocator")
             && let Some(allocator) = linked_allocator(&file, &exports)
         {
-            builder.warn_of(WarningKind::NotRecorded, 
+            builder.warn_of(WarningKind::NotRecorded,
                 format!("{name} has an allocator linked in ({allocator}). The blocks that it serves cannot be seen, and are in no figure here."),
                 REBUILD,
             );
@@ -69,7 +69,7 @@ pub fn warn_of_programs(builder: &mut ProfileBuilder, names: &BTreeSet<&str>) {
     if !names.is_empty() {
         let listed: Vec<&str> = names.iter().take(MOST_NAMES).copied().collect();
         let more = if names.len() > MOST_NAMES { " and others" } else { "" };
-        builder.warn_of(WarningKind::NotRecorded, 
+        builder.warn_of(WarningKind::NotRecorded,
             format!("The allocators of some processes cannot be seen: {}{more}.", listed.join(", ")),
             "Heap mode cannot enter a program that is linked statically, is written in Go or is in a sandbox.",
         );

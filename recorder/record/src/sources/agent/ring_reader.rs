@@ -32,8 +32,10 @@ pub struct RingReader {
 #[derive(Default)]
 struct Image {
     pid: u32,
-    /// When it was last known to be running.
+    /// When it was last known to be running, or else when it was found.
     alive: u64,
+    /// When it was last known to be running, or else 0.
+    checked: u64,
     is_over: bool,
     /// The process runs on, but has asked to be recorded no longer.
     has_left: bool,
@@ -111,13 +113,14 @@ impl RingReader {
         let time = now();
         if time - self.last_check > CHECK_PERIOD || self.is_wall && self.images.len() <= 4 {
             self.last_check = time;
-            for image in self.images.values_mut() {
-                image.is_over |= !is_running(image.pid);
-                image.alive = if image.is_over { image.alive } else { time };
-            }
         }
         // Addresses mean one thing to a pid at a time, so each image ends before its successor.
         loop {
+            if self.last_check == time {
+                self.discover(sink, time);
+                self.check_processes(time);
+            }
+            // Whatever an image that is over has published can be found now.
             let has_successor = self.discover(sink, time);
             let numbers: Vec<_> = self.images.keys().copied().collect();
             for number in numbers {
@@ -132,6 +135,16 @@ impl RingReader {
         }
         if self.last_check == time {
             sink.take(Event::ReadUntil { time });
+        }
+    }
+
+    /// Finds which images are over, of those that have not been checked at `time` already.
+    fn check_processes(&mut self, time: u64) {
+        for image in self.images.values_mut().filter(|image| image.checked < time) {
+            image.is_over = image.is_over || !is_running(image.pid);
+            if !image.is_over {
+                (image.alive, image.checked) = (time, time);
+            }
         }
     }
 
@@ -225,7 +238,7 @@ impl RingReader {
             sink.take(Event::Lost { sampler: Sampler::Agent, samples });
         }
         if image.is_over {
-            sink.take(Event::HeapEnded { pid: image.pid, alive: image.alive });
+            sink.take(Event::HeapEnded { pid: image.pid, alive: image.checked });
             sink.take(Event::ImageEnded { space });
             self.perf_clocks.free(number);
         } else {
