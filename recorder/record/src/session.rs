@@ -278,7 +278,11 @@ impl Session {
             self.poller.due = 0;
         }
         self.collector.locks.publish(self.agents.shared.header(), now());
-        let pids = self.agents.pids().chain(self.tracer.pids());
+        let pids = self
+            .agents
+            .pids()
+            .chain(self.tracer.pids())
+            .chain(self.perf.iter().flat_map(PerfSampler::pids));
         self.resident.look(pids, self.start.0, &mut self.collector);
         self.collector.recording.modules.observe_generated_code();
         // In a short run, reading symbols beside the program would be a noticeable part of it.
