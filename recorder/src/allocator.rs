@@ -10,6 +10,12 @@ struct HugeWhenLarge;
 #[global_allocator]
 static ALLOCATOR: HugeWhenLarge = HugeWhenLarge;
 
+/// Returns freed memory to the system. glibc otherwise keeps the most that each of its arenas ever held.
+pub fn release_free_memory() {
+    // SAFETY: it touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
+}
+
 fn advised(block: *mut u8, size: usize) -> *mut u8 {
     if size >= LARGE && !block.is_null() {
         // The whole mapping, since one that is split in two could not be grown in place.

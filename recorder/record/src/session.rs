@@ -380,12 +380,15 @@ impl Session {
         let profile = self.assemble(end.0, true);
         self.collector.forget(end.0);
         self.agents.restart_tables();
-        if self.collector.heap.is_none() && self.collector.recording.forget_libraries() {
-            self.names = SymbolCache::default();
+        let has_forgotten =
+            self.collector.heap.is_none() && self.collector.recording.forget_libraries();
+        if has_forgotten {
+            self.names = SymbolCache::unprepared(&self.collector.recording.modules);
             self.collector.runtimes.forget_libraries();
         }
         self.collector.recording.pauses.begin_profile(end.0);
         self.start = end;
+        let profile = if has_forgotten { profile.releasing_all_symbols() } else { profile };
         self.beside(|| profile.with_code_and_source())
     }
 

@@ -293,6 +293,7 @@ impl Control {
         if let Some(live) = &mut self.live {
             live.last_saved.replace(piece);
         }
+        session.beside(crate::allocator::release_free_memory);
         written
     }
 

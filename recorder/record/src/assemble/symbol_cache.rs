@@ -30,6 +30,11 @@ enum SiteNames {
 }
 
 impl SymbolCache {
+    /// An empty one, which reads the present libraries only once their names are wanted.
+    pub fn unprepared(modules: &ModuleTable) -> Self {
+        Self { sites: Vec::new(), prepared: modules.libraries.len() }
+    }
+
     /// The frames of a site at `time`, outermost first, and the times at which they are the same.
     pub fn frames(&self, site: Site, time: u64) -> (&[SymbolFrame], RangeInclusive<u64>) {
         match &self.sites[site.0 as usize] {

@@ -19,6 +19,7 @@ pub struct Unfinished {
     profile: Profile,
     binaries: Vec<Binary>,
     rights: FxHashMap<u32, (Rights, u64)>,
+    releases_all: bool,
     is_bare: bool,
 }
 
@@ -46,6 +47,7 @@ impl Unfinished {
             profile,
             binaries: binaries.collect(),
             rights: recording.rights.clone(),
+            releases_all: false,
             is_bare: false,
         }
     }
@@ -54,6 +56,12 @@ impl Unfinished {
     pub fn without_code(mut self) -> Self {
         self.is_bare = true;
         self
+    }
+
+    /// Has the symbols of the system's libraries dropped too, once they have been used. Debug
+    /// information is parsed as addresses are met, so in a long recording it would keep growing.
+    pub fn releasing_all_symbols(self) -> Self {
+        Self { releases_all: true, ..self }
     }
 
     /// Adds the machine code of the profile's functions.
@@ -65,7 +73,7 @@ impl Unfinished {
     /// Adds the machine code and the source text of a program that ran here.
     pub fn with_code_and_source(mut self) -> Profile {
         self.attach_code();
-        let Self { mut profile, binaries, rights, is_bare } = self;
+        let Self { mut profile, binaries, rights, is_bare, .. } = self;
         stackglass_analysis::share::mask_credentials(&mut profile);
         if is_bare {
             return profile;
@@ -85,7 +93,7 @@ impl Unfinished {
                 symbols.with_binary(|binary| binary.attach_code(&mut self.profile, id));
             }
             // A build may overwrite it, or its debug files, before the next profile.
-            if !is_installed(path) {
+            if self.releases_all || !is_installed(path) {
                 symbols.release();
             }
         }
