@@ -31,5 +31,5 @@ extern "C" fn on_exit(function: u64, call_site: u64, place: u64, stack_pointer: 
 
 /// Addresses on a coroutine's or a signal handler's stack say nothing about nesting.
 fn on_own_stack(thread: &Thread, stack_pointer: u64) -> Option<u64> {
-    thread.stacks.is_home(stack_pointer).then_some(stack_pointer)
+    thread.stacks.is_own(stack_pointer).then_some(stack_pointer)
 }

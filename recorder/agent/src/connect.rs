@@ -22,23 +22,23 @@ pub fn join_from_environment() {
         calls::find_next();
         requests::find_next();
         if !is_second_copy()
-            && let Some((locator, accounted)) = environment::take_variables()
+            && let Some((ring_path, accounted)) = environment::take_variables()
         {
-            open(locator.as_c_str(), accounted);
+            open(ring_path.as_c_str(), accounted);
         }
     }
 }
 
 /// Joins a recorder while the program runs. Its other threads are adopted as they use the CPU.
-pub fn connect(locator: &CStr) -> bool {
-    let is_open = open(locator, sys::cpu_time());
+pub fn connect(ring_path: &CStr) -> bool {
+    let is_open = open(ring_path, sys::cpu_time());
     if is_open {
         running_threads::start();
     }
     is_open
 }
 
-fn open(locator: &CStr, accounted: u64) -> bool {
+fn open(ring_path: &CStr, accounted: u64) -> bool {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
     let prepare = || {
         if !IS_PREPARED.swap(true, Relaxed) {
@@ -48,7 +48,7 @@ fn open(locator: &CStr, accounted: u64) -> bool {
             unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
         }
     };
-    let Some(session) = session::open(locator, prepare) else { return false };
+    let Some(session) = session::open(ring_path, prepare) else { return false };
     ruby::on_start();
     python::on_start();
     requests::on_start();

@@ -60,14 +60,14 @@ pub unsafe fn find<'a>(strings: Strings, name: &[u8]) -> Option<(usize, &'a [u8]
     })
 }
 
-/// Removes our variables. Returns the locator, and the CPU time that the last image accounted for.
+/// Removes our variables. Returns the ring path, and the CPU time that the last image accounted for.
 pub fn take_variables() -> Option<(Text<64>, u64)> {
     // SAFETY: this runs before `main`, on the array and the strings that the kernel made.
     unsafe {
         let (index, value) = find(own(), SESSION_VARIABLE.to_bytes())?;
         let mut parts = value.split(|&byte| byte == b',');
-        let mut locator = Text::new();
-        locator.push(parts.next()?)?;
+        let mut ring_path = Text::new();
+        ring_path.push(parts.next()?)?;
         let length = as_slice(own()).len();
         remove(index);
         if let Some((index, _)) = find(own(), PADDING_VARIABLE.to_bytes().split_last()?.1) {
@@ -90,7 +90,7 @@ pub fn take_variables() -> Option<(Text<64>, u64)> {
         if as_slice(own()).len() + 2 == length {
             *environ.add(length - 1) = libc::AT_IGNORE as *const c_char;
         }
-        Some((locator, parts.next().and_then(sys::number).unwrap_or(0)))
+        Some((ring_path, parts.next().and_then(sys::number).unwrap_or(0)))
     }
 }
 
@@ -156,12 +156,12 @@ impl PreloadVariables {
             preload.push(b":")?;
             preload.push(theirs)?;
         }
-        let (name, locator) =
-            (SESSION_VARIABLE.to_str().ok()?, session.locator.as_c_str().to_str().ok()?);
+        let (name, ring_path) =
+            (SESSION_VARIABLE.to_str().ok()?, session.ring_path.as_c_str().to_str().ok()?);
         Some(Self {
             preload,
             padding: theirs.map(|_| PADDING_VARIABLE),
-            session: Text::formatted(format_args!("{name}={locator},{accounted}"))?,
+            session: Text::formatted(format_args!("{name}={ring_path},{accounted}"))?,
         })
     }
 

@@ -12,6 +12,6 @@ pub fn hand_over() -> bool {
     signals::ignore_if_program_does();
     session::note_handover();
     session.delete_timers();
-    session.request(role::RETIRE);
+    session.request(role::HAND_OVER);
     true
 }

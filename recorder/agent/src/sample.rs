@@ -47,8 +47,9 @@ pub fn take(thread: &Thread, context: &libc::ucontext_t, source: Source) {
         Source::PerfEvent | Source::Invitation | Source::Program => 0,
     };
     let flags = origin | if pace.has_gap() { flag::AFTER_GAP } else { 0 };
-    let (skipped, home, away) = (pace.skipped.take(), [0; 2], [0; 2]);
-    let sample = Sample { registers, cpu, period, top: 0, home, away, epoch, skipped, flags };
+    let (skipped, own_stack, other_stack) = (pace.skipped.take(), [0; 2], [0; 2]);
+    let sample =
+        Sample { registers, cpu, period, top: 0, own_stack, other_stack, epoch, skipped, flags };
     let is_sent = thread
         .with_ring(|ring| send(thread, ring, (kind::SAMPLE, time), sample, &context.uc_stack))
         .flatten();
@@ -92,8 +93,8 @@ pub fn send_own_stack(thread: &Thread, kind: u32, time: u64) -> bool {
         cpu: 0,
         period: 0,
         top: 0,
-        home: none,
-        away: none,
+        own_stack: none,
+        other_stack: none,
         epoch,
         skipped: 0,
         flags: 0,

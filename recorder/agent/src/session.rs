@@ -25,7 +25,7 @@ pub struct Session {
     first_id: u64,
     pub table: &'static Table,
     pub pid: u32,
-    pub locator: Text<64>,
+    pub ring_path: Text<64>,
     /// The ring of the process, and its slot's number.
     pub ring: Ring<'static>,
     pub slot: u32,
@@ -79,10 +79,10 @@ pub fn has_mapped(id: u64) -> bool {
 }
 
 /// Maps the recorder's table, and makes a session of it. `prepare` runs before that can be seen.
-pub fn open(locator: &CStr, prepare: impl FnOnce()) -> Option<&'static Session> {
-    let table = map_table(locator).filter(|_| shares_ids_with_recorder())?;
+pub fn open(ring_path: &CStr, prepare: impl FnOnce()) -> Option<&'static Session> {
+    let table = map_table(ring_path).filter(|_| shares_ids_with_recorder())?;
     prepare();
-    let descriptor = locator.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let descriptor = ring_path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     let descriptor = sys::number(descriptor)?;
     INHERITED.0.store(core::ptr::from_ref(table).cast_mut(), Relaxed);
     INHERITED.1.store(descriptor as u32, Relaxed);
@@ -141,7 +141,7 @@ pub fn note_programs_tracer(has_one: bool) {
     PROGRAM_HAS_NAMED_A_TRACER.store(has_one, Relaxed);
 }
 
-/// The locator leads through the recorder's `/proc`, which names this process as the recorder does.
+/// The ring path leads through the recorder's `/proc`, which names this process as the recorder does.
 fn shares_ids_with_recorder() -> bool {
     let mut name = [0; 16];
     let arguments = [c"/proc/self".as_ptr() as usize, name.as_mut_ptr() as usize, name.len()];
@@ -150,8 +150,8 @@ fn shares_ids_with_recorder() -> bool {
     sys::number(&name[..length]) == Some(sys::pid().into())
 }
 
-fn map_table(locator: &CStr) -> Option<&'static Table> {
-    let file = File::open_with(locator, libc::O_RDWR | libc::O_NONBLOCK)?;
+fn map_table(ring_path: &CStr) -> Option<&'static Table> {
+    let file = File::open_with(ring_path, libc::O_RDWR | libc::O_NONBLOCK)?;
     let mut protocol = [0; 8];
     file.read_at(0, &mut protocol);
     if u64::from_ne_bytes(protocol) != PROTOCOL {
@@ -169,7 +169,7 @@ fn publish(table: &'static Table) -> Option<&'static Session> {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     let (recorder, descriptor) =
         (table.header.recorder_pid.load(Relaxed), INHERITED.1.load(Relaxed));
-    let locator = Text::formatted(format_args!("/proc/{recorder}/fd/{descriptor}"))?;
+    let ring_path = Text::formatted(format_args!("/proc/{recorder}/fd/{descriptor}"))?;
     let earlier = SESSION.load(Acquire) as usize;
     let (pid, page) = (sys::pid(), if earlier == 0 { sys::allocate(PAGE)? } else { earlier });
     let (slot, ring) = claim_ring(table, role::PROCESS, pid)?;
@@ -186,7 +186,7 @@ fn publish(table: &'static Table) -> Option<&'static Session> {
     unsafe {
         let first_id = if has_mapped(id) { (*session).first_id } else { id };
         sys::advise(page, PAGE, libc::MADV_WIPEONFORK);
-        session.write(Session { is_open, id, first_id, table, pid, locator, ring, slot, maps });
+        session.write(Session { is_open, id, first_id, table, pid, ring_path, ring, slot, maps });
         (*session).is_open.store(true, Release);
     }
     SESSION.store(session, Release);
@@ -298,8 +298,8 @@ impl Session {
     pub fn await_answer(&self, slot: &Slot, patience: u64) {
         let (header, now) = (&self.table.header, sys::clock(libc::CLOCK_MONOTONIC));
         let since = header.unanswered_since.compare_exchange(0, now, Relaxed, Relaxed);
-        header.bell.fetch_add(1, Release);
-        wake(&header.bell);
+        header.requests.fetch_add(1, Release);
+        wake(&header.requests);
         let waited = now.saturating_sub(since.err().unwrap_or(now));
         wait_while(&slot.answered, 0, patience.saturating_sub(waited));
         if slot.answered.load(Acquire) == 0 {

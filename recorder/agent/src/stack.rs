@@ -10,15 +10,15 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use stackglass_ring::arch::{RED_ZONE, copy};
 use stackglass_ring::{
-    AWAY_BYTES, BLOCK_BYTES, Block, Draft, HOME_BYTES, HugeFrame, PAGE, Plain, Sample, Slot,
-    away_offset, flag, home_offset,
+    BLOCK_BYTES, Block, Draft, HugeFrame, OTHER_STACK_BYTES, OWN_STACK_BYTES, PAGE, Plain, Sample,
+    Slot, flag, other_stack_offset, own_stack_offset,
 };
 
 use crate::arch;
 use crate::sys::{self, syscall};
 
-/// The away mirror, and a buffer to read into.
-pub const AREA_BYTES: usize = 2 * AWAY_BYTES;
+/// The mirror of any other stack, and a buffer to read into.
+pub const AREA_BYTES: usize = 2 * OTHER_STACK_BYTES;
 /// How much is taken of a stack whose end is unknown.
 const UNKNOWN_STACK_BYTES: u64 = 64 << 10;
 const BLOCK: u64 = BLOCK_BYTES as u64;
@@ -27,9 +27,9 @@ pub struct Stacks {
     /// The end of the thread's own stack, and how much below it is surely that stack.
     top: Cell<u64>,
     size: Cell<u64>,
-    /// The address and length of the home mirror.
-    home: Cell<(usize, usize)>,
-    away: usize,
+    /// The address and length of the mirror of the thread's own stack.
+    own_stack: Cell<(usize, usize)>,
+    other_stack: usize,
 }
 
 unsafe extern "C" {
@@ -38,7 +38,12 @@ unsafe extern "C" {
 
 impl Stacks {
     pub fn new(area: usize) -> Self {
-        Self { top: Cell::new(0), size: Cell::new(0), home: Cell::new((0, 0)), away: area }
+        Self {
+            top: Cell::new(0),
+            size: Cell::new(0),
+            own_stack: Cell::new((0, 0)),
+            other_stack: area,
+        }
     }
 
     /// Notes the stack size of a thread that is about to be created.
@@ -56,7 +61,7 @@ impl Stacks {
             );
         }
         // The thread's descriptor takes up to a page of that, above the top.
-        self.size.set(size.saturating_sub(PAGE).min(HOME_BYTES) as u64);
+        self.size.set(size.saturating_sub(PAGE).min(OWN_STACK_BYTES) as u64);
     }
 
     /// On a thread that has just begun. Its variables lie above this frame, and are left out.
@@ -81,18 +86,18 @@ impl Stacks {
             self.top.set((__libc_stack_end as u64).next_multiple_of(BLOCK));
         }
         // The arguments and the environment count against the limit, with at most a quarter of it.
-        self.size.set((limits[0] / 4 * 3).min(HOME_BYTES as u64));
+        self.size.set((limits[0] / 4 * 3).min(OWN_STACK_BYTES as u64));
     }
 
     /// Returns both mirrors to zeros, as a new ring's reader has them.
     pub fn reset(&self) {
-        let (address, length) = self.home.take();
+        let (address, length) = self.own_stack.take();
         // SAFETY: both are ours, and the handler is not running.
         unsafe {
             if length > 0 {
                 sys::release(address, length);
             }
-            sys::advise(self.away, AWAY_BYTES, libc::MADV_DONTNEED);
+            sys::advise(self.other_stack, OTHER_STACK_BYTES, libc::MADV_DONTNEED);
         }
     }
 
@@ -106,11 +111,11 @@ impl Stacks {
     ) {
         sample.top = self.top.get();
         let mut sp = sample.registers.sp();
-        if !self.is_home(sp) {
-            let (start, bytes) = self.read_away(sp, signal_stack);
-            let mirror = |address| self.away + away_offset(address);
+        if !self.is_own(sp) {
+            let (start, bytes) = self.read_other_stack(sp, signal_stack);
+            let mirror = |address| self.other_stack + other_stack_offset(address);
             let end = start + bytes.len() as u64;
-            sample.away = [start, send(start, end, bytes.as_ptr(), mirror, draft)];
+            sample.other_stack = [start, send(start, end, bytes.as_ptr(), mirror, draft)];
             sp = interrupted_sp(bytes, signal_stack).unwrap_or(0);
             // A block's address has to say which mirror it is for.
             if end > lowest_used(sp) && start < sample.top {
@@ -118,29 +123,31 @@ impl Stacks {
             }
         }
         let start = lowest_used(sp);
-        if self.is_home(sp)
-            && let Some(home) = self.home_mirror((sample.top - start) as usize)
+        if self.is_own(sp)
+            && let Some(own_stack) = self.own_stack_mirror((sample.top - start) as usize)
         {
             let top = sample.top;
-            let mirror = |address| home + home_offset(top, address);
+            let mirror = |address| own_stack + own_stack_offset(top, address);
             let mut from = start;
-            if let Some(frame) = huge_frame(slot, start..top).filter(|_| sample.away == [0; 2]) {
+            if let Some(frame) =
+                huge_frame(slot, start..top).filter(|_| sample.other_stack == [0; 2])
+            {
                 sample.flags |= flag::HUGE_FRAME;
                 draft.push(frame.bytes());
                 let inside = frame.inside();
                 from = send(start, inside.start, start as *const u8, mirror, draft);
                 from = if from == inside.start { inside.end } else { from };
             }
-            sample.home = [start, send(from, top, from as *const u8, mirror, draft)];
+            sample.own_stack = [start, send(from, top, from as *const u8, mirror, draft)];
         }
     }
 
-    pub fn is_home(&self, sp: u64) -> bool {
+    pub fn is_own(&self, sp: u64) -> bool {
         sp < self.top.get() && self.top.get() - lowest_used(sp) <= self.size.get()
     }
 
-    fn home_mirror(&self, needed: usize) -> Option<usize> {
-        let (address, length) = self.home.get();
+    fn own_stack_mirror(&self, needed: usize) -> Option<usize> {
+        let (address, length) = self.own_stack.get();
         if needed <= length {
             return Some(address);
         }
@@ -149,27 +156,28 @@ impl Stacks {
             sys::allocate(grown)?
         } else {
             let arguments = [address, length, grown, libc::MREMAP_MAYMOVE as usize];
-            // SAFETY: the mirror is ours, and only `self.home` points to it.
+            // SAFETY: the mirror is ours, and only `self.own_stack` points to it.
             usize::try_from(unsafe { syscall(libc::SYS_mremap, arguments) }).ok()?
         };
-        self.home.set((address, grown));
+        self.own_stack.set((address, grown));
         Some(address)
     }
 
     /// Reads a stack whose bounds are uncertain through the kernel, which stops at a gap.
-    fn read_away(&self, sp: u64, signal_stack: &libc::stack_t) -> (u64, &[u8]) {
+    fn read_other_stack(&self, sp: u64, signal_stack: &libc::stack_t) -> (u64, &[u8]) {
         let start = lowest_used(sp);
         let signal_top = signal_stack.ss_sp as u64 + signal_stack.ss_size as u64;
         let length = if (signal_stack.ss_sp as u64..signal_top).contains(&sp) {
             signal_top.next_multiple_of(BLOCK) - start
         } else {
             let to_top = self.top.get().wrapping_sub(start);
-            if to_top <= AWAY_BYTES as u64 { to_top } else { UNKNOWN_STACK_BYTES }
+            if to_top <= OTHER_STACK_BYTES as u64 { to_top } else { UNKNOWN_STACK_BYTES }
         };
-        let (buffer, length) = (self.away + AWAY_BYTES, AWAY_BYTES.min(length as usize));
+        let (buffer, length) =
+            (self.other_stack + OTHER_STACK_BYTES, OTHER_STACK_BYTES.min(length as usize));
         let (to, from) = ([buffer, length], [start as usize, length]);
         let arguments = [sys::tid() as usize, to.as_ptr() as usize, 1, from.as_ptr() as usize, 1];
-        // SAFETY: the buffer is ours and holds `AWAY_BYTES`; both arrays are laid out as an `iovec`.
+        // SAFETY: the buffer is ours and holds `OTHER_STACK_BYTES`; both arrays are laid out as an `iovec`.
         unsafe {
             let read = syscall(libc::SYS_process_vm_readv, arguments).max(0) as usize;
             (start, core::slice::from_raw_parts(buffer as *const u8, read & !(BLOCK_BYTES - 1)))

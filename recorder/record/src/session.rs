@@ -36,7 +36,7 @@ pub enum Target {
     Command(Vec<OsString>),
     /// Running processes, to be traced.
     Pids(Vec<u32>),
-    /// A running process whose agent will connect by the session's locator.
+    /// A running process whose agent will connect by the session's ring path.
     Agent(u32),
     /// Every process of the machine.
     All,
@@ -53,7 +53,7 @@ pub struct Session {
     options: Options,
     command: Vec<String>,
     is_attached: bool,
-    locator: String,
+    ring_path: String,
     agents: RingReader,
     tracer: TracerClient,
     perf: Option<PerfSampler>,
@@ -110,8 +110,8 @@ impl Session {
         if is_heap || !options.tick_only && !procfs::has_harmless_timers() {
             agents.shared.header().settings.fetch_or(settings::NO_TIMERS, Relaxed);
         }
-        let beat_locator = uses_beat.then(|| agents.shared.locator());
-        let mut tracer = TracerClient::new(&options, has_perf_events, beat_locator)?;
+        let beat_ring_path = uses_beat.then(|| agents.shared.ring_path());
+        let mut tracer = TracerClient::new(&options, has_perf_events, beat_ring_path)?;
         let start = (now() / 1000 * 1000, SystemTime::now());
         collector.heap.iter_mut().for_each(|heap| heap.begin_profile(start.0));
         let mut others = Vec::new();
@@ -176,7 +176,7 @@ impl Session {
         procfs::allow_most_descriptors();
         let mut session = Self {
             is_attached: child.is_none(),
-            locator: agents.shared.locator(),
+            ring_path: agents.shared.ring_path(),
             balance: Balance::new(pid, child.is_none()),
             stop: StopCondition::new(pid, child, passed_on, options.duration),
             poller: BlockedPoller::default(),
@@ -203,8 +203,8 @@ impl Session {
     }
 
     /// What an agent needs to join this session.
-    pub fn locator(&self) -> &str {
-        &self.locator
+    pub fn ring_path(&self) -> &str {
+        &self.ring_path
     }
 
     /// When the present profile began, by `CLOCK_MONOTONIC`.

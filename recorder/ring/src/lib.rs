@@ -27,7 +27,7 @@ pub use x86_64 as arch;
 
 /// Ignored by default, so that a stray one kills nothing.
 pub const SIGNAL: i32 = libc::SIGURG;
-/// Holds the locator, which is the shared file's path, and may go on `,CPU_NANOSECONDS_ACCOUNTED`.
+/// Holds the path of the shared file, which the code calls the ring path, and may go on `,CPU_NANOSECONDS_ACCOUNTED`.
 pub const SESSION_VARIABLE: &CStr = c"STACKGLASS_SESSION";
 /// Stands in for `LD_PRELOAD` as the second added variable where the user has set that one.
 /// Removing exactly two leaves room for one entry of the auxiliary vector.
@@ -109,7 +109,7 @@ pub struct Header {
     pub switches_followed: AtomicU32,
     pub ended: AtomicU32,
     /// A futex that is raised when a slot wants an answer.
-    pub bell: AtomicU32,
+    pub requests: AtomicU32,
     /// How many slots have a ring in the file.
     pub capacity: AtomicU32,
     /// No slot from this number on has ever been claimed.
@@ -199,7 +199,7 @@ pub mod role {
     /// Asks the recorder to trace a process whose image cannot have an agent.
     pub const TRACE: u32 = 3;
     /// Asks the recorder to silence a process's agent and to trace it instead.
-    pub const RETIRE: u32 = 4;
+    pub const HAND_OVER: u32 = 4;
     /// A thread's table of counted calls. `answered` asks it to begin a new one.
     pub const CALLS: u32 = 5;
     /// Asks the recorder to trace the next child of the thread whose id is in `tid`, from its birth.

@@ -50,7 +50,7 @@ pub struct ThreadMark {
 }
 
 /// Both sides keep two mirrors of stack memory, all zeros at first, and a sample brings only the
-/// blocks that changed. The home mirror is for the thread's own stack. The away mirror is for any
+/// blocks that changed. One mirror is for the thread's own stack. A second is for any
 /// other: a coroutine's, or the one for signal handlers.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -63,8 +63,8 @@ pub struct Sample {
     /// Where the thread's own stack ends.
     pub top: u64,
     /// The addresses for which each mirror is up to date, as a start and an end.
-    pub home: [u64; 2],
-    pub away: [u64; 2],
+    pub own_stack: [u64; 2],
+    pub other_stack: [u64; 2],
     pub epoch: u32,
     /// Perf signals since the last sample that were passed over to spare the program.
     pub skipped: u32,
@@ -106,8 +106,8 @@ pub const MAX_COMMAND: usize = 64 << 10;
 
 pub const BLOCK_BYTES: usize = 128;
 /// The most of a thread's own stack that is mirrored.
-pub const HOME_BYTES: usize = 128 << 20;
-pub const AWAY_BYTES: usize = 256 << 10;
+pub const OWN_STACK_BYTES: usize = 128 << 20;
+pub const OTHER_STACK_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -116,13 +116,13 @@ pub struct Block {
     pub bytes: [u8; BLOCK_BYTES],
 }
 
-/// Where the block at `address` lies in the home mirror, which grows with the stack.
-pub const fn home_offset(top: u64, address: u64) -> usize {
+/// Where the block at `address` lies in the mirror of the thread's own stack, which grows with it.
+pub const fn own_stack_offset(top: u64, address: u64) -> usize {
     (top.wrapping_sub(address) as usize).wrapping_sub(BLOCK_BYTES)
 }
 
-pub const fn away_offset(address: u64) -> usize {
-    address as usize % AWAY_BYTES
+pub const fn other_stack_offset(address: u64) -> usize {
+    address as usize % OTHER_STACK_BYTES
 }
 
 // SAFETY: an integer.

@@ -236,7 +236,7 @@ impl Control {
     fn announce(&mut self, session: &Session) -> Result<()> {
         if self.args.agent.is_some() {
             // The agent waits for this line.
-            writeln!(io::stdout(), "{}", session.locator())?;
+            writeln!(io::stdout(), "{}", session.ring_path())?;
         }
         if self.args.live {
             let live = self.live.insert(Live::start("Live recording")?);

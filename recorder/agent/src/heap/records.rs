@@ -53,9 +53,18 @@ pub fn send_with_stack(change: Change) -> Option<u64> {
     await_room(session, ring)?;
     let (registers, epoch, time) = (arch::own_registers(), maps::open_epoch(session), next_time());
     sample::write_interpreted_frames(session, thread, time);
-    let (home, away) = ([0; 2], [0; 2]);
-    let mut sample =
-        Sample { registers, cpu: 0, period: 0, top: 0, home, away, epoch, skipped: 0, flags: 0 };
+    let (own_stack, other_stack) = ([0; 2], [0; 2]);
+    let mut sample = Sample {
+        registers,
+        cpu: 0,
+        period: 0,
+        top: 0,
+        own_stack,
+        other_stack,
+        epoch,
+        skipped: 0,
+        flags: 0,
+    };
     let no_signal_stack = libc::stack_t { ss_sp: core::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     let write = |ring: Ring| {
         let head = size_of::<Change>() + size_of::<Sample>();

@@ -71,8 +71,8 @@ pub fn switch(header: &Header, paused: bool) -> Option<u32> {
     let has_changed = (header.paused.swap(paused.into(), SeqCst) != 0) != paused;
     (has_changed && header.settings.load(Relaxed) & settings::WALL != 0).then(|| {
         let earlier = header.switches.fetch_add(1, Release);
-        header.bell.fetch_add(1, Release);
-        wake(&header.bell);
+        header.requests.fetch_add(1, Release);
+        wake(&header.requests);
         earlier
     })
 }

@@ -37,7 +37,7 @@ pub fn reap(recorder: u32, is_ending: bool) {
     let _ = retrying(|| unsafe { syscall(libc::SYS_wait4, [recorder as usize, 0, flags]) });
 }
 
-/// Returns the locator that the recorder prints once it is ready. It reports its own failures.
+/// Returns the ring path that the recorder prints once it is ready. It reports its own failures.
 pub fn recorder(turn: &mut Turn, flags: &[*const c_char]) -> Result<Text<64>, c_int> {
     let target =
         Text::<32>::formatted(format_args!("--agent={}", sys::pid())).ok_or(libc::EINVAL)?;
@@ -58,15 +58,15 @@ pub fn recorder(turn: &mut Turn, flags: &[*const c_char]) -> Result<Text<64>, c_
     in_grandchild(|| become_recorder(&writer, folder, inherited, &arguments))?;
     drop(writer);
 
-    let mut locator = Text::new();
+    let mut ring_path = Text::new();
     loop {
         let mut byte = 0u8;
         let buffer = &raw mut byte as usize;
         // SAFETY: `byte` is writable.
         match retrying(|| unsafe { syscall(libc::SYS_read, [reader.0, buffer, 1]) })? {
             0 => return Err(libc::ECHILD),
-            _ if byte == b'\n' => return Ok(locator),
-            _ => locator.push(&[byte]).ok_or(libc::EPROTO)?,
+            _ if byte == b'\n' => return Ok(ring_path),
+            _ => ring_path.push(&[byte]).ok_or(libc::EPROTO)?,
         }
     }
 }

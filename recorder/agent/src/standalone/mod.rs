@@ -93,9 +93,9 @@ fn save_since(path: &CStr, since: u64, forgets: bool) -> c_int {
 pub extern "C" fn stackglass_close() -> c_int {
     let Some(mut turn) = Turn::take() else { return libc::EDEADLK };
     let outcome = close(&mut turn);
-    let (pid, locator) = LEFT.get(&mut turn);
+    let (pid, ring_path) = LEFT.get(&mut turn);
     if core::mem::take(pid) == sys::pid() && session::current().is_none() {
-        connect::connect(locator.as_c_str());
+        connect::connect(ring_path.as_c_str());
     }
     outcome
 }
@@ -138,7 +138,7 @@ fn open(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
     // An earlier recorder may have ended by itself.
     close(turn);
     match launch::recorder(turn, flags) {
-        Ok(locator) if connect::connect(locator.as_c_str()) => 0,
+        Ok(ring_path) if connect::connect(ring_path.as_c_str()) => 0,
         Ok(_) => {
             complain(
                 b"cannot join the recorder. Run `stackglass sdk DIR` again if it was upgraded.",
@@ -157,10 +157,10 @@ fn open_own(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
 /// Takes this process out of an ancestor's recording, which goes on without it.
 fn leave(turn: &mut Turn) {
     let Some(session) = session::own().filter(|_| is_descendant()) else { return };
-    let (pid, locator) = LEFT.get(turn);
+    let (pid, ring_path) = LEFT.get(turn);
     *pid = session.pid;
-    locator.clear();
-    locator.push(session.locator.as_c_str().to_bytes());
+    ring_path.clear();
+    ring_path.push(session.ring_path.as_c_str().to_bytes());
     disconnect::disconnect();
     // The recorder frees the threads' slots, which name the timers, once it sees this one end.
     session.delete_timers();

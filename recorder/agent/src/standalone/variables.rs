@@ -12,7 +12,7 @@ use super::{complain, holds, is_descendant, open_own, own_recorder, request, var
 use crate::sys::{self, Text};
 use crate::{connect, environment, next, session};
 
-/// These hold the locator of the recorder that `CPUPROFILE` has started, and the name it was given.
+/// These hold the ring path of the recorder that `CPUPROFILE` has started, and the name it was given.
 const ANCESTOR: &CStr = c"STACKGLASS_CPUPROFILE_SESSION";
 const ANCESTOR_NAME: &CStr = c"STACKGLASS_CPUPROFILE_NAME";
 
@@ -67,10 +67,10 @@ fn begin(turn: &mut Turn, name: &CStr, is_numbered: bool) -> Option<Path> {
     if session::is_connected() && (is_inherited || !is_descendant()) {
         return None;
     }
-    let mut locator = Text::<64>::new();
+    let mut ring_path = Text::<64>::new();
     if let Some(inherited) = variable(ANCESTOR.to_bytes()).filter(|_| is_inherited)
-        && locator.push(inherited).is_some()
-        && connect::connect(locator.as_c_str())
+        && ring_path.push(inherited).is_some()
+        && connect::connect(ring_path.as_c_str())
     {
         return None;
     }
@@ -83,7 +83,7 @@ fn begin(turn: &mut Turn, name: &CStr, is_numbered: bool) -> Option<Path> {
         next!(c"setenv" as unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int);
     // SAFETY: all are C strings, which it copies.
     unsafe {
-        set(ANCESTOR.as_ptr(), session::current()?.locator.as_c_str().as_ptr(), 1);
+        set(ANCESTOR.as_ptr(), session::current()?.ring_path.as_c_str().as_ptr(), 1);
         set(ANCESTOR_NAME.as_ptr(), name.as_ptr(), 1);
     }
     if !is_numbered {
@@ -186,7 +186,7 @@ fn note_numbered_start(turn: &mut Turn) {
         numbering.count = 0;
     }
     let is_first_process = variable(ANCESTOR.to_bytes())
-        == session::current().map(|session| session.locator.as_c_str().to_bytes());
+        == session::current().map(|session| session.ring_path.as_c_str().to_bytes());
     if let Some(mut path) = with_pid(numbering.name.as_c_str(), !is_first_process || wants_pid()) {
         let _ = write!(path, ".{}", numbering.count);
         numbering.count += 1;

@@ -118,7 +118,7 @@ impl TimeAccount {
             }
         }
         let passed = tick.cpu.saturating_sub(self.cpu);
-        self.settle(stacks, tick.time, tick.cpu, node, None, delay);
+        self.account_until(stacks, tick.time, tick.cpu, node, None, delay);
         let length = if period == 0 {
             self.cpu += passed;
             passed
@@ -171,7 +171,7 @@ impl TimeAccount {
     /// The thread is blocked in `wait`, and has run since it was last seen so.
     pub fn block(&mut self, stacks: &mut Stacks, time: u64, cpu: u64, delay: u64, wait: Wait) {
         self.note_look(time, true);
-        self.settle(stacks, time, cpu, wait.stack, Some(wait), || Some(delay));
+        self.account_until(stacks, time, cpu, wait.stack, Some(wait), || Some(delay));
     }
 
     /// The thread has not run since it was last seen blocked.
@@ -213,7 +213,7 @@ impl TimeAccount {
             TOO_SHORT
         };
         let node = last.unwrap_or_else(|| stacks.push_label(routine, label, FunctionKind::Runtime));
-        self.settle(stacks, time, cpu, node, None, || delay);
+        self.account_until(stacks, time, cpu, node, None, || delay);
         let unplaced = std::mem::take(&mut self.unplaced_kernel);
         let kernel = self
             .last_in_kernel
@@ -271,7 +271,7 @@ impl TimeAccount {
     /// Say that 10 ms have passed since the last row, of which the CPU clock has 2 and the wait for a
     /// core 1. The other 7 ms were blocked, and go to the wait that was last seen. If the thread is
     /// in another wait now, the two share them at the midpoint between the looks.
-    fn settle(
+    fn account_until(
         &mut self,
         stacks: &mut Stacks,
         time: u64,

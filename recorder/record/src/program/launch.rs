@@ -74,7 +74,7 @@ fn environment_with_agent(shared: &RingFile) -> Vec<Vec<u8>> {
             false => entry(&name, &value),
         })
         .collect();
-    entries.push(entry(session, shared.locator().as_ref()));
+    entries.push(entry(session, shared.ring_path().as_ref()));
     entries.push(match std::env::var_os(PRELOAD) {
         Some(_) => PADDING_VARIABLE.to_bytes().into(),
         None => entry(PRELOAD.as_ref(), agent.as_ref()),

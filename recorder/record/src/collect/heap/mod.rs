@@ -94,7 +94,7 @@ impl Heap {
         self.programs.insert(recording.modules.sites[entry.0 as usize].0);
     }
 
-    /// The tracer has taken a process over, for a new program or because the agent had to retire.
+    /// The tracer has taken a process over, for a new program or because the agent handed it over.
     pub fn lose_agent(&mut self, pid: u32, time: u64, name: Option<&str>) {
         self.without_agent.extend(name.map(|name| (pid, name.into())));
         match self.current.get(&pid).map(|current| current.is_leaving) {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use stackglass_ring::{
-    AWAY_BYTES, BLOCK_BYTES, Block, HOME_BYTES, HugeFrame, Plain, Sample, Slot, away_offset, flag,
-    home_offset,
+    BLOCK_BYTES, Block, HugeFrame, OTHER_STACK_BYTES, OWN_STACK_BYTES, Plain, Sample, Slot, flag,
+    other_stack_offset, own_stack_offset,
 };
 
 use crate::unwind::{Memory, PreviousStack};
@@ -13,10 +13,10 @@ use crate::unwind::{Memory, PreviousStack};
 #[derive(Default)]
 pub struct Mirror {
     top: u64,
-    home: Vec<u8>,
-    away: Vec<u8>,
-    home_valid: Range<u64>,
-    away_valid: Range<u64>,
+    own_stack: Vec<u8>,
+    other_stack: Vec<u8>,
+    own_stack_valid: Range<u64>,
+    other_stack_valid: Range<u64>,
     unchanged_from: u64,
     /// The inside of a huge frame, which the last sample left out.
     left_out: Range<u64>,
@@ -38,20 +38,21 @@ const SETTLED: u32 = 64;
 impl Mirror {
     pub fn update(&mut self, sample: &Sample, mut blocks: &[u8]) {
         // A walk that left the thread's own stack depends on more than these addresses.
-        let is_comparable = self.away_valid.is_empty() && sample.away[0] == sample.away[1];
+        let is_comparable =
+            self.other_stack_valid.is_empty() && sample.other_stack[0] == sample.other_stack[1];
         self.unchanged_from = if is_comparable { 0 } else { u64::MAX };
         self.top = sample.top;
-        self.home_valid = sample.home[0]..sample.home[1];
-        self.away_valid = sample.away[0]..sample.away[1];
+        self.own_stack_valid = sample.own_stack[0]..sample.own_stack[1];
+        self.other_stack_valid = sample.other_stack[0]..sample.other_stack[1];
         let frame = (sample.flags & flag::HUGE_FRAME != 0).then(|| HugeFrame::take(&mut blocks));
         self.left_out = frame.flatten().map_or(0..0, |frame| frame.inside());
         while let Some(Block { address, bytes }) = Block::take(&mut blocks) {
-            let (mirror, offset) = if self.away_valid.contains(&address) {
-                (&mut self.away, away_offset(address))
+            let (mirror, offset) = if self.other_stack_valid.contains(&address) {
+                (&mut self.other_stack, other_stack_offset(address))
             } else {
-                (&mut self.home, home_offset(self.top, address))
+                (&mut self.own_stack, own_stack_offset(self.top, address))
             };
-            if offset < HOME_BYTES.max(AWAY_BYTES) {
+            if offset < OWN_STACK_BYTES.max(OTHER_STACK_BYTES) {
                 mirror.resize(mirror.len().max(offset + BLOCK_BYTES), 0);
                 mirror[offset..offset + BLOCK_BYTES].copy_from_slice(&bytes);
             }
@@ -79,8 +80,8 @@ impl Mirror {
     }
 
     fn look_for_huge_frame(&mut self, previous: &PreviousStack) {
-        let size = self.home_valid.end.saturating_sub(self.home_valid.start);
-        if size < HUGE || !self.left_out.is_empty() || !self.away_valid.is_empty() {
+        let size = self.own_stack_valid.end.saturating_sub(self.own_stack_valid.start);
+        if size < HUGE || !self.left_out.is_empty() || !self.other_stack_valid.is_empty() {
             return;
         }
         self.large_samples = self.large_samples.wrapping_add(1);
@@ -107,10 +108,13 @@ impl Memory for Mirror {
         } else if self.left_out.contains(&address) {
             self.was_misled = true;
             return None;
-        } else if self.away_valid.contains(&address) {
-            (&self.away, away_offset(address))
-        } else if self.home_valid.contains(&address) {
-            (&self.home, home_offset(self.top, address - within).checked_add(within as usize)?)
+        } else if self.other_stack_valid.contains(&address) {
+            (&self.other_stack, other_stack_offset(address))
+        } else if self.own_stack_valid.contains(&address) {
+            (
+                &self.own_stack,
+                own_stack_offset(self.top, address - within).checked_add(within as usize)?,
+            )
         } else {
             return None;
         };

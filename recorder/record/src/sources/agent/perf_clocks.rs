@@ -48,7 +48,7 @@ impl PerfClocks {
     }
 
     /// Moves a thread from its short first period to the one that was asked for.
-    pub fn settle(&self, number: usize, period: u64) {
+    pub fn set_period(&self, number: usize, period: u64) {
         let slot = self.shared.slot(number);
         if ![0, period].contains(&slot.period.load(Relaxed))
             && let Some(event) = lock(&self.events).get(&number)
@@ -73,8 +73,8 @@ impl PerfClocks {
     pub fn stop(&mut self) {
         let header = self.shared.header();
         header.ended.store(1, Relaxed);
-        header.bell.fetch_add(1, Release);
-        wake(&header.bell);
+        header.requests.fetch_add(1, Release);
+        wake(&header.requests);
         self.thread.take().map(JoinHandle::join);
         lock(&self.events).clear();
     }
@@ -94,7 +94,7 @@ fn answer_until_ended(shared: &RingFile, events: &Mutex<Events>, period: Option<
     const SECOND: u64 = 1_000_000_000;
     let header = shared.header();
     loop {
-        let rung = header.bell.load(Acquire);
+        let seen = header.requests.load(Acquire);
         if header.ended.load(Relaxed) != 0 {
             return;
         }
@@ -114,12 +114,12 @@ fn answer_until_ended(shared: &RingFile, events: &Mutex<Events>, period: Option<
                     events.extend(event.map(|event| (number, event)));
                     answer(slot);
                 }
-                role::TRACE | role::TRACE_CHILD | role::RETIRE => signals::wake_loop(),
+                role::TRACE | role::TRACE_CHILD | role::HAND_OVER => signals::wake_loop(),
                 _ => {}
             }
         }
         drop(events);
-        wait_while(&header.bell, rung, SECOND);
+        wait_while(&header.requests, seen, SECOND);
     }
 }
 

@@ -118,7 +118,7 @@ impl RingFile {
         slot.state.store(state::FREE, Release);
     }
 
-    pub fn locator(&self) -> String {
+    pub fn ring_path(&self) -> String {
         path_of(&self.file)
     }
 

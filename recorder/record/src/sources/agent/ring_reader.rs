@@ -75,14 +75,14 @@ impl RingReader {
         let shared = self.shared.clone();
         for (number, slot) in shared.published() {
             let (role, pid) = (slot.role.load(Relaxed), slot.pid.load(Relaxed));
-            if ![role::TRACE, role::TRACE_CHILD, role::RETIRE].contains(&role) {
+            if ![role::TRACE, role::TRACE_CHILD, role::HAND_OVER].contains(&role) {
                 continue;
             }
             if slot.state.load(Acquire) == state::ENDED {
                 self.perf_clocks.free(number);
             } else if slot.answered.load(Relaxed) == 0 {
-                if role == role::RETIRE {
-                    self.retire(pid, sink);
+                if role == role::HAND_OVER {
+                    self.hand_over(pid, sink);
                 }
                 match role {
                     role::TRACE_CHILD => {
@@ -97,7 +97,7 @@ impl RingReader {
 
     /// Ends a process's threads here, since the tracer accounts for them from now on. Their slots
     /// stay taken: a handler may still be writing.
-    fn retire(&mut self, pid: u32, sink: &mut dyn EventSink) {
+    fn hand_over(&mut self, pid: u32, sink: &mut dyn EventSink) {
         self.drain(sink);
         for image in self.images.values_mut().filter(|image| image.pid == pid) {
             for (&thread, reader) in &mut image.threads {
@@ -205,7 +205,7 @@ impl RingReader {
             for record in Records(&self.bytes) {
                 reader.take(&owner, &record, sink);
                 if record.kind == kind::SAMPLE {
-                    self.perf_clocks.settle(thread, self.period);
+                    self.perf_clocks.set_period(thread, self.period);
                 }
             }
             if let Some(thread) = reader.thread {

@@ -52,11 +52,11 @@ struct Threads {
 }
 
 impl TracerClient {
-    /// With `beat_locator`, the tracer chooses when the agents in that shared memory take samples.
+    /// With `beat_ring_path`, the tracer chooses when the agents in that shared memory take samples.
     pub fn new(
         options: &Options,
         has_perf_events: bool,
-        beat_locator: Option<String>,
+        beat_ring_path: Option<String>,
     ) -> Result<Self> {
         let mut client = Self {
             settings: Settings {
@@ -64,7 +64,7 @@ impl TracerClient {
                 runtimes: options.runtimes,
                 follows_children: options.children,
                 interval: options.period(),
-                beat_locator,
+                beat_ring_path,
             },
             tracer: None,
             threads: Threads {
@@ -77,7 +77,7 @@ impl TracerClient {
             deaths: 0,
             checked: Instant::now(),
         };
-        if client.settings.beat_locator.is_some() {
+        if client.settings.beat_ring_path.is_some() {
             client.tracer()?;
         }
         Ok(client)

@@ -52,7 +52,7 @@ pub struct Settings {
     /// Nanoseconds of CPU time between samples.
     pub interval: u64,
     /// The path of the agents' shared memory, if they are to be sampled on the beat.
-    pub beat_locator: Option<String>,
+    pub beat_ring_path: Option<String>,
 }
 
 pub struct Tracer {

@@ -52,8 +52,8 @@ fn serve(settings: Settings) -> io::Result<()> {
     let events = Sender::new(events)?;
     SigSet::empty().thread_set_mask()?;
     Beat::ask_for_prompt_wakes();
-    let visits = settings.beat_locator.as_ref().map(|locator| {
-        let file = File::options().read(true).write(true).open(locator)?;
+    let visits = settings.beat_ring_path.as_ref().map(|ring_path| {
+        let file = File::options().read(true).write(true).open(ring_path)?;
         SlotTable::map(&file, std::os::unix::process::parent_id()).map(Visits::new)
     });
     let mut waiter = Waiter::new(settings.io);
