@@ -28,6 +28,7 @@ AREAS = {
     "jit.py": "Java and Node.js",
     "ruby.py": "Ruby",
     "puma.py": "Ruby",
+    "queries.py": "Queries",
     "import.py": "Opening files",
     "explorer.js": "The explorer",
     "graph.js": "The call graph",

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { ROOT, accessible, assertAmount, drawn, open, report, show, start } from "./harness.js";
+import { FOLDER, ROOT, accessible, assertAmount, drawn, open, report, show, stackglass, start } from "./harness.js";
 
 const shop = join(ROOT, "static/examples/request.glass");
 const { withPage, stop } = await start();
@@ -41,4 +41,39 @@ test("requests are sorted by a column and found by the search", () => withPage(a
   assert.deepEqual(await names(), spans.map(({ name }) => name).sort());
   await drawn(page, "requests", () => page.getByRole("searchbox").fill(spans[1].name.toLowerCase()));
   assert.deepEqual(await names(), [spans[1].name]);
+}));
+
+test("a route's queries have the figures of report --by query, and lead to their line", () => withPage(async (page) => {
+  await open(page, shop);
+  await page.getByText(/queries of GET \/cart #\d+ are one statement/).waitFor();
+  await show(page, "requests");
+  await drawn(page, "requests", () => page.getByRole("searchbox").fill("/cart"));
+  const rows = page.locator(".requests .queries tbody tr");
+  const { queries } = report(shop, "--by", "query", "--span", "GET /cart");
+  assert.equal(await rows.count(), queries.length);
+  for (const [index, query] of queries.entries()) {
+    const [text, count, time, , , from] = await rows.nth(index).locator("th, td").allInnerTexts();
+    assert.equal(text, query.text);
+    assertAmount(count, query.count);
+    assertAmount(time, query.time);
+    assert.ok(from.startsWith(`shop.rb:${query.callers[0].line} `), from);
+  }
+  await drawn(page, "requests", () => page.getByRole("button", { name: "List all queries" }).click());
+  assert.equal(await rows.count(), report(shop, "--by", "query").queries.length);
+  await drawn(page, "source", () => rows.first().getByRole("button").click());
+}));
+
+test("the overview shows the tree of processes, and one narrows the views", () => withPage(async (page) => {
+  const count = "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done";
+  stackglass("record", "--no-open", "-o", "tree.glass", "--", "sh", "-c", `sh -c '${count}' inner; true`);
+  const tree = join(FOLDER, "tree.glass");
+  await open(page, tree);
+  const { processes } = report(tree, "--by", "process");
+  const rows = page.locator(".overview .processes tbody tr");
+  await rows.first().waitFor();
+  assert.equal(await rows.count(), processes.length);
+  await accessible(page);
+  assert.match(await rows.nth(1).innerText(), /inner/);
+  await drawn(page, "overview", () => rows.nth(1).click());
+  assertAmount(await page.locator(".showing").innerText(), processes[1].total);
 }));

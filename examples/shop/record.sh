@@ -17,7 +17,7 @@ until [ -S "$socket" ] && [ -s "$PGHOST/puma.pid" ]; do
     kill -0 "$recorder"
     sleep 0.1
 done
-trap 'kill "$(cat "$PGHOST/puma.pid")"; wait "$recorder" || true' EXIT
+trap 'kill -INT "$(cat "$PGHOST/puma.pid")"; wait "$recorder" || true' EXIT
 
 visit() { curl --silent --show-error --fail --output /dev/null --unix-socket "$socket" "http://shop$1"; }
 for customer in 1 2 3 4 5 6 10 7 8 9; do

@@ -8,38 +8,42 @@ require 'pg'
 module Shop
   # A connection for each thread, found through libpq's PG* variables.
   module Database
-    def self.query(sql, *values)
-      (Thread.current[:database] ||= PG.connect).exec_params(sql, values).to_a
+    def database
+      Thread.current[:database] ||= PG.connect
     end
   end
 
   # Asks the database once for each item, where one join would do.
   class Cart
+    include Database
+
     def initialize(customer)
       @customer = customer
     end
 
     def items
-      Database.query('select product, quantity from cart_items where customer = $1', @customer)
+      database.exec_params('select product, quantity from cart_items where customer = $1', [@customer])
               .map { |item| item.merge(product(item['product']), rating(item['product'])) }
     end
 
     private
 
     def product(id)
-      Database.query('select name, cents from products where id = $1', id).first
+      database.exec_params('select name, cents from products where id = $1', [id]).first
     end
 
     # The reviews have no index, so each call reads them all.
     def rating(id)
-      Database.query('select round(avg(stars), 1) as stars from reviews where product = $1', id).first
+      database.exec_params('select round(avg(stars), 1) as stars from reviews where product = $1', [id]).first
     end
   end
 
   # Spends its time in Ruby.
   class Catalogue
+    include Database
+
     def search(word)
-      Database.query('select name, cents from products').min_by(20) { |product| distance(word, product['name']) }
+      database.exec('select name, cents from products').min_by(20) { |product| distance(word, product['name']) }
     end
 
     private
@@ -55,6 +59,8 @@ module Shop
 
   # Some Ruby, then a wait of 50 ms.
   class Checkout
+    include Database
+
     COUPONS = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59].freeze
 
     def complete
@@ -71,7 +77,7 @@ module Shop
     end
 
     def charge
-      Database.query('select pg_sleep(0.05)')
+      database.exec('select pg_sleep(0.05)')
     end
   end
 

@@ -28,6 +28,7 @@ pub use heap::Uncertainty;
 pub use idle::{WaitingForWork, idle_threads};
 use metric::Source;
 pub use metric::{IO_METRICS, metrics};
+pub(crate) use my_code::my_scripts;
 use resolver::Resolver;
 use rewire::Rewired;
 pub use spans::route_of;

@@ -84,11 +84,10 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
             return binary.map_or(has_no_paths, |it| it == Binary::Mine) && !is_standard();
         };
         let path = profile.file_path(file);
-        let is_script = path.rsplit_once('.').is_some_and(|it| SCRIPT_ENDINGS.contains(&it.1));
         match (files[file], binary) {
             (Source::Other, _) => false,
             (Source::Chosen, _) => true,
-            (_, Some(Binary::Interpreter)) => is_script && !is_standard(),
+            (_, Some(Binary::Interpreter)) => is_script(path) && !is_standard(),
             (Source::InProject, _) => true,
             (_, Some(Binary::Dependency)) => false,
             // The system's debug files have relative paths, which say nothing by themselves.
@@ -101,6 +100,17 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
     leave_out_static_libc(profile, &mut mine);
     leave_out_jvm_dependencies(profile, &mut mine);
     mine
+}
+
+/// The functions of the user's that are written in an interpreted language.
+pub fn my_scripts(profile: &Profile) -> Table<FunctionId, bool> {
+    let mine = mine(profile, &MyCode::default());
+    let is_script = |it: &Function| it.file.is_some_and(|file| is_script(profile.file_path(file)));
+    profile.functions.entries().map(|(id, function)| mine[id] && is_script(function)).collect()
+}
+
+fn is_script(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|it| SCRIPT_ENDINGS.contains(&it.1))
 }
 
 /// In a static program whose own code has sources, the functions without any are the C library's.
@@ -238,6 +248,7 @@ impl<'p> Paths<'p> {
             _ if is_interpreter(path) => Binary::Interpreter,
             _ if self.is_installed(path) => Binary::Dependency,
             Source::Other => Binary::Other,
+            _ if path.starts_with("/memfd:stackglass-agent") => Binary::Other,
             _ if is_bare_library => Binary::Other,
             _ => Binary::Mine,
         }

@@ -97,7 +97,9 @@ fn flat_rows(selection: &Selection) -> Vec<ProcessRow> {
     let mut others = Map::<_, ProcessRow>::default();
     for (id, thread) in profile.threads.entries().filter(|&(id, _)| costs[id] != 0.0) {
         let key = (thread.pid, thread.process);
-        let other = others.entry(key).or_insert_with(|| row(thread.pid, thread.process, 0.0));
+        let name =
+            if profile.strings[thread.process].is_empty() { thread.name } else { thread.process };
+        let other = others.entry(key).or_insert_with(|| row(thread.pid, name, 0.0));
         other.own += costs[id];
         other.threads.push(id);
     }

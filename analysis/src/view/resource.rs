@@ -176,11 +176,14 @@ impl<'p> Resources<'p> {
     pub fn new(profile: &'p Profile) -> Self {
         let is_client: Table<FunctionId, _> =
             profile.functions.ids().map(|id| Database::by_client(profile, id)).collect();
+        let is_my_script = crate::select::my_scripts(profile);
         let (mut clients, mut in_gc) = (profile.stacks.with(None), profile.stacks.with(false));
         for (id, stack) in profile.stacks.entries() {
             let function = profile.leaf(id);
             let own = is_client[function].map(|database| (database, function));
-            clients[id] = stack.caller.and_then(|caller| clients[caller]).or(own);
+            // A client calls the user's code back, as for each row of a result.
+            let outer = stack.caller.and_then(|caller| clients[caller]);
+            clients[id] = outer.filter(|_| !is_my_script[function]).or(own);
             in_gc[id] = stack.caller.is_some_and(|caller| in_gc[caller])
                 || profile.functions[function].kind == FunctionKind::Gc;
         }

@@ -49,7 +49,7 @@ fn with_edges() -> Profile {
     profile
 }
 
-fn written(profile: &Profile) -> Vec<u8> {
+pub fn written(profile: &Profile) -> Vec<u8> {
     let mut bytes = Vec::new();
     glass::write(profile, &mut bytes).unwrap();
     bytes

@@ -14,6 +14,7 @@ mod locks;
 mod my_code;
 mod pairing;
 mod properties;
+mod requests;
 mod runs;
 mod sharing;
 mod stacks;

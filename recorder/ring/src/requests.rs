@@ -46,7 +46,8 @@ const ORDINAL_BITS: u32 = 26;
 const CONNECTIONS: u32 = (1 << (f64::MANTISSA_DIGITS - ORDINAL_BITS)) - 1;
 
 pub const fn message_id(connection: u32, ordinal: u32) -> MessageId {
-    ((connection % CONNECTIONS + 1) as u64) << ORDINAL_BITS | ordinal as u64 % (1 << ORDINAL_BITS)
+    let connection = (connection % CONNECTIONS + 1) as u64;
+    (connection << ORDINAL_BITS) + ordinal as u64 % (1 << ORDINAL_BITS)
 }
 
 pub const fn share_a_connection(one: MessageId, other: MessageId) -> bool {

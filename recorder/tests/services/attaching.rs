@@ -53,16 +53,22 @@ const ALL: &str = "supervise present_child present_grandchild future_child";
 
 #[test]
 fn attaching_takes_all_descendants_of_each_process_unless_told_not_to() {
+    for sampler in ["--sampler=auto", "--sampler=signal"] {
+        attach_to_two_services(sampler);
+    }
+}
+
+fn attach_to_two_services(sampler: &str) {
     let rig = Rig::new();
     let mut services = [service(&rig, &[], "two words"), service(&rig, &[], "other")];
-    assert_eq!(attach(&rig, &mut services, &[]), ALL);
+    assert_eq!(attach(&rig, &mut services, &[sampler]), ALL);
     let all = processes(&rig);
     let count = |word: &str| all.iter().filter(|row| row["command"][1] == word).count();
     assert_eq!((count("two words"), count("other")), (4, 4), "{all:?}");
     let has_parent = |row: &&Value| all.iter().any(|other| other["pid"] == row["parent"]);
     assert_eq!(all.iter().filter(has_parent).count(), 6);
 
-    assert_eq!(attach(&rig, &mut services, &["--no-children"]), "supervise");
+    assert_eq!(attach(&rig, &mut services, &[sampler, "--no-children"]), "supervise");
     assert_eq!(processes(&rig).len(), 2);
 }
 

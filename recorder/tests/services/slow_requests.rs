@@ -34,3 +34,27 @@ fn puma_lists_the_requests_that_waited_for_its_thread_and_the_one_that_hangs() {
     let during = rig.report(&["out.glass", "--span", "GET /waited"]);
     assert!(during.total("Object#wait_until_told") < 50e6);
 }
+
+#[test]
+fn a_child_that_closes_an_inherited_connection_does_not_end_its_request() {
+    let script = "import os, socket, time
+listener = socket.create_server(('127.0.0.1', 0))
+print(os.getpid(), listener.getsockname()[1], flush=True)
+client, _ = listener.accept()
+client.recv(1000)
+if not os.fork():
+    client.close()
+    os._exit(0)
+os.wait()
+time.sleep(0.2)
+client.send(b'HTTP/1.1 200 OK\\r\\n\\r\\n')
+client.close()
+time.sleep(60)";
+    let rig = Rig::new();
+    let server = WebServer::start(&mut rig.record(&["--requests"], &[PYTHON, "-c", script]));
+    server.get("/forks");
+    server.stop();
+    let report = rig.report(&["out.glass", "--by", "span"]);
+    assert_eq!(report.span_counts(), "GET /forks ×1");
+    assert!(report.span("GET /forks")["min"].as_f64().unwrap() >= 0.2e9);
+}

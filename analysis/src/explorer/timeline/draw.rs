@@ -71,7 +71,7 @@ impl Timeline {
             let span = (self.position(event.start), self.position(end));
             let paint = match event.kind {
                 EventKind::Span => Paint::SAME,
-                EventKind::Query => Category::Library.into(),
+                EventKind::Query => Category::Waiting.into(),
                 EventKind::IoCall => Category::Kernel.into(),
             };
             if let Some(tile) = tiler.add(row, span, paint, Look::Plain) {

@@ -36,6 +36,8 @@ struct Slot {
 struct Contents {
     /// Tells this socket from whatever gets its descriptor after a close that we did not see.
     inode: u64,
+    /// The process that last began, read or wrote it.
+    pid: u32,
     /// It stays for the descriptor's next connection.
     storage: *mut Storage,
     /// Written while `is_followed`.
@@ -167,7 +169,7 @@ fn begin(fd: c_int, new: impl FnOnce(&mut Contents, u32) -> Option<Side>) {
         }
         slot.abandon(contents);
         if let Some(side) = new(contents, header.connections.fetch_add(1, Relaxed)) {
-            contents.inode = inode;
+            (contents.inode, contents.pid) = (inode, sys::pid());
             contents.side.write(side);
             slot.is_being_written.store(false, Relaxed);
             slot.is_followed.store(true, Relaxed);
@@ -194,6 +196,12 @@ pub(super) fn note(fd: c_int, transfer: Transfer) {
         if !slot.is_followed.load(Relaxed) {
             return;
         }
+        // A child closes what it has inherited, and that ends nothing. After `vfork` the slot is
+        // still its parent's.
+        if matches!(transfer, Transfer::Closed) && contents.pid != sys::pid() {
+            return slot.is_followed.store(session::own().is_none(), Relaxed);
+        }
+        contents.pid = slot.user.load(Relaxed);
         // SAFETY: the slot is followed, so its side has been written.
         let side = unsafe { contents.side.assume_init_mut() };
         let may_be_reused = match (&*side, &transfer) {

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+const { readFileSync } = require("node:fs");
 
-import express from "express";
-import pg from "pg";
+const express = require("express");
+const pg = require("pg");
 
 const pool = new pg.Pool({ max: 2 });
 const cpuTime = () => Number(readFileSync("/proc/thread-self/schedstat", "utf8").split(" ")[0]);

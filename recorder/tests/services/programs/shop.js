@@ -1,7 +1,7 @@
-import express from "express";
-import Redis from "ioredis";
-import mysql from "mysql2/promise";
-import pg from "pg";
+const express = require("express");
+const Redis = require("ioredis");
+const mysql = require("mysql2/promise");
+const pg = require("pg");
 
 const postgres = new pg.Pool({ max: 2 });
 const mariadb = mysql.createPool({ host: "127.0.0.1", port: process.env.MYSQL_PORT, connectionLimit: 2 });

@@ -23,8 +23,8 @@ pub(super) fn ProcessSection() -> Html {
             <table class="processes">
                 <thead><tr>
                     <th><h2>{ "Processes" }</h2></th>
-                    <th class="narrow">{ "Own" }</th>
-                    <th class="wide">{ "With children" }</th>
+                    <th class="narrow">{ "Self" }</th>
+                    <th class="wide" tabindex="0" data-explain="Its cost with that of its descendants.">{ "Total" }</th>
                 </tr></thead>
                 <tbody>{ for tree.lines.iter().map(row) }</tbody>
             </table>

@@ -32,6 +32,8 @@ pub struct Spans {
     exchanges: Exchanges,
     loops: FxHashMap<ThreadKey, EventLoop>,
     left_out: LeftOut,
+    /// When a record was last lost. What began earlier and seems open may have ended.
+    last_loss: u64,
     /// Requests were asked for, and none has come.
     awaits_a_request: bool,
     skips_queries: bool,
@@ -62,7 +64,10 @@ impl Spans {
                 timeline.note(record);
                 timeline.drop_latest_if_unrecorded(pauses);
             }
-            spans::LOST => self.left_out.overflows += 1,
+            spans::LOST => {
+                self.left_out.overflows += 1;
+                self.last_loss = self.last_loss.max(time);
+            }
             kind::REQUEST => {
                 let id = u64::take(&mut payload)?;
                 self.awaits_a_request = false;
@@ -72,7 +77,9 @@ impl Spans {
             }
             kind::REPLY => {
                 let id = u64::take(&mut payload)?;
-                self.requests.entry(id).or_default().reply = Some(moment);
+                // A parent may have closed the connection on which its child replies.
+                let reply = &mut self.requests.entry(id).or_default().reply;
+                *reply = reply.filter(|other| other.time > time).or(Some(moment));
                 self.drop_if_unrecorded(id, pauses);
                 self.loops.get_mut(&thread)?.resume(id, false, &mut self.exchanges);
             }

@@ -63,6 +63,10 @@ impl RowWriter<'_, '_> {
         let is_loop = |thread| self.spans.loops.contains_key(&thread);
         let mut starts = FxHashSet::default();
         for request in requests::place(&self.spans.requests, is_loop, |it| self.end_of(it)) {
+            if request.stretch.is_unfinished && request.stretch.start < self.spans.last_loss {
+                self.findings.left_out.abandoned += 1;
+                continue;
+            }
             let (thread, work) = (request.thread, request.work);
             let Some(mut stretch) = self.recorded(thread, request.stretch) else { continue };
             // Its thread and start identify a request, and several may be cut at one moment.
@@ -156,7 +160,8 @@ impl RowWriter<'_, '_> {
         let (mut owed, mut texts) = (Owed::default(), FxHashMap::default());
         for (sending, end) in sent {
             // One that goes on is for a later profile. Other writes than statements may have no reply.
-            let end = end.or(self.ended(sending.thread).filter(|_| sending.text != 0));
+            let may_be_open = sending.text != 0 && sending.time > self.spans.last_loss;
+            let end = end.or(self.ended(sending.thread).filter(|_| may_be_open));
             let whole =
                 end.map(|end| sending.time..end.clamp(sending.time, self.end.max(sending.time)));
             let Some(time) = whole.and_then(|it| self.recording.pauses.recorded_part(it)) else {

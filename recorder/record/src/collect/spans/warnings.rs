@@ -33,11 +33,7 @@ pub struct Findings {
 pub fn warn(builder: &mut ProfileBuilder, spans: &Spans, findings: Findings) {
     let Findings { left_out, lost_texts, has_unclaimed_on_loop, tied_cpu, untied_cpu } = findings;
     let counts = [
-        (
-            left_out.abandoned,
-            "Requests left out because the end of their connection was not seen",
-            "",
-        ),
+        (left_out.abandoned, "Requests left out because their end was not seen", ""),
         (
             left_out.not_http,
             "Connections left out because they were not plain HTTP/1",

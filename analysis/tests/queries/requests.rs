@@ -1,0 +1,141 @@
+use stackglass_analysis::query::{SpanFilter, SpanPick, TimeRange};
+use stackglass_analysis::view::overview::overview;
+use stackglass_analysis::view::resource::Resource;
+use stackglass_analysis::view::{processes, queries, spans};
+
+use super::*;
+
+fn add_span(builder: &mut ProfileBuilder, name: &str, [start, end]: [u64; 2], work: Work) {
+    let (name, thread) = (builder.string(name), ThreadId::at(0));
+    builder.spans.push(Span {
+        name,
+        thread,
+        start: start * MS,
+        duration: (end - start) * MS,
+        work,
+    });
+}
+
+/// One loop: `/cart/1` sends ten queries and awaits them while `/cart/2` computes.
+fn event_loop() -> Profile {
+    let mut builder = timed("run;cart@5 10\nrun;render@9 30\nrun;[epoll_wait] 50\nrun;cart@7 10");
+    add_span(&mut builder, "GET /cart/1", [0, 100], Work::Turns);
+    add_span(&mut builder, "GET /cart/2", [5, 40], Work::Turns);
+    add_span(&mut builder, "GET /other", [50, 60], Work::Unknown);
+    let thread = ThreadId::at(0);
+    for (start, length, request) in [(0, 10, 0), (10, 30, 5), (90, 10, 0)] {
+        let [start, duration, request] = [start, length, request].map(|time| time * MS);
+        let (since_request, cpu) = (start - request, Some(duration));
+        builder.turns.push(Turn { thread, start, duration, since_request, cpu });
+    }
+    let (text, stack) =
+        (Some(builder.string("SELECT ?")), Some(add_stack(&mut builder, "run;cart@5;lib_send")));
+    for start in (10..60).step_by(5).map(|time| time * MS) {
+        let (peer, since_request) = (Peer::Postgresql, Some(start));
+        builder.exchanges.push(Exchange {
+            peer,
+            text,
+            thread,
+            stack,
+            start,
+            duration: 5 * MS,
+            since_request,
+        });
+    }
+    let (name, command) = (builder.string("app"), vec!["app".into(), "serve".into()]);
+    builder.processes.push(Process { pid: 1, parent: 7, name, command, threads: vec![thread] });
+    builder.finish()
+}
+
+fn chosen(profile: &Profile, name: &str, pick: SpanPick) -> Selection {
+    select(
+        profile,
+        Query { spans: Some(SpanFilter { name: name.into(), pick }), ..Query::default() },
+    )
+}
+
+#[test]
+fn interleaved_requests_have_only_their_own_turns_and_queries() {
+    let profile = event_loop();
+    assert_eq!(
+        stackglass_analysis::glass::read(&super::glass::written(&profile)[..]).unwrap(),
+        profile
+    );
+    let parts = |row: &spans::SpanRow| {
+        [Resource::Cpu, Resource::Database, Resource::Other].map(|it| row.split.of(it))
+    };
+    let slowest = spans::slowest(&transformed(&profile, &[]), None, 3);
+    let expected = [[20e6, 50e6, 30e6].map(Some), [30e6, 0.0, 5e6].map(Some), [None; 3]];
+    assert_eq!(slowest.iter().map(parts).collect::<Vec<_>>(), expected);
+
+    let second = chosen(&profile, "GET /cart/2", SpanPick::All);
+    assert_eq!((&*functions(&second), queries::rows(&second).len()), ("render 30/30, run 0/30", 0));
+    let said = overview(&chosen(&profile, "GET /cart/1", SpanPick::Number(1))).sentences;
+    let repeated = "10 of this request's 10 queries are one statement, from app.c:5 in cart";
+    assert!(said.iter().any(|it| it.to_string().starts_with(repeated)), "{said:?}");
+}
+
+#[test]
+fn a_request_that_hung_for_longest_leads() {
+    let mut builder = timed("serve 100");
+    (0..4).for_each(|it| add_span(&mut builder, "GET /", [it * 15, it * 15 + 15], Work::Whole));
+    add_span(&mut builder, "GET /export (unfinished)", [60, 100], Work::Whole);
+    let selection = transformed(&builder.finish(), &[]);
+    assert_eq!(spans::routes(&selection)[0].name, "GET /export (unfinished)");
+    let said = overview(&selection).sentences;
+    assert_eq!(said[1].to_string(), "GET /export was still unfinished after 40.0 ms.");
+}
+
+#[test]
+fn slow_against_typical_follows_the_range() {
+    let mut builder = timed("serve;early 90\nserve;usual 30\nserve;late 30");
+    for (index, time) in
+        [[0, 90], [90, 100], [100, 110], [110, 120], [120, 150]].into_iter().enumerate()
+    {
+        add_span(&mut builder, &format!("GET /cart/{index}"), time, Work::Whole);
+    }
+    let profile = builder.finish();
+    let cause = |range| {
+        let selection = select(&profile, Query { range, ..Query::default() });
+        let contrast = spans::slow_against_typical(&selection, "GET /cart/:id").unwrap();
+        profile.name(contrast.functions[0].0).to_owned()
+    };
+    assert_eq!(cause(None), "early");
+    assert_eq!(cause(Some(TimeRange { start: 90 * MS, end: 150 * MS })), "late");
+}
+
+#[test]
+fn without_a_table_of_processes_the_threads_give_the_same_figures() {
+    let mut profile = event_loop();
+    let figures = |profile: &Profile| {
+        let rows = processes::rows(&transformed(profile, &[]));
+        rows.into_iter().map(|row| (row.pid, row.name, row.own)).collect::<Vec<_>>()
+    };
+    let with_table = figures(&profile);
+    profile.processes.clear();
+    assert_eq!(
+        (&with_table, figures(&profile)),
+        (&vec![(1, "app".into(), 100e6)], with_table.clone())
+    );
+}
+
+#[test]
+fn a_block_that_a_client_calls_for_each_row_is_no_database_time() {
+    let mut builder = timed("serve 0");
+    let each = builder.frame("PG::Result#each", FunctionKind::Runtime);
+    let file = Some(builder.file("/home/app/shop.rb"));
+    let block = Function { file, ..Function::named(builder.string("Shop#search")) };
+    let block = builder.function(block);
+    let block = builder.location(Location::of(block));
+    let in_client = builder.stack(None, each);
+    let in_block = builder.stack(Some(in_client), block);
+    for (stack, start, length) in [(in_client, 0, 10), (in_block, 10, 30)] {
+        builder.sample(stack, ThreadId::at(0), Some(start * MS), &[(length * MS) as f64, 1.0]);
+    }
+    add_span(&mut builder, "GET /search", [0, 40], Work::Whole);
+    let split = spans::routes(&transformed(&builder.finish(), &[]))[0].split;
+    assert_eq!(
+        [Resource::Database, Resource::Cpu].map(|it| split.of(it)),
+        [Some(10e6), Some(30e6)]
+    );
+}
