@@ -196,10 +196,12 @@ fn name_and_start(scope: Object, heap: &Heap, layout: &Layout) -> Option<(String
     let locals = u64::from(number(LOCAL_COUNT)?);
     let after_locals = layout.scope_locals + locals + if locals < MANY_LOCALS { locals } else { 1 };
     let [name, _slot, inferred] = heap.memory.words(address(after_locals))?;
+    // The scope of a script or a module has no place for an inferred name.
     let is_function = Object::of(inferred).is_some();
     let start = match layout.has_early_position {
         true => number(EARLY_POSITION),
-        false => number(after_locals + 2 + u64::from(is_function)),
+        false if is_function => number(after_locals + 3),
+        false => Some(0),
     };
     let mut names = [name, inferred].into_iter().filter_map(|word| heap.text(Object::of(word)?));
     Some((names.find(|name| !name.is_empty()).unwrap_or_default(), start))

@@ -25,6 +25,9 @@ const CLOSURE_REGISTER: usize = 5;
 const OFFSET_REGISTER: usize = 9;
 const ARRAY_REGISTER: usize = 12;
 
+/// The bytecode offset of a function that has not begun its first.
+const FUNCTION_ENTRY: i64 = -1;
+
 const WEBASSEMBLY: u64 = 2 * 4;
 const LAST_TYPE: u64 = 2 * 40;
 
@@ -122,8 +125,11 @@ impl Stepper<'_, '_, '_> {
             self.frame.registers.get(OFFSET_REGISTER).filter(|_| self.has_interpreters_registers());
         let from_start =
             |offset: i64| offset.wrapping_add(1).wrapping_sub(self.reader.layout.bytecodes as i64);
+        // The frame's bytecodes may have been freed since, and others put at their address.
+        let saved = Some(from_start(saved.into()))
+            .filter(|&it| it == FUNCTION_ENTRY || bytecodes.holds(it))?;
         let current = current.map(|it| from_start(it as i64)).filter(|&it| bytecodes.holds(it));
-        Some(self.show(bytecodes.line(current.or(Some(from_start(saved.into()))))))
+        Some(self.show(bytecodes.line(current.or(Some(saved)))))
     }
 
     fn has_interpreters_registers(&mut self) -> bool {
