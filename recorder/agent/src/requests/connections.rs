@@ -44,7 +44,6 @@ struct Contents {
     side: MaybeUninit<Side>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the agent has no allocator")]
 pub(super) enum Side {
     Accepted(Accepted),
     Opened(Opened),

@@ -37,6 +37,7 @@ macro_rules! watch {
         }
 
         $(#[unsafe(no_mangle)]
+        #[allow(clippy::no_effect, reason = "some have nothing to do afterwards")]
         #[unsafe(link_section = "stackglass_requests")]
         pub unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             type Real = unsafe extern "C" fn($($type),*) -> $result;
