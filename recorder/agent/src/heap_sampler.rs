@@ -146,10 +146,11 @@ fn interval_when_ahead_by(samples: u64) -> u64 {
     }
 }
 
-/// Sampling less puts off waiting for a recorder that is behind. Much less would blur the figures.
+/// Sampling less as the ring fills puts off waiting for a recorder that is behind, as it is while it
+/// reads a large program's unwind tables.
 fn interval_for_ring() -> u64 {
     let unread = thread::known().and_then(thread::Thread::link).map_or(0, |(_, it)| it.unread());
-    [1, 1, 32 << 10, 256 << 10][(unread / (RING_BYTES / 4)).min(3)]
+    [1, 1, 1 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20][(unread / (RING_BYTES / 8)).min(6)]
 }
 
 /// The natural logarithm of a normal number, to seven digits. `core` has none.
