@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use stackglass_analysis::model::{FileId, LibraryId, Profile, Table};
 
+use crate::collect::thread_time::most_unplaced_kernel_time;
+
 /// `built` gives the time at which the binary at a path was written.
 ///
 /// Compiled code was read when its own binary was built. A script was read at some time before its
@@ -30,14 +32,16 @@ pub fn mark(profile: &mut Profile, built: impl Fn(&str) -> Option<SystemTime>) {
     }
 }
 
-/// For each file, when the first sample that has it on its stack ended.
+/// For each file, a time by which a sample with it on its stack had been taken.
 fn first_samples(profile: &Profile) -> Table<FileId, Option<SystemTime>> {
+    // A row lies earlier than its sample by the kernel time that has not been placed yet.
+    let slack = 2 * most_unplaced_kernel_time(profile.meta.interval);
     let (mut of_stacks, mut of_files) =
         (profile.stacks.with(u64::MAX), profile.files.with(u64::MAX));
     for (row, (&stack, &time)) in
         profile.samples.stack.iter().zip(&profile.samples.time).enumerate()
     {
-        of_stacks[stack] = of_stacks[stack].min(time + profile.sample_length(row));
+        of_stacks[stack] = of_stacks[stack].min(time + profile.sample_length(row) + slack);
     }
     for id in profile.stacks.ids().rev() {
         let (stack, time) = (profile.stacks[id], of_stacks[id]);

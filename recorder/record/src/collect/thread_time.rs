@@ -18,6 +18,12 @@ pub const PROCESS_START: &str = "[process start]";
 /// A wait that was over before the recorder looked.
 const UNSEEN_WAIT: &str = "[blocked]";
 
+/// Once this much kernel time has found no sample in the kernel, the present stack gets it. Such samples
+/// come no closer than the kernel's tick, whatever the rate.
+pub fn most_unplaced_kernel_time(interval: u64) -> u64 {
+    16 * interval.max(2_000_000)
+}
+
 /// Where a thread was seen blocked: the stack, and the same with the wait's name as its leaf.
 #[derive(Clone, Copy)]
 pub struct Wait {
@@ -104,9 +110,7 @@ impl TimeAccount {
         (node, is_in_kernel): (Node, bool),
         delay: impl FnOnce() -> Option<u64>,
     ) {
-        // Once this much kernel time has found no sample in the kernel, the present stack gets it.
-        // Such samples come no closer than the kernel's tick, whatever the rate.
-        let most_unplaced = 16 * self.interval.max(2_000_000);
+        let most_unplaced = most_unplaced_kernel_time(self.interval);
         let period = tick.period;
         self.origin = tick.origin;
         self.is_traced |= tick.origin == Origin::Beat;
