@@ -133,6 +133,25 @@ fn long_stacks_are_counted_and_by_default_left_to_the_tracer() {
 }
 
 #[test]
+fn a_frame_that_is_larger_than_the_copy_is_never_taken_for_the_root() {
+    let rig = Rig::with_program(
+        r#"BURNER(leaf)
+        FRAME void large(void) {
+            char locals[1 << 20];
+            __asm__ volatile("" : : "r"(locals) : "memory");
+            leaf(0.2);
+            __asm__ volatile("" : : "r"(locals) : "memory");
+        }
+        int main(void) { large(); return 0; }"#,
+    );
+    if sees_kernel(&rig) {
+        let profile = rig.record("--sampler perf -- ./app");
+        assert_about(seconds_in(&profile, "[cut stack];large;leaf"), 0.2);
+        assert!(warnings(&profile).contains("`--sampler signal` follows"));
+    }
+}
+
+#[test]
 fn a_running_process_is_not_traced_and_a_stopped_recorder_counts_its_loss() {
     let rig = Rig::with_program(
         r#"BURNER(serve)

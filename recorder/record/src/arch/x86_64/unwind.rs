@@ -110,9 +110,20 @@ impl FramehopUnwinder {
         const UNKNOWN: u64 = 1;
         let mut registers =
             UnwindRegsX86_64::new(state.ip(), state.sp(), state.get(BP).unwrap_or(UNKNOWN));
-        let (at, mut read) =
-            (FrameAddress::InstructionPointer(address), |at| memory.word(at).ok_or(()));
+        let (at, mut is_missing) = (FrameAddress::InstructionPointer(address), false);
+        let mut read = |at| {
+            let word = memory.word(at);
+            // In an epilogue, a rule may still name a word that has been popped.
+            is_missing |= word.is_none() && at >= state.sp();
+            word.ok_or(())
+        };
         let caller = self.unwinder.unwind_frame(at, &mut registers, &mut self.cache, &mut read);
+        // framehop then falls back on the frame pointer, which gives a false caller or a false root.
+        // It also caches that rule, and would use it for whole stacks too.
+        if is_missing {
+            self.cache = Default::default();
+            return Err(Outcome::Cut);
+        }
         *state =
             FrameRegisters::at(caller.or(Err(Outcome::Cut))?.ok_or(Outcome::Root)?, registers.sp());
         state.set(BP, Some(registers.bp()).filter(|&bp| bp != UNKNOWN));

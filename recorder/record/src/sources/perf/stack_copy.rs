@@ -6,7 +6,7 @@ use crate::unwind::{Copied, Memory, PreviousStack};
 pub struct StackCopy<'a> {
     memory: Copied<'a>,
     is_full: bool,
-    /// The address that was last asked for, if it is outside the copy.
+    /// The first address outside the copy that was asked for, but for those in the red zone.
     missed: Option<u64>,
     is_cut: bool,
 }
@@ -44,7 +44,10 @@ impl<'a> StackCopy<'a> {
 impl Memory for StackCopy<'_> {
     fn word(&mut self, address: u64) -> Option<u64> {
         let word = self.memory.word(address);
-        self.missed = word.is_none().then_some(address);
+        const RED_ZONE: u64 = 128;
+        if word.is_none() && self.memory.0.wrapping_sub(address) > RED_ZONE {
+            self.missed.get_or_insert(address);
+        }
         word
     }
 

@@ -29,6 +29,7 @@ impl PerfSampler {
             );
         }
         self.warn_of_long_stacks(builder);
+        self.warn_of_uncopied_stacks(builder);
         self.warn_of_losses(builder);
         self.warn_of_counters(builder);
         if is_last {
@@ -52,6 +53,21 @@ impl PerfSampler {
             }
         };
         builder.warn_of(WarningKind::CutStacks, text, remedy);
+    }
+
+    fn warn_of_uncopied_stacks(&self, builder: &mut ProfileBuilder) {
+        let StackCounts { all, elsewhere, .. } = self.tasks.stacks;
+        if elsewhere * 100 > all {
+            builder.warn_of(
+                WarningKind::CutStacks,
+                format!(
+                    "Stacks that went on in memory that the kernel did not copy, as past a large frame or from a signal handler: {} of {}.",
+                    count(elsewhere as f64),
+                    count(all as f64)
+                ),
+                "`--sampler signal` follows them.",
+            );
+        }
     }
 
     fn warn_of_losses(&self, builder: &mut ProfileBuilder) {
