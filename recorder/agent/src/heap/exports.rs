@@ -105,6 +105,7 @@ macro_rules! wrappers {
 
         $(
             #[unsafe(export_name = $symbol)]
+            #[allow(clippy::unused_unit, reason = "`free` has no result")]
             pub unsafe extern "C" fn $name($($argument: $type),*) -> $result {
                 type Next = unsafe extern "C" fn($($type),*) -> $result;
                 // SAFETY: the next function has this one's type, and gets the caller's arguments.
