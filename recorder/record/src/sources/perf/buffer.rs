@@ -26,7 +26,7 @@ impl Buffer {
     /// `size` is a power of two. Fails with EPERM past the limit on locked memory.
     pub fn new(core: &Core, size: usize) -> io::Result<Self> {
         let holder = Attributes::of_buffer(size as u32 / 4).open(Subject::Nobody, core)?;
-        let memory = MmapOptions::new().len(PAGE as usize + size).map_raw(&holder.0)?;
+        let memory = MmapOptions::new().len(PAGE + size).map_raw(&holder.0)?;
         Ok(Self { holder, memory, size })
     }
 
@@ -65,7 +65,7 @@ impl Buffer {
         // SAFETY: both parts lie inside the ring. They are between its tail and its head, where the
         // kernel does not write.
         unsafe {
-            let ring = self.memory.as_ptr().add(PAGE as usize);
+            let ring = self.memory.as_ptr().add(PAGE);
             let part = std::slice::from_raw_parts;
             (part(ring.add(start), first), part(ring, length - first))
         }
