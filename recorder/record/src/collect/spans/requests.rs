@@ -152,8 +152,10 @@ mod tests {
 
     const LOOP: u64 = 9;
 
-    /// Each request is its connection, then a thread and a time for its arrival and for its reply.
-    fn judge(script: &[(u32, [u64; 2], Option<[u64; 2]>)]) -> String {
+    /// Its connection, then a thread and a time for its arrival and for its reply.
+    type ScriptedRequest = (u32, [u64; 2], Option<[u64; 2]>);
+
+    fn judge(script: &[ScriptedRequest]) -> String {
         let moment =
             |[thread, time]: [u64; 2]| Moment { thread: ThreadKey(thread), time, is_paused: false };
         let requests = script.iter().zip(0..).map(|(&(connection, arrival, reply), ordinal)| {
