@@ -63,8 +63,17 @@ try {
     }
   };
 
+  // With any hook on, Node.js puts two ids on each promise, and `console.log` would print them.
+  const HIDDEN = { enumerable: false };
+  let idKeys;
+  const hideIds = (promise) => {
+    idKeys ??= Object.getOwnPropertySymbols(promise).filter((key) => /async_id_symbol$/.test(key.description));
+    for (const key of idKeys) Reflect.defineProperty(promise, key, HIDDEN);
+  };
+
   const hooks = createHook({
     init: guarded((id, type, trigger, resource) => {
+      if (type === 'PROMISE') hideIds(resource);
       const continues = type === 'PROMISE' || type === 'TickObject' || type === 'Microtask';
       if (continues || !SHARED.test(type)) Owned.mark(resource, continues);
     }),

@@ -1,4 +1,6 @@
+const assert = require("node:assert");
 const { readFileSync } = require("node:fs");
+const { inspect } = require("node:util");
 
 const express = require("express");
 const pg = require("pg");
@@ -8,6 +10,7 @@ const cpuTime = () => Number(readFileSync("/proc/thread-self/schedstat", "utf8")
 
 const app = express();
 app.get("/slow/:id", async (request, response) => {
+  assert.equal(inspect(Promise.resolve(1)), "Promise { 1 }");
   await pool.query("SELECT pg_sleep(0.1) AS slow");
   response.send("ok");
 });
