@@ -7,7 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from record import BARE, SLICES, build, record, sliced_round
+from record import BARE, build, record, sliced_round
 from rows import Options, Row, need, over, progress, run, take_turns
 
 # Usage: sliced.py SLICES CORE. Like record.py's program, it does a slice for each byte on stdin,
@@ -32,6 +32,7 @@ while sys.stdin.buffer.raw.read(1):
     print(time.process_time() - cpu, time.monotonic() - wall, total, flush=True)
 """
 PYTHON = [sys.executable, "sliced.py"]
+SMALL_SLICES = 120
 
 
 def slowdown(options: Options) -> None:
@@ -54,13 +55,19 @@ def slowdown(options: Options) -> None:
 
 
 def py_spy(options: Options) -> None:
-    """py-spy works while its program waits, so these runs take turns whole."""
+    """py-spy works while its program waits, so these runs take turns whole.
+
+    It can slow the program a hundredfold, so it gets fewer slices, and the mean slice is compared.
+    """
     need("py-spy")
     Path("sliced.py").write_text(SLICED)
     spy = ["py-spy", "record", "--rate", "1000", "--format", "raw", "-o", "spy.txt"]
-    prefixes = {BARE: [], "stackglass": [*record(options), "--"]}
-    prefixes |= {"py-spy": [*spy, "--"], "`py-spy --native`": [*spy, "--native", "--"]}
-    contenders = {name: partial(wall_seconds, prefix) for name, prefix in prefixes.items()}
+    contenders = {
+        BARE: partial(slice_seconds, [], SMALL_SLICES),
+        "stackglass": partial(slice_seconds, [*record(options), "--"], SMALL_SLICES),
+        "py-spy": partial(slice_seconds, [*spy, "--"], 8),
+        "`py-spy --native`": partial(slice_seconds, [*spy, "--native", "--"], 1),
+    }
     times = take_turns(options.rounds(7), contenders)
     bare = times.pop(BARE)
     percents = {name: [100 * (it - 1) for it in over(took, bare)] for name, took in times.items()}
@@ -69,12 +76,12 @@ def py_spy(options: Options) -> None:
     Row("Slowdown of Python, in whole runs", "%", ours, percents, ratios, "< 0.25").emit()
 
 
-def wall_seconds(prefix: list[str]) -> float:
-    command = [*prefix, *PYTHON, str(SLICES), str(min(os.sched_getaffinity(0)))]
-    done = subprocess.run(command, input="." * SLICES, capture_output=True, text=True, check=False)
+def slice_seconds(prefix: list[str], count: int) -> float:
+    command = [*prefix, *PYTHON, str(SMALL_SLICES), str(min(os.sched_getaffinity(0)))]
+    done = subprocess.run(command, input="." * count, capture_output=True, text=True, check=False)
     slices = [line.split() for line in done.stdout.splitlines() if line[:1].isdigit()]
-    assert len(slices) == SLICES, f"{' '.join(command)} failed: {done.stderr}"
-    return sum(float(wall) for _, wall, _ in slices)
+    assert len(slices) == count, f"{' '.join(command)} failed: {done.stderr}"
+    return sum(float(wall) for _, wall, _ in slices) / count
 
 
 if __name__ == "__main__":
