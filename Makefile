@@ -26,6 +26,7 @@ test: build
 test-full: test
 	scripts/setup full
 	scripts/test-full $(abspath $(STACKGLASS))
+	$(MAKE) test-dist
 
 lint:
 	scripts/setup lint
