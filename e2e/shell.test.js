@@ -37,7 +37,8 @@ test("a reload restores the dropped file with its view, query, selection and sea
   await page.getByRole("row", { name: "render" }).click();
   await page.keyboard.press("f");
   await page.getByRole("searchbox").fill("escape");
-  await page.waitForURL(/search=escape/);
+  // A search selects its first match.
+  await page.waitForURL(/function=[^&]*escape.*search=escape/);
   await page.evaluate(async () => {
     const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
     const database = await done(indexedDB.open("stackglass"));
@@ -46,7 +47,7 @@ test("a reload restores the dropped file with its view, query, selection and sea
   await page.reload();
   await h.painted(page, "functions");
   await showing(page, "2,200 of 10,000");
-  await page.locator(".inspector h2", { hasText: "render" }).waitFor();
+  await page.locator(".inspector h2", { hasText: "escape" }).waitFor();
   assert.equal(await page.getByRole("searchbox").inputValue(), "escape");
   await page.goBack();
   await showing(page, /^10,000/);
