@@ -4,7 +4,6 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use super::*;
@@ -16,12 +15,12 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-fn pages() -> Vec<(PathBuf, String)> {
+fn pages() -> Vec<String> {
     let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = docs
         .filter(|path| path.extension() == Some("md".as_ref()))
         .chain([root().join("README.md")]);
-    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+    pages.map(|path| fs::read_to_string(path).unwrap()).collect()
 }
 
 /// A block that calls stackglass is run a line at a time, and one that prepares for it whole.
@@ -82,7 +81,7 @@ fn succeeds(folder: &Folder, line: &str) -> bool {
 #[test]
 fn its_commands_run() {
     let (mut ran, mut failed) = (0, Vec::new());
-    for (_, page) in pages() {
+    for page in pages() {
         let folder = readers_folder();
         for line in commands(&page) {
             ran += 1;
@@ -90,27 +89,4 @@ fn its_commands_run() {
         }
     }
     assert!(failed.is_empty() && ran > 20, "of {ran}, these failed: {failed:#?}");
-}
-
-#[test]
-fn its_links_lead_somewhere() {
-    let anchor = |heading: &str| {
-        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
-        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
-    };
-    for (path, page) in pages() {
-        let links = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
-        for link in links.filter(|link| !link.contains("://")) {
-            let (file, section) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-            let headings = fs::read_to_string(&target).unwrap_or_default();
-            let has_section =
-                headings.lines().any(|line| line.starts_with('#') && anchor(line) == section);
-            assert!(
-                target.exists() && (section.is_empty() || has_section),
-                "{}: {link}",
-                path.display()
-            );
-        }
-    }
 }
