@@ -3,6 +3,10 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 STACKGLASS := $(TARGET)/release/stackglass
 SYSROOT := $(CURDIR)/.tools/glibc2.28/x86_64-conda-linux-gnu/sysroot
+# Once `make dist` has installed the old glibc, every build links against it, so none undoes another.
+ifneq ($(wildcard $(SYSROOT)),)
+export STACKGLASS_SYSROOT := $(SYSROOT)
+endif
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(CURDIR)/.tools/bin
 
 .PHONY: build demo test test-full lint bench dist test-dist
@@ -26,7 +30,6 @@ test: build
 test-full: test
 	scripts/setup full
 	scripts/test-full $(abspath $(STACKGLASS))
-	$(MAKE) test-dist
 
 lint:
 	scripts/setup lint
