@@ -187,6 +187,25 @@ fn each_file_of_a_series_has_the_blocks_that_are_held_and_together_they_count_th
 }
 
 #[test]
+fn a_held_block_keeps_its_stack_after_its_thread_and_other_programs_are_forgotten() {
+    let rig = program(
+        r#"#include <pthread.h>
+        void *kept(void *unused) { return seen = malloc(7000); }
+        int main(void) {
+            pthread_t thread;
+            system("./gone");
+            pthread_create(&thread, NULL, kept, NULL);
+            pthread_join(thread, NULL);
+            usleep(4300000);
+        }"#,
+    );
+    rig.compile("gone", "int main(void) { return !malloc(50); }", "-O0");
+    rig.shell(&format!("$RECORD --save-every 1s {EXACT} ./app"));
+    let last = rig.read(rig.shell("ls profile*.glass | tail -n 1").trim());
+    assert_eq!(totals(&last, "live", ["kept"]), [7000]);
+}
+
+#[test]
 fn only_heap_mode_stands_in_front_of_malloc_and_any_mode_has_the_resident_size() {
     let rig = program(
         r#"#include <dlfcn.h>

@@ -265,9 +265,10 @@ impl Collector {
     pub fn forget(&mut self, start: u64) {
         if let Some(heap) = &mut self.heap {
             heap.begin_profile(start);
-            self.recording.lost = 0;
+            // The stacks of held blocks name the runtimes' frames, so those are kept.
+            self.recording.forget(heap.origins_mut());
         } else {
-            self.recording.forget();
+            self.recording.forget([]);
             self.runtimes.forget();
         }
         self.locks.forget();
@@ -277,6 +278,15 @@ impl Collector {
         self.counted = CountedSamples::default();
         self.io.forget();
         self.processes.forget(&self.recording);
+    }
+
+    /// Drops the libraries that are no longer used, and says whether there were any. Call it after
+    /// [`forget`](Self::forget).
+    pub fn forget_libraries(&mut self) -> bool {
+        let Some(renumbered) = self.recording.forget_libraries() else { return false };
+        self.heap.iter_mut().for_each(|heap| heap.renumber_libraries(&renumbered));
+        self.runtimes.forget_libraries();
+        true
     }
 }
 

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::{FunctionKind, Warning, WarningKind};
 
 use super::pauses::Pauses;
-use super::stacks::{Frame, Stacks};
+use super::stacks::{Frame, Node, Stacks};
 use super::threads::Thread;
 use crate::event::{RawStack, SpaceId, StackStart, ThreadKey, ThreadRef};
 use crate::now;
@@ -129,11 +129,18 @@ impl Recording {
     }
 
     /// Drops the samples and their stacks, and the threads that are gone.
-    pub fn forget(&mut self) {
-        (self.stacks, self.lost) = (Stacks::default(), 0);
+    /// Only the `kept` stacks and threads stay, and those stacks get new ids.
+    pub fn forget<'a>(&mut self, kept: impl IntoIterator<Item = &'a mut (Node, ThreadKey)>) {
+        let (nodes, kept_threads): (Vec<_>, FxHashSet<_>) =
+            kept.into_iter().map(|(node, thread)| (node, *thread)).unzip();
+        self.stacks.keep_only(nodes);
+        self.lost = 0;
         self.rights.retain(|&pid, _| is_running(pid));
         // Records of a thread may still have been on their way at the cut that found it gone.
-        for (_, thread) in self.threads.extract_if(.., |_, thread| thread.was_dropped) {
+        let is_unused = |key: &ThreadKey, thread: &mut Thread| {
+            thread.was_dropped && !kept_threads.contains(key)
+        };
+        for (_, thread) in self.threads.extract_if(.., is_unused) {
             *self.forgotten_cpu.entry(thread.pid).or_default() += thread.account.cpu_in_rows;
         }
         let ended =
@@ -151,15 +158,24 @@ impl Recording {
         }
     }
 
-    /// Drops the libraries that no process maps and none has used since the last call, and says
-    /// whether there were any. Every `Site` is then void, so call it after [`forget`](Self::forget).
-    pub fn forget_libraries(&mut self) -> bool {
-        let mapped = self.spaces.values().flat_map(AddressSpace::libraries).collect();
-        let Some(renumbered) = self.modules.forget_unused(&mapped) else { return false };
+    /// Drops the libraries that no process maps, no stack runs through and none has used since the
+    /// last call. If there were any, it gives each library's new number, and every `Site` outside the
+    /// stacks is void. So call it after [`forget`](Self::forget).
+    pub fn forget_libraries(&mut self) -> Option<Vec<Option<u32>>> {
+        let places: FxHashMap<_, _> =
+            self.stacks.sites().map(|site| (site, self.modules.sites[site.0 as usize])).collect();
+        let mapped = self.spaces.values().flat_map(AddressSpace::libraries);
+        let used = mapped.chain(places.values().map(|&(library, _)| library)).collect();
+        let renumbered = self.modules.forget_unused(&used)?;
         for space in self.spaces.values_mut() {
             space.renumber_libraries(&renumbered);
         }
+        self.stacks.replace_sites(|site| {
+            let (library, address) = places[&site];
+            let library = renumbered[library as usize].expect("a library that is used is kept");
+            self.modules.site(library, address)
+        });
         self.unwinder = Unwinder::default();
-        true
+        Some(renumbered)
     }
 }

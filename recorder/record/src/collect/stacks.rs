@@ -105,6 +105,46 @@ impl Stacks {
         }
     }
 
+    /// Drops every stack but the `kept` ones and their callers, and gives those their new ids.
+    pub fn keep_only(&mut self, kept: Vec<&mut Node>) {
+        let old = std::mem::take(self);
+        let mut copies: FxHashMap<Node, Node> = FxHashMap::default();
+        for node in kept {
+            let outwards = std::iter::successors(Some(*node), |&it| old.get(it).0);
+            let missing: Vec<Node> = outwards.take_while(|it| !copies.contains_key(it)).collect();
+            for original in missing.into_iter().rev() {
+                let (caller, frame) = old.get(original);
+                let frame = match frame {
+                    Frame::Label(label) => {
+                        let (name, kind) = old.label_text(label);
+                        self.label(name, kind)
+                    }
+                    Frame::Futex(id) => self.futex_frame(old.futex(id)),
+                    Frame::Code(_) | Frame::Interpreted { .. } => frame,
+                };
+                copies.insert(original, self.push(caller.map(|it| copies[&it]), frame));
+            }
+            *node = copies[node];
+        }
+    }
+
+    pub fn sites(&self) -> impl Iterator<Item = Site> {
+        self.nodes.iter().filter_map(|(_, frame)| match frame {
+            Frame::Code(site) => Some(*site),
+            _ => None,
+        })
+    }
+
+    /// The stacks keep their ids, so `replace` must keep different sites apart.
+    pub fn replace_sites(&mut self, mut replace: impl FnMut(Site) -> Site) {
+        for (_, frame) in &mut self.nodes {
+            if let Frame::Code(site) = frame {
+                *site = replace(*site);
+            }
+        }
+        self.node_ids = self.node_ids.values().map(|&id| (self.get(id), id)).collect();
+    }
+
     pub fn count(&self) -> usize {
         self.nodes.len()
     }

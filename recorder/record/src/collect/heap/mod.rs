@@ -16,6 +16,7 @@ use super::recording::Recording;
 use super::stacks::Node;
 use crate::assemble::ProfileAssembler;
 use crate::event::ThreadKey;
+use crate::procfs::is_running;
 use crate::unwind::modules::Site;
 use mappings::Mappings;
 
@@ -171,11 +172,23 @@ impl Heap {
     /// The next profile of a series begins at `start`, with the blocks that are held.
     pub fn begin_profile(&mut self, start: u64) {
         self.lifetimes = Lifetimes::new(start);
-        for Image { blocks, mappings } in self.images.values_mut() {
-            for block in blocks.values_mut().map(|(_, block)| block).chain(mappings.held_mut()) {
-                self.lifetimes.carry_over(block);
-            }
+        for block in self.images.values_mut().flat_map(Image::held_mut) {
+            self.lifetimes.carry_over(block);
         }
+        self.without_agent.retain(|&pid, _| is_running(pid));
+    }
+
+    /// Those of the blocks that are held, and of the changes that are yet to be applied.
+    pub fn origins_mut(&mut self) -> impl Iterator<Item = &mut Origin> {
+        let held = self.images.values_mut().flat_map(Image::held_mut).map(|block| &mut block.site);
+        held.chain(self.pending.iter_mut().filter_map(|pending| match &mut pending.step {
+            Step::Change(_, origin) => origin.as_mut(),
+            Step::EndAll(_) => None,
+        }))
+    }
+
+    pub fn renumber_libraries(&mut self, renumbered: &[Option<u32>]) {
+        self.programs = self.programs.iter().filter_map(|&old| renumbered[old as usize]).collect();
     }
 }
 
@@ -219,6 +232,10 @@ impl Image {
 
     fn held(&self) -> impl Iterator<Item = LiveBlock<Origin>> {
         self.blocks.values().map(|&(_, block)| block).chain(self.mappings.held())
+    }
+
+    fn held_mut(&mut self) -> impl Iterator<Item = &mut LiveBlock<Origin>> {
+        self.blocks.values_mut().map(|(_, block)| block).chain(self.mappings.held_mut())
     }
 }
 

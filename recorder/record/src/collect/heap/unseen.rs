@@ -8,7 +8,7 @@ use stackglass_analysis::model::{ProfileBuilder, WarningKind, base_name, is_allo
 
 use crate::unwind::modules::ModuleTable;
 
-/// Allocators, each with a text of its messages, which stripping leaves.
+/// Allocators, each with the text that its messages begin with, which stripping leaves.
 const ALLOCATORS: [(&str, &str); 3] =
     [("jemalloc", "<jemalloc>: "), ("mimalloc", "mimalloc: "), ("tcmalloc", "tcmalloc: ")];
 const REBUILD: &str =
@@ -56,7 +56,8 @@ pub fn warn_of_allocators(
 fn linked_allocator(file: &object::File, exports: &FxHashSet<&str>) -> Option<&'static str> {
     let constants =
         file.section_by_name(".rodata").and_then(|it| it.data().ok()).unwrap_or_default();
-    let has_text = |text: &str| memchr::memmem::find(constants, text.as_bytes()).is_some();
+    // A program that only speaks of an allocator, as this one does, has the text once.
+    let has_text = |text: &str| memchr::memmem::find_iter(constants, text).nth(1).is_some();
     let known = ALLOCATORS.iter().find(|(_, text)| has_text(text)).map(|(name, _)| *name);
     let is_own_malloc =
         |it: object::Symbol| it.is_definition() && it.name().is_ok_and(|name| name == "malloc");
