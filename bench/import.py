@@ -16,7 +16,7 @@ from pathlib import Path
 
 import inputs
 from inputs import SHAPES, tenth
-from rows import MB, Missing, Options, Row, need, over, run, skip, take_turns
+from rows import MB, Options, Row, need, over, run, skip, take_turns
 
 REPORT = ["report", "--top", "30"]
 Command = Sequence[str | Path]
@@ -154,10 +154,7 @@ def measure(command: Command, statuses: Sequence[int] = (0,)) -> tuple[float, fl
 
 def made(options: Options) -> Path:
     need("time")
-    maker = subprocess.run([sys.executable, inputs.__file__, options.inputs], check=False)
-    if maker.returncode == inputs.NO_CORPUS:
-        raise Missing("there is no corpus to make the inputs from")
-    maker.check_returncode()
+    subprocess.run([sys.executable, inputs.__file__, options.inputs], check=True)
     return options.inputs
 
 

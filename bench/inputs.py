@@ -1,20 +1,18 @@
 #!/usr/bin/env python3
 """Makes the large inputs, each also at a tenth of its size, unless they are there already.
 
-It takes a minute or two. Exits with status 3 if there is no corpus to make them from.
+It takes a minute or two.
 """
 
 import argparse
 import gzip
 import json
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rows import ROOT, progress
+import synthetic
+from rows import progress
 
-NO_CORPUS = 3
 Lines = Callable[[int], Iterator[str]]
 
 
@@ -91,9 +89,11 @@ def tenth(path: Path) -> Path:
     return path.with_name(f"tenth.{path.name}")
 
 
-def make_inputs(folder: Path, maker: Path) -> None:
-    if not (folder / "large.json").exists():
-        subprocess.run(["sh", maker, folder], check=True, stdout=subprocess.DEVNULL)
+def make_inputs(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, texts in synthetic.FILES.items():
+        with (folder / name).open("w") as out:
+            out.writelines(texts())
     for name in TEXT:
         with (folder / name).open("rb") as whole:
             start = whole.read((folder / name).stat().st_size // 10)
@@ -123,18 +123,11 @@ def make_inputs(folder: Path, maker: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--corpus", type=Path, default=ROOT.parent / "shared/corpus", help="has make-large.sh"
-    )
     arguments = parser.parse_args()
     if (arguments.folder / "made").exists():
         return
-    maker = arguments.corpus / "make-large.sh"
-    if not maker.exists():
-        progress(f"there is no {maker}: run bench/inputs.py {arguments.folder} --corpus DIR")
-        sys.exit(NO_CORPUS)
     progress(f"making the inputs in {arguments.folder}")
-    make_inputs(arguments.folder, maker)
+    make_inputs(arguments.folder)
 
 
 if __name__ == "__main__":

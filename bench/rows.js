@@ -8,7 +8,6 @@ import { parseArgs } from "node:util";
  *   ratios?: number[], target?: string, met?: boolean, note?: string}} Row */
 
 const ROOT = resolve(fileURLToPath(import.meta.url), "../..");
-const NO_CORPUS = 3;
 
 const { values, positionals } = parseArgs({
   options: {
@@ -29,9 +28,6 @@ export const harness = await import("../e2e/harness.js");
 
 /** Files to measure in place of a benchmark's own, where it takes any. */
 export const profiles = (values.profile ?? []).map((path) => resolve(path));
-
-/** Skips a part, for want of a tool or an input. */
-export class Missing extends Error {}
 
 /** @param {Row} row */
 export const emit = (row) => console.log(JSON.stringify(row));
@@ -62,7 +58,6 @@ export async function takeTurns(count, ...contenders) {
 export function input(name) {
   const folder = resolve(values.inputs ?? join(ROOT, "target/bench-import"));
   const { status } = spawnSync("python3", [join(ROOT, "bench/inputs.py"), folder], { stdio: "inherit" });
-  if (status === NO_CORPUS) throw new Missing("there is no corpus to make the inputs from");
   if (status !== 0) throw new Error("could not make the inputs");
   return join(folder, name);
 }
@@ -81,13 +76,9 @@ export async function run(parts) {
     try {
       await parts[name](site);
     } catch (error) {
-      if (error instanceof Missing) {
-        emit({ what: name, note: `skipped: ${error.message}` });
-      } else {
-        console.error(error);
-        emit({ what: name, met: false, note: "failed" });
-        process.exitCode = 1;
-      }
+      console.error(error);
+      emit({ what: name, met: false, note: "failed" });
+      process.exitCode = 1;
     } finally {
       await site.stop();
     }

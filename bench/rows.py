@@ -56,7 +56,7 @@ class Options:
 
 
 class Missing(Exception):
-    """Skips a part, for want of a tool or an input."""
+    """Skips a part, for want of a tool."""
 
 
 def need(*programs: str) -> None:
