@@ -73,7 +73,7 @@ pub fn unrecorded(builder: &mut ProfileBuilder, header: &Header) {
     if header.limited.load(Relaxed) > 0 {
         builder.warn(
             "A process with a limit on its memory (`ulimit -v`, `ulimit -d`, or `ulimit -l` with `mlockall`) was traced from \
-             outside, so that it has all its memory to itself. It has no spans, requests or Ruby frames.",
+             outside, so that it has all its memory to itself. It has no spans or requests.",
             "Lift the limit to record those.",
         );
     }

@@ -49,7 +49,7 @@ impl Allocations {
         assembler.builder.metric("allocations", Unit::Count);
         assembler.builder.metric(SAMPLES, Unit::Samples);
         if self.rows.is_empty() {
-            let remedy = "Object mode sees Ruby 3.1 and later, while it is not paused. Use --mode cpu for other programs.";
+            let remedy = "Object mode sees Ruby 3.1 and later, while it is not paused, and not with --pid. Use --mode cpu for other programs.";
             assembler.builder.warn("No allocation of a Ruby object was recorded.", remedy);
         }
         for row in &self.rows {
