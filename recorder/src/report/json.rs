@@ -1,4 +1,4 @@
-//! `report --json`. Its keys are promised: docs/report.md lists them.
+//! `report --json`. Its keys are promised: docs/json.md lists them.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
