@@ -285,7 +285,6 @@ impl Collector {
     pub fn forget_libraries(&mut self) -> bool {
         let Some(renumbered) = self.recording.forget_libraries() else { return false };
         self.heap.iter_mut().for_each(|heap| heap.renumber_libraries(&renumbered));
-        self.runtimes.forget_libraries();
         true
     }
 }

@@ -6,7 +6,9 @@
 
 mod jit;
 mod jvm;
+pub mod library_kind;
 mod node;
+mod pending;
 mod python;
 mod remote_memory;
 mod ruby;
@@ -58,9 +60,6 @@ pub trait Runtime {
 
     /// Drops what has been saved. The ids in its frames are no longer in use.
     fn forget(&mut self);
-
-    /// The libraries have new numbers.
-    fn forget_libraries(&mut self) {}
 }
 
 /// Whether the name is that of an interpreter or a virtual machine.
@@ -136,12 +135,6 @@ impl Runtimes {
     pub fn inform_agent(&mut self, process: &Slot, space: &AddressSpace, modules: &ModuleTable) {
         for runtime in &mut self.0 {
             runtime.inform_agent(process, space, modules);
-        }
-    }
-
-    pub fn forget_libraries(&mut self) {
-        for runtime in &mut self.0 {
-            runtime.forget_libraries();
         }
     }
 

@@ -7,6 +7,7 @@ use stackglass_interpreters::ThreadId;
 use stackglass_interpreters::python::{Interpreter, record};
 use stackglass_ring::ruby::{TRACED_CALL, TRACED_FRAME, TRACED_SAMPLE};
 
+use super::library_kind::LibraryKind;
 use super::remote_memory::RemoteMemory;
 use super::{python, ruby};
 use crate::symbols::map_file;
@@ -106,9 +107,11 @@ fn find(pid: u32, mapping: &Mapping) -> Option<Found> {
     let code = file.segments().filter(|it| it.permissions().executable());
     let segment = code.min_by_key(|it| it.file_range().0.abs_diff(mapping.offset))?;
     let start = segment.address().wrapping_sub(segment.file_range().0).wrapping_add(mapping.offset);
-    if let Some(binary) = ruby::outside::binary::Binary::find(&bytes) {
-        return Some(Found::Ruby(binary.moved_by(start.wrapping_neg())));
-    }
-    let python = python::binary::Binary::find(&mapping.path, &bytes)?.python?;
-    Some(Found::Python(Interpreter { runtime: python.runtime.wrapping_sub(start), ..python }))
+    Some(match LibraryKind::of_interpreter(&mapping.path, &bytes)? {
+        LibraryKind::Ruby(binary) => Found::Ruby(binary.moved_by(start.wrapping_neg())),
+        LibraryKind::Python(python::binary::Binary { python: Some(python), .. }) => {
+            Found::Python(Interpreter { runtime: python.runtime.wrapping_sub(start), ..python })
+        }
+        _ => return None,
+    })
 }

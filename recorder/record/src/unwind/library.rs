@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
@@ -16,6 +17,7 @@ use super::Tables;
 use super::address_space::Mapping;
 use crate::memory_file::memory_file;
 use crate::rights::Rights;
+use crate::runtimes::library_kind::LibraryKind;
 use crate::symbols::{ElfSymbols, JitSymbols, map_file};
 
 pub const VDSO: &str = "[vdso]";
@@ -25,6 +27,8 @@ pub struct Library {
     pub contents: Contents,
     /// Those of the first process that had it mapped and was still running when we looked.
     pub rights: Option<Rights>,
+    /// Filled by [`LibraryKind::of`].
+    pub kind: OnceLock<LibraryKind>,
 }
 
 pub enum Contents {

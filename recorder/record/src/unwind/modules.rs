@@ -166,8 +166,8 @@ impl ModuleTable {
         let index = *self.library_ids.entry(identity).or_insert(count);
         self.recent.insert(index);
         if index == count {
-            let contents = Contents::Lost;
-            self.libraries.push(Library { path: path.into(), contents, rights: None });
+            let (contents, kind) = (Contents::Lost, Default::default());
+            self.libraries.push(Library { path: path.into(), contents, rights: None, kind });
         }
         let library = &mut self.libraries[index as usize];
         if library.rights.is_none() {

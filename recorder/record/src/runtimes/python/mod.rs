@@ -14,6 +14,8 @@ use stackglass_interpreters::python::record::{self, flag};
 use stackglass_interpreters::python::{Interpreter, VERSIONS, is_waiting_for_gil};
 use stackglass_ring::{Record, Slot};
 
+use super::library_kind::LibraryKind;
+use super::pending::{Pending, Purpose};
 use super::remote_memory::RemoteMemory;
 use super::{BlockedThread, Moment, NativeStack, Runtime};
 use crate::assemble::{FrameNamer, ProfileAssembler};
@@ -23,9 +25,8 @@ use crate::now;
 use crate::procfs::Status;
 use crate::unwind::NativeFrame;
 use crate::unwind::address_space::AddressSpace;
-use crate::unwind::library::Library;
 use crate::unwind::modules::ModuleTable;
-use binary::{Binary, is_named_as_python};
+use binary::Binary;
 use codes::Codes;
 use merge::{Merged, Owner, Stack, merge};
 use outside::OutsideReader;
@@ -39,11 +40,7 @@ const UNKNOWN_NATIVE_FRAMES: &str = "[unknown native frames]";
 #[derive(Default)]
 pub struct Python {
     codes: Codes,
-    /// By the number of a library.
-    roles: Vec<Role>,
-    has_binary: bool,
-    /// By thread id, the stacks that await their native ones, each with its time.
-    pending: FxHashMap<(u32, Purpose), (u64, Stack)>,
+    pending: Pending<Stack>,
     outside: OutsideReader,
     /// By thread id, the same in its own pid namespace.
     own_ids: FxHashMap<u32, u32>,
@@ -51,74 +48,27 @@ pub struct Python {
     unreadable_count: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Purpose {
-    Sample,
-    Call,
-    Wait,
-}
-
-enum Role {
-    Python(Binary),
-    /// The executable of a Python that has its interpreter in a library.
-    Launcher,
-    System,
-    Other,
-}
-
-impl Role {
-    fn of(library: &Library) -> Self {
-        let bytes = library.elf().and_then(|elf| elf.bytes());
-        match bytes.and_then(|bytes| Binary::find(&library.path, &bytes)) {
-            Some(binary) => Self::Python(binary),
-            None if is_named_as_python(&library.path) => Self::Launcher,
-            None if library.is_of_the_c_library() => Self::System,
-            None => Self::Other,
-        }
+fn owner(frame: &NativeFrame, modules: &ModuleTable) -> Owner {
+    let (library, address) = modules.get(frame.site);
+    let is_in = |code: &[std::ops::Range<u64>]| code.iter().any(|it| it.contains(&address));
+    match LibraryKind::of(library) {
+        LibraryKind::Python(binary) if is_in(&binary.evaluation) => Owner::Evaluation,
+        LibraryKind::Python(binary) if is_in(&binary.collection) => Owner::Collection,
+        LibraryKind::Python(binary) if binary.owns(address) => Owner::Interpreter,
+        LibraryKind::PythonLauncher => Owner::Interpreter,
+        LibraryKind::System => Owner::System,
+        _ => Owner::Other,
     }
 }
 
-impl Python {
-    fn look_at_new_libraries(&mut self, modules: &ModuleTable) {
-        for library in &modules.libraries[self.roles.len()..] {
-            self.roles.push(Role::of(library));
-            self.has_binary |= matches!(self.roles.last(), Some(Role::Python(_)));
+/// The Python that `space` has been seen to run.
+fn find_in(space: &AddressSpace, modules: &ModuleTable) -> Option<Interpreter> {
+    LibraryKind::all_in(space, modules).find_map(|(kind, bias)| match kind {
+        LibraryKind::Python(Binary { python: Some(python), .. }) => {
+            Some(Interpreter { runtime: python.runtime.wrapping_sub(bias), ..*python })
         }
-    }
-
-    fn owner(&self, frame: &NativeFrame, modules: &ModuleTable) -> Owner {
-        let (library, address) = modules.sites[frame.site.0 as usize];
-        let is_in = |code: &[std::ops::Range<u64>]| code.iter().any(|it| it.contains(&address));
-        match &self.roles[library as usize] {
-            Role::Python(binary) if is_in(&binary.evaluation) => Owner::Evaluation,
-            Role::Python(binary) if is_in(&binary.collection) => Owner::Collection,
-            Role::Python(binary) if binary.owns(address) => Owner::Interpreter,
-            Role::Launcher => Owner::Interpreter,
-            Role::System => Owner::System,
-            Role::Python(_) | Role::Other => Owner::Other,
-        }
-    }
-
-    /// The Python that `space` has been seen to run.
-    fn find_in(&mut self, space: &AddressSpace, modules: &ModuleTable) -> Option<Interpreter> {
-        self.look_at_new_libraries(modules);
-        self.has_binary.then_some(())?;
-        space.biases().find_map(|(library, bias)| match &self.roles[library as usize] {
-            Role::Python(Binary { python: Some(python), .. }) => {
-                Some(Interpreter { runtime: python.runtime.wrapping_sub(bias), ..*python })
-            }
-            _ => None,
-        })
-    }
-
-    fn take_pending(&mut self, tid: u32, moment: Moment) -> Option<Stack> {
-        let Moment::Running(time) = moment else {
-            return self.pending.remove(&(tid, Purpose::Wait)).map(|(_, stack)| stack);
-        };
-        let keys = [Purpose::Sample, Purpose::Call].map(|purpose| (tid, purpose));
-        let key = keys.iter().find(|key| self.pending.get(key).is_some_and(|it| it.0 == time))?;
-        self.pending.remove(key).map(|(_, stack)| stack)
-    }
+        _ => None,
+    })
 }
 
 impl Runtime for Python {
@@ -129,33 +79,31 @@ impl Runtime for Python {
             _ => return,
         };
         let stack = self.codes.read(record.payload, record.time);
-        self.pending.insert((thread.tid, purpose), (record.time, stack));
+        self.pending.add(thread.tid, purpose, record.time, stack);
     }
 
     fn inform_agent(&mut self, process: &Slot, space: &AddressSpace, modules: &ModuleTable) {
-        if let Some(python) = self.find_in(space, modules) {
+        if let Some(python) = find_in(space, modules) {
             process.python.store(python.pack(), std::sync::atomic::Ordering::Relaxed);
         }
     }
 
     fn read_blocked(&mut self, blocked: &mut BlockedThread) -> Option<&'static str> {
         let ThreadRef { pid, tid, .. } = blocked.thread;
-        self.pending.remove(&(tid, Purpose::Wait));
-        let python = self.find_in(blocked.space, blocked.modules)?;
+        self.pending.take_wait(tid);
+        let python = find_in(blocked.space, blocked.modules)?;
         let own_id = *self.own_ids.entry(tid).or_insert_with(|| Status::id_in_own_namespace(tid));
         let (memory, time) = (&mut RemoteMemory::new(tid), now());
         let payload = self.outside.read(python, (pid, tid, ThreadId::Kernel(own_id)), time, memory);
-        self.pending.insert((tid, Purpose::Wait), (time, self.codes.read(&payload, time)));
+        self.pending.add(tid, Purpose::Wait, time, self.codes.read(&payload, time));
         let (_, arguments) = blocked.call.filter(|&(number, _)| number == libc::SYS_futex)?;
         is_waiting_for_gil(python, arguments[0], memory).then_some(WAITING_FOR_THE_GIL)
     }
 
     fn interleave(&mut self, native: &mut NativeStack) -> Option<Node> {
-        self.look_at_new_libraries(native.modules);
-        let mut stack = self.take_pending(native.thread.tid, native.moment)?;
+        let mut stack = self.pending.take(native.thread.tid, native.moment)?;
         let frames = (native.frames)();
-        let owners: Vec<_> =
-            frames.iter().map(|it| (self.owner(it, native.modules), it.sp)).collect();
+        let owners: Vec<_> = frames.iter().map(|it| (owner(it, native.modules), it.sp)).collect();
         let is_interpreter = |it: &(Owner, u64)| !matches!(it.0, Owner::System | Owner::Other);
         let is_unreadable = stack.flags & flag::UNREADABLE != 0;
         if is_unreadable {
@@ -214,8 +162,10 @@ impl Runtime for Python {
     fn add_to(&self, assembler: &mut ProfileAssembler) {
         const FEWEST_STACKS: u64 = 20;
         let known = format!("3.{} to 3.{}", VERSIONS.start(), VERSIONS.end());
-        for (role, library) in self.roles.iter().zip(&assembler.modules().libraries) {
-            if let Role::Python(Binary { python: None, version, .. }) = role {
+        for library in &assembler.modules().libraries {
+            if let LibraryKind::Python(Binary { python: None, version, .. }) =
+                LibraryKind::of(library)
+            {
                 let name = version.as_deref().unwrap_or("before 3.9");
                 let file = base_name(&library.path);
                 assembler.builder.warn(
@@ -239,12 +189,8 @@ impl Runtime for Python {
     fn forget(&mut self) {
         let time = now();
         self.codes.forget(time);
-        self.pending.retain(|&(tid, _), _| Status::of(tid).is_some());
+        self.pending.forget_ended_threads();
         self.own_ids.clear();
         (self.stack_count, self.unreadable_count) = (0, 0);
-    }
-
-    fn forget_libraries(&mut self) {
-        (self.roles, self.has_binary) = Default::default();
     }
 }

@@ -15,13 +15,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::{Mode, base_name};
 use stackglass_ring::{Header, Record, requests, ruby as kind, settings, spans};
 
+use super::library_kind::LibraryKind;
+use super::pending::{Pending, Purpose};
 use super::{BlockedThread, Moment, NativeStack, Runtime};
 use crate::Options;
 use crate::assemble::{FrameNamer, ProfileAssembler};
 use crate::collect::stacks::Node;
 use crate::event::{SpaceId, ThreadKey, ThreadRef};
 use crate::now;
-use crate::unwind::modules::ModuleTable;
 use allocations::Allocations;
 use outside::OutsideReader;
 use outside::binary::Binary;
@@ -37,14 +38,12 @@ pub struct Ruby {
     threads: FxHashMap<ThreadKey, Latest>,
     /// In object mode.
     allocations: Option<Allocations>,
-    /// By the number of a library.
-    binaries: Vec<Option<Binary>>,
     /// The processes whose agents send stacks.
     with_agent: FxHashSet<u32>,
     /// By pid, for the blocked threads of the other processes.
     readers: FxHashMap<u32, OutsideReader>,
-    /// By thread id and kind of record, the stacks from outside that await their native ones.
-    pending: FxHashMap<(u32, u32), Stretch>,
+    /// The stacks that were read from outside.
+    pending: Pending<(Reader, Vec<u8>)>,
 }
 
 /// The stacks that a thread's samples and waits may yet ask for.
@@ -104,25 +103,8 @@ impl Ruby {
     }
 
     fn read_from_outside(&mut self, from: ThreadRef, moment: Moment) -> Option<u32> {
-        let (reader, kind) = match moment {
-            Moment::Running(time) => {
-                let is_due = |&kind: &u32| {
-                    self.pending.get(&(from.tid, kind)).is_some_and(|it| it.start == time)
-                };
-                (
-                    Reader::Tracer(from.pid),
-                    [kind::TRACED_SAMPLE, kind::TRACED_CALL].into_iter().find(is_due)?,
-                )
-            }
-            Moment::Blocked(_) | Moment::Stopped(_) => (Reader::Recorder(from.pid), kind::WAIT),
-        };
-        let stretch = self.pending.remove(&(from.tid, kind))?;
-        self.stacks.intern(reader, &stretch.stack).map(|(stack, _)| stack)
-    }
-
-    fn look_at_new_libraries(&mut self, modules: &ModuleTable) {
-        let new = modules.libraries[self.binaries.len()..].iter();
-        self.binaries.extend(new.map(|library| Binary::find(&library.elf()?.bytes()?)));
+        let (reader, stack) = self.pending.take(from.tid, moment)?;
+        self.stacks.intern(reader, &stack).map(|(stack, _)| stack)
     }
 
     fn latest(&mut self, from: ThreadRef) -> &mut Latest {
@@ -153,7 +135,10 @@ impl Runtime for Ruby {
             kind::FRAME => self.stacks.add_name(Reader::Agent(from.pid), record.payload),
             kind::TRACED_FRAME => self.stacks.add_name(Reader::Tracer(from.pid), record.payload),
             kind::TRACED_SAMPLE | kind::TRACED_CALL => {
-                self.pending.entry((from.tid, record.kind)).or_default().set(record, record.time);
+                let purpose =
+                    if record.kind == kind::TRACED_CALL { Purpose::Call } else { Purpose::Sample };
+                let stack = (Reader::Tracer(from.pid), record.payload.into());
+                self.pending.add(from.tid, purpose, record.time, stack);
             }
             kind::ALLOCATION => {
                 if let Some(allocations) = &mut self.allocations
@@ -172,27 +157,26 @@ impl Runtime for Ruby {
 
     fn read_blocked(&mut self, blocked: &mut BlockedThread) -> Option<&'static str> {
         let ThreadRef { pid, tid, .. } = blocked.thread;
-        self.pending.remove(&(tid, kind::WAIT));
-        self.look_at_new_libraries(blocked.modules);
-        let has_agent = self.with_agent.contains(&pid);
+        self.pending.take_wait(tid);
+        (!self.with_agent.contains(&pid)).then_some(())?;
         let binary =
-            blocked.space.biases().filter(|_| !has_agent).find_map(|(library, bias)| {
-                Some(self.binaries[library as usize].as_ref()?.moved_by(bias.wrapping_neg()))
+            LibraryKind::all_in(blocked.space, blocked.modules).find_map(|it| match it {
+                (LibraryKind::Ruby(binary), bias) => Some(binary.moved_by(bias.wrapping_neg())),
+                _ => None,
             })?;
         let reader = self.readers.entry(pid).or_insert_with(|| OutsideReader::new(binary));
-        let reading = reader.read(tid, blocked.frames.last()?.sp, now());
+        let time = now();
+        let reading = reader.read(tid, blocked.frames.last()?.sp, time);
         for name in reading.new_names {
             self.stacks.add_name(Reader::Recorder(pid), &name);
         }
-        self.pending
-            .insert((tid, kind::WAIT), Stretch { stack: reading.stack?, ..Stretch::default() });
+        self.pending.add(tid, Purpose::Wait, time, (Reader::Recorder(pid), reading.stack?));
         None
     }
 
     /// One frame stands for the whole Ruby stack. It takes the place of the interpreter's frames
     /// when those have their names.
     fn interleave(&mut self, stack: &mut NativeStack) -> Option<Node> {
-        self.look_at_new_libraries(stack.modules);
         let from_outside = self.read_from_outside(stack.thread, stack.moment);
         let id = match stack.moment {
             Moment::Running(time) => self.current(stack.thread, time, false),
@@ -209,8 +193,9 @@ impl Runtime for Ruby {
     /// Adds the rows of object mode, and corrects those of wall mode.
     fn add_to(&self, assembler: &mut ProfileAssembler) {
         self.allocations.iter().for_each(|it| it.add_to(assembler, Splicer::new(self)));
-        for (binary, library) in self.binaries.iter().zip(&assembler.modules().libraries) {
-            if let Some(Binary { version: (major, minor), layout: None, .. }) = *binary
+        for library in &assembler.modules().libraries {
+            if let LibraryKind::Ruby(Binary { version: (major, minor), layout: None, .. }) =
+                LibraryKind::of(library)
                 && self.with_agent.is_empty()
             {
                 let (file, known) = (base_name(&library.path), outside::VERSIONS);
@@ -230,16 +215,12 @@ impl Runtime for Ruby {
         self.readers.remove(&space.pid);
     }
 
-    fn forget_libraries(&mut self) {
-        self.binaries.clear();
-    }
-
     /// Drops all but what threads that go on will still refer to.
     fn forget(&mut self) {
         self.allocations.iter_mut().for_each(|it| *it = Allocations::default());
         let is_alive = |path: String| Path::new(&path).exists();
         self.threads.retain(|_, it| is_alive(format!("/proc/{}/task/{}", it.pid, it.tid)));
-        self.pending.retain(|(tid, _), _| is_alive(format!("/proc/{tid}")));
+        self.pending.forget_ended_threads();
         self.with_agent.retain(|pid| is_alive(format!("/proc/{pid}")));
         self.readers.retain(|pid, _| is_alive(format!("/proc/{pid}")));
         let waited_on: FxHashSet<FrameTable> = (self.threads.values())
