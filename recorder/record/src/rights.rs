@@ -23,8 +23,14 @@ const OPEN_FLAGS: i32 = libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
 pub struct Rights {
     /// `None` if the process may read all that the recorder may.
     user: Option<User>,
-    /// The process's root folder, if it has another than the recorder.
-    root: Option<Arc<File>>,
+    /// The process's root, if it has another than the recorder.
+    root: Option<Arc<Root>>,
+}
+
+struct Root {
+    folder: File,
+    /// Unless this is held, a container's volumes are unmounted when its last process ends.
+    _mount_namespace: Option<File>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -65,7 +71,10 @@ impl Rights {
         };
         let reads_any_file = capabilities & READS_ANY_FILE != 0 && !differs("ns/user");
         let root = match differs("root") || differs("ns/mnt") {
-            true => Some(Arc::new(File::open(format!("/proc/{pid}/root")).ok()?)),
+            true => Some(Arc::new(Root {
+                folder: File::open(format!("/proc/{pid}/root")).ok()?,
+                _mount_namespace: File::open(format!("/proc/{pid}/ns/mnt")).ok(),
+            })),
             false => None,
         };
         let has_our_rights = reads_any_file || !nix::unistd::geteuid().is_root();
@@ -89,14 +98,14 @@ impl Rights {
         let how = OpenHow::new()
             .flags(OFlag::from_bits_retain(OPEN_FLAGS))
             .resolve(ResolveFlag::RESOLVE_IN_ROOT);
-        Ok(openat2(root.as_fd(), path, how)?.into())
+        Ok(openat2(root.folder.as_fd(), path, how)?.into())
     }
 }
 
 impl PartialEq for Rights {
     fn eq(&self, other: &Self) -> bool {
         let root = |rights: &Self| {
-            let folder = rights.root.as_ref()?.metadata().ok()?;
+            let folder = rights.root.as_ref()?.folder.metadata().ok()?;
             Some((folder.dev(), folder.ino()))
         };
         self.user == other.user && root(self) == root(other)
