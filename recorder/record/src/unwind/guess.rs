@@ -1,8 +1,24 @@
 //! Finds callers by the return addresses on the stack, where tables or registers are missing.
 
+use super::library::Elf;
 use super::modules::Site;
 use super::{Outcome, UnwindContext};
 use crate::arch::unwind::{self as arch, BP, Call, FrameRegisters};
+
+/// Whether the code at `address` begins a process or a thread. That of the loader and of some C
+/// libraries has no call frame information to say so.
+pub fn is_root(elf: &Elf, address: u64) -> bool {
+    const ENTRY_CODE: u64 = 96;
+    address.wrapping_sub(elf.entry) < ENTRY_CODE
+        || arch::is_thread_exit(elf, address.wrapping_add(1))
+}
+
+/// Whether `address` follows a call in code that [`is_root`].
+fn is_call_of_root(context: &mut UnwindContext, address: u64) -> bool {
+    let site = context.space.site(context.modules, address.wrapping_sub(1));
+    let Some((library, at)) = site.map(|site| context.modules.get(site)) else { return false };
+    library.elf().is_some_and(|elf| is_root(elf, at) && arch::call_before(elf, at + 1).is_some())
+}
 
 /// Whether `address` follows a call that can have led to `callee`, with how sure that is.
 fn caller_at(context: &mut UnwindContext, address: u64, callee: Site) -> Option<Likelihood> {
@@ -73,6 +89,8 @@ pub fn caller(
     is_interrupted: bool,
 ) -> Result<(), Outcome> {
     const REACH_WORDS: u64 = 512;
+    /// The function that a root calls has a small frame. From further away, frames would be skipped.
+    const REACH_OF_ROOT: u64 = 128;
     let (is_generated, bp) = (context.modules.get(site).0.elf().is_none(), state.get(BP));
     let mut by_frame_pointer = *state;
     let has_frame = by_frame_pointer.follow_frame_pointer(context.memory).is_some();
@@ -98,7 +116,11 @@ pub fn caller(
         None
     } else {
         let mut slots = (0..REACH_WORDS).map(|index| state.sp().wrapping_add(8 * index));
-        slots.find(|&slot| is_caller(context, slot, Likelihood::Imported))
+        slots.find(|&slot| {
+            is_caller(context, slot, Likelihood::Imported)
+                || slot.wrapping_sub(state.sp()) < REACH_OF_ROOT
+                    && context.memory.word(slot).is_some_and(|it| is_call_of_root(context, it))
+        })
     };
     slot.and_then(|slot| state.return_through(slot, bp, context.memory)).ok_or(Outcome::Cut)
 }

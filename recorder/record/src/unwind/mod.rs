@@ -232,8 +232,6 @@ impl Unwinder {
     }
 
     fn learn(&mut self, modules: &ModuleTable, site: Site) {
-        /// The loader's and some C libraries' entry code has no call frame information.
-        const ENTRY_CODE: u64 = 96;
         let (index, (library, address)) =
             (modules.sites[site.0 as usize].0 as usize, modules.get(site));
         let step = library.elf().map_or(Step::Guess, |elf| {
@@ -252,7 +250,7 @@ impl Unwinder {
                     Step::Plain(rule, base + address)
                 }
                 Some(rule) => Step::Special(rule),
-                None if address.wrapping_sub(elf.entry) < ENTRY_CODE => Step::Root,
+                None if guess::is_root(elf, address) => Step::Root,
                 None if is_entered() && arch::call_before(elf, address + 1).is_none() => Step::Root,
                 None => Step::Guess,
             }

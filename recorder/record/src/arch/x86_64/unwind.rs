@@ -136,6 +136,12 @@ pub fn is_signal_return(elf: &Elf, address: u64) -> bool {
     elf.code_at(address) == Some([0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05])
 }
 
+/// Whether `address` is where a thread's first function returns to in musl's `clone`, which has no
+/// call frame information. It passes the result to the system call `exit`.
+pub fn is_thread_exit(elf: &Elf, address: u64) -> bool {
+    elf.code_at(address) == Some([0x89, 0xc7, 0x31, 0xc0, 0xb0, 60, 0x0f, 0x05])
+}
+
 /// Whether the instruction at `address` is a repeated string instruction, such as `rep movsb`.
 pub fn is_repeated(elf: &Elf, address: u64) -> bool {
     matches!(
