@@ -29,8 +29,10 @@ fn a_wait_and_a_call_have_the_lines_of_javas_own_stack_trace() {
     let compiled =
         ["-Xcomp", "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,com.shop.*::*"];
     let java = runtime("java");
-    for options in [&["-Xint"][..], &compiled] {
-        let program = [&[&*java], options, &START, &["trace"]].concat();
+    let traced = [wrapper_without_agent(&rig), &java];
+    for (start, options) in [(&[&*java][..], &["-Xint"][..]), (&[&java], &compiled), (&traced, &[])]
+    {
+        let program = [start, options, &START, &["trace"]].concat();
         let folded = assert_lines_are_as_printed(&rig, &program, "/Shop.java");
         let path = "();com.shop.Shop$Größe.<init>(int[]);";
         assert!(folded.cost(&[path, ";[read] "]) > 0.0, "{}", folded.0);
@@ -62,6 +64,11 @@ fn a_jar_is_a_library_and_the_jvms_own_work_is_one_frame() {
     assert_eq!(mine.total(tax), 0.0);
     assert!(mine.total("com.shop.Shop.library()") >= all.total(tax));
     assert_eq!(rig.folded("out.glass").cost(&["JavaCalls::call_helper", tax]), 0.0);
+
+    let java = runtime("java");
+    let program = [&[&*java][..], &START, &["library"]].concat();
+    let text = source_from_container(&rig, &program, "/mnt/src/com/shop/Shop.java");
+    assert!(text.contains("// The slow line."), "{text}");
 
     // Without sources, the dependency is still none of the user's code.
     std::fs::remove_dir_all(rig.path("src")).unwrap();

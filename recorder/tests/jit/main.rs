@@ -1,17 +1,19 @@
 //! Java and Node.js, through the real binary. `STACKGLASS_TEST_JAVA` and `STACKGLASS_TEST_NODE` name
 //! others than `java` and `node`.
 
+mod generated;
 mod java;
 mod node;
 #[path = "../ruby/rig.rs"]
 #[allow(dead_code, reason = "it has what Ruby's tests need too")]
 mod rig;
 
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use rig::*;
 use stackglass_analysis::glass;
-use stackglass_analysis::model::{Profile, StackId};
+use stackglass_analysis::model::{CUT_STACK, Profile, StackId};
 
 fn runtime(name: &str) -> String {
     std::env::var(format!("STACKGLASS_TEST_{}", name.to_uppercase()))
@@ -24,8 +26,40 @@ fn copy(rig: &Rig, name: &str, to: &str) {
     std::fs::copy(source(&format!("tests/jit/programs/{name}")), rig.path(to)).unwrap();
 }
 
+/// A program on musl, which gets no agent. It makes a call, and then runs its arguments without one.
+fn wrapper_without_agent(rig: &Rig) -> &'static str {
+    let source = r#"#include <stdlib.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            access("wrapper", F_OK), unsetenv("LD_PRELOAD");
+            return execvp(words[1], words + 1);
+        }"#;
+    std::fs::write(rig.path("wrapper.c"), source).unwrap();
+    run(rig.command("musl-gcc").args(["wrapper.c", "-o", "wrapper"]));
+    "./wrapper"
+}
+
+/// Records a program in namespaces of its own, where the rig's folder is a volume at `/mnt`. Gives
+/// the text that the profile has of `file`.
+fn source_from_container(rig: &Rig, program: &[&str], file: &str) -> String {
+    let container = "bwrap --dev-bind / / --unshare-pid --proc /proc --bind . /mnt --chdir /mnt";
+    run(&mut rig.record(&[], &[&Vec::from_iter(container.split(' ')), program].concat()));
+    let profile = open(rig);
+    let source = profile.files.iter().find(|it| profile.strings[it.path] == *file);
+    source.and_then(|it| it.text.as_deref()).unwrap_or_default().into()
+}
+
 fn open(rig: &Rig) -> Profile {
     glass::read(std::fs::File::open(rig.path("out.glass")).unwrap()).unwrap()
+}
+
+/// The files of `--save-every`, in order.
+fn parts(rig: &Rig) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(rig.path("")).unwrap().map(|it| it.unwrap().path());
+    let mut parts =
+        Vec::from_iter(paths.filter(|it| it.extension().is_some_and(|it| it == "glass")));
+    parts.sort();
+    parts
 }
 
 /// The lines of a stack in the file `name`, innermost first, as `12 34`.
@@ -44,19 +78,12 @@ fn assert_lines_are_as_printed(rig: &Rig, program: &[&str], file: &str) -> Folde
     let mut command = rig.record(&flags, program);
     let recorder =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let parts = || {
-        let paths = std::fs::read_dir(rig.path("")).unwrap().map(|it| it.unwrap().path());
-        let mut parts =
-            Vec::from_iter(paths.filter(|it| it.extension().is_some_and(|it| it == "glass")));
-        parts.sort();
-        parts
-    };
     wait_until("the mark", || rig.path("mark").exists());
     // However slow the machine is, the recorder gets to look at the program while that lives.
-    let count = parts().len() + 3;
-    wait_until("more files", || parts().len() >= count);
+    let count = parts(rig).len() + 3;
+    wait_until("more files", || parts(rig).len() >= count);
     let printed = String::from_utf8(recorder.wait_with_output().unwrap().stdout).unwrap();
-    let (printed, parts) = (printed.trim(), parts());
+    let (printed, parts) = (printed.trim(), parts(rig));
     assert!(printed.split(' ').count() >= 5, "{printed}");
 
     let (mut calls, mut waits) = (Vec::new(), Vec::new());

@@ -18,7 +18,7 @@ fn a_wait_and_a_call_have_the_lines_of_v8s_own_stack_trace() {
     for options in [&[][..], &["--always-sparkplug"]] {
         let program = [&[&*node], options, &["my shop.mjs", "trace"]].concat();
         let folded = assert_lines_are_as_printed(&rig, &program, "/my shop.mjs");
-        let path = ";(top level);Größe;next;合計;map;(anonymous):23;get total;";
+        let path = ";(top level);Größe;next;合計;map;(anonymous):22;get total;";
         assert!(folded.cost(&[path]) > 0.0, "{}", folded.0);
     }
 }
@@ -66,4 +66,18 @@ fn a_running_node_has_names() {
     let rig = with_program();
     let (folded, _) = attach(&rig, rig.command(runtime("node")).args(["my shop.mjs", "forever"]));
     assert!(folded.cost(&[";alternate;one;firstLeaf"]) > 0.0, "{}", folded.0);
+}
+
+#[test]
+fn a_node_without_the_agent_has_its_lines_after_a_wrapper() {
+    let rig = with_program();
+    let program = [wrapper_without_agent(&rig), &runtime("node"), "my shop.mjs", "trace"];
+    assert_lines_are_as_printed(&rig, &program, "/my shop.mjs");
+}
+
+#[test]
+fn a_container_that_has_ended_gives_its_scripts() {
+    let (rig, node) = (with_program(), runtime("node"));
+    let text = source_from_container(&rig, &[&node, "my shop.mjs", "library"], "/mnt/my shop.mjs");
+    assert!(text.contains("// The slow line."), "{text}");
 }

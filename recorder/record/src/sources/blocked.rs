@@ -11,8 +11,10 @@ use crate::io::target::Targets;
 use crate::io::{memory, syscalls};
 use crate::now;
 use crate::procfs::{SchedStat, Stat, thread_name};
-use crate::unwind::address_space::AddressSpace;
 use crate::unwind::{Copied, Memory};
+
+/// A stack that leads nowhere has the map read again once in this many nanoseconds.
+const REREAD_AFTER: u64 = 20_000_000;
 
 #[derive(Default)]
 pub struct BlockedPoller {
@@ -80,7 +82,7 @@ impl BlockedPoller {
                     epoch: None,
                     start: StackStart::Blocked { ip: call.ip, sp: call.sp },
                     memory: &mut Remote { tid, start: call.sp, bytes, is_whole: false },
-                    refresh: &|space| reread_if_old(space, tid),
+                    refresh: &|space| space.look_for_new_code(tid, now() - REREAD_AFTER, false),
                 });
                 let call = (call.number >= 0).then_some((call.number, call.arguments));
                 sink.take(Event::Blocked(Blocked { thread, clocks, stack, call, name }));
@@ -126,15 +128,6 @@ impl BlockedPoller {
         let target = self.targets.of_call(thread.pid, thread.tid, call.number, &call.arguments);
         let name = syscalls::name(call.number);
         Some(target.map_or_else(|| format!("[{name}]"), |target| format!("[{name}] {target}")))
-    }
-}
-
-/// A stack that leads nowhere must not have the map read again for every look.
-fn reread_if_old(space: &mut AddressSpace, tid: u32) {
-    const REREAD_AFTER: u64 = 20_000_000;
-    let epoch = space.latest_epoch();
-    if space.is_older_than(epoch, now() - REREAD_AFTER) {
-        space.refresh(epoch, tid, || true);
     }
 }
 

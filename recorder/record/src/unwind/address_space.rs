@@ -59,17 +59,50 @@ pub struct MemoryMap {
     sites: FxHashMap<u64, Site>,
     /// When it was read.
     time: u64,
+    /// When it was last read again, and nothing new was found.
+    checked: u64,
+    /// The anonymous memory that could be written and not run, until the map joins its space.
+    writable: Vec<Range<u64>>,
 }
 
 impl MemoryMap {
     /// `mappings` are of code, by address and apart.
     pub fn new(mappings: Vec<Mapping>, time: u64) -> Self {
-        Self { mappings, sites: FxHashMap::default(), time }
+        Self { mappings, time, ..Self::default() }
     }
 
     /// Reads the text of `/proc/PID/maps`.
     pub fn parse(text: &[u8], time: u64) -> Self {
-        Self::new(Mapping::parse_code(text), time)
+        let lines = String::from_utf8_lossy(text);
+        let writable = lines.lines().filter(|line| line.split(' ').nth(1) == Some("rw-p"));
+        let writable = writable.filter_map(Mapping::parse).filter(|it| it.inode == 0);
+        let writable = writable.map(|it| it.addresses).collect();
+        Self { writable, ..Self::new(Mapping::parse_code(text), time) }
+    }
+
+    /// Some compilers take the right to run from a page while they write to it, as V8 does from all
+    /// its pages during a collection. Stacks still lead through those.
+    fn keep_generated_code_of(&mut self, earlier: &Self) {
+        let writable = std::mem::take(&mut self.writable);
+        for code in earlier.mappings.iter().filter(|it| it.inode == 0) {
+            let Range { start, end } = code.addresses;
+            let first = writable.partition_point(|it| it.end <= start);
+            for part in writable[first..].iter().take_while(|it| it.start < end) {
+                let addresses = part.start.max(start)..part.end.min(end);
+                self.mappings.push(Mapping::of_code(addresses, 0, 0, code.path.clone()));
+            }
+        }
+        self.mappings.sort_by_key(|it| it.addresses.start);
+    }
+
+    /// Whether each of `mappings` is in this map too, or lies within one that has grown.
+    fn has_all<'a>(&self, mut mappings: impl Iterator<Item = &'a Mapping>) -> bool {
+        mappings.all(|other| {
+            let Range { start, end } = other.addresses;
+            let after = self.mappings.partition_point(|it| it.addresses.start <= start);
+            let around = self.mappings[..after].last();
+            around.is_some_and(|it| it.inode == other.inode && end <= it.addresses.end)
+        })
     }
 }
 
@@ -84,9 +117,32 @@ impl AddressSpace {
         Self { pid, maps: BTreeMap::new() }
     }
 
-    pub fn set(&mut self, epoch: u32, map: MemoryMap) {
-        if self.maps.get(&epoch).is_none_or(|known| known.time <= map.time) {
-            self.maps.insert(epoch, map);
+    pub fn set(&mut self, epoch: u32, mut map: MemoryMap) {
+        let known = self.maps.entry(epoch).or_default();
+        if known.time <= map.time {
+            map.keep_generated_code_of(known);
+            *known = map;
+        }
+    }
+
+    /// Looks for code that nobody has announced, unless that was done in vain after `since`. For a
+    /// stack of the past, a map that lacks a known file is of no use: the process has unloaded that,
+    /// or has begun another image.
+    pub fn look_for_new_code(&mut self, tid: u32, since: u64, is_past: bool) {
+        let (epoch, time) = (self.latest_epoch(), now());
+        let known = self.maps.entry(epoch).or_default();
+        if known.checked > since {
+            return;
+        }
+        // A thread that has ended has no map, though its process goes on.
+        let read = |tid| std::fs::read(format!("/proc/{}/task/{tid}/maps", self.pid));
+        let map =
+            MemoryMap::parse(&read(tid).or_else(|_| read(self.pid)).unwrap_or_default(), time);
+        let has_same_files = map.has_all(known.mappings.iter().filter(|it| it.is_of_a_file()));
+        if known.has_all(map.mappings.iter()) || is_past && !has_same_files {
+            known.checked = time;
+        } else {
+            self.set(epoch, map);
         }
     }
 
@@ -203,5 +259,18 @@ mod tests {
         let found: Vec<_> =
             MemoryMap::parse(text, 0).mappings.into_iter().map(|it| (it.offset, it.path)).collect();
         assert_eq!(found, [(0x1000, "/my app".into()), (0, String::new())]);
+    }
+
+    #[test]
+    fn generated_code_stays_while_it_is_being_written() {
+        let mut space = AddressSpace::new(1);
+        let mut code_after = |text: &str| {
+            space.set(0, MemoryMap::parse(text.replace(',', " 0 00:00 0 \n").as_bytes(), 0));
+            let ranges = space.maps[&0].mappings.iter().map(|it| &it.addresses);
+            Vec::from_iter(ranges.map(|it| (it.start, it.end)))
+        };
+        assert_eq!(code_after("1-2 rw-p,2-5 r-xp,"), [(2, 5)]);
+        assert_eq!(code_after("1-3 rw-p,3-4 r-xp,4-7 rw-p,"), [(2, 3), (3, 4), (4, 5)]);
+        assert_eq!(code_after("1-3 rw-p,3-7 ---p,"), [(2, 3)]);
     }
 }

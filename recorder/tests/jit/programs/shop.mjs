@@ -5,7 +5,6 @@ import { taxOf } from '@acme/tax';
 function trace() {
   const places = new Error().stack.matchAll(/shop\.mjs:(\d+)/g);
   writeSync(1, `${Array.from(places, (it) => it[1]).slice(1).join(' ')}\n`);
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250); // The tracer's map expires.
   return 'mark';
 }
 

@@ -18,7 +18,7 @@ use crate::procfs::{Stat, descendants, is_running, thread_file};
 use crate::program::launch::Backend;
 use crate::sources::agent::slot_table::SlotTable;
 use crate::unwind::Memory;
-use crate::unwind::address_space::MemoryMap;
+use crate::unwind::address_space::{AddressSpace, MemoryMap};
 use crate::{Options, now};
 
 /// A tracer that keeps dying, as by a seccomp filter, is replaced this often.
@@ -292,6 +292,9 @@ impl Threads {
             Report::Thread { pid, tid, name, time, sampled, cpu } => {
                 sink.take(Event::TraceeStarted { pid, tid, name });
                 self.end(tid, time, Some(cpu), sink);
+                if pid == tid {
+                    sink.take(Event::ImageEnded { space: space_of(pid) });
+                }
                 if sampled && !self.samples_time {
                     sink.take(Event::WithoutAgent {
                         pid,
@@ -329,7 +332,8 @@ impl Threads {
             Report::Stopped { pid, tid } => sink.take(Event::ThreadStopped { pid, tid }),
             Report::Maps { pid, text } => {
                 self.processes.insert(pid);
-                let map = MemoryMap::parse(text, 0);
+                // It replaces any that the recorder has read, since it is in order with the stacks.
+                let map = MemoryMap::parse(text, now());
                 sink.take(Event::Mapped { space: space_of(pid), epoch: 0, map });
             }
             Report::Sample { pid, tid, time, cpu, timer, stack } => {
@@ -344,14 +348,18 @@ impl Threads {
                     is_after_gap: false,
                 };
                 let (registers, memory) = (&stack.registers.into(), &mut &stack);
-                sink.take(Event::Sample { thread, tick, stack: raw_stack(pid, registers, memory) });
+                let refresh = &|space: &mut AddressSpace| space.look_for_new_code(tid, time, true);
+                let stack = raw_stack(pid, registers, memory, refresh);
+                sink.take(Event::Sample { thread, tick, stack });
             }
             Report::Io { pid, tid, call, stack } if stack.is_launch() => {
                 sink.take(Event::Io { pid, tid, call, stack: None });
             }
             Report::Io { pid, tid, call, stack } => {
+                let time = call.start;
                 let (registers, memory) = (&stack.registers.into(), &mut &stack);
-                let stack = Some(raw_stack(pid, registers, memory));
+                let refresh = &|space: &mut AddressSpace| space.look_for_new_code(tid, time, true);
+                let stack = Some(raw_stack(pid, registers, memory, refresh));
                 sink.take(Event::Io { pid, tid, call, stack });
             }
             Report::Record { pid, tid, kind, time, payload } => {
@@ -378,8 +386,14 @@ fn space_of(pid: u32) -> SpaceId {
     SpaceId { pid, sampler: Sampler::Tracer }
 }
 
-fn raw_stack<'a>(pid: u32, registers: &'a Registers, memory: &'a mut dyn Memory) -> RawStack<'a> {
+/// The tracer sends the map before a stack whose innermost frame needs it. It does not unwind, so it
+/// cannot tell when a caller is in new code.
+fn raw_stack<'a>(
+    pid: u32,
+    registers: &'a Registers,
+    memory: &'a mut dyn Memory,
+    refresh: &'a dyn Fn(&mut AddressSpace),
+) -> RawStack<'a> {
     let (space, start) = (space_of(pid), StackStart::Running(registers));
-    // The tracer sends the map before any stack that needs it.
-    RawStack { space, epoch: None, start, memory, refresh: &|_| {} }
+    RawStack { space, epoch: None, start, memory, refresh }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::wire::{Event, Sender};
 
 pub const AGENT: &str = "/memfd:stackglass-agent";
-/// Where no filter reports new code, a stack may run through some after this many nanoseconds.
+/// Code may be replaced unseen, so the map is read again after this many nanoseconds.
 const TRUSTED_FOR: u64 = 200_000_000;
 
 #[derive(Default)]

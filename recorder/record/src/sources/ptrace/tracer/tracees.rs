@@ -234,6 +234,10 @@ impl Tracees {
                 (Stat::of(pid, tid).map_or(0, |it| it.parent), procfs::command_line(tid));
             self.events.send(&Event::Image { pid, parent, time: now(), command: &command });
         }
+        // The recorder takes a first thread for a new image, and forgets the map.
+        if let Some(process) = self.processes.get_mut(&pid).filter(|_| pid == tid) {
+            process.maps = Maps::default();
+        }
         let (name, cpu) = (&procfs::thread_name(pid, tid), cpu_time(pid, tid));
         self.events.send(&Event::Thread { pid, tid, name, time: now(), sampled, cpu });
     }
