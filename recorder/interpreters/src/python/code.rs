@@ -29,17 +29,24 @@ impl Default for KnownCodes {
 }
 
 impl KnownCodes {
-    fn entry(&self, key: u64) -> &[AtomicU64; 2] {
-        &self.0[(key >> 32) as usize % self.0.len()]
+    /// Code objects that lie together have their entries together, so that a stack touches little
+    /// of the table. Forked processes have the same addresses, and the salt keeps them apart.
+    fn entry(&self, code: u64, salt: u64) -> Entry<'_> {
+        const SMALLEST_CODE: u64 = 128;
+        Entry(&self.0[(code / SMALLEST_CODE).wrapping_add(mix(salt, 0)) as usize % self.0.len()])
     }
+}
 
+struct Entry<'a>(&'a [AtomicU64; 2]);
+
+impl Entry<'_> {
     fn get(&self, key: u64) -> Option<u64> {
-        let [value, check] = self.entry(key).each_ref().map(|word| word.load(Relaxed));
+        let [value, check] = self.0.each_ref().map(|word| word.load(Relaxed));
         (value ^ check == key && value != 0).then_some(value)
     }
 
     fn set(&self, key: u64, value: u64) {
-        let [stored, check] = self.entry(key);
+        let [stored, check] = self.0;
         stored.store(value, Relaxed);
         check.store(value ^ key, Relaxed);
     }
@@ -83,7 +90,8 @@ impl Codes<'_> {
             return Ok(None);
         }
         let key = fields.into_iter().fold(mix(self.salt, code), mix);
-        let known = self.known.get(key);
+        let entry = self.known.entry(code, self.salt);
+        let known = entry.get(key);
         if let Some(known) = known.filter(|known| !is_thorough && known & IS_DOUBTFUL == 0) {
             return Ok(Some(known));
         }
@@ -98,7 +106,7 @@ impl Codes<'_> {
             }
             let item = Item::Code { fingerprint, first_line: first_line as u32, format };
             item.write(0, output).ok_or(Failure::NoRoom)?;
-            self.known.set(key, fingerprint | u64::from(is_made_up || known.is_some()));
+            entry.set(key, fingerprint | u64::from(is_made_up || known.is_some()));
         }
         Ok(Some(fingerprint))
     }
