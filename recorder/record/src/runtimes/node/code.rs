@@ -1,16 +1,18 @@
 //! Finds the bytecodes or the machine code that a frame runs, and their places in the source.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::functions::{Functions, JsFunction};
 use super::heap::{Heap, Object, integer};
-use super::layout::Layout;
+use super::layout::{CodeLayout, Layout};
 use super::positions::{Position, PositionTable, baseline_parts};
 use crate::now;
 use crate::runtimes::jit::cache::{ObjectCache, fingerprint};
 use crate::runtimes::jit::frames::{FrameTable, SourceLine};
+use crate::unwind::jit::Shown;
 
 pub struct Bytecodes {
     function: Rc<JsFunction>,
@@ -32,6 +34,8 @@ pub struct Code {
     /// The address of its first instruction.
     pub start: u64,
     pub kind: CodeKind,
+    /// What has been found for each offset.
+    pub shown: RefCell<FxHashMap<u64, Shown>>,
 }
 
 pub enum CodeKind {
@@ -97,8 +101,7 @@ impl CodeTable {
     ) -> Option<Rc<Bytecodes>> {
         let (heap, layout) = (reader.heap, reader.layout);
         let fingerprint = |address| {
-            heap.is(Object(address), layout.types.bytecode_array).then_some(())?;
-            heap.memory.words::<4>(address + 8).map(fingerprint)
+            heap.start_of::<5>(Object(address), layout.types.bytecode_array).map(fingerprint)
         };
         self.bytecodes.at(array.0, fingerprint, || reader.bytecodes(array, clues))
     }
@@ -118,25 +121,27 @@ impl CodeTable {
             found
         };
         let fingerprint = |start| {
-            let code = code_of(Object(start), heap, layout)?;
-            let tables = heap.memory.words::<2>(code.0 + layout.code.deoptimisation_data)?;
-            Some(fingerprint((tables, heap.memory.u32(code.0 + layout.code.size)?)))
+            let (_, words) = code_of(Object(start), heap, layout)?;
+            let word = |offset: u64| words[offset as usize / 8];
+            let CodeLayout { deoptimisation_data, positions, size, .. } = layout.code;
+            let size = (word(size) >> (size % 8 * 8)) as u32;
+            Some(fingerprint((word(deoptimisation_data), word(positions), size)))
         };
         self.machine_code.around(address, search, fingerprint, |start| reader.code(Object(start)))
     }
 }
 
-/// The `Code` that describes an object with instructions.
-fn code_of(instructions: Object, heap: &Heap, layout: &Layout) -> Option<Object> {
-    const CODE: u64 = 8;
-    const FIRST_INSTRUCTION: u64 = 40;
-    heap.is(instructions, layout.types.instructions).then_some(())?;
+/// The `Code` that describes an object with instructions, and its first words.
+fn code_of(instructions: Object, heap: &Heap, layout: &Layout) -> Option<(Object, [u64; 8])> {
+    const CODE: usize = 1;
+    const FIRST_INSTRUCTION: usize = 5;
+    let words = heap.start_of(instructions, layout.types.instructions)?;
     if layout.types.instructions == layout.types.code {
-        return Some(instructions);
+        return Some((instructions, words));
     }
-    let code = heap.field(instructions, CODE)?;
-    let start = heap.memory.word(code.0 + FIRST_INSTRUCTION)?;
-    (start == instructions.0 + layout.code.instructions).then_some(code)
+    let code = Object::of(words[CODE])?;
+    let words = heap.memory.words(code.0)?;
+    (words[FIRST_INSTRUCTION] == instructions.0 + layout.code.instructions).then_some((code, words))
 }
 
 /// Searches back from an instruction for the header of its object. A function knows only its
@@ -223,7 +228,7 @@ impl Reader<'_> {
         const KIND_BITS: u32 = 15;
         const REGULAR_EXPRESSION: u32 = 3;
         let (heap, layout) = (self.heap, &self.layout.code);
-        let code = code_of(instructions, heap, self.layout)?;
+        let (code, _) = code_of(instructions, heap, self.layout)?;
         let kind = match heap.memory.u32(code.0 + layout.flags)? & KIND_BITS {
             REGULAR_EXPRESSION => Some(CodeKind::RegularExpression),
             kind if kind == layout.baseline_kind => self.baseline(code),
@@ -232,7 +237,8 @@ impl Reader<'_> {
         };
         let start = instructions.0 + layout.instructions;
         let end = start + u64::from(heap.memory.u32(code.0 + layout.size)?);
-        Some((Code { start, kind: kind.unwrap_or(CodeKind::Other) }, end))
+        let kind = kind.unwrap_or(CodeKind::Other);
+        Some((Code { start, kind, shown: RefCell::default() }, end))
     }
 
     fn baseline(&mut self, code: Object) -> Option<CodeKind> {

@@ -54,6 +54,12 @@ impl Heap {
         self.type_of(object) == Some(instance_type)
     }
 
+    /// The first words of an object of this type, for the price of one system call.
+    pub fn start_of<const N: usize>(&self, object: Object, instance_type: u16) -> Option<[u64; N]> {
+        let words = self.memory.words(object.0)?;
+        (self.type_in(Object::of(words[0])?)? == instance_type).then_some(words)
+    }
+
     /// The type of the objects that have `map`, if it is a map.
     pub fn type_in(&self, map: Object) -> Option<u16> {
         const INSTANCE_TYPE: u64 = 12;

@@ -91,19 +91,25 @@ impl Stepper<'_, '_, '_> {
     fn compiled(&mut self, code: &Code, mut caller: Option<FrameRegisters>) -> Option<JitStep> {
         // The instruction before is the call, or else the one during which the interrupt came.
         let offset = self.frame.registers.ip().saturating_sub(code.start + 1);
+        // The entry of baseline code calls a built-in that makes its frame.
+        if let CodeKind::Baseline { parts, .. } = &code.kind
+            && self.frame.is_interrupted
+            && self.frame.registers.ip() < code.start + parts.first().map_or(0, |part| part.0)
+        {
+            caller = self.return_through(self.frame.registers.sp());
+        }
+        if let Some(&shown) = code.shown.borrow().get(&offset) {
+            return Some(JitStep { shown, caller });
+        }
         let shown = match &code.kind {
             CodeKind::Optimised(code) => self.reader.table.show(&code.lines(offset)),
             CodeKind::Baseline { array, parts } => {
                 let part = parts.partition_point(|part| part.0 <= offset);
-                // Its entry calls a built-in that makes its frame.
-                let entry = parts.first().map_or(0, |part| part.0);
-                if self.frame.is_interrupted && self.frame.registers.ip() < code.start + entry {
-                    caller = self.return_through(self.frame.registers.sp());
-                }
                 let clues = self.clues();
                 match self.codes.bytecodes(*array, &clues, &mut self.reader) {
                     Some(bytecodes) => self.show(bytecodes.line(parts.get(part).map(|it| it.1))),
-                    None => self.unnamed(),
+                    // Another frame may have better clues.
+                    None => return Some(JitStep { shown: self.unnamed(), caller }),
                 }
             }
             CodeKind::RegularExpression => {
@@ -111,6 +117,7 @@ impl Stepper<'_, '_, '_> {
             }
             CodeKind::Other => return None,
         };
+        code.shown.borrow_mut().insert(offset, shown);
         Some(JitStep { shown, caller })
     }
 
