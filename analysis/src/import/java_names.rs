@@ -2,6 +2,12 @@
 //!
 //! Class names and descriptors are those of chapter 4 of the JVM's specification.
 
+/// Whether `path` is that of a source file in one of the JVM's languages.
+pub fn is_source(path: &str) -> bool {
+    const ENDINGS: [&str; 7] = ["java", "kt", "kts", "scala", "groovy", "clj", "cljc"];
+    path.rsplit_once('.').is_some_and(|it| ENDINGS.contains(&it.1))
+}
+
 /// `com.shop.Cart.total(int, String[])`, for the class `com/shop/Cart`. The parameters tell
 /// overloads apart.
 pub fn method(class: &str, name: &str, descriptor: &str) -> String {

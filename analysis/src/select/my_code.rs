@@ -4,6 +4,7 @@
 //! too little, by its name.
 
 use super::standard_names;
+use crate::import::java_names;
 use crate::model::*;
 use crate::query::MyCode;
 
@@ -62,10 +63,8 @@ const INTERPRETERS: &[&str] = &[
     "python", "pypy", "ruby", "node", "nodejs", "deno", "bun", "java", "jvm", "jli", "perl", "php",
     "php-fpm", "lua", "luajit", "julia", "dotnet", "beam", "bash", "zsh", "tclsh", "R",
 ];
-const SCRIPT_ENDINGS: &[&str] = &[
-    "py", "rb", "js", "mjs", "cjs", "jsx", "ts", "tsx", "java", "kt", "scala", "pl", "pm", "php",
-    "lua", "jl", "cs",
-];
+const SCRIPT_ENDINGS: &[&str] =
+    &["py", "rb", "js", "mjs", "cjs", "jsx", "ts", "tsx", "pl", "pm", "php", "lua", "jl", "cs"];
 
 pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
     let paths = Paths::new(profile, rule);
@@ -111,6 +110,7 @@ pub fn my_scripts(profile: &Profile) -> Table<FunctionId, bool> {
 
 fn is_script(path: &str) -> bool {
     path.rsplit_once('.').is_some_and(|it| SCRIPT_ENDINGS.contains(&it.1))
+        || java_names::is_source(path)
 }
 
 /// In a static program whose own code has sources, the functions without any are the C library's.
@@ -132,8 +132,7 @@ fn leave_out_static_libc(profile: &Profile, mine: &mut Table<FunctionId, bool>) 
 /// others are dependencies. Where none were, so is every jar but the one that the program starts in.
 fn leave_out_jvm_dependencies(profile: &Profile, mine: &mut Table<FunctionId, bool>) {
     let source = |function: &Function| {
-        let path = profile.file_path(function.file?);
-        [".java", ".kt", ".scala", ".groovy"].iter().any(|it| path.ends_with(it)).then_some(path)
+        Some(profile.file_path(function.file?)).filter(|path| java_names::is_source(path))
     };
     let started = profile.meta.command.windows(2).find(|pair| pair[0] == "-jar");
     let mut is_dependency = profile.libraries.with(false);

@@ -2,11 +2,11 @@
 
 use crate::words::bare_name;
 
-/// Of Rust, C++, Java, Kotlin, Scala, .NET and the insides of V8.
+/// Of Rust, C++, Java, Kotlin, Scala, Groovy, Clojure, .NET and the insides of V8.
 const NAMESPACES: &str = "std:: core:: alloc:: hashbrown:: compiler_builtins:: panic_unwind:: \
     __rustc:: __gnu_cxx:: __cxxabiv1:: v8:: Builtins_ Builtin: java. java/ javax. javax/ jdk. jdk/ \
     sun. sun/ com.sun. com/sun/ Ljava/ Ljdk/ Lsun/ kotlin. kotlin/ scala. scala/ System. \
-    Microsoft.";
+    Microsoft. groovy. org.codehaus.groovy. org.apache.groovy. clojure.";
 /// C reserves names that begin so for the compiler and its library. glibc adds `_int_` and `_dl_`.
 const RESERVED: &str = "__ _IO_ _int_ _dl_ _Unwind_ rust_begin_unwind rust_panic";
 /// What a static program most often runs of the C library, under names that are not reserved.

@@ -7,10 +7,9 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use stackglass_analysis::import::java_names;
 
 use crate::rights::Rights;
-
-const ENDINGS: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
 
 pub struct Sources {
     rights: Rights,
@@ -54,8 +53,14 @@ impl Sources {
         let Self { by_name, rights, found, .. } = self;
         let candidates = by_name.get(name)?;
         let search = || {
-            let is_in_package =
-                |path: &&PathBuf| declared_package(path, rights).as_deref() == Some(package);
+            let is_in_package = |path: &&PathBuf| match path.extension() {
+                // Clojure's folders follow its namespaces. A type's package is a whole namespace.
+                Some(ending) if ending == "clj" || ending == "cljc" => {
+                    path.ends_with(Path::new(package).join(name))
+                        || path.with_extension("").ends_with(package)
+                }
+                _ => declared_package(path, rights).as_deref() == Some(package),
+            };
             let mut fitting: Vec<_> = candidates.iter().filter(is_in_package).collect();
             if fitting.len() > 1 {
                 fitting.retain(|path| path.ends_with(Path::new(package).join(name)));
@@ -82,7 +87,7 @@ impl Sources {
             for entry in fs::read_dir(seen_by_us).into_iter().flatten().flatten().take(left) {
                 left -= 1;
                 let Ok(name) = entry.file_name().into_string() else { continue };
-                if ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+                if java_names::is_source(&name) {
                     self.by_name.entry(name.clone()).or_default().push(folder.join(name));
                 } else if entry.file_type().is_ok_and(|it| it.is_dir())
                     && !name.starts_with('.')
