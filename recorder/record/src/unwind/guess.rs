@@ -92,7 +92,7 @@ pub fn caller(
     /// The function that a root calls has a small frame. From further away, frames would be skipped.
     const REACH_OF_ROOT: u64 = 128;
     let (is_generated, bp) = (context.modules.get(site).0.elf().is_none(), state.get(BP));
-    let mut by_frame_pointer = *state;
+    let (sp, mut by_frame_pointer) = (state.sp(), *state);
     let has_frame = by_frame_pointer.follow_frame_pointer(context.memory).is_some();
     let is_caller = |context: &mut UnwindContext, slot, least| {
         context
@@ -101,26 +101,33 @@ pub fn caller(
             .and_then(|word| caller_at(context, word, site))
             .is_some_and(|it| it >= least)
     };
-    let slot = if !is_generated
-        && is_interrupted
-        && is_caller(context, state.sp(), Likelihood::Possible)
-    {
-        Some(state.sp())
+    // The first likely return address below `end`.
+    let search = |context: &mut UnwindContext, end: u64| {
+        let slots = (0..REACH_WORDS).map(|index| sp.wrapping_add(8 * index));
+        slots.take_while(|&slot| slot < end).find(|&slot| {
+            is_caller(context, slot, Likelihood::Imported)
+                || slot.wrapping_sub(sp) < REACH_OF_ROOT
+                    && context.memory.word(slot).is_some_and(|it| is_call_of_root(context, it))
+        })
+    };
+    let slot = if !is_generated && is_interrupted && is_caller(context, sp, Likelihood::Possible) {
+        Some(sp)
     } else if has_frame
         && (is_generated
             || is_caller(context, by_frame_pointer.sp() - 8, Likelihood::AfterTailCall))
     {
-        *state = by_frame_pointer;
-        return Ok(());
+        // musl keeps no frame pointer, so the register may still hold that of a caller.
+        let is_libc = context.modules.get(site).0.is_of_the_c_library();
+        let nearer = is_libc.then(|| search(context, by_frame_pointer.sp() - 8)).flatten();
+        if nearer.is_none() {
+            *state = by_frame_pointer;
+            return Ok(());
+        }
+        nearer
     } else if is_generated {
         None
     } else {
-        let mut slots = (0..REACH_WORDS).map(|index| state.sp().wrapping_add(8 * index));
-        slots.find(|&slot| {
-            is_caller(context, slot, Likelihood::Imported)
-                || slot.wrapping_sub(state.sp()) < REACH_OF_ROOT
-                    && context.memory.word(slot).is_some_and(|it| is_call_of_root(context, it))
-        })
+        search(context, u64::MAX)
     };
     slot.and_then(|slot| state.return_through(slot, bp, context.memory)).ok_or(Outcome::Cut)
 }
