@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -65,8 +66,14 @@ impl Sources {
             if fitting.len() > 1 {
                 fitting.retain(|path| path.ends_with(Path::new(package).join(name)));
             }
-            let [only] = fitting[..] else { return None };
-            only.to_str().map(String::from)
+            // A volume or a link may give one file several paths.
+            let identity = |path: &PathBuf| {
+                let file = rights.open(path).and_then(|it| it.metadata()).ok()?;
+                Some((file.dev(), file.ino()))
+            };
+            let (first, others) = fitting.split_first()?;
+            let is_only = others.iter().all(|other| identity(other) == identity(first));
+            first.to_str().filter(|_| is_only).map(String::from)
         };
         found.entry((package.into(), name.into())).or_insert_with(search).clone()
     }
