@@ -91,7 +91,10 @@ pub fn caller(
     const REACH_WORDS: u64 = 512;
     /// The function that a root calls has a small frame. From further away, frames would be skipped.
     const REACH_OF_ROOT: u64 = 128;
-    let (is_generated, bp) = (context.modules.get(site).0.elf().is_none(), state.get(BP));
+    let library = context.modules.get(site).0;
+    let (is_generated, mut bp) = (library.elf().is_none(), state.get(BP));
+    // musl keeps no frame pointer. The register may still hold a caller's, or any other value.
+    let is_libc = library.is_of_the_c_library();
     let (sp, mut by_frame_pointer) = (state.sp(), *state);
     let has_frame = by_frame_pointer.follow_frame_pointer(context.memory).is_some();
     let is_caller = |context: &mut UnwindContext, slot, least| {
@@ -116,8 +119,6 @@ pub fn caller(
         && (is_generated
             || is_caller(context, by_frame_pointer.sp() - 8, Likelihood::AfterTailCall))
     {
-        // musl keeps no frame pointer, so the register may still hold that of a caller.
-        let is_libc = context.modules.get(site).0.is_of_the_c_library();
         let nearer = is_libc.then(|| search(context, by_frame_pointer.sp() - 8)).flatten();
         if nearer.is_none() {
             *state = by_frame_pointer;
@@ -127,6 +128,10 @@ pub fn caller(
     } else if is_generated {
         None
     } else {
+        // Its return address may be in code that is not known yet, but it leads to another frame.
+        let next = by_frame_pointer.get(BP).filter(|_| has_frame);
+        let is_chained = |bp: &u64| next.is_some_and(|it| it > *bp && it - bp < 8 * REACH_WORDS);
+        bp = bp.filter(|bp| !is_libc || is_chained(bp));
         search(context, u64::MAX)
     };
     slot.and_then(|slot| state.return_through(slot, bp, context.memory)).ok_or(Outcome::Cut)
