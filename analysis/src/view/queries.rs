@@ -137,14 +137,7 @@ pub(super) fn findings(selection: &Selection, blame: &Blame) -> Vec<Sentence> {
         let took = amount(query.duration as f64, Unit::Nanoseconds);
         let start =
             Sentence::default().text("The slowest query took ").strong(took, Link::Requests);
-        let alike = kept(selection).filter(|other| other.text == query.text);
-        let own = callers(blame, [query].into_iter());
-        with_statement(
-            start,
-            profile,
-            query,
-            if own.is_empty() { callers(blame, alike) } else { own },
-        )
+        with_statement(start, profile, blame, &[query])
     });
     slowest.into_iter().chain(most_repeated.map(|it| it.sentence(selection, blame))).collect()
 }
@@ -170,28 +163,28 @@ impl Repetition<'_> {
         let start = Sentence::default()
             .strong(count(self.queries.len() as f64), Link::Requests)
             .text(format!(" of {whose} are one statement"));
-        with_statement(
-            start,
-            profile,
-            self.queries[0],
-            callers(blame, self.queries.iter().copied()),
-        )
+        with_statement(start, profile, blame, &self.queries)
     }
 }
 
-/// Ends a sentence with the usual caller, if there is one, and the start of the statement.
+/// Ends a sentence about some executions of one statement with their usual caller and its start.
+/// A busy server takes few stacks, so other executions may have to name the caller.
 fn with_statement(
     start: Sentence,
     profile: &Profile,
-    query: &Exchange,
-    callers: Vec<Caller>,
+    blame: &Blame,
+    queries: &[&Exchange],
 ) -> Sentence {
-    let start = match &callers[..] {
-        [] => start,
+    let text = queries[0].text;
+    let start = match &callers(blame, queries.iter().copied())[..] {
         [only] => start.text(", from ").site(profile, only.site),
         [first, ..] => start.text(", most often from ").site(profile, first.site),
+        [] => match callers(blame, profile.exchanges.iter().filter(|it| it.text == text)).first() {
+            Some(usual) => start.text(", usually sent from ").site(profile, usual.site),
+            None => start,
+        },
     };
-    let text = query.text.map_or("", |text| &profile.strings[text]);
+    let text = text.map_or("", |text| &profile.strings[text]);
     let quoted = match text.char_indices().nth(QUOTED_CHARACTERS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),

@@ -101,7 +101,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub(super) fn at(function: FunctionId, place: Place) -> Self {
+    pub fn at(function: FunctionId, place: Place) -> Self {
         Self { function, file: place.file, line: place.line }
     }
 

@@ -176,9 +176,13 @@ impl MeasuredTurns {
     }
 
     fn share_out(self, parts: &mut [f64]) {
-        for ((measured, sampled), usual) in
+        for ((measured, mut sampled), usual) in
             self.states.into_iter().zip([Resource::Cpu, Resource::Other])
         {
+            // Other views give the time of garbage collection too, and have only its samples.
+            let gc = std::mem::take(&mut sampled[Resource::Gc as usize]).min(measured);
+            parts[Resource::Gc as usize] += gc;
+            let measured = measured - gc;
             match sampled.iter().sum::<f64>() {
                 0.0 => parts[usual as usize] += measured,
                 sum => parts

@@ -12,16 +12,21 @@ pub enum State {
     Kernel,
     /// Ready to run, and waiting for a core.
     Runnable,
+    /// Ready to run, and held by the recorder's tracer.
+    Stopped,
     Blocked,
 }
 
 impl State {
-    pub const ALL: [Self; 4] = [Self::Running, Self::Kernel, Self::Runnable, Self::Blocked];
+    pub const ALL: [Self; 5] =
+        [Self::Running, Self::Kernel, Self::Runnable, Self::Stopped, Self::Blocked];
 
     /// What a thread was doing on a stack as it was recorded.
     pub fn of(profile: &Profile, stack: StackId) -> Self {
-        match profile.functions[profile.leaf(stack)].kind {
+        let leaf = profile.leaf(stack);
+        match profile.functions[leaf].kind {
             FunctionKind::Kernel => Self::Kernel,
+            FunctionKind::Runnable if profile.name(leaf) == STOPPED_BY_RECORDER => Self::Stopped,
             FunctionKind::Runnable => Self::Runnable,
             FunctionKind::Wait => Self::Blocked,
             _ => Self::Running,
@@ -29,11 +34,12 @@ impl State {
     }
 
     pub fn is_waiting(self) -> bool {
-        matches!(self, Self::Runnable | Self::Blocked)
+        matches!(self, Self::Runnable | Self::Stopped | Self::Blocked)
     }
 
     pub fn label(self) -> &'static str {
-        ["On CPU", "In the kernel", "Waiting for a core", "Blocked"][self as usize]
+        ["On CPU", "In the kernel", "Waiting for a core", "Stopped by the recorder", "Blocked"]
+            [self as usize]
     }
 }
 
@@ -41,7 +47,7 @@ impl State {
 pub struct ThreadRow {
     pub thread: ThreadId,
     /// By [`State`].
-    pub states: [f64; 4],
+    pub states: [f64; State::ALL.len()],
 }
 
 impl ThreadRow {
@@ -58,7 +64,7 @@ impl ThreadRow {
 /// The threads that have a cost, the busiest first.
 pub fn rows(selection: &Selection) -> Vec<ThreadRow> {
     let profile = selection.profile();
-    let mut states = profile.threads.with([0.0; 4]);
+    let mut states = profile.threads.with([0.0; State::ALL.len()]);
     for row in selection.rows() {
         states[row.thread][State::of(profile, row.stack) as usize] += row.cost;
     }

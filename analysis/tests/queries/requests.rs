@@ -1,7 +1,7 @@
 use stackglass_analysis::query::{SpanFilter, SpanPick, TimeRange};
 use stackglass_analysis::view::overview::overview;
 use stackglass_analysis::view::resource::Resource;
-use stackglass_analysis::view::{processes, queries, spans};
+use stackglass_analysis::view::{processes, queries, spans, threads};
 
 use super::*;
 
@@ -138,4 +138,68 @@ fn a_block_that_a_client_calls_for_each_row_is_no_database_time() {
         [Resource::Database, Resource::Cpu].map(|it| split.of(it)),
         [Some(10e6), Some(30e6)]
     );
+}
+
+#[test]
+fn a_query_without_a_stack_is_given_the_usual_line_of_its_statement() {
+    let mut profile = event_loop();
+    let outside = Exchange { since_request: None, start: 200 * MS, ..profile.exchanges[0] };
+    profile.exchanges.iter_mut().for_each(|query| query.stack = None);
+    profile.exchanges.push(outside);
+    let said = overview(&chosen(&profile, "GET /cart/1", SpanPick::Number(1))).sentences;
+    let repeated = "are one statement, usually sent from app.c:5 in cart";
+    assert!(said.iter().any(|it| it.to_string().contains(repeated)), "{said:?}");
+}
+
+fn set_kind(profile: &mut Profile, name: &str, kind: FunctionKind) {
+    let function = profile.functions.ids().find(|&id| profile.name(id) == name).unwrap();
+    profile.functions[function].kind = kind;
+}
+
+/// The request begins and ends inside a collection. A turn's CPU clock need not agree with its samples.
+#[test]
+fn a_request_has_one_share_of_gc_in_every_view() {
+    for work in [Work::Whole, Work::Turns] {
+        let mut builder =
+            timed("run;gc 30\nrun;cart@5 60\nrun;gc;lib_mark 10\nrun;gc;[futex] 5\nrun;gc 45");
+        add_span(&mut builder, "GET /cart/1", [20, 120], work);
+        if work == Work::Turns {
+            let (thread, start, duration) = (ThreadId::at(0), 20 * MS, 100 * MS);
+            builder.turns.push(Turn {
+                thread,
+                start,
+                duration,
+                since_request: 0,
+                cpu: Some(80 * MS),
+            });
+        }
+        let mut profile = builder.finish();
+        set_kind(&mut profile, "gc", FunctionKind::Gc);
+        let (all, own) =
+            (transformed(&profile, &[]), chosen(&profile, "GET /cart/1", SpanPick::Number(1)));
+        let splits = [
+            spans::routes(&all)[0].split,
+            spans::groups(&own)[0].split,
+            spans::slowest(&all, None, 1)[0].split,
+            overview(&own).slowest_spans[0].split,
+        ];
+        for split in splits {
+            assert_eq!((split.of(Resource::Gc), split.duration), (Some(40e6), 100e6), "{work:?}");
+        }
+        assert_eq!((table::gc_cost(&own), own.whole()), (Some(40e6), 100e6));
+        assert!(functions(&own).contains("gc 25/40"), "{}", functions(&own));
+    }
+}
+
+#[test]
+fn being_stopped_by_the_recorder_is_not_waiting_for_a_core() {
+    let mut builder =
+        timed(&format!("run 10\nrun;{WAITING_FOR_A_CORE} 20\nrun;{STOPPED_BY_RECORDER} 30"));
+    add_span(&mut builder, "GET /", [0, 60], Work::Whole);
+    let mut profile = builder.finish();
+    set_kind(&mut profile, WAITING_FOR_A_CORE, FunctionKind::Runnable);
+    set_kind(&mut profile, STOPPED_BY_RECORDER, FunctionKind::Runnable);
+    let selection = transformed(&profile, &[]);
+    assert_eq!(threads::rows(&selection)[0].states, [10e6, 0.0, 20e6, 30e6, 0.0]);
+    assert_eq!(spans::routes(&selection)[0].split.of(Resource::Runnable), Some(20e6));
 }

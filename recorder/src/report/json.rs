@@ -9,6 +9,7 @@ use stackglass_analysis::model::{Exit, FunctionId, Meta, Mode, Profile, Unit, Wa
 use stackglass_analysis::select::{Selection, Uncertainty};
 use stackglass_analysis::view::memory::resident_by_process;
 use stackglass_analysis::view::neighbours::{self, Neighbour};
+use stackglass_analysis::view::sentence::Site;
 use stackglass_analysis::view::table::{self, Grouping, TableRow};
 use stackglass_analysis::view::threads;
 use stackglass_analysis::view::warnings::warnings;
@@ -112,6 +113,24 @@ impl<'p> Name<'p> {
     }
 }
 
+/// A line of a function.
+#[derive(Serialize)]
+pub struct Frame<'p> {
+    pub name: &'p str,
+    pub file: Option<&'p str>,
+    pub line: Option<u32>,
+}
+
+impl<'p> Frame<'p> {
+    pub fn of(profile: &'p Profile, Site { function, file, line }: Site) -> Self {
+        Self {
+            name: profile.name(function),
+            file: file.map(|file| profile.file_path(file)),
+            line: Some(line).filter(|&line| line != 0),
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Function<'p> {
     #[serde(flatten)]
@@ -165,6 +184,7 @@ struct Thread<'p> {
     running: Cost,
     kernel: Cost,
     runnable: Cost,
+    stopped: Cost,
     blocked: Cost,
 }
 
@@ -331,7 +351,7 @@ fn extra(selection: &Selection, by: By, sort: Sort) -> Option<Extra<'_>> {
         sort.rows(selection, grouping).into_iter().map(group).collect()
     };
     let thread = |row: threads::ThreadRow| {
-        let (thread, [running, kernel, runnable, blocked]) =
+        let (thread, [running, kernel, runnable, stopped, blocked]) =
             (profile.threads[row.thread], row.states.map(Cost));
         let (name, process) = (&profile.strings[thread.name], &profile.strings[thread.process]);
         Thread {
@@ -343,6 +363,7 @@ fn extra(selection: &Selection, by: By, sort: Sort) -> Option<Extra<'_>> {
             running,
             kernel,
             runnable,
+            stopped,
             blocked,
         }
     };

@@ -6,11 +6,12 @@ use serde::Serialize;
 use stackglass_analysis::model::{Profile, StackId, Unit, base_name};
 use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::locks::{self, Deadlock, Lock, Party, StuckThread};
+use stackglass_analysis::view::sentence::Site;
 use stackglass_analysis::words::{counted, plain, share};
 
 use super::function_name;
 use super::grid::{BOLD, DIM, Grid, Row};
-use super::json::Cost;
+use super::json::{Cost, Frame};
 use super::tables::figure;
 
 /// How many waiters and holders of each lock are listed.
@@ -114,32 +115,19 @@ struct StuckJson<'p> {
     stack: Vec<Frame<'p>>,
 }
 
-#[derive(Serialize)]
-struct Frame<'p> {
-    name: &'p str,
-    file: Option<&'p str>,
-    line: Option<u32>,
-}
-
 /// Innermost first.
 fn frames(profile: &Profile, stack: StackId) -> impl Iterator<Item = Frame<'_>> {
-    profile.stacks.frames(stack).map(|id| profile.locations[id]).map(|location| Frame {
-        name: profile.name(location.function),
-        file: location.place.file.map(|file| profile.file_path(file)),
-        line: Some(location.place.line).filter(|&line| line != 0),
-    })
+    profile
+        .stacks
+        .frames(stack)
+        .map(|id| profile.locations[id])
+        .map(|location| Frame::of(profile, Site::at(location.function, location.place)))
 }
 
 pub fn json(selection: &Selection) -> Json<'_> {
     let profile = &**selection.profile();
-    let party = |Party { site, cost, .. }| PartyJson {
-        frame: Frame {
-            name: profile.name(site.function),
-            file: site.file.map(|file| profile.file_path(file)),
-            line: Some(site.line).filter(|&line| line != 0),
-        },
-        cost: Cost(cost),
-    };
+    let party =
+        |Party { site, cost, .. }| PartyJson { frame: Frame::of(profile, site), cost: Cost(cost) };
     let lock = |lock: Lock| LockJson {
         name: lock.name,
         waited: Cost(lock.waited),

@@ -9,6 +9,7 @@ use stackglass_analysis::view::queries::{self, Caller, QueryRow};
 use stackglass_analysis::words::{amount, count, counted};
 
 use super::grid::{Grid, Row};
+use super::json::Frame;
 
 pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
     let (profile, rows) = (selection.profile(), queries::rows(selection));
@@ -54,20 +55,14 @@ pub struct Json<'p> {
 
 #[derive(Serialize)]
 struct JsonCaller<'p> {
-    name: &'p str,
-    file: Option<&'p str>,
-    line: Option<u32>,
+    #[serde(flatten)]
+    frame: Frame<'p>,
     count: u64,
 }
 
 pub fn json(selection: &Selection) -> Vec<Json<'_>> {
     let profile = selection.profile();
-    let caller = |Caller { site, count }| JsonCaller {
-        name: profile.name(site.function),
-        file: site.file.map(|file| profile.file_path(file)),
-        line: Some(site.line).filter(|&line| line != 0),
-        count,
-    };
+    let caller = |Caller { site, count }| JsonCaller { frame: Frame::of(profile, site), count };
     let row = |QueryRow { system, text, count, time, max, callers }| {
         let callers = callers.into_iter().map(caller).collect();
         Json { system: system.key(), text, count, time, max, callers }

@@ -116,7 +116,7 @@ pub fn threads(selection: &Selection, most: usize, out: &mut dyn Write) -> io::R
     let occurs =
         State::ALL.map(|state| threads.iter().any(|row| row.states[state as usize] != 0.0));
     let is_split = occurs[1..].contains(&true);
-    let row = |states: [f64; 4], name: String| {
+    let row = |states: [f64; State::ALL.len()], name: String| {
         let state = |(cost, occurs)| {
             if is_split && occurs { figure(cost, selection.metric().unit) } else { String::new() }
         };
@@ -129,7 +129,7 @@ pub fn threads(selection: &Selection, most: usize, out: &mut dyn Write) -> io::R
     };
     let headings = |name| [&["Total", ""][..], &State::ALL.map(State::label), &[name]].concat();
 
-    let mut processes = BTreeMap::<&str, [f64; 4]>::new();
+    let mut processes = BTreeMap::<&str, [f64; State::ALL.len()]>::new();
     for thread in &threads {
         let sums =
             processes.entry(&profile.strings[profile.threads[thread.thread].process]).or_default();
