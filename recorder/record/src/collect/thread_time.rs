@@ -174,8 +174,23 @@ impl TimeAccount {
 
     /// The thread is blocked in `wait`, and has run since it was last seen so.
     pub fn block(&mut self, stacks: &mut Stacks, time: u64, cpu: u64, delay: u64, wait: Wait) {
+        /// About as long as a timer's sample in the kernel usually takes to come.
+        const MOST_CARRIED: u64 = 4_000_000;
         self.note_look(time, true);
+        // Kernel time that is carried past the wait would put all later rows that much too early,
+        // and so outside their requests.
+        if self.wall.is_some() && self.unplaced_kernel >= MOST_CARRIED.max(2 * self.interval) {
+            let kernel = self.latest_in_kernel(stacks, self.last.unwrap_or(wait.stack));
+            let unplaced = std::mem::take(&mut self.unplaced_kernel);
+            self.run(kernel, time, unplaced, None);
+        }
         self.account_until(stacks, time, cpu, wait.stack, Some(wait), || Some(delay));
+    }
+
+    /// The stack of the last sample in the kernel, or else the kernel under `node`.
+    fn latest_in_kernel(&self, stacks: &mut Stacks, node: Node) -> Node {
+        self.last_in_kernel
+            .unwrap_or_else(|| stacks.push_label(Some(node), KERNEL, FunctionKind::Kernel))
     }
 
     /// The thread has not run since it was last seen blocked.
@@ -219,9 +234,7 @@ impl TimeAccount {
         let node = last.unwrap_or_else(|| stacks.push_label(routine, label, FunctionKind::Runtime));
         self.account_until(stacks, time, cpu, node, None, || delay);
         let unplaced = std::mem::take(&mut self.unplaced_kernel);
-        let kernel = self
-            .last_in_kernel
-            .unwrap_or_else(|| stacks.push_label(Some(node), KERNEL, FunctionKind::Kernel));
+        let kernel = self.latest_in_kernel(stacks, node);
         self.run(kernel, time.saturating_sub(self.unaccounted(cpu)), unplaced, None);
         // In a thread that lives in the kernel, the last user sample may be long ago.
         let is_in_kernel = cpu > self.cpu + 2 * self.interval && self.period != 0;
@@ -419,6 +432,20 @@ mod tests {
         let waits: Vec<_> = bench.rows().into_iter().filter(|row| row.contains('[')).collect();
         let stopped = "parse[stopped by the recorder]";
         assert_eq!(waits, [&format!("{stopped} 2"), "parse[blocked] 3", &format!("{stopped} 4")]);
+    }
+
+    #[test]
+    fn kernel_time_before_a_wait_does_not_move_what_follows_it() {
+        let mut bench = Bench::new();
+        bench.1.start_wall(0, 0);
+        bench.tick("import", 1, 1, false, 0);
+        bench.tick("import", 20, 20, false, 0);
+        let stack = bench.node("serve");
+        let leaf = bench.0.push_label(Some(stack), "[accept]", FunctionKind::Wait);
+        bench.1.block(&mut bench.0, 20 * MS, 20 * MS, 0, Wait { stack, leaf });
+        bench.tick("handle", 101, 21, false, 0);
+        assert_eq!(bench.1.rows.iter().last().unwrap().start * 1000, 100 * MS);
+        assert!(bench.rows().contains(&"import[kernel] 18".into()), "{:?}", bench.rows());
     }
 
     #[test]
