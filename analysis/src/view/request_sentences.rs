@@ -80,6 +80,10 @@ pub(super) fn suspended_tasks(selection: &Selection) -> Option<(String, &'static
         ("uvloop", "asyncio's suspended tasks"),
     ];
     let profile = Some(selection.profile()).filter(|it| it.meta.mode == Some(Mode::Wall))?;
+    // Under `--requests` the recorder says so of any event loop.
+    if profile.meta.warnings.iter().any(|it| it.text.contains("suspended tasks are not seen")) {
+        return None;
+    }
     let mut names = profile.functions.ids().map(|function| profile.name(function));
     let (_, tasks) = names.find_map(|name| SCHEDULERS.iter().find(|it| name.starts_with(it.0)))?;
     let text = format!(
@@ -97,7 +101,11 @@ pub(super) fn unseen_client(selection: &Selection) -> Option<(String, &'static s
     }
     let resources = Resources::new(profile);
     let threads = sums(selection.rows().map(|row| ((row.stack, row.thread), row.cost)));
-    let database = |((stack, thread), cost)| Some((resources.database(stack, thread)?.0, cost));
+    // A client's code also runs when it is merely loaded. Only a wait shows that it used a server.
+    let database = |((stack, thread), cost)| {
+        let (name, _) = resources.database(stack, thread)?;
+        (name == Peer::Sqlite.label() || profile.wait_at(stack).is_some()).then_some((name, cost))
+    };
     let mut unread = sums(threads.into_iter().filter_map(database));
     unread.retain(|&name, _| {
         !profile.exchanges.iter().any(|it| it.peer.label() == name)
