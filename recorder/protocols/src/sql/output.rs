@@ -29,6 +29,10 @@ enum Token {
     /// `IS` or `NOT`, after which `NULL` and `TRUE` are part of an operator.
     BeforeTruth,
     Distinct,
+    /// A word after which `-` is a number's sign, such as `BETWEEN`.
+    BeforeOperand,
+    /// `SAVEPOINT`, whose name a framework makes up anew each time.
+    Savepoint,
 }
 
 #[derive(Default)]
@@ -47,8 +51,12 @@ pub(super) struct Output {
     verb: Option<&'static str>,
     first_verb: Option<&'static str>,
     begins_with_other_word: bool,
-    /// `SET` and `PRAGMA` take values that have no quotes.
+    /// The statement changes a setting, whose value needs no quotes.
+    has_setting: bool,
+    /// The words from here on are such a value, or a channel's name, which often holds a key.
     words_are_values: bool,
+    /// Where the latest `?` was written.
+    value_start: usize,
     /// Between `INSERT` and its rows there are only names.
     is_before_rows: bool,
     depth: usize,
@@ -61,6 +69,10 @@ impl Output {
     }
 
     pub(super) fn expects_operand(&self) -> bool {
+        self.last == Token::BeforeOperand || self.follows_operator()
+    }
+
+    fn follows_operator(&self) -> bool {
         matches!(self.last, Token::Symbol(symbol) if !matches!(symbol, b')' | b']'))
     }
 
@@ -120,11 +132,16 @@ impl Output {
             self.is_before_rows = matches!(self.verb, Some("INSERT" | "REPLACE"));
         }
         let token = match self.short_word() {
-            _ if self.words_are_values => Token::Value,
+            _ if self.words_are_values || self.last == Token::Savepoint => Token::Value,
             b"TRUE" | b"FALSE" if self.last != Token::BeforeTruth => Token::Value,
-            b"NULL" if self.expects_operand() => Token::Value,
+            b"NULL" if self.follows_operator() => Token::Value,
             b"IS" | b"NOT" => Token::BeforeTruth,
             b"DISTINCT" => Token::Distinct,
+            b"SAVEPOINT" if matches!(self.verb, Some("SAVEPOINT" | "RELEASE" | "ROLLBACK")) => {
+                Token::Savepoint
+            }
+            b"SELECT" | b"WHERE" | b"BETWEEN" | b"AND" | b"OR" | b"WHEN" | b"THEN" | b"ELSE"
+            | b"LIMIT" | b"DEFAULT" | b"INTERVAL" => Token::BeforeOperand,
             b"FROM" if self.last == Token::Distinct => Token::Word,
             b"FROM" | b"JOIN" | b"INTO" | b"UPDATE" | b"TABLE" | b"INDEX" | b"SET" => {
                 Token::BeforeName
@@ -133,7 +150,12 @@ impl Output {
             _ => Token::Word,
         };
         self.is_before_rows &= !matches!(self.short_word(), b"VALUES" | b"SELECT" | b"WITH");
-        self.words_are_values |= self.verb == Some("SET") && self.short_word() == b"TO";
+        match (self.short_word(), self.verb) {
+            (b"SET" | b"PRAGMA", Some("SET" | "PRAGMA" | "ALTER")) => self.has_setting = true,
+            (b"TO", _) => self.words_are_values |= self.has_setting,
+            (_, Some("LISTEN" | "UNLISTEN" | "NOTIFY")) => self.words_are_values = true,
+            _ => {}
+        }
         self.keep_word_as(token, text);
     }
 
@@ -141,7 +163,9 @@ impl Output {
         let is_surely_name = self.is_before_rows
             || matches!(self.last, Token::BeforeName | Token::Symbol(b'.'))
             || self.verb == Some("UPDATE") && self.depth == 0 && self.last == Token::Symbol(b',');
-        let is_value = self.words_are_values || may_be_string && !is_surely_name;
+        let is_value = self.words_are_values
+            || self.last == Token::Savepoint
+            || may_be_string && !is_surely_name;
         self.keep_word_as(if is_value { Token::Value } else { Token::Word }, text);
     }
 
@@ -162,12 +186,16 @@ impl Output {
             }
             _ => self.begin_token(b'?', text),
         }
+        self.value_start = self.length.saturating_sub(1);
     }
 
     pub(super) fn symbol(&mut self, symbol: u8, text: &mut TextBuffer) {
         self.last = Token::Symbol(symbol);
         self.words_are_values |=
-            matches!((self.verb, symbol), (Some("SET" | "PRAGMA"), b'=') | (Some("PRAGMA"), b'('));
+            self.has_setting && (symbol == b'=' || symbol == b'(' && self.verb == Some("PRAGMA"));
+        if matches!(symbol, b',' | b')' | b']') && self.depth > 0 && !self.is_full {
+            self.drop_repeated_cast(text);
+        }
         self.begin_token(symbol, text);
         match symbol {
             b'(' | b'[' => {
@@ -182,10 +210,24 @@ impl Output {
             }
             b';' => {
                 self.verb = None;
+                self.has_setting = false;
                 self.words_are_values = false;
                 self.is_before_rows = false;
             }
             _ => {}
+        }
+    }
+
+    /// Makes `?::uuid` of `?::uuid, ?::uuid`.
+    fn drop_repeated_cast(&mut self, text: &TextBuffer) {
+        let is_in_type = |byte: &u8| byte.is_ascii_alphanumeric() || b"_ .\"".contains(byte);
+        if let Some((before, item)) = text[..self.length].split_at_checked(self.value_start)
+            && let Some(name) = item.strip_prefix(b"?::")
+            && name.strip_suffix(b"[]").unwrap_or(name).iter().all(is_in_type)
+            && let Some(items) = before_comma(before)
+            && items.ends_with(item)
+        {
+            self.length = items.len();
         }
     }
 

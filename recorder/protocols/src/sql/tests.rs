@@ -33,6 +33,9 @@ fn values_and_lists_become_one_mark_in_every_dialect() {
         ("/* it's */ SELECT a -- it's\nFROM/**/t", "SELECT a FROM t"),
         ("SET app.key TO secret; SELECT a", "SET app.key TO ?; SELECT a"),
         ("-- nothing", ""),
+        ("SELECT -1, a -1 WHERE b BETWEEN -2 AND -3", "SELECT ?, a -? WHERE b BETWEEN ? AND ?"),
+        ("SAVEPOINT s1; ROLLBACK TO SAVEPOINT \"s1\"", "SAVEPOINT ?; ROLLBACK TO SAVEPOINT ?"),
+        ("UPDATE t SET a = b", "UPDATE t SET a = b"),
     ];
     for dialect in [Postgres, Mysql, Sqlite] {
         check(dialect, &pairs);
@@ -61,6 +64,12 @@ fn postgres_has_dollar_quotes_escape_strings_and_nested_comments() {
         (r"SELECT E'it\'s', 'C:\', 'x'", "SELECT ?, ?, ?"),
         ("SELECT E'a'\n'b\\' x \\''", "SELECT"),
         ("SELECT /* a /* b */ c */ d", "SELECT d"),
+        ("SELECT a IN ('b'::uuid, 'c'::uuid, 'd'::uuid)", "SELECT a IN (?::uuid)"),
+        ("SELECT f($1::a b, $2::a b, $3::c[], $4::c[])", "SELECT f(?::a b, ?::c[])"),
+        ("SELECT g(f(f($1::a), $2::a), b)", "SELECT g(f(f(?::a), ?::a), b)"),
+        ("ALTER ROLE a SET app.key = secret", "ALTER ROLE a SET app.key = ?"),
+        ("ALTER TABLE a RENAME TO b", "ALTER TABLE a RENAME TO b"),
+        (r#"LISTEN "user:7"; NOTIFY user_7, 'a'"#, "LISTEN ?; NOTIFY ?, ?"),
         ("SELECT a --b\rFROM t", "SELECT a FROM t"),
     ];
     check(Postgres, &pairs);
@@ -106,9 +115,9 @@ fn only_what_is_long_without_its_values_is_cut() {
 }
 
 /// Pieces that end or begin something in one dialect or another.
-const AWKWARD: [&str; 24] = [
+const AWKWARD: [&str; 25] = [
     "'", "\"", "\\", "`", "$$", "$a$", "--", "-- ", "#", "/*", "*/", "\n", ";", "?", "(", ")", ",",
-    "[", "]", " ", "é", "E", "1", "SELECT ",
+    "[", "]", " ", "é", "E", "1", "SELECT ", "1::a,",
 ];
 
 #[test]
