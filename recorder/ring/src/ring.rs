@@ -48,6 +48,26 @@ impl<'a> Ring<'a> {
         fits
     }
 
+    /// Writes a record of one value with plain stores, which is much faster than copying so few bytes.
+    /// Returns false if it does not fit before the point where the ring wraps.
+    #[inline(always)]
+    pub fn write_value<T: Plain>(self, kind: u32, time: u64, value: T) -> bool {
+        let Some(draft) = self.draft().filter(|it| it.fits(size_of::<T>())) else { return false };
+        let (offset, length) = (self.offset(draft.start), PREFIX + size_of::<T>());
+        if offset + length > RING_BYTES {
+            return false;
+        }
+        // SAFETY: the record lies inside the ring, where the reader does not look until `head` moves.
+        unsafe {
+            let record = self.bytes.add(offset);
+            let prefix = [u64::from(kind) << 32 | size_of::<T>() as u64, time];
+            record.cast::<[u64; 2]>().write_unaligned(prefix);
+            record.add(PREFIX).cast::<T>().write_unaligned(value);
+        }
+        self.slot.head.store(draft.start + length as u64, Release);
+        true
+    }
+
     /// How many bytes [`read`](Self::read) has to give.
     pub fn unread(&self) -> usize {
         let unread = self.slot.head.load(Acquire).wrapping_sub(self.slot.tail.load(Relaxed));
@@ -71,10 +91,14 @@ impl<'a> Ring<'a> {
         }
     }
 
+    #[inline]
+    fn offset(&self, position: u64) -> usize {
+        position.wrapping_sub(self.slot.origin.load(Relaxed)) as usize % RING_BYTES
+    }
+
     /// Splits a stretch where the ring wraps: each piece's place in the ring, in the stretch, and length.
     fn pieces(&self, position: u64, length: usize) -> impl Iterator<Item = (usize, usize, usize)> {
-        let offset = position.wrapping_sub(self.slot.origin.load(Relaxed)) as usize % RING_BYTES;
-        let length = length.min(RING_BYTES);
+        let (offset, length) = (self.offset(position), length.min(RING_BYTES));
         let first = length.min(RING_BYTES - offset);
         [(offset, 0, first), (0, first, length - first)].into_iter().filter(|piece| piece.2 > 0)
     }
@@ -166,6 +190,18 @@ mod tests {
                 let record = Records(&bytes).next().unwrap();
                 assert_eq!((record.time, record.payload), (time, &payload[..]));
             }
+        });
+    }
+
+    #[test]
+    fn a_value_is_written_like_any_record_unless_it_would_wrap() {
+        with_ring(|ring| {
+            assert!(ring.write(1, 1, &[&vec![0; RING_BYTES - PREFIX - 30]]));
+            let mut first = vec![0; ring.unread()];
+            assert!(ring.write_value(2, 3, 4u64));
+            ring.read(&mut first);
+            assert!(!ring.write_value(2, 5, 6u64));
+            assert_eq!(drain(ring), [(2, 3, 4u64.bytes().into())]);
         });
     }
 

@@ -111,7 +111,7 @@ pub(super) struct Write {
     fd: c_int,
     /// Taken before the call, since the peer may get the core and answer before that returns.
     pub(super) began: u64,
-    needs_socket: bool,
+    pub(super) needs_socket: bool,
 }
 
 impl Write {
@@ -203,18 +203,17 @@ pub(super) fn note(fd: c_int, transfer: Transfer) {
         contents.pid = slot.user.load(Relaxed);
         // SAFETY: the slot is followed, so its side has been written.
         let side = unsafe { contents.side.assume_init_mut() };
-        let may_be_reused = match (&*side, &transfer) {
-            (Side::Accepted(it), Transfer::Read(_)) => it.is_between_requests(),
-            (Side::Opened(it), Transfer::Wrote(_, write)) => !write.needs_socket && it.is_idle(),
-            _ => false,
-        };
-        if may_be_reused && inode(fd) != Some(contents.inode) {
+        let is_reused = || inode(fd) != Some(contents.inode);
+        if let (Side::Accepted(it), Transfer::Read(_)) = (&*side, &transfer)
+            && it.is_between_requests()
+            && is_reused()
+        {
             return slot.abandon(contents);
         }
         let goes_on = match side {
             Side::Accepted(it) => it.note(transfer),
             // SAFETY: `open` has mapped the storage, any bytes are one, and the slot is locked.
-            Side::Opened(it) => it.note(transfer, unsafe { &mut *contents.storage }),
+            Side::Opened(it) => it.note(transfer, unsafe { &mut *contents.storage }, is_reused),
         };
         slot.is_followed.store(goes_on, Relaxed);
     });

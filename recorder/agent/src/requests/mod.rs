@@ -16,6 +16,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use connections::{Bytes, Transfer, Write, follows, note};
 use libc::{epoll_event, iovec, msghdr, off_t, sigset_t, sockaddr, socklen_t};
+use stackglass_ring::Plain;
 use stackglass_ring::requests::EVENT_LOOP;
 use stackglass_ring::settings::{NO_RUNTIMES, QUERIES, REQUESTS};
 use stackglass_ring::spans::LOST;
@@ -245,4 +246,12 @@ fn report(kind: u32, time: u64, parts: &[&[u8]]) -> bool {
     let (is_written, has_lost) = (thread.write(kind, time, parts), &thread.requests.has_lost);
     has_lost.set(!is_written || has_lost.get() && !thread.write(LOST, time, &[]));
     is_written
+}
+
+/// Like [`report`], and faster, for the records that every statement has.
+#[inline(always)]
+fn report_value<T: Plain>(kind: u32, time: u64, value: T) -> bool {
+    let thread = thread::known().filter(|thread| !thread.requests.has_lost.get());
+    thread.and_then(|it| it.with_ring(|ring| ring.write_value(kind, time, value))) == Some(true)
+        || report(kind, time, &[value.bytes()])
 }

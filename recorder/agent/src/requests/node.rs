@@ -9,11 +9,10 @@ use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use stackglass_ring::Plain;
 use stackglass_ring::requests::{MessageId, SWITCH, Switch};
 
 use super::connections::{Side, with_side};
-use super::report;
+use super::report_value;
 use crate::thread::{self, Thread};
 use crate::{session, sys};
 
@@ -127,6 +126,6 @@ fn switch(thread: &Thread, owner: MessageId, continues: bool) {
     let earlier = thread.requests.node.owner.replace(owner);
     if owner != 0 || earlier != 0 {
         let switch = Switch { owner, cpu: sys::cpu_time(), continues: continues.into() };
-        report(SWITCH, sys::now(), &[switch.bytes()]);
+        report_value(SWITCH, sys::now(), switch);
     }
 }

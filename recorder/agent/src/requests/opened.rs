@@ -11,7 +11,7 @@ use stackglass_ring::requests::{
 };
 
 use super::connections::Transfer;
-use super::{report, statements};
+use super::{report, report_value, statements};
 use crate::{session, sys};
 
 pub(super) struct Opened {
@@ -46,10 +46,6 @@ impl Opened {
         Self { database: Connection::new(number.into()), exchanges }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.exchanges.oldest_open().is_none()
-    }
-
     pub(super) fn being_read(&self) -> Option<MessageId> {
         self.exchanges.being_read
     }
@@ -58,9 +54,17 @@ impl Opened {
         self.exchanges.end_all(UNANSWERED);
     }
 
-    /// Returns whether to go on following the connection.
-    pub(super) fn note(&mut self, transfer: Transfer, storage: &mut Storage) -> bool {
+    /// Returns whether to go on following the connection. Asking whether its descriptor `is_reused`
+    /// takes a system call, so that is done only after a write that held no statement.
+    pub(super) fn note(
+        &mut self,
+        transfer: Transfer,
+        storage: &mut Storage,
+        is_reused: impl FnOnce() -> bool,
+    ) -> bool {
         let Self { database, exchanges } = self;
+        let may_be_file = matches!(&transfer, Transfer::Wrote(_, write) if !write.needs_socket);
+        let (was_idle, mut has_lost_text) = (exchanges.oldest_open().is_none(), false);
         let (began, mut has_caller, mut stop) = match &transfer {
             Transfer::Wrote(_, write) => (Some(write.began), false, None),
             _ => (None, false, None),
@@ -79,7 +83,7 @@ impl Opened {
                     System::Redis => protocol::REDIS,
                 };
             }
-            Event::Text(id, text) => statements::announce(id, text),
+            Event::Text(id, text) => has_lost_text |= !statements::announce(id, text),
             Event::Sent(text) => {
                 let time = began.unwrap_or_else(sys::now);
                 if exchanges.awaits_any_read {
@@ -104,6 +108,12 @@ impl Opened {
                 exchanges.end_all(if exchanges.awaits_any_read { UNANSWERED } else { ANSWERED });
                 return false;
             }
+        }
+        if has_lost_text {
+            storage.forget_texts();
+        }
+        if may_be_file && was_idle && exchanges.oldest_open().is_none() && is_reused() {
+            return false;
         }
         if let Some(why) = stop {
             exchanges.end_all(UNANSWERED);
@@ -136,7 +146,7 @@ impl Exchanges {
     fn begin(&mut self, text: u64, time: u64) {
         let sent = Sent { id: message_id(self.number, self.begun), text, service: self.service };
         self.begun = self.begun.wrapping_add(1);
-        if session::is_recording() && report(SENT, time, &[sent.bytes()]) {
+        if session::is_recording() && report_value(SENT, time, sent) {
             self.reported = self.begun;
         }
     }
@@ -144,7 +154,7 @@ impl Exchanges {
     fn end(&mut self, kind: u32) {
         let Some(id) = self.oldest_open() else { return };
         if self.reported.wrapping_sub(self.ended) as i32 > 0 {
-            report(kind, sys::now(), &[id.bytes()]);
+            report_value(kind, sys::now(), id);
         }
         self.ended = self.ended.wrapping_add(1);
     }

@@ -10,11 +10,10 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use stackglass_protocols::database::TextId;
 use stackglass_protocols::sql::{Backslash, Dialect, MAX_TEXT, Statement};
-use stackglass_ring::Plain;
 use stackglass_ring::requests::{SQLITE_BEGAN, SQLITE_CONTINUED, SqliteSteps};
 use stackglass_ring::settings::QUERIES;
 
-use super::{has_setting, report, statements};
+use super::{has_setting, report_value, statements};
 use crate::imports::{self, Importer, Progress, Redirection};
 use crate::request_state::SqliteState;
 use crate::thread::{self, Thread};
@@ -162,7 +161,7 @@ fn timed(
     }
     if let Some(text) = text {
         statements::report_caller(text, began);
-        report(SQLITE_BEGAN, began, &[SqliteSteps { statement, text: text.0, duration }.bytes()]);
+        report_value(SQLITE_BEGAN, began, SqliteSteps { statement, text: text.0, duration });
     } else {
         let duration = state.unreported.get().duration + duration;
         state.unreported.set(SqliteSteps { statement, text: 0, duration });
@@ -176,6 +175,6 @@ fn timed(
 fn flush(state: &SqliteState) {
     let steps = state.unreported.take();
     if steps.duration > 0 {
-        report(SQLITE_CONTINUED, 0, &[steps.bytes()]);
+        report_value(SQLITE_CONTINUED, 0, steps);
     }
 }

@@ -125,6 +125,7 @@ impl Connection {
         }
     }
 
+    #[cold]
     fn open(
         &mut self,
         direction: Direction,

@@ -138,6 +138,7 @@ impl Connection {
         self.capabilities & capability != 0
     }
 
+    #[inline(never)]
     pub(super) fn wrote(
         &mut self,
         mut bytes: &[u8],
@@ -237,6 +238,7 @@ impl Connection {
         }
     }
 
+    #[inline(never)]
     pub(super) fn read(
         &mut self,
         mut bytes: &[u8],
@@ -293,7 +295,7 @@ impl Connection {
         };
         self.reply = next.unwrap_or(Reply::Start);
         if next.is_none() {
-            self.awaited.pop();
+            self.awaited.pop(storage);
             if is_statement {
                 tell(Event::Answered);
             }

@@ -1,6 +1,6 @@
 //! PostgreSQL's protocol, version 3: "Frontend/Backend Protocol" in its manual.
 
-use super::storage::{Queue, Storage, hash, namespace};
+use super::storage::{Queue, Storage, fingerprint, hash, namespace};
 use super::{Event, Prefix, Stop, Tell, TextId, announce, take, take_until, unknown_prepared};
 use crate::sql::{Backslash, Dialect, Statement};
 
@@ -14,11 +14,31 @@ const FUNCTION_CALL: u8 = b'F';
 
 const PARSE: u8 = b'P';
 const BIND: u8 = b'B';
-const CLIENT_MESSAGES: &[u8] = b"QESFPBCDHXdcfp";
-const SERVER_MESSAGES: &[u8] = b"DCZT123EINSstnAKRVvGHWdc";
+const DESCRIBE: u8 = b'D';
+const CLIENT_MESSAGES: Kinds = Kinds::of(b"QESFPBCDHXdcfp");
+const SERVER_MESSAGES: Kinds = Kinds::of(b"DCZT123EINSstnAKRVvGHWdc");
+/// Those of the server's that [`Connection::received`] acts on.
+const NOTABLE_REPLIES: Kinds = Kinds::of(b"SCIsZEGW");
 
 /// What a portal holds in place of its text once it has been executed.
 const RUNNING: TextId = TextId(0);
+
+/// A set of message types.
+#[derive(Clone, Copy)]
+struct Kinds(u128);
+
+impl Kinds {
+    const fn of(kinds: &[u8]) -> Self {
+        match kinds {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << *first | Self::of(rest).0),
+        }
+    }
+
+    fn has(self, kind: u8) -> bool {
+        kind.is_ascii() && self.0 >> kind & 1 == 1
+    }
+}
 
 #[derive(PartialEq)]
 enum Phase {
@@ -39,17 +59,31 @@ struct Message {
 }
 
 impl Message {
+    /// Takes the type and the body of a message that came in one piece, as nearly all do.
+    #[inline(always)]
+    fn take_whole<'a>(&self, bytes: &mut &'a [u8], kinds: Kinds) -> Option<(u8, &'a [u8])> {
+        let (&[kind, a, b, c, d], rest) = bytes.split_first_chunk()?;
+        let length = u32::from_be_bytes([a, b, c, d]).checked_sub(4)?;
+        let (body, rest) = rest.split_at_checked(length as usize)?;
+        let is_next = self.has_ended() && self.header.get().is_empty();
+        (is_next && kinds.has(kind)).then(|| {
+            *bytes = rest;
+            (kind, body)
+        })
+    }
+
     /// Returns the type and the next piece of the body, or `None` if the header is not yet whole.
+    #[cold]
     fn advance<'a>(
         &mut self,
         bytes: &mut &'a [u8],
-        kinds: &[u8],
+        kinds: Kinds,
     ) -> Result<Option<(u8, &'a [u8])>, Stop> {
         if self.kind.is_none() {
             self.header.fill_to(5, bytes);
             let &[kind, a, b, c, d] = self.header.get() else { return Ok(None) };
             let length = u32::from_be_bytes([a, b, c, d]).checked_sub(4);
-            self.left = length.filter(|_| kinds.contains(&kind)).ok_or(Stop::OutOfStep)? as usize;
+            self.left = length.filter(|_| kinds.has(kind)).ok_or(Stop::OutOfStep)? as usize;
             self.kind = Some(kind);
         }
         let piece = take(bytes, self.left);
@@ -70,6 +104,8 @@ pub(super) struct Connection {
     /// The namespaces of prepared statements and of portals.
     statements: u64,
     portals: u64,
+    /// The texts of the statement and of the portal that have no name.
+    unnamed: [Option<TextId>; 2],
     phase: Phase,
     sending: Message,
     /// How many of the strings at the start of that message have ended, and the hashes of the first two.
@@ -91,6 +127,7 @@ impl Connection {
         Self {
             statements: namespace(id, PARSE),
             portals: namespace(id, BIND),
+            unnamed: [None; 2],
             phase: Phase::Startup,
             sending: Message::default(),
             strings: 0,
@@ -114,19 +151,77 @@ impl Connection {
         while !bytes.is_empty() {
             if self.phase != Phase::Messages {
                 self.start(&mut bytes)?;
-            } else if let Some((kind, piece)) = self.sending.advance(&mut bytes, CLIENT_MESSAGES)? {
-                if core::mem::replace(&mut self.is_new_message, self.sending.has_ended()) {
-                    self.begin_message(kind);
-                }
-                self.read_strings(kind, piece, storage)?;
-                if self.sending.has_ended() {
-                    self.sent(kind, storage, tell)?;
-                }
+            } else if let Some((kind, body)) = self.sending.take_whole(&mut bytes, CLIENT_MESSAGES)
+            {
+                self.wrote_whole(kind, body, storage, tell)?;
+            } else {
+                self.wrote_piece(&mut bytes, storage, tell)?;
             }
         }
         Ok(())
     }
 
+    /// This code runs between two waits of the server, when none of it is in the processor's
+    /// caches. So the usual messages take a short way.
+    fn wrote_whole(
+        &mut self,
+        kind: u8,
+        body: &[u8],
+        storage: &mut Storage,
+        tell: Tell,
+    ) -> Result<(), Stop> {
+        let seed = u32::from(kind) << 8 | self.backslash as u32;
+        let key = matches!(kind, QUERY | PARSE).then(|| fingerprint(seed, body));
+        match (kind, key.and_then(|key| storage.recent.get(key)), body) {
+            _ if self.is_discarding => self.read_whole(kind, body, None, storage, tell)?,
+            (QUERY, Some(text), _) => self.send(QUERY, text, storage, tell)?,
+            (PARSE, Some(text), [0, ..]) => self.set_text(self.statements, text, storage),
+            (BIND, _, [0, 0, ..]) => self.bind([self.portals, self.statements], storage, tell),
+            (EXECUTE, _, [0, ..]) => self.execute(self.portals, storage, tell)?,
+            (SYNC, ..) => self.awaited.push(SYNC, storage)?,
+            (DESCRIBE, ..) => {}
+            _ => self.read_whole(kind, body, key, storage, tell)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_whole(
+        &mut self,
+        kind: u8,
+        body: &[u8],
+        key: Option<u64>,
+        storage: &mut Storage,
+        tell: Tell,
+    ) -> Result<(), Stop> {
+        self.begin_message(kind);
+        self.read_strings(kind, body, storage)?;
+        if let Some((key, text)) = key.zip(self.sent(kind, storage, tell)?) {
+            storage.recent.insert(key, text);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn wrote_piece(
+        &mut self,
+        bytes: &mut &[u8],
+        storage: &mut Storage,
+        tell: Tell,
+    ) -> Result<(), Stop> {
+        if let Some((kind, piece)) = self.sending.advance(bytes, CLIENT_MESSAGES)? {
+            if core::mem::replace(&mut self.is_new_message, self.sending.has_ended()) {
+                self.begin_message(kind);
+            }
+            self.read_strings(kind, piece, storage)?;
+            if self.sending.has_ended() {
+                self.sent(kind, storage, tell)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
     fn start(&mut self, bytes: &mut &[u8]) -> Result<(), Stop> {
         self.sending.header.fill_to(8, bytes);
         match *self.sending.header.get() {
@@ -173,61 +268,102 @@ impl Connection {
         if kind == QUERY && !piece.is_empty() { Err(Stop::OutOfStep) } else { Ok(()) }
     }
 
-    fn sent(&mut self, kind: u8, storage: &mut Storage, tell: Tell) -> Result<(), Stop> {
+    /// Returns the message's text, if the same bytes would always have that one.
+    fn sent(
+        &mut self,
+        kind: u8,
+        storage: &mut Storage,
+        tell: Tell,
+    ) -> Result<Option<TextId>, Stop> {
         if self.strings < string_count(kind) {
             return Err(Stop::OutOfStep);
         }
         self.is_discarding &= kind != SYNC;
-        let [first_name, second_name] = self.names;
         match kind {
             _ if self.is_discarding => {}
             PARSE => {
                 let text = announce(self.statement.finish(&mut storage.text), tell);
-                storage.prepared.insert(first_name, text);
+                self.set_text(self.names[0], text, storage);
+                return Ok(Some(text));
             }
-            BIND => {
-                let text = storage.prepared.get(second_name);
-                storage.prepared.insert(first_name, text.unwrap_or_else(|| unknown_prepared(tell)));
-            }
-            EXECUTE => match storage.prepared.get(first_name) {
-                None | Some(RUNNING) => self.awaited.push(MORE_ROWS, storage)?,
-                Some(text) => {
-                    storage.prepared.insert(first_name, RUNNING);
-                    self.awaited.push(EXECUTE, storage)?;
-                    tell(Event::Sent(text));
-                }
-            },
+            BIND => self.bind(self.names, storage, tell),
+            EXECUTE => self.execute(self.names[0], storage, tell)?,
             QUERY => {
-                let text = self.simple_query(storage, tell);
-                self.awaited.push(QUERY, storage)?;
-                tell(Event::Sent(text));
+                let (text, is_plain) = self.simple_query(storage, tell);
+                self.send(QUERY, text, storage, tell)?;
+                return Ok(is_plain.then_some(text));
             }
             SYNC | FUNCTION_CALL => self.awaited.push(kind, storage)?,
             _ => {}
         }
+        Ok(None)
+    }
+
+    fn bind(&mut self, [portal, statement]: [u64; 2], storage: &mut Storage, tell: Tell) {
+        let text = self.text(statement, storage).unwrap_or_else(|| unknown_prepared(tell));
+        self.set_text(portal, text, storage);
+    }
+
+    fn execute(&mut self, portal: u64, storage: &mut Storage, tell: Tell) -> Result<(), Stop> {
+        match self.text(portal, storage) {
+            None | Some(RUNNING) => self.awaited.push(MORE_ROWS, storage),
+            Some(text) => {
+                self.set_text(portal, RUNNING, storage);
+                self.send(EXECUTE, text, storage, tell)
+            }
+        }
+    }
+
+    fn send(
+        &mut self,
+        kind: u8,
+        text: TextId,
+        storage: &mut Storage,
+        tell: Tell,
+    ) -> Result<(), Stop> {
+        self.awaited.push(kind, storage)?;
+        tell(Event::Sent(text));
         Ok(())
     }
 
-    /// SQL's `EXECUTE name` counts under the text of its `PREPARE name AS`.
-    fn simple_query(&mut self, storage: &mut Storage, tell: Tell) -> TextId {
+    /// The hash of an empty name is its namespace.
+    fn unnamed(&mut self, name: u64) -> Option<&mut Option<TextId>> {
+        let index = [self.statements, self.portals].iter().position(|&it| it == name)?;
+        Some(&mut self.unnamed[index])
+    }
+
+    fn text(&mut self, name: u64, storage: &mut Storage) -> Option<TextId> {
+        self.unnamed(name).map_or_else(|| storage.prepared.get(name), |text| *text)
+    }
+
+    fn set_text(&mut self, name: u64, text: TextId, storage: &mut Storage) {
+        match self.unnamed(name) {
+            Some(unnamed) => *unnamed = Some(text),
+            None => storage.prepared.insert(name, text),
+        }
+    }
+
+    /// SQL's `EXECUTE name` counts under the text of its `PREPARE name AS`. Also says whether the
+    /// query is neither of these.
+    fn simple_query(&mut self, storage: &mut Storage, tell: Tell) -> (TextId, bool) {
         let text = self.statement.finish(&mut storage.text);
         let mut words = text.split(|byte| matches!(byte, b' ' | b'('));
-        if let (Some(verb), Some(name)) = (words.next(), words.next()) {
-            let name = || hash(self.statements, name);
-            if verb.eq_ignore_ascii_case(b"EXECUTE")
-                && !text.contains(&b';')
-                && let Some(prepared) = storage.prepared.get(name())
-            {
-                return prepared;
+        let verb = words.next().unwrap_or_default();
+        let [executes, prepares] = [b"EXECUTE", b"PREPARE"].map(|it| verb.eq_ignore_ascii_case(it));
+        if (executes || prepares)
+            && !text.contains(&b';')
+            && let Some(name) = words.next().map(|name| hash(self.statements, name))
+        {
+            if executes && let Some(prepared) = storage.prepared.get(name) {
+                return (prepared, false);
             }
-            if verb.eq_ignore_ascii_case(b"PREPARE")
-                && !text.contains(&b';')
+            if prepares
                 && let Some(at) = text.windows(4).position(|it| it.eq_ignore_ascii_case(b" AS "))
             {
-                storage.prepared.insert(name(), announce(&text[at + 4..], tell));
+                storage.prepared.insert(name, announce(&text[at + 4..], tell));
             }
         }
-        announce(text, tell)
+        (announce(text, tell), !executes && !prepares)
     }
 
     pub(super) fn read(
@@ -243,13 +379,17 @@ impl Connection {
                     b"S" | b"G" => return Err(Stop::Encrypted),
                     _ => return Err(Stop::OutOfStep),
                 }
-            } else if let Some((kind, piece)) =
-                self.receiving.advance(&mut bytes, SERVER_MESSAGES)?
-            {
+                continue;
+            }
+            let message = match self.receiving.take_whole(&mut bytes, SERVER_MESSAGES) {
+                None => self.receiving.advance(&mut bytes, SERVER_MESSAGES)?,
+                whole => whole,
+            };
+            if let Some((kind, piece)) = message.filter(|it| NOTABLE_REPLIES.has(it.0)) {
                 if kind == b'S' {
                     self.status.extend(piece);
                 }
-                if self.receiving.has_ended() && kind != b'D' {
+                if self.receiving.has_ended() {
                     self.received(kind, storage, tell)?;
                 }
             }
@@ -257,7 +397,7 @@ impl Connection {
         Ok(())
     }
 
-    fn received(&mut self, kind: u8, storage: &Storage, tell: Tell) -> Result<(), Stop> {
+    fn received(&mut self, kind: u8, storage: &mut Storage, tell: Tell) -> Result<(), Stop> {
         match (kind, self.awaited.front(storage)) {
             // ParameterStatus.
             (b'S', _) => {
@@ -283,7 +423,7 @@ impl Connection {
                 self.is_discarding = self.awaited.front(storage).is_none();
             }
             // CopyInResponse: the server ignores the `Sync` that came after the `Execute`.
-            (b'G', Some(EXECUTE)) => self.awaited.keep_only_front(),
+            (b'G', Some(EXECUTE)) => self.awaited.keep_only_front(storage),
             (b'W', _) => {
                 self.pop(Event::Answered, storage, tell);
                 return Err(Stop::Streaming);
@@ -294,11 +434,11 @@ impl Connection {
     }
 
     /// Takes the oldest message off the queue, with `event` if it was a statement.
-    fn pop(&mut self, event: Event, storage: &Storage, tell: Tell) {
+    fn pop(&mut self, event: Event, storage: &mut Storage, tell: Tell) {
         if matches!(self.awaited.front(storage), Some(QUERY | EXECUTE)) {
             tell(event);
         }
-        self.awaited.pop();
+        self.awaited.pop(storage);
     }
 }
 

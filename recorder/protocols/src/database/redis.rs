@@ -87,6 +87,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
+    #[inline(never)]
     pub(super) fn wrote(&mut self, mut bytes: &[u8], tell: Tell) -> Result<(), Stop> {
         while !bytes.is_empty() && !self.will_stream {
             let (piece, has_ended) = self.sending.advance(&mut bytes)?;
@@ -126,6 +127,7 @@ impl Connection {
         Ok(())
     }
 
+    #[inline(never)]
     pub(super) fn read(&mut self, mut bytes: &[u8], tell: Tell) -> Result<(), Stop> {
         while !bytes.is_empty() {
             let (_, has_ended) = self.receiving.advance(&mut bytes)?;

@@ -90,6 +90,34 @@ fn postgres_skips_the_rest_of_a_pipeline_after_an_error() {
     assert_eq!(follow(&postgres(steps)), "COMMIT, COMMIT, END, Answered@5, Skipped@5, Answered@6");
 }
 
+#[test]
+fn postgres_reads_a_repeated_message_again_where_its_meaning_may_have_changed() {
+    let query = || Write(messages(&["QSELECT 'a\\', b --'\0"]));
+    let setting = Read(messages(&["Sstandard_conforming_strings\0off\0"]));
+    let steps = vec![query(), query(), setting, query()];
+    assert_eq!(follow(&postgres(steps)), "SELECT ?, b, SELECT ?, b, SELECT ?");
+
+    let [one, other] = ["QPREPARE a AS SELECT b\0", "QPREPARE a AS SELECT c\0"];
+    let steps = [one, other, one].map(|it| Write(messages(&[it, "QEXECUTE a\0"])));
+    let [b, c] = ["b", "c"].map(|it| format!("PREPARE a AS SELECT {it}, SELECT {it}"));
+    assert_eq!(follow(&postgres(steps.into())), format!("{b}, {c}, {b}"));
+
+    let steps =
+        ["P\0END\0", "P\0BEGIN\0", "P\0END\0"].map(|it| Write(messages(&[it, "B\0\0", "E\0"])));
+    assert_eq!(follow(&postgres(steps.into())), "END, BEGIN, END");
+}
+
+#[test]
+fn postgres_follows_a_batch_of_any_length() {
+    const ROWS: usize = 70_000;
+    let steps = vec![
+        Write([messages(&["P\0END\0"]), messages(&["B\0\0", "E\0"]).repeat(ROWS)].concat()),
+        Read(messages(&["2", "C"]).repeat(ROWS)),
+    ];
+    let seen = play(&postgres(steps), 4096);
+    assert_eq!(["END", "Answered", "Stopped"].map(|it| seen.matches(it).count()), [ROWS, ROWS, 0]);
+}
+
 /// MySQL's packets, numbered from `first`.
 fn packets(first: u8, payloads: &[&[u8]]) -> Vec<u8> {
     let frame = |(payload, number): (&&[u8], u8)| {

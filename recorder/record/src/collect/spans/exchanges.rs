@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use stackglass_analysis::model::Peer;
 use stackglass_analysis::view::resource::Database;
 use stackglass_ring::requests::{
@@ -64,7 +65,8 @@ pub struct Exchange {
 
 #[derive(Default)]
 pub struct Exchanges {
-    pub all: FxHashMap<MessageId, Exchange>,
+    /// A busy server has millions, so they lie in order of arrival, where recent ones are close.
+    pub all: IndexMap<MessageId, Exchange, FxBuildHasher>,
     pub texts: FxHashMap<u64, Box<str>>,
     text_bytes: usize,
     /// The ports at which a database was found.
@@ -116,7 +118,7 @@ impl Exchanges {
                 let exchange = self.all.entry(id).or_default();
                 exchange.sending = sending(peer, text);
                 if exchange.is_void {
-                    self.all.remove(&id);
+                    self.all.swap_remove(&id);
                 }
             }
             kind::ANSWERED => {
@@ -124,7 +126,7 @@ impl Exchanges {
             }
             kind::UNANSWERED => {
                 let id = u64::take(&mut payload)?;
-                if self.all.remove(&id).is_none() {
+                if self.all.swap_remove(&id).is_none() {
                     self.all.insert(id, Exchange { sending: None, end: Some(time), is_void: true });
                 }
             }
