@@ -81,6 +81,16 @@ fn a_jar_is_a_library_and_the_jvms_own_work_is_one_frame() {
 }
 
 #[test]
+fn a_request_on_a_thread_of_a_pool_has_its_methods() {
+    let rig = with_program();
+    record(&rig, &["--requests"], &[], "serve");
+    let spans = rig.report(&["out.glass", "--by", "span"]);
+    assert_eq!(spans.span_counts(), "GET /cart ×2, GET /tax ×1");
+    let cost = |query: &[&str]| rig.report(query).total("com.shop.Shop.library()");
+    assert!(cost(&["out.glass", "--span", "GET /tax"]) > 0.9 * cost(&["out.glass"]));
+}
+
+#[test]
 fn a_running_jvm_has_names_and_is_left_as_it_was() {
     let rig = with_program();
     let (folded, printed) = attach(&rig, rig.command(runtime("java")).args(START).arg("forever"));

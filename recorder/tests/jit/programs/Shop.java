@@ -1,10 +1,15 @@
 package com.shop;
 
 import com.sun.management.HotSpotDiagnosticMXBean;
+import com.sun.net.httpserver.HttpServer;
 import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
+import java.net.InetSocketAddress;
+import java.net.URI;
 import java.util.Arrays;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.stream.Collectors;
 
 /** Its argument names the job to do. */
@@ -75,6 +80,24 @@ public class Shop {
         }
     }
 
+    /** One thread accepts, and those of a pool read and reply. */
+    static void serve() throws IOException {
+        HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
+        ExecutorService pool = Executors.newFixedThreadPool(2);
+        server.setExecutor(pool);
+        server.createContext("/", exchange -> {
+            if (exchange.getRequestURI().getPath().equals("/tax")) library();
+            exchange.sendResponseHeaders(204, -1);
+            exchange.close();
+        });
+        server.start();
+        for (String path : new String[] {"/cart", "/tax", "/cart"}) {
+            URI.create("http://127.0.0.1:" + server.getAddress().getPort() + path).toURL().openStream().close();
+        }
+        server.stop(0);
+        pool.shutdown();
+    }
+
     static boolean isBefore(double seconds) {
         return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < seconds * 1e9;
     }
@@ -84,11 +107,13 @@ public class Shop {
         return jvm.getVMOption("DebugNonSafepoints").getValue();
     }
 
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws IOException {
         if (arguments[0].equals("trace")) {
             nested(2);
         } else if (arguments[0].equals("library")) {
             library();
+        } else if (arguments[0].equals("serve")) {
+            serve();
         } else if (arguments[0].equals("forever")) {
             Thread reader = new Thread(Shop::awaitInput);
             reader.start();
