@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
+
 use super::*;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -77,12 +79,6 @@ fn merged_meta(parts: &[Profile], metrics: &[Metric]) -> Meta {
     let default = &first.metrics[first.meta.default_metric];
     let all = || parts.iter().map(|part| &part.meta);
     let starts: Option<Vec<u64>> = all().map(|meta| meta.started).collect();
-    let mut warnings = Vec::new();
-    for warning in all().flat_map(|meta| &meta.warnings) {
-        if !warnings.contains(warning) {
-            warnings.push(warning.clone());
-        }
-    }
     // Only what holds for every part holds for their sum.
     let mut labels = first.meta.labels.clone();
     labels.retain(|key, value| all().all(|meta| meta.labels.get(key) == Some(value)));
@@ -104,9 +100,27 @@ fn merged_meta(parts: &[Profile], metrics: &[Metric]) -> Meta {
         lost: all().map(|meta| meta.lost).fold(0, u64::saturating_add),
         cut_stacks: all().map(|meta| meta.cut_stacks).fold(0, u64::saturating_add),
         project: first.meta.project.clone(),
-        warnings,
+        warnings: merged_warnings(parts),
         withheld: all().flat_map(|meta| meta.withheld.iter().copied()).collect(),
     }
+}
+
+/// A warning's figures, such as a share of the time, are those of its own part. So one that only
+/// some of the parts have says so.
+fn merged_warnings(parts: &[Profile]) -> Vec<Warning> {
+    let mut counts: IndexMap<&Warning, usize> = IndexMap::new();
+    for warning in parts.iter().flat_map(|part| &part.meta.warnings) {
+        *counts.entry(warning).or_default() += 1;
+    }
+    let all = parts.len();
+    let scoped = |(warning, count): (&Warning, usize)| {
+        let mut warning = warning.clone();
+        if count < all {
+            warning.text.insert_str(0, &format!("In {count} of the {all} merged profiles: "));
+        }
+        warning
+    };
+    counts.into_iter().map(scoped).collect()
 }
 
 /// Each file of a series has the blocks that the one before still held.

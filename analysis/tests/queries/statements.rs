@@ -44,6 +44,18 @@ fn a_function_that_has_all_the_time_changes_with_the_total() {
 }
 
 #[test]
+fn a_warning_of_some_merged_profiles_is_not_said_of_their_sum() {
+    let parts = [&["Always.", "Half was lost."][..], &["Always."], &["Always."]].map(|texts| {
+        let mut builder = timed("main 200");
+        texts.iter().for_each(|&text| builder.warn(text, ""));
+        builder.finish()
+    });
+    let sum = Profile::merge(parts.into()).unwrap();
+    let texts: Vec<&str> = sum.meta.warnings.iter().map(|it| it.text.as_str()).collect();
+    assert_eq!(texts, ["Always.", "In 1 of the 3 merged profiles: Half was lost."]);
+}
+
+#[test]
 fn two_modes_are_refused_for_their_modes() {
     let (wall, mut cpu) = (ended(None), ended(None));
     cpu.meta.mode = Some(Mode::Cpu);
