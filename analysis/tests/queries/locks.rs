@@ -79,6 +79,20 @@ fn waiting_for_work_is_no_contention() {
 }
 
 #[test]
+fn workers_with_channels_of_their_own_do_contend() {
+    let receive = "worker;lib_std::sync::mpsc::Receiver::recv;[futex] at 0x20";
+    let lock = "worker;lib_Mutex::lock_contended;[futex] lock 0x30";
+    let at_once = format!("{receive} 100\n2>{receive} 100\n3>{lock} 100");
+    let earlier = format!("{receive} 10\n2>worker 10\n2>{lock} 100");
+    for text in [at_once, earlier] {
+        assert_eq!(
+            listed(&with_holds(&text, &[]), Query::default()),
+            ["0x30: worker 100 |  | 100"]
+        );
+    }
+}
+
+#[test]
 fn only_a_cycle_that_lasts_to_the_end_is_a_deadlock() {
     let found = |after: &str, lock: &str| {
         let waits = [format!("one;{lock};[futex] lock a"), "two;[futex] lock b".into()];

@@ -1,6 +1,7 @@
 //! The contended locks: how long threads waited for each, where, and what its holder was doing.
 
 mod deadlocks;
+mod pools;
 mod sentences;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,6 +12,7 @@ use crate::model::*;
 use crate::query::Query;
 use crate::select::{Category, Row, Selection};
 pub use deadlocks::{Deadlock, StuckThread, deadlocks};
+use pools::{Pools, waits_for_work};
 pub use sentences::{contention, deadlock};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,16 +78,14 @@ pub fn locks(selection: &Selection) -> Vec<Lock> {
         return Vec::new();
     }
     let (mut stacks, holds) = (Stacks::new(selection), holds_by_waiter(profile));
-    let takers = stacks.functions_that_wait_for_work();
+    let pools = Pools::find(selection, |stack| stacks.site(stack).function);
     let mut tallies = Map::<Identity, Tally>::default();
     for row in selection.rows().filter(|row| row.cost > 0.0) {
         let during = overlapping(&holds[row.thread], row.time, row.time + row.length);
         let Some(identity) = stacks.lock_of(&row, !during.is_empty()) else { continue };
-        // In some pools one worker holds a lock while it waits for a job, and the others wait there.
+        let workers = (stacks.site(row.stack).function, profile.threads[row.thread].pid);
         let mut holders = during.iter().filter_map(|hold| hold.stack);
-        if takers.contains(&stacks.site(row.stack).function)
-            && holders.all(|stack| waits_for_work(profile, stack))
-        {
+        if pools.had_no_work(workers, &row) && holders.all(|stack| waits_for_work(profile, stack)) {
             continue;
         }
         let tally = tallies.entry(identity).or_default();
@@ -140,16 +140,6 @@ fn overlapping<'h, 'p>(holds: &'h [&'p Hold], start: u64, end: u64) -> &'h [&'p 
     &later[..later.partition_point(|hold| hold.start < end)]
 }
 
-/// Whether a thread on this stack is blocked until a client or a message comes.
-fn waits_for_work(profile: &Profile, stack: StackId) -> bool {
-    const NEAR: usize = 12;
-    let names = profile.stacks.frames(stack).map(|id| profile.name(profile.locations[id].function));
-    let is_receive = |name: &str| name.contains("std::sync::mp") && name.contains("::recv");
-    profile
-        .wait_at(stack)
-        .is_some_and(|wait| wait.kind == WaitKind::Accept || names.take(NEAR).any(is_receive))
-}
-
 /// What is known of recorded stacks. A holder's may be one that the query's transforms drop.
 struct Stacks<'s> {
     selection: &'s Selection,
@@ -180,12 +170,6 @@ impl<'s> Stacks<'s> {
             let frame = found.unwrap_or(profile.locations[profile.stacks[stack].location]);
             Site::at(frame.function, frame.place)
         })
-    }
-
-    fn functions_that_wait_for_work(&mut self) -> FxHashSet<FunctionId> {
-        let profile = self.profile;
-        let waiting = profile.stacks.ids().filter(|&stack| waits_for_work(profile, stack));
-        waiting.map(|stack| self.site(stack).function).collect()
     }
 
     fn lock_of(&mut self, row: &Row, has_owner: bool) -> Option<Identity> {

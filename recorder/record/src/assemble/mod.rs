@@ -9,6 +9,7 @@ mod source_rights;
 mod symbol_cache;
 mod unfinished;
 
+use rustc_hash::FxHashMap;
 use stackglass_analysis::import::elf::SymbolFrame;
 use stackglass_analysis::model::{
     CUT_STACK, Function, FunctionKind, LibraryId, Location, LocationId, MAX_DEPTH, Place,
@@ -50,6 +51,8 @@ pub struct ProfileAssembler<'a> {
     locations: Vec<Vec<LocationId>>,
     libraries: Vec<Option<LibraryId>>,
     missing: MissingSymbols<'a>,
+    /// The library and the address of the lock that has each name.
+    lock_names: FxHashMap<String, (u32, u64)>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +77,18 @@ impl<'a> ProfileAssembler<'a> {
         let libraries = vec![None; recording.modules.libraries.len()];
         let builder = ProfileBuilder::new("stackglass");
         let missing = MissingSymbols::new(&recording.modules.libraries);
-        Self { builder, recording, names, namers, start, stacks, locations, libraries, missing }
+        Self {
+            builder,
+            recording,
+            names,
+            namers,
+            start,
+            stacks,
+            locations,
+            libraries,
+            missing,
+            lock_names: FxHashMap::default(),
+        }
     }
 
     /// Nanoseconds from the profile's start, for a reading of `CLOCK_MONOTONIC`.
