@@ -1,5 +1,7 @@
 //! Ends the recording of this process, or of its present image.
 
+use core::ffi::c_int;
+
 use crate::session::{self, Session};
 use crate::thread::{self, Thread};
 use crate::{calls, maps, running_threads, signals};
@@ -29,4 +31,15 @@ pub extern "C" fn before_leaving() {
             calls::before_leaving(thread);
         }
     }
+}
+
+/// Calls `exec`, which returns only if it fails.
+pub fn leave_by(exec: impl FnOnce() -> c_int) -> c_int {
+    before_leaving();
+    let result = exec();
+    #[cfg(feature = "heap")]
+    if session::own().is_some() {
+        crate::heap::after_failed_exec();
+    }
+    result
 }

@@ -100,15 +100,11 @@ unsafe fn replace_image(
     // SAFETY: as the caller promised.
     unsafe {
         match plan(image, strings, accounted) {
-            Plan::Preload(variables) => {
-                disconnect::before_leaving();
-                variables.add_to(strings, exec)
-            }
-            Plan::Trace(session) => {
-                disconnect::before_leaving();
+            Plan::Preload(variables) => disconnect::leave_by(|| variables.add_to(strings, exec)),
+            Plan::Trace(session) => disconnect::leave_by(|| {
                 session.request(role::TRACE);
                 exec(strings)
-            }
+            }),
             Plan::Leave => exec(strings),
         }
     }

@@ -39,4 +39,6 @@ pub mod action {
     pub const BEGIN: u32 = 7;
     /// The process is about to exit or to `exec`.
     pub const LEAVE: u32 = 8;
+    /// The `exec` has failed, so the image goes on.
+    pub const STAY: u32 = 9;
 }

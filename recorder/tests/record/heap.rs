@@ -206,6 +206,26 @@ fn a_held_block_keeps_its_stack_after_its_thread_and_other_programs_are_forgotte
 }
 
 #[test]
+fn a_process_whose_exec_fails_keeps_its_heap_and_its_errno() {
+    let rig = program(
+        r#"#include <errno.h>
+        #include <signal.h>
+        void kept(void) { seen = malloc(7000); }
+        int main(int count, char **words) {
+            kept();
+            execv("./text", words);
+            if (errno == ENOEXEC) usleep(600000);
+            raise(SIGKILL);
+        }"#,
+    );
+    rig.shell("echo text >text; chmod +x text");
+    rig.run(&format!("$RECORD {EXACT} ./app"));
+    let profile = rig.profile();
+    let kept = profile.allocations.iter().find(|it| it.weight.bytes == 7000.0).unwrap();
+    assert!(kept.until - kept.from > 300_000_000, "{kept:?}");
+}
+
+#[test]
 fn only_heap_mode_stands_in_front_of_malloc_and_any_mode_has_the_resident_size() {
     let rig = program(
         r#"#include <dlfcn.h>

@@ -54,6 +54,10 @@ pub fn before_leaving() {
     records::send_now(Change { action: action::LEAVE, ..Change::default() });
 }
 
+pub fn after_failed_exec() {
+    records::send_now(Change { action: action::STAY, ..Change::default() });
+}
+
 /// Calls an allocator for a block of `size` bytes.
 ///
 /// One entrance may call another, as `operator new` calls `malloc`. The innermost counts the block.

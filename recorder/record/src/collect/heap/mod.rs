@@ -83,7 +83,9 @@ impl Heap {
             Current { image: self.image_count, latest: 0, is_leaving: false }
         });
         current.latest = current.latest.max(time);
-        current.is_leaving |= change.action == action::LEAVE;
+        if matches!(change.action, action::LEAVE | action::STAY) {
+            current.is_leaving = change.action == action::LEAVE;
+        }
         self.pending.push(Pending {
             time,
             image: current.image,
