@@ -44,9 +44,15 @@ impl Invocation {
         Ok(Self { toolchain, action, words })
     }
 
-    /// Those for Cargo itself, and not for the program.
+    /// Those for Cargo itself, and not for the program. `cargo run` hands the program everything
+    /// from the first word that is neither an option nor an option's value.
     fn arguments(&self) -> impl Iterator<Item = &str> + Clone {
-        self.words[1..].iter().take_while(|&word| word != "--").filter_map(|word| word.to_str())
+        let is_cargos = |pair: &&[OsString]| {
+            let is_option = pair[1].as_encoded_bytes().starts_with(b"-");
+            let is_value = pair[0].to_str().is_some_and(takes_value);
+            pair[1] != "--" && (self.action != Action::Run || is_option || is_value)
+        };
+        self.words.windows(2).take_while(is_cargos).filter_map(|pair| pair[1].to_str())
     }
 
     /// Of `--option VALUE` and `--option=VALUE`.
@@ -120,7 +126,40 @@ impl Invocation {
     }
 }
 
+/// Whether the next word is the value of this option of `cargo run`.
+fn takes_value(option: &str) -> bool {
+    const LONG: &str = "message-format color config package bin example features jobs profile \
+                        target target-dir manifest-path lockfile-path";
+    match option.strip_prefix("--") {
+        Some(name) => LONG.split(' ').any(|it| it == name),
+        None => option.strip_prefix('-').is_some_and(|switches| {
+            matches!(switches.trim_start_matches(['q', 'v', 'r']), "p" | "F" | "j" | "Z")
+        }),
+    }
+}
+
 /// JSON's escapes are all TOML's too.
 fn toml_string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_programs_own_options_name_no_profile() {
+        let cases = [
+            ("run src -r", None),
+            ("run -- --profile x", None),
+            ("run --bin app src --profile x", None),
+            ("run --bin app --profile x src", Some("x")),
+            ("run -qp app -r", Some("release")),
+            ("test filter -r", Some("release")),
+        ];
+        for (line, profile) in cases {
+            let words: Vec<OsString> = line.split(' ').map(Into::into).collect();
+            assert_eq!(Invocation::parse(&words).unwrap().named_profile(), profile, "{line}");
+        }
+    }
 }

@@ -55,9 +55,8 @@ pub fn run(Args { record: args }: Args) -> Result<ExitCode> {
         invocation.action == Action::Run || !args.control.steers(),
         "--paused, --live and --save-every follow one program: use them with `run`"
     );
-    // This fails before the build, and not after it, if the profile could not be written.
-    ensure!(args.flags.pid.is_empty(), "--pid is for `stackglass record`");
     args.check()?;
+    // This fails before the build, and not after it, if the profile could not be written.
     let control = Control::new(args.control, Some(&args.output.unwrap_or(DEFAULT_OUTPUT.into())))?;
     if invocation.action == Action::Run {
         return Err(invocation.command(&runner)?.exec()).context(NO_CARGO);
@@ -68,7 +67,13 @@ pub fn run(Args { record: args }: Args) -> Result<ExitCode> {
     let cargo = RunningCommand::start(&mut invocation.command(&runner)?, Command::spawn);
     let exit = cargo.context(NO_CARGO)?.wait(|| {});
     let delivered = match parts.add_up() {
-        Ok(Some(profile)) => control.deliver(profile),
+        Ok(Some(mut profile)) => {
+            // The programs that ran may all have succeeded, and Cargo have failed before the next.
+            if exit.status != 0 && profile.meta.run.exit.is_none_or(|it| it.is_success()) {
+                profile.meta.run.exit = exit.own_end;
+            }
+            control.deliver(profile)
+        }
         // Cargo has said why.
         Ok(None) if exit.status != 0 || invocation.only_builds() => Ok(()),
         Ok(None) => bail!("Cargo ran no test or benchmark that can be recorded: doc tests are not"),
