@@ -74,6 +74,8 @@ impl Filter {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Uncertainty {
     pub variance: f64,
+    /// The most variance that any of the selection's allocations has for a unit of its cost.
+    most_per_unit: f64,
 }
 
 impl Uncertainty {
@@ -91,8 +93,13 @@ impl super::Selection {
 
     /// That of the total, if it is estimated from sampled allocations.
     pub fn uncertainty(&self) -> Option<Uncertainty> {
-        let find = || Some(Uncertainty { variance: self.variances().map(|it| it.1).sum() });
-        *self.uncertainty.get_or_init(|| find().filter(|it| it.variance > 0.0))
+        *self.uncertainty.get_or_init(|| {
+            let all = self.variances().fold(Uncertainty::default(), |sum, (row, variance)| {
+                let most_per_unit = sum.most_per_unit.max(variance / row.cost.abs());
+                Uncertainty { variance: sum.variance + variance, most_per_unit }
+            });
+            (all.variance > 0.0).then_some(all)
+        })
     }
 
     /// Those of a function's self cost and of its total.
@@ -100,26 +107,30 @@ impl super::Selection {
         let all = self.function_variances.get_or_init(|| {
             let (shape, _) = self.shape().zip(self.uncertainty())?;
             let mut variances = self.profile.stacks.with(0.0);
-            for (stack, variance) in self.variances() {
+            for (super::Row { stack, .. }, variance) in self.variances() {
                 variances[shape.stacks.leaf[stack]?] += variance;
             }
             Some(super::graph::functions_of(&self.profile, &shape.tree(&variances)))
         });
-        let found = &all.as_ref()?[function];
-        Some([found.own, found.total].map(|variance| Uncertainty { variance }))
+        let (found, whole) = (&all.as_ref()?[function], self.uncertainty()?);
+        Some([found.own, found.total].map(|variance| Uncertainty { variance, ..whole }))
     }
 
-    /// About that of any part of the total, going by its share.
+    /// The most that any part of the total with this cost can have. Its share would not do, since
+    /// large blocks are exact and small ones carry all the error.
     pub fn uncertainty_behind(&self, cost: f64) -> Option<Uncertainty> {
-        let variance = self.uncertainty()?.variance * (cost / self.total).clamp(0.0, 1.0);
-        Some(Uncertainty { variance })
+        let whole = self.uncertainty()?;
+        Some(Uncertainty {
+            variance: whole.variance.min(cost.abs() * whole.most_per_unit),
+            ..whole
+        })
     }
 
-    /// The variance of each kept allocation's cost, with its recorded stack.
-    fn variances(&self) -> impl Iterator<Item = (StackId, f64)> {
+    /// The variance of each kept allocation's cost.
+    fn variances(&self) -> impl Iterator<Item = (super::Row, f64)> {
         let allocations = &self.profile.allocations;
         let rows = (!allocations.is_empty() && self.heap_metric().is_some()).then(|| self.rows());
         let rows = rows.into_iter().flatten().filter(|row| row.cost != 0.0);
-        rows.map(|row| (row.stack, allocations[row.index].variance_of(row.cost)))
+        rows.map(|row| (row, allocations[row.index].variance_of(row.cost)))
     }
 }

@@ -73,6 +73,27 @@ pub struct FunctionChange {
     pub total_is_bound: bool,
 }
 
+impl FunctionChange {
+    /// What follows the name of a function that only one side has.
+    pub fn mark(&self) -> &'static str {
+        match (self.before, self.after) {
+            (None, _) => " (new)",
+            (_, None) => " (gone)",
+            _ => "",
+        }
+    }
+}
+
+/// The functions that some side has, the largest change of self cost first.
+pub(super) fn largest_first(changes: impl Iterator<Item = FunctionChange>) -> Vec<FunctionChange> {
+    let mut changes: Vec<_> = changes.filter(|it| it.before.or(it.after).is_some()).collect();
+    let size = |change: Change| change.difference().abs();
+    changes.sort_by(|a, b| {
+        size(b.own).total_cmp(&size(a.own)).then(size(b.total).total_cmp(&size(a.total)))
+    });
+    changes
+}
+
 impl<'s> Comparison<'s> {
     /// `as_shares` scales Before to After's total, for runs of unequal length.
     pub fn new(
@@ -105,8 +126,11 @@ impl<'s> Comparison<'s> {
     pub fn change(&self, before: f64, after: f64) -> Change {
         let per_sample = |selection: &Selection| match selection.samples() {
             Some(samples) if samples > 0.0 => (selection.total() / samples).abs(),
-            // In a sampled heap, the variance is the total times the mean weight of a sample.
-            _ => selection.uncertainty().map_or(0.0, |it| it.variance / selection.total()),
+            // In a sampled heap, the variance is the cost times the mean weight of a sample.
+            _ => {
+                let cost = before.max(after).min(selection.total()).max(f64::MIN_POSITIVE);
+                selection.uncertainty_behind(cost).map_or(0.0, |it| it.variance / cost)
+            }
         };
         let (old, new) = (per_sample(self.before) * self.scale, per_sample(self.after));
         let before = before * self.scale;
@@ -182,29 +206,33 @@ impl<'s> Comparison<'s> {
     /// The functions that have a cost in either, the largest change of self cost first.
     pub fn functions(&self) -> Vec<FunctionChange> {
         let (before, after) = (self.before.functions(), self.after.functions());
+        largest_first(self.all_functions().map(|change| FunctionChange {
+            before: change.before.filter(|&id| !before[id].is_empty()),
+            after: change.after.filter(|&id| !after[id].is_empty()),
+            ..change
+        }))
+    }
+
+    /// Those without a cost too.
+    pub(super) fn all_functions(&self) -> impl Iterator<Item = FunctionChange> {
+        let (before, after) = (self.before.functions(), self.after.functions());
         let pairs = &self.pairing.functions;
         let old = before.ids().map(|id| (Some(id), pairs.partner(Side::Before, id)));
         let new = after
             .ids()
             .filter(|&id| pairs.partner(Side::After, id).is_none())
             .map(|id| (None, Some(id)));
-        let changes = old.chain(new).filter_map(|(old, new)| {
+        old.chain(new).map(move |(old, new)| {
             let was = old.map(|id| before[id]).unwrap_or_default();
             let is = new.map(|id| after[id]).unwrap_or_default();
-            (!was.is_empty() || !is.is_empty()).then(|| FunctionChange {
-                before: old.filter(|_| !was.is_empty()),
-                after: new.filter(|_| !is.is_empty()),
+            FunctionChange {
+                before: old,
+                after: new,
                 own: self.change(was.own, is.own),
                 total: self.change(was.total, is.total),
                 total_is_bound: was.cycle.or(is.cycle).is_some(),
-            })
-        });
-        let mut changes: Vec<_> = changes.collect();
-        let size = |change: Change| change.difference().abs();
-        changes.sort_by(|a, b| {
-            size(b.own).total_cmp(&size(a.own)).then(size(b.total).total_cmp(&size(a.total)))
-        });
-        changes
+            }
+        })
     }
 
     /// The rows of both sides' tables, each with its partner, by side. After's rows come first.

@@ -108,7 +108,7 @@ fn heap_cost(
     let scope = of_scope(selection, cost);
     match uncertainty.map(Uncertainty::margin).filter(|&margin| margin >= 0.5) {
         Some(margin) => format!(
-            "{name} accounts for about {} {part}: {scope}. Sampling error: about ±{}.",
+            "{name} accounts for about {} {part}: {scope}. Sampling error: up to ±{}.",
             quantity(cost.round(), metric),
             amount(margin.round(), metric.unit)
         ),

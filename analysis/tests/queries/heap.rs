@@ -225,6 +225,8 @@ fn an_estimate_is_given_with_its_error() {
         selection.uncertainty_in(function).unwrap().map(|it| (it.margin() / 1e3).round())
     };
     assert_eq!(["main", "remember", "load"].map(margins), [[0.0, 200.0], [200.0; 2], [0.0; 2]]);
+    // Half of the bytes may carry all of the error.
+    assert_eq!((selection.uncertainty_behind(1e6).unwrap().margin() / 1e3).round(), 200.0);
 }
 
 #[test]

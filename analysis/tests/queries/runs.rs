@@ -74,6 +74,41 @@ fn a_function_is_judged_by_its_own_spread() {
 }
 
 #[test]
+fn a_function_that_the_highest_peak_lacks_counts_in_the_other_runs() {
+    let run = |blocks: &[(&str, u64)], start: u64| {
+        let mut heap = super::heap::Heap::new();
+        let allocate = |&(name, size)| heap.allocate(name, size, Weight::sampled(size, 1));
+        for block in Vec::from_iter(blocks.iter().map(allocate)) {
+            heap.free(block, 1000);
+        }
+        let mut profile = heap.finish(MS);
+        profile.meta.started = Some(start * MS);
+        profile
+    };
+    let usual = [("extra", 60), ("base", 100)];
+    let before = vec![run(&usual, 0), run(&usual, 2), run(&[("base", 200)], 4)];
+    let after = vec![run(&usual, 6), run(&usual, 8), run(&usual, 10)];
+    let extra =
+        compare(before, after, |runs| runs.functions().into_iter().find(|it| it.own.after == 60.0));
+    assert_eq!(extra.map(|it| (it.own.before, it.mark())), Some((40.0, "")));
+}
+
+#[test]
+fn any_failure_that_before_did_not_have_is_new() {
+    let is_new = |exits: [Option<Exit>; 2]| {
+        let [before, after] = exits.map(|exit| {
+            let mut runs = lasting(&[100]);
+            runs[0].meta.run.exit = exit;
+            runs
+        });
+        compare(before, after, |runs| runs.new_failure().is_some())
+    };
+    let [one, two, killed] = [Exit::Status(1), Exit::Status(2), Exit::Signal(9)].map(Some);
+    assert!([[None, one], [None, killed], [one, two], [one, killed]].into_iter().all(is_new));
+    assert!(![[one, one], [one, None], [None, None]].into_iter().any(is_new));
+}
+
+#[test]
 fn a_failed_run_is_never_faster() {
     let verdict = |before: [u8; 3], after: [u8; 3], time: u32| {
         let side = |statuses: [u8; 3], time: u32| {

@@ -77,11 +77,7 @@ pub fn write(runs: &Runs, limit: Option<f64>, most: usize, out: &mut dyn Write) 
         let rows = changes.iter().filter(|change| differs(change) && verdict(change) == grew).map(
             |change| {
                 let (profile, function) = comparison.function_of(change);
-                let state = match (change.before, change.after) {
-                    (None, _) => " (new)",
-                    (_, None) => " (gone)",
-                    _ => "",
-                };
+                let state = change.mark();
                 let signed = |change: Change| {
                     let mark =
                         if change.is_noise && change.difference() != 0.0 { "≈" } else { "" };

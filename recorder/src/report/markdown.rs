@@ -73,11 +73,7 @@ pub fn write(
     let functions = runs.functions().into_iter().filter(|it| has_moved(it.own)).map(|change| {
         let (profile, function) = runs.sums.function_of(&change);
         let place = Some(describe_function(profile, function)).filter(|it| !it.is_empty());
-        let state = match (change.before, change.after) {
-            (None, _) => " (new)",
-            (_, None) => " (gone)",
-            _ => "",
-        };
+        let state = change.mark();
         let place = place.map(|place| format!(" in {}", cell(&place))).unwrap_or_default();
         (format!("{}{place}{state}", cell(&function_name(profile, function))), change.own)
     });

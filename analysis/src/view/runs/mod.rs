@@ -5,7 +5,7 @@ mod spread;
 
 use rustc_hash::FxHashMap;
 
-use super::diff::{Change, Comparison, FunctionChange};
+use super::diff::{Change, Comparison, FunctionChange, largest_first};
 use crate::model::*;
 use crate::select::Selection;
 pub use lines::LineChange;
@@ -149,7 +149,7 @@ impl<'s> Runs<'s> {
         self.exits(1).enumerate().find_map(|(run, exit)| {
             let exit = exit?;
             let is_new = self.exits(0).any(|before| before.is_some_and(Exit::is_success))
-                || exit.is_crash() && self.exits(0).all(|before| before != Some(exit));
+                || self.exits(0).all(|before| before != Some(exit));
             Some((run, exit.failure().filter(|_| is_new)?))
         })
     }
@@ -175,9 +175,8 @@ impl<'s> Runs<'s> {
     /// The functions that have a cost in some run, the largest change of self cost first. Their ids
     /// are those of [`Runs::sums`].
     pub fn functions(&self) -> Vec<FunctionChange> {
-        let mut changes = self.sums.functions();
         if !self.has_spread() {
-            return changes;
+            return self.sums.functions();
         }
         let costs_of_run = |run: &ScaledRun<'s>| {
             let mut costs = FxHashMap::<_, [f64; 2]>::default();
@@ -188,7 +187,8 @@ impl<'s> Runs<'s> {
             costs
         };
         let costs = self.sides.each_ref().map(|side| Vec::from_iter(side.iter().map(costs_of_run)));
-        for change in &mut changes {
+        // The peak of several runs' sum is that of one run, so it need not have every function.
+        largest_first(self.sums.all_functions().map(|mut change| {
             let ids = [(self.sums.before, change.before), (self.sums.after, change.after)];
             let keys = ids.map(|(sum, id)| id.map(|id| identity(sum.profile(), id)));
             [change.own, change.total] = [0, 1].map(|figure| {
@@ -197,13 +197,10 @@ impl<'s> Runs<'s> {
                     found.map(|cost| cost.map_or(0.0, |cost| cost[figure])).collect()
                 }))
             });
-        }
-        let is_empty = |change: Change| change.before == 0.0 && change.after == 0.0;
-        changes.retain(|change| !is_empty(change.own) || !is_empty(change.total));
-        let size = |change: Change| change.difference().abs();
-        changes.sort_by(|a, b| {
-            size(b.own).total_cmp(&size(a.own)).then(size(b.total).total_cmp(&size(a.total)))
-        });
-        changes
+            let (own, total) = (change.own, change.total);
+            change.before = change.before.filter(|_| own.before != 0.0 || total.before != 0.0);
+            change.after = change.after.filter(|_| own.after != 0.0 || total.after != 0.0);
+            change
+        }))
     }
 }
