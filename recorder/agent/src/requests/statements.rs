@@ -4,11 +4,12 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use stackglass_protocols::database::TextId;
-use stackglass_ring::Plain;
 use stackglass_ring::requests::{CALLER, TEXT};
+use stackglass_ring::{Plain, RING_BYTES};
 
 use super::report;
-use crate::{sample, session, thread};
+use crate::thread::{self, Thread};
+use crate::{sample, session};
 
 /// A process takes a stack every so many nanoseconds on average, and saves up for a burst.
 const CALLER_INTERVAL: u64 = 100_000_000;
@@ -61,5 +62,8 @@ pub(super) fn report_caller(text: TextId, time: u64) -> bool {
         known.pause.store(pause, Relaxed);
         known.next_caller.store(time + pause, Relaxed);
     }
-    thread::current().is_some_and(|thread| sample::send_own_stack(thread, CALLER, time))
+    // Stacks are large, and must leave room for the records that count the statements.
+    let has_room =
+        |thread: &&Thread| thread.link().is_some_and(|it| it.1.unread() < RING_BYTES / 4);
+    thread::known().filter(has_room).is_some_and(|it| sample::send_own_stack(it, CALLER, time))
 }
