@@ -6,7 +6,7 @@
 use core::ffi::CStr;
 use core::hint::black_box;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use stackglass_ring::ruby::FRAME;
 
@@ -24,8 +24,9 @@ pub struct Table {
     /// Unique within the process, across `exec`.
     identity: AtomicU64,
     frames: [AtomicUsize; SLOTS],
-    /// The slots in the order of their filling, each plus one. 0 is an entry still being made.
-    order: [AtomicU32; SLOTS],
+    /// The frames in the order of their coming, each with its slot in the low bits, so that every
+    /// collection reads a few pages and not all of `frames`. 0 is an entry still being made.
+    order: [AtomicUsize; SLOTS],
     count: AtomicUsize,
     /// How many of `order` the recorder has been told of.
     named: AtomicUsize,
@@ -106,14 +107,15 @@ impl Table {
         loop {
             let mut held = self.frames[slot].load(Relaxed);
             if held == 0 {
-                if self.count.load(Relaxed) >= 2 * ENOUGH || !is_valid() {
+                let fits = frame <= usize::MAX / SLOTS && self.count.load(Relaxed) < 2 * ENOUGH;
+                if !fits || !is_valid() {
                     return None;
                 }
                 held = self.frames[slot].compare_exchange(0, frame, AcqRel, Relaxed).map_or_else(
                     |other| other,
                     |_| {
                         let index = self.count.fetch_add(1, AcqRel);
-                        self.order[index % SLOTS].store(slot as u32 + 1, Release);
+                        self.order[index % SLOTS].store(frame * SLOTS + slot, Release);
                         frame
                     },
                 );
@@ -126,8 +128,8 @@ impl Table {
     }
 
     fn entry(&self, index: usize) -> Option<(u32, Value)> {
-        let slot = self.order.get(index)?.load(Acquire).checked_sub(1)?;
-        Some((slot, self.frames.get(slot as usize)?.load(Relaxed)))
+        let entry = self.order.get(index)?.load(Acquire);
+        (entry != 0).then_some(((entry % SLOTS) as u32, entry / SLOTS))
     }
 
     fn clear(&self) {
