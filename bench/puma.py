@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What recording costs a saturated Puma with PostgreSQL, beside Stackprof.
+"""What recording costs a saturated Puma with PostgreSQL, beside perf and Stackprof.
 
 Ruby runs one thread at a time, so a saturated Puma's throughput is the requests that it answers in
 a second of its CPU time. A second unprofiled server shows what noise is left.
@@ -12,8 +12,9 @@ from servers import SHOP, Contender, Load, measure, puma
 
 # This page is nearly all Ruby. The cost of /checkout, with its large heap, differs by a tenth from
 # one process to the next.
-LOAD = Load("/search?q=tea", clients=4, warm_up=1, measured=4)
+LOAD = Load("/search?q=tea", clients=4, warm_up=1, measured=4, rounds=12)
 BARE, CONTROL = "unprofiled", "unprofiled again"
+PERF, SLOWER = "perf without stacks", "`-F 100`"
 
 STACKPROF_APP = f"""
 require 'stackprof'
@@ -29,18 +30,23 @@ def throughput(options: Options) -> None:
     contenders = {BARE: Contender(shop), CONTROL: Contender(shop)}
     for mode in ("cpu", "wall"):
         contenders[mode] = Contender(shop, ["--requests", "--mode", mode])
+    contenders[SLOWER] = Contender(shop, ["--requests", "-F", "100"])
+    # The kernel's interrupts alone, with no signal and no stack.
+    perf = ["perf", "record", "--quiet", "-e", "cpu-clock:u", "-F", "1000", "-o", "perf.data", "--"]
+    if works(*perf, "true"):
+        contenders[PERF] = Contender([*perf, *shop])
     if works("ruby", "-rstackprof", "-e", ""):
         Path("stackprof.ru").write_text(STACKPROF_APP)
         contenders["Stackprof"] = Contender(puma("stackprof.ru", LOAD.clients))
     else:
         skip("Puma under Stackprof", "Stackprof is not installed")
 
-    costs = measure(options, contenders, LOAD, rounds=20)
+    costs = measure(options, contenders, LOAD)
 
     bare = costs[BARE].server
     Row("Throughput of a saturated Puma, unprofiled", "a second", [1e9 / it for it in bare]).emit()
     kept = {name: [100 * it for it in over(bare, cost.server)] for name, cost in costs.items()}
-    peers = {name: kept[name] for name in ("Stackprof", CONTROL) if name in kept}
+    peers = {name: kept[name] for name in (SLOWER, PERF, "Stackprof", CONTROL) if name in kept}
     for mode, beside in (("cpu", peers), ("wall", {})):
         what = f"Throughput that a saturated Puma keeps, {mode} mode"
         Row(what, "%", kept[mode], beside, target="≥ 97").emit()

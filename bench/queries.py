@@ -16,7 +16,7 @@ from servers import Contender, Cost, Load, measure, puma
 
 PACKAGES = ROOT / "recorder/tests/services/programs/node_modules"
 # The warm-up uses up the stacks that a process takes for its first queries.
-LOAD = Load("/", clients=4, warm_up=110, measured=200)
+LOAD = Load("/", clients=4, warm_up=110, measured=200, rounds=24)
 LOOKUP = "select name, cents from products where id ="
 PLAIN, WITHOUT, CONTROL, WITH = "plain", "without", "without again", "with"
 FLAGS = {
@@ -58,7 +58,8 @@ def literals(options: Options) -> None:
     need("puma", "psql")
     lookup = f'exec("{LOOKUP} #{{id}} and cents > -#{{rand(1_000_000)}}")'
     Path("app.ru").write_text(RACK_APP.replace("LOOKUP", lookup))
-    compare(options, "Puma with literals in its SQL", puma("app.ru", LOAD.clients), FLAGS, LOAD)
+    load = replace(LOAD, rounds=12)
+    compare(options, "Puma with literals in its SQL", puma("app.ru", load.clients), FLAGS, load)
 
 
 def express(options: Options) -> None:
@@ -68,7 +69,7 @@ def express(options: Options) -> None:
     os.environ["NODE_PATH"] = str(PACKAGES)
     Path("app.js").write_text(EXPRESS_APP)
     # V8 takes longer to compile the code.
-    load = replace(LOAD, warm_up=300)
+    load = replace(LOAD, warm_up=300, rounds=8)
     costs = compare(options, "Express", ["node", "app.js"], {**FLAGS, PLAIN: []}, load)
     what = "CPU time that `--requests --no-queries` adds to a recorded Express"
     Row(what, "%", added(costs[WITHOUT].server, costs[PLAIN].server)).emit()
@@ -78,7 +79,7 @@ def compare(
     options: Options, name: str, command: list[str], flags: dict[str, list[str]], load: Load
 ) -> dict[str, Cost]:
     contenders = {it: Contender(command, own, saves=it == WITH) for it, own in flags.items()}
-    costs = measure(options, contenders, load, rounds=24)
+    costs = measure(options, contenders, load)
     report = [options.binary, "report", f"{WITH}.glass", "--by", "query", "--json"]
     assert json.loads(subprocess.check_output(report))["queries"], "no query was read"
     for whose, used_by in (

@@ -69,6 +69,7 @@ class Load:
     # How many requests each client sends before and while the time is taken.
     warm_up: int
     measured: int
+    rounds: int
 
     def send(self, requests: int, servers: Sequence[Server]) -> None:
         for server in servers:
@@ -85,9 +86,7 @@ def puma(rackup: str | Path, threads: int) -> list[str]:
     return ["puma", "-e", "production", "-t", f"{threads}:{threads}", "-b", address, str(rackup)]
 
 
-def measure(
-    options: Options, contenders: Mapping[str, Contender], load: Load, rounds: int
-) -> dict[str, Cost]:
+def measure(options: Options, contenders: Mapping[str, Contender], load: Load) -> dict[str, Cost]:
     """A process keeps the luck of its memory layout for life, so each round has new servers."""
     if not OTHER_CORES:
         raise Missing("it takes two cores")
@@ -95,7 +94,7 @@ def measure(
     costs = {name: Cost([], []) for name in contenders}
     requests = load.clients * load.measured
     with postgres():
-        for turn in range(options.rounds(rounds)):
+        for turn in range(options.rounds(load.rounds)):
             with ExitStack() as running:
                 servers = {
                     name: running.enter_context(start(options, name, contenders[name], load, turn))
