@@ -44,13 +44,14 @@ impl Pools {
         Self(all.into_iter().filter_map(|(workers, it)| Some((workers, it.turns()?))).collect())
     }
 
-    /// Whether another of the `workers` was waiting for work in the middle of `row`.
+    /// Whether another of the `workers` was waiting for work during most of `row`.
     pub fn had_no_work(&self, workers: Workers, row: &Row) -> bool {
-        let (middle, turns) = (row.time + row.length / 2, self.0.get(&workers));
-        turns.is_some_and(|turns| {
-            let next = turns.get(turns.partition_point(|turn| *turn.end() < middle));
-            next.is_some_and(|turn| turn.contains(&middle))
-        })
+        let Some(turns) = self.0.get(&workers).filter(|it| !it.is_empty()) else { return false };
+        let (start, end) = (row.time, row.time + row.length);
+        let later = &turns[turns.partition_point(|turn| *turn.end() < start)..];
+        let during = later.iter().take_while(|turn| *turn.start() <= end);
+        let shared: u64 = during.map(|turn| end.min(*turn.end()) - start.max(*turn.start())).sum();
+        2 * shared >= row.length
     }
 }
 
