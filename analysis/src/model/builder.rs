@@ -17,7 +17,7 @@ pub struct ProfileBuilder {
     functions: ByOwner<FunctionId>,
     locations: ByOwner<LocationId>,
     /// Most stacks have one callee, which follows them in the table and is not in here.
-    stacks: Interned<StackId>,
+    stacks: FxHashMap<Stack, StackId>,
     threads: Interned<ThreadId>,
     call_stats: FxHashMap<(FunctionId, usize), usize>,
 }
@@ -93,7 +93,7 @@ impl ProfileBuilder {
         match caller.map(|caller| StackId::at(caller.index() + 1)) {
             Some(next) if !stacks.has(next) => stacks.push(stack),
             Some(next) if stacks[next] == stack => next,
-            _ => intern(&mut self.stacks, stacks, stack),
+            _ => *self.stacks.entry(stack).or_insert_with(|| stacks.push(stack)),
         }
     }
 

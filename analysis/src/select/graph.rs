@@ -50,20 +50,6 @@ pub struct Graph {
     pub whole: f64,
 }
 
-pub fn functions_of(profile: &Profile, tree: &CallTree) -> Table<FunctionId, FunctionCost> {
-    let mut functions = profile.functions.with(FunctionCost::default());
-    for (id, node) in tree.nodes.entries() {
-        let function = &mut functions[node.function];
-        function.own += tree.own[id];
-        if node.nested {
-            function.recursive |= tree.total[id] != 0.0;
-        } else {
-            function.total += tree.total[id];
-        }
-    }
-    functions
-}
-
 /// These counts cover the whole profile, so they hold for no narrower query.
 pub fn add_call_counts(profile: &Profile, functions: &mut Table<FunctionId, FunctionCost>) {
     for stats in &profile.call_stats {

@@ -108,9 +108,9 @@ impl super::Selection {
             let (shape, _) = self.shape().zip(self.uncertainty())?;
             let mut variances = self.profile.stacks.with(0.0);
             for (super::Row { stack, .. }, variance) in self.variances() {
-                variances[shape.stacks.leaf[stack]?] += variance;
+                variances[shape.leaf(stack)?] += variance;
             }
-            Some(super::graph::functions_of(&self.profile, &shape.tree(&variances)))
+            Some(shape.functions(&variances))
         });
         let (found, whole) = (&all.as_ref()?[function], self.uncertainty()?);
         Some([found.own, found.total].map(|variance| Uncertainty { variance, ..whole }))

@@ -11,6 +11,7 @@ mod metric;
 mod my_code;
 mod resolver;
 mod rewire;
+mod shape;
 mod spans;
 mod standard_names;
 mod tree;
@@ -19,18 +20,18 @@ use std::sync::{Arc, OnceLock};
 
 use crate::model::*;
 use crate::pairing::{Pairing, Side};
-use crate::query::{FunctionKey, Query, Transform};
+use crate::query::{FunctionKey, Query};
 pub use category::Category;
 pub(crate) use filter::Filter;
 use flow::Flow;
 pub use graph::{CallCost, Cycle, FunctionCost};
 pub use heap::Uncertainty;
 pub use idle::{WaitingForWork, idle_threads};
-use metric::Source;
 pub use metric::{IO_METRICS, metrics};
+use metric::{Measurement, Source};
 pub(crate) use my_code::my_scripts;
 use resolver::Resolver;
-use rewire::Rewired;
+use shape::Shape;
 pub use spans::route_of;
 pub(crate) use spans::{SpanIndex, SpanNames, is_mostly_in, picked_spans};
 pub use tree::{CallTree, Node};
@@ -74,13 +75,6 @@ enum Costed {
     Edges(graph::Graph, OnceLock<Flow>),
 }
 
-/// What the transforms make of the stacks. Another metric, thread or range leaves it as it is.
-struct Shape {
-    stacks: Rewired,
-    nodes: Arc<Table<NodeId, Node>>,
-    node_of: Table<StackId, Option<NodeId>>,
-}
-
 /// A sample, or an I/O call under an I/O metric, that the query keeps.
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
@@ -100,7 +94,7 @@ pub struct Row {
 
 /// Not a chain of adapters, since those are not inlined, and every view runs through this.
 struct Rows<'a> {
-    shape: Option<&'a Shape>,
+    shape: Option<(&'a Shape, &'a Table<StackId, Option<NodeId>>)>,
     kept: filter::Kept<'a>,
 }
 
@@ -109,11 +103,10 @@ impl Iterator for Rows<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Row> {
-        let shape = self.shape?;
+        let (shape, node_of) = self.shape?;
         loop {
-            let metric::Measurement { index, thread, time, length, stack, cost } =
-                self.kept.next()?;
-            if let Some(node) = shape.stacks.leaf[stack].and_then(|leaf| shape.node_of[leaf]) {
+            let Measurement { index, thread, time, length, stack, cost } = self.kept.next()?;
+            if let Some(node) = shape.leaf(stack).and_then(|leaf| node_of[leaf]) {
                 return Some(Row { index, thread, time, length, stack, node, cost });
             }
         }
@@ -164,9 +157,9 @@ impl Selection {
             _ => {
                 let shape = match like.map(|like| &like.costs) {
                     Some(Costed::Stacks(shape, _)) => shape.clone(),
-                    _ => Arc::new(Shape::new(resolver, &query.transforms)),
+                    _ => Arc::new(Shape::new(profile.clone(), resolver, &query.transforms)),
                 };
-                let costs = shape.stack_costs(&profile, &filter, source);
+                let costs = shape.stack_costs(&filter, source);
                 Costed::Stacks(shape, costs)
             }
         };
@@ -262,8 +255,8 @@ impl Selection {
     pub fn samples_of(&self, function: FunctionId) -> Option<(f64, f64)> {
         let counted = self.function_samples.get_or_init(|| {
             let Costed::Stacks(shape, _) = &self.costs else { return None };
-            let counts = shape.stack_costs(&self.profile, &self.filter, self.count_source()?);
-            Some(graph::functions_of(&self.profile, &shape.tree(&counts)))
+            let counts = shape.stack_costs(&self.filter, self.count_source()?);
+            Some(shape.functions(&counts))
         });
         let Some(counted) = counted else {
             let cost = &self.functions()[function];
@@ -294,8 +287,8 @@ impl Selection {
     pub fn functions(&self) -> &Table<FunctionId, FunctionCost> {
         match &self.costs {
             Costed::Edges(graph, _) => &graph.functions,
-            Costed::Stacks(..) => self.functions.get_or_init(|| {
-                let mut functions = graph::functions_of(&self.profile, self.tree());
+            Costed::Stacks(shape, costs) => self.functions.get_or_init(|| {
+                let mut functions = shape.functions(costs);
                 if self.query == (Query { metric: self.query.metric.clone(), ..Query::default() }) {
                     graph::add_call_counts(&self.profile, &mut functions);
                 }
@@ -329,7 +322,18 @@ impl Selection {
 
     /// In the profile's order. An edge profile has none.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
-        Rows { shape: self.shape(), kept: self.filter.measurements(&self.profile, self.source) }
+        let shape = self.shape().map(|shape| (shape, shape.node_of()));
+        Rows { shape, kept: self.filter.measurements(&self.profile, self.source) }
+    }
+
+    /// [`Selection::rows`] without their nodes, so that no call tree is built for them.
+    pub(crate) fn measurements(&self) -> impl Iterator<Item = Measurement> {
+        self.kept(self.source)
+    }
+
+    fn kept(&self, source: Source) -> impl Iterator<Item = Measurement> {
+        let kept = self.filter.measurements(&self.profile, source);
+        kept.filter(|row| self.transformed(row.stack).is_some())
     }
 
     /// The self cost of each stack after the query, in one of the profile's metrics or, for
@@ -337,9 +341,7 @@ impl Selection {
     pub fn stack_costs(&self, metric: impl Into<Option<usize>>) -> Table<StackId, f64> {
         match (&self.costs, metric.into().map_or(self.source, Source::Column)) {
             (Costed::Stacks(_, costs), source) if source == self.source => costs.clone(),
-            (Costed::Stacks(shape, _), source) => {
-                shape.stack_costs(&self.profile, &self.filter, source)
-            }
+            (Costed::Stacks(shape, _), source) => shape.stack_costs(&self.filter, source),
             (Costed::Edges(..), _) => self.profile.stacks.with(0.0),
         }
     }
@@ -353,27 +355,28 @@ impl Selection {
     ) -> Vec<(f64, f64)> {
         match &self.costs {
             Costed::Stacks(shape, own) => {
-                tree::group_costs(&shape.stacks.caller, own, groups, group_of)
+                let groups = shape.group_costs(own, groups, group_of);
+                groups.into_iter().map(|group| (group.own, group.total)).collect()
             }
             Costed::Edges(..) => vec![(0.0, 0.0); groups],
         }
     }
 
     /// The stack's caller after the transforms. Its id is lower.
+    #[inline]
     pub fn caller(&self, stack: StackId) -> Option<StackId> {
-        self.shape().and_then(|shape| shape.stacks.caller[stack])
+        self.shape().and_then(|shape| shape.caller(stack))
     }
 
     /// The stack that a recorded stack's cost goes to after the transforms, unless they drop it.
+    #[inline]
     pub fn transformed(&self, stack: StackId) -> Option<StackId> {
-        self.shape().map_or(Some(stack), |shape| shape.stacks.leaf[stack])
+        self.shape().map_or(Some(stack), |shape| shape.leaf(stack))
     }
 
     /// The I/O calls that the query keeps, in order.
     pub fn io_calls(&self) -> impl Iterator<Item = &IoCall> {
-        let kept = self.filter.measurements(&self.profile, Source::IoCalls);
-        let kept = kept.filter(|call| self.transformed(call.stack).is_some());
-        kept.map(|call| &self.profile.io_calls[call.index])
+        self.kept(Source::IoCalls).map(|call| &self.profile.io_calls[call.index])
     }
 
     pub(crate) fn filter(&self) -> &Filter {
@@ -401,11 +404,7 @@ impl Selection {
             return Some(self.total.round());
         }
         Some(match (&self.costs, &self.profile.edges) {
-            (Costed::Stacks(shape, _), _) => {
-                let kept = self.filter.measurements(&self.profile, source);
-                kept.filter(|row| shape.stacks.leaf[row.stack].is_some())
-                    .fold(0.0, |sum, row| sum + row.cost)
-            }
+            (Costed::Stacks(..), _) => self.kept(source).fold(0.0, |sum, row| sum + row.cost),
             (_, edges) => {
                 let sum = |metric: usize| {
                     Some(edges.as_ref()?.own_costs.columns[metric].iter().sum::<f64>())
@@ -429,38 +428,5 @@ impl Costed {
             Self::Stacks(_, costs) => costs.iter().fold(0.0, |sum, cost| sum + cost),
             Self::Edges(graph, _) => graph.functions.iter().fold(0.0, |sum, cost| sum + cost.own),
         }
-    }
-}
-
-impl Shape {
-    fn new(resolver: Resolver, transforms: &[Transform]) -> Self {
-        let stacks = Rewired::new(resolver, transforms);
-        let (nodes, node_of) = tree::by_function(resolver.profile, &stacks);
-        Self { stacks, nodes: Arc::new(nodes), node_of }
-    }
-
-    fn stack_costs(
-        &self,
-        profile: &Profile,
-        filter: &Filter,
-        source: Source,
-    ) -> Table<StackId, f64> {
-        let mut costs = profile.stacks.with(0.0);
-        for kept in filter.measurements(profile, source) {
-            if let Some(leaf) = self.stacks.leaf[kept.stack] {
-                costs[leaf] += kept.cost;
-            }
-        }
-        costs
-    }
-
-    fn tree(&self, costs: &Table<StackId, f64>) -> CallTree {
-        let mut own = self.nodes.with(0.0);
-        for (node, cost) in self.node_of.iter().zip(costs.iter()) {
-            if let Some(node) = *node {
-                own[node] += cost;
-            }
-        }
-        CallTree::summed(self.nodes.clone(), own)
     }
 }

@@ -140,7 +140,7 @@ impl Rewired {
         let mut ancestors: Vec<StackId> = Vec::new();
         // For each frame, the frame that its callees are linked to.
         let mut stand_in = self.caller.with(None);
-        for stack in depth_first(&self.caller) {
+        for stack in depth_first(self.caller.len(), |stack| self.caller[stack]) {
             let (caller, function) = (self.caller[stack], profile.leaf(stack));
             while let Some(ended) = ancestors.pop_if(|ancestor| Some(*ancestor) != caller) {
                 activations[profile.leaf(ended)] -= 1;

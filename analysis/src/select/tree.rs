@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::rewire::Rewired;
+use super::shape::Shape;
 use crate::model::*;
 
 /// Nodes are in depth-first order, so a subtree is a range of ids. Those that the query's
@@ -54,24 +54,22 @@ impl CallTree {
 }
 
 /// Joins the stacks that have the same functions, and says which node each stack became.
-pub fn by_function(
-    profile: &Profile,
-    stacks: &Rewired,
-) -> (Table<NodeId, Node>, Table<StackId, Option<NodeId>>) {
-    let mut in_use = stacks.caller.with(false);
-    stacks.leaf.iter().flatten().for_each(|&leaf| in_use[leaf] = true);
-    for (stack, caller) in stacks.caller.entries().rev() {
-        if let Some(caller) = caller.filter(|_| in_use[stack]) {
+pub(super) fn by_function(shape: &Shape) -> (Table<NodeId, Node>, Table<StackId, Option<NodeId>>) {
+    let (profile, stacks) = (&*shape.profile, &shape.profile.stacks);
+    let mut in_use = stacks.with(false);
+    stacks.ids().filter_map(|stack| shape.leaf(stack)).for_each(|leaf| in_use[leaf] = true);
+    for stack in stacks.ids().rev() {
+        if let Some(caller) = shape.caller(stack).filter(|_| in_use[stack]) {
             in_use[caller] = true;
         }
     }
     let mut parents = Table::<NodeId, Option<NodeId>>::default();
     let mut functions = Table::<NodeId, FunctionId>::default();
-    let mut node_of = stacks.caller.with(None::<NodeId>);
+    let mut node_of = stacks.with(None::<NodeId>);
     let mut children = ByOwner::<NodeId>::default();
-    for (stack, caller) in stacks.caller.entries().filter(|&(stack, _)| in_use[stack]) {
+    for stack in stacks.ids().filter(|&stack| in_use[stack]) {
         let key @ (parent, function) =
-            (caller.and_then(|caller| node_of[caller]), profile.leaf(stack));
+            (shape.caller(stack).and_then(|caller| node_of[caller]), profile.leaf(stack));
         let (owner, new) =
             (parent.map_or(0, |parent| parent.index() + 1), NodeId::at(parents.len()));
         let node =
@@ -94,70 +92,52 @@ pub fn arrange(
     functions: &Table<NodeId, FunctionId>,
     function_count: usize,
 ) -> (Table<NodeId, Node>, Table<NodeId, NodeId>) {
-    let (position, size) = positions(parents);
     let blank = Node { function: FunctionId::at(0), parent: None, end: 0, depth: 0, nested: false };
     let mut nodes = parents.with(blank);
-    for (old, parent) in parents.entries() {
-        let parent = parent.map(|parent| position[parent]);
+    let mut renumbered = Table::<NodeId, NodeId>::from(Vec::with_capacity(parents.len()));
+    let place = |old: NodeId, position: u32, size: u32| {
+        let parent = parents[old].map(|parent| renumbered[parent]);
         let depth = parent.map_or(0, |parent| nodes[parent].depth + 1);
-        let end = position[old].index() as u32 + size[old];
-        nodes[position[old]] = Node { function: functions[old], parent, end, depth, nested: false };
-    }
+        let (new, end) = (NodeId::at(position as usize), position + size);
+        nodes[new] = Node { function: functions[old], parent, end, depth, nested: false };
+        renumbered.push(new);
+    };
+    visit_positions(parents.len(), |node| parents[node], place);
     let mut running_until = vec![0; function_count];
     for (index, node) in (0..).zip(nodes.iter_mut()) {
         let until = &mut running_until[node.function.index()];
         node.nested = index < *until;
         *until = node.end.max(*until);
     }
-    (nodes, position)
+    (nodes, renumbered)
 }
 
-pub fn group_costs(
-    callers: &Table<StackId, Option<StackId>>,
-    own: &Table<StackId, f64>,
-    groups: usize,
-    group_of: impl Fn(StackId) -> usize,
-) -> Vec<(f64, f64)> {
-    let (mut total, mut size) = (own.clone(), callers.with(1));
-    for (stack, caller) in callers.entries().rev() {
-        if let Some(caller) = *caller {
-            total[caller] += total[stack];
-            size[caller] += size[stack];
-        }
-    }
-    let (mut costs, mut counted_until) = (vec![(0.0, 0.0); groups], vec![0; groups]);
-    for (position, stack) in depth_first(callers).into_iter().enumerate() {
-        let group = group_of(stack);
-        costs[group].0 += own[stack];
-        if position >= counted_until[group] {
-            costs[group].1 += total[stack];
-            counted_until[group] = position + size[stack];
-        }
-    }
-    costs
-}
-
-/// The ids of a tree whose parents precede their children, in depth-first order.
-pub fn depth_first<I: Id>(parents: &Table<I, Option<I>>) -> Vec<I> {
-    let mut order: Vec<I> = parents.ids().collect();
-    positions(parents).0.entries().for_each(|(id, position)| order[position.index()] = id);
+/// The ids of a tree of `count` nodes whose parents precede their children, in depth-first order.
+pub(super) fn depth_first<I: Id>(count: usize, parent: impl Fn(I) -> Option<I>) -> Vec<I> {
+    let mut order = vec![I::at(0); count];
+    visit_positions(count, parent, |id, position, _| order[position as usize] = id);
     order
 }
 
-/// Each node's place in depth-first order, and the size of its subtree.
-fn positions<I: Id>(parents: &Table<I, Option<I>>) -> (Table<I, I>, Table<I, u32>) {
-    let mut size = parents.with(1u32);
-    for (id, parent) in parents.entries().rev() {
-        if let Some(parent) = *parent {
-            size[parent] += size[id];
+/// Visits each node by id, with its place in depth-first order and the size of its subtree.
+fn visit_positions<I: Id>(
+    count: usize,
+    parent: impl Fn(I) -> Option<I>,
+    mut visit: impl FnMut(I, u32, u32),
+) {
+    // A node's size until it is visited, and from then on the place of its next child.
+    let mut numbers = Table::<I, u32>::from(vec![1; count]);
+    for id in numbers.ids().rev() {
+        if let Some(parent) = parent(id) {
+            numbers[parent] += numbers[id];
         }
     }
-    let (mut next_root, mut next_child) = (0, parents.with(0));
-    let position = parents.entries().map(|(id, parent)| {
-        let next = parent.map_or(&mut next_root, |parent| &mut next_child[parent]);
-        let position = std::mem::replace(next, *next + size[id]);
-        next_child[id] = position + 1;
-        I::at(position as usize)
-    });
-    (position.collect(), size)
+    let mut next_root = 0;
+    for id in numbers.ids() {
+        let size = numbers[id];
+        let next = parent(id).map_or(&mut next_root, |parent| &mut numbers[parent]);
+        let position = std::mem::replace(next, *next + size);
+        numbers[id] = position + 1;
+        visit(id, position, size);
+    }
 }

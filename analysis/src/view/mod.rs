@@ -2,6 +2,7 @@
 
 pub mod call_tree;
 pub mod calls;
+mod costly_lines;
 pub mod diff;
 pub mod explain;
 pub mod histogram;

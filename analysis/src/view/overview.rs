@@ -1,5 +1,7 @@
 //! Where the time went, in a few sentences that follow the query.
 
+use std::cell::OnceCell;
+
 use serde::{Deserialize, Serialize};
 
 use super::resource::Resources;
@@ -8,7 +10,8 @@ use super::table::{self, Grouping, TableRow};
 use super::tally::{heaviest, sums};
 use super::threads::State;
 use super::{
-    locks, memory, processes, queries, ranking, request_sentences, spans, warnings, waste,
+    costly_lines, locks, memory, processes, queries, ranking, request_sentences, spans, warnings,
+    waste,
 };
 use crate::model::*;
 use crate::query::SpanPick;
@@ -83,7 +86,7 @@ struct Writer<'s> {
     profile: &'s Profile,
     blame: Blame<'s>,
     /// The kept samples, added up by recorded stack. The thread is one that had the stack.
-    stacks: Vec<(StackId, ThreadId, f64)>,
+    stacks: OnceCell<Vec<(StackId, ThreadId, f64)>>,
     /// In a server's wall time, `stacks` has only the time inside requests: the rest is idling.
     only_requests: bool,
     /// The part of `stacks` that held nothing up.
@@ -93,25 +96,13 @@ struct Writer<'s> {
 impl<'s> Writer<'s> {
     fn new(selection: &'s Selection) -> Self {
         let profile = &**selection.profile();
-        let add_up = |spans: Option<Filter>| -> Vec<_> {
-            let mut costs = profile.stacks.with(None);
-            for row in selection.rows() {
-                let part = spans
-                    .as_ref()
-                    .map_or(1.0, |spans| spans.part(row.thread, row.time, row.length));
-                if part > 0.0 {
-                    costs[row.stack].get_or_insert((row.stack, row.thread, 0.0)).2 +=
-                        row.cost * part;
-                }
-            }
-            costs.iter().flatten().copied().collect()
-        };
         let query = selection.query();
         let is_server = profile.meta.mode == Some(Mode::Wall)
             && !profile.spans.is_empty()
             && is_clock(selection);
         let is_whole = query.spans.is_none() && query.range.is_none();
-        let in_requests = (is_server && is_whole).then(|| add_up(Some(Filter::any_span(profile))));
+        let in_requests =
+            (is_server && is_whole).then(|| by_stack(selection, Some(Filter::any_span(profile))));
         let in_requests = in_requests.filter(|stacks| !stacks.is_empty());
         Self {
             selection,
@@ -119,7 +110,7 @@ impl<'s> Writer<'s> {
             blame: Blame::new(selection),
             only_requests: in_requests.is_some(),
             for_work: in_requests.is_none().then(|| WaitingForWork::of(selection)).flatten(),
-            stacks: in_requests.unwrap_or_else(|| add_up(None)),
+            stacks: in_requests.map(OnceCell::from).unwrap_or_default(),
         }
     }
 
@@ -155,8 +146,7 @@ impl<'s> Writer<'s> {
         &self,
         wanted: impl Fn(State) -> bool,
     ) -> impl Iterator<Item = (StackId, ThreadId, f64)> {
-        self.stacks
-            .iter()
+        (self.stacks.get_or_init(|| by_stack(self.selection, None)).iter())
             .copied()
             .filter(move |&(stack, ..)| wanted(State::of(self.profile, stack)))
     }
@@ -214,7 +204,7 @@ impl<'s> Writer<'s> {
         };
         let start = Sentence::default().text(subject);
         let is_clock = is_clock(selection);
-        let threads = sums(selection.rows().map(|row| (row.thread, row.cost))).len();
+        let threads = sums(selection.measurements().map(|row| (row.thread, row.cost))).len();
         match self.profile.meta.mode {
             Some(Mode::Wall) if is_clock => {
                 let (running, waiting) =
@@ -290,6 +280,10 @@ impl<'s> Writer<'s> {
     }
 
     fn longest_wait(&self) -> Option<Sentence> {
+        self.profile
+            .functions
+            .ids()
+            .find(|&id| State::in_function(self.profile, id).is_waiting())?;
         let for_work = |stack| self.for_work.as_ref().map_or(0.0, |it| it.of_stack[stack]);
         let waits = self.with_state(State::is_waiting);
         let waits = waits.map(|(stack, thread, cost)| (stack, thread, cost - for_work(stack)));
@@ -336,10 +330,16 @@ impl<'s> Writer<'s> {
     }
 
     fn costliest_line(&self) -> Option<Sentence> {
+        let has_line = |location: &Location| location.place.line != 0;
+        if self.profile.edges.is_none() && !self.profile.locations.iter().any(has_line) {
+            return None;
+        }
         let running = self.with_state(|state| !state.is_waiting());
         let mut blamed: Vec<_> =
             running.filter_map(|(stack, _, cost)| Some((self.blame.mine(stack)?, cost))).collect();
-        blamed.extend(self.edge_lines());
+        let without_stacks =
+            costly_lines::costlier_than(self.selection, self.selection.whole() * NOTABLE);
+        blamed.extend(without_stacks.into_iter().map(|(site, cost)| ((site, None), cost)));
         blamed.retain(|((site, _), _)| site.line != 0 && site.file.is_some());
         let (site, cost) = Site::heaviest(blamed.iter().map(|&((site, _), cost)| (site, cost)))
             .filter(|found| self.is_notable(found.1))?;
@@ -380,25 +380,6 @@ impl<'s> Writer<'s> {
         })
     }
 
-    /// The self costs of the user's lines in a file without stacks. What a line called is left
-    /// out, since the file cannot say how much of that came back into the user's code.
-    fn edge_lines(&self) -> Vec<((Site, Option<FunctionId>), f64)> {
-        let mut lines = sums([]);
-        let edges = self.profile.edges.as_ref().filter(|_| !self.selection.is_estimate());
-        if let Some((edges, metric)) = edges.zip(self.selection.metric_index()) {
-            let is_mine = |function| self.selection.category(function) == Category::Mine;
-            for block in edges.own.iter().filter(|block| {
-                is_mine(block.function) && self.selection.keeps_thread(block.thread)
-            }) {
-                edges.places.read(&block.places, |place, costs| {
-                    *lines.entry((Site::at(block.function, place), None)).or_default() +=
-                        *costs.get(metric).unwrap_or(&0) as f64;
-                });
-            }
-        }
-        lines.into_iter().collect()
-    }
-
     fn hottest_function(&self, functions: &[TableRow]) -> Option<Sentence> {
         let hottest = functions
             .iter()
@@ -431,6 +412,21 @@ impl<'s> Writer<'s> {
             text.command("stackglass record --mode wall").text(" shows it.")
         })
     }
+}
+
+/// The kept samples, or their parts inside `spans`, added up by recorded stack.
+fn by_stack(selection: &Selection, spans: Option<Filter>) -> Vec<(StackId, ThreadId, f64)> {
+    let mut sums = Table::<RowId, _>::default();
+    let mut sum_of = selection.profile().stacks.with(None);
+    for row in selection.measurements() {
+        let part = spans.as_ref().map_or(1.0, |spans| spans.part(row.thread, row.time, row.length));
+        if part > 0.0 {
+            let new = || sums.push((row.stack, row.thread, 0.0));
+            let sum = *sum_of[row.stack].get_or_insert_with(new);
+            sums[sum].2 += row.cost * part;
+        }
+    }
+    sum_of.iter().flatten().map(|&sum| sums[sum]).collect()
 }
 
 fn is_clock(selection: &Selection) -> bool {

@@ -1,5 +1,6 @@
 //! Sentences whose phrases link to their evidence.
 
+use std::cell::OnceCell;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -124,37 +125,46 @@ impl Site {
 /// Finds the user's nearest line for a stack: blaming `malloc` would help nobody.
 pub(super) struct Blame<'s> {
     selection: &'s Selection,
-    /// The innermost frame of the user's, and the function that it called.
-    nearest: Table<StackId, Option<(StackId, Option<FunctionId>)>>,
+    /// For each stack, itself if it is the user's, or else the frame that the user's code called.
+    boundaries: OnceCell<Table<StackId, Option<StackId>>>,
 }
 
 impl<'s> Blame<'s> {
     pub fn new(selection: &'s Selection) -> Self {
-        let profile = selection.profile();
-        let mut nearest = profile.stacks.with(None::<(StackId, Option<FunctionId>)>);
-        for stack in profile.stacks.ids() {
-            let function = profile.leaf(stack);
-            nearest[stack] = match selection.category(function) {
-                Category::Mine => Some((stack, None)),
-                _ => selection
-                    .caller(stack)
-                    .and_then(|caller| nearest[caller])
-                    .map(|(mine, called)| (mine, called.or(Some(function)))),
-            };
+        Self { selection, boundaries: OnceCell::new() }
+    }
+
+    /// The innermost frame of the user's, and the function that it called.
+    fn nearest(&self, stack: StackId) -> Option<(StackId, Option<FunctionId>)> {
+        let (selection, profile) = (self.selection, &**self.selection.profile());
+        let is_mine = |stack| selection.category(profile.leaf(stack)) == Category::Mine;
+        let boundaries = self.boundaries.get_or_init(|| {
+            let mut boundaries = profile.stacks.with(None);
+            for stack in profile.stacks.ids() {
+                boundaries[stack] = match selection.caller(stack) {
+                    _ if is_mine(stack) => Some(stack),
+                    Some(caller) if is_mine(caller) => Some(stack),
+                    caller => caller.and_then(|caller| boundaries[caller]),
+                };
+            }
+            boundaries
+        });
+        match boundaries[stack]? {
+            mine if is_mine(mine) => Some((mine, None)),
+            called => Some((selection.caller(called)?, Some(profile.leaf(called)))),
         }
-        Self { selection, nearest }
     }
 
     /// The user's line that a recorded stack ran under, and the function that this line called.
     pub fn mine(&self, stack: StackId) -> Option<(Site, Option<FunctionId>)> {
-        let (mine, called) = self.nearest[self.selection.transformed(stack)?]?;
+        let (mine, called) = self.nearest(self.selection.transformed(stack)?)?;
         Some((self.site_of(mine), called))
     }
 
     /// If a library called the stack's user code back: the user's line that called it, and what.
     pub fn called_back(&self, stack: StackId) -> Option<(Site, FunctionId)> {
-        let (mine, _) = self.nearest[self.selection.transformed(stack)?]?;
-        let (outer, called) = self.nearest[self.selection.caller(mine)?]?;
+        let (mine, _) = self.nearest(self.selection.transformed(stack)?)?;
+        let (outer, called) = self.nearest(self.selection.caller(mine)?)?;
         Some((self.site_of(outer), called?))
     }
 

@@ -23,7 +23,11 @@ impl State {
 
     /// What a thread was doing on a stack as it was recorded.
     pub fn of(profile: &Profile, stack: StackId) -> Self {
-        let leaf = profile.leaf(stack);
+        Self::in_function(profile, profile.leaf(stack))
+    }
+
+    /// What a thread is doing if `leaf` is its innermost function.
+    pub(super) fn in_function(profile: &Profile, leaf: FunctionId) -> Self {
         match profile.functions[leaf].kind {
             FunctionKind::Kernel => Self::Kernel,
             FunctionKind::Runnable if profile.name(leaf) == STOPPED_BY_RECORDER => Self::Stopped,
@@ -65,7 +69,7 @@ impl ThreadRow {
 pub fn rows(selection: &Selection) -> Vec<ThreadRow> {
     let profile = selection.profile();
     let mut states = profile.threads.with([0.0; State::ALL.len()]);
-    for row in selection.rows() {
+    for row in selection.measurements() {
         states[row.thread][State::of(profile, row.stack) as usize] += row.cost;
     }
     let edges = profile.edges.as_ref().filter(|_| !selection.is_estimate());

@@ -103,3 +103,19 @@ fn a_graph_with_exponentially_many_paths_gets_a_bounded_tree() {
     assert!(tree.nodes.len() < 500_000);
     assert!((tree.children(None).map(|root| tree.total[root]).sum::<f64>() - 400.0).abs() < 1e-6);
 }
+
+#[test]
+fn the_costliest_line_counts_its_part_in_every_small_function() {
+    let findings = |large: u32| {
+        let mut text = format!("events: Ir\nfl=app.c\nfn=large\n7 {large}\n");
+        text.extend((100..200).map(|line| format!("{line} 90\n")));
+        text.extend((0..200).map(|n| format!("fn=small{n}\n7 1\n")));
+        let profile = import::open(text.as_bytes(), &mut Default::default()).unwrap();
+        let selection = Selection::new(profile.into(), &Query::default()).unwrap();
+        let findings = stackglass_analysis::view::overview::findings(&selection);
+        findings.iter().map(ToString::to_string).collect::<Vec<_>>()
+    };
+    let found = "Your costliest line is app.c:7 in large: 500 instructions executed (5.26%).";
+    assert_eq!(findings(300), [found]);
+    assert!(findings(260).is_empty());
+}
