@@ -209,8 +209,9 @@ fn without_parameters(name: &str) -> String {
 
 /// Drops the bracketed parts that follow a name. Others are names: `(program)`, `<T as Job>::run`.
 fn without(name: &str, open: char, close: char) -> String {
-    let (mut kept, mut depth) = (String::new(), 0);
-    for (at, c) in name.char_indices() {
+    let Some(first) = name.find(open) else { return name.into() };
+    let (mut kept, mut depth) = (String::with_capacity(name.len()) + &name[..first], 0);
+    for (at, c) in name[first..].char_indices() {
         let follows_name = || {
             // No operator's name is longer, and looking further back would take quadratic time.
             let kept = &kept[kept.floor_char_boundary(kept.len().saturating_sub(16))..];
@@ -223,7 +224,7 @@ fn without(name: &str, open: char, close: char) -> String {
         };
         if c == open && (depth > 0 || follows_name()) {
             depth += 1;
-        } else if c == close && depth > 0 && !(c == '>' && name[..at].ends_with(" -")) {
+        } else if c == close && depth > 0 && !(c == '>' && name[..first + at].ends_with(" -")) {
             depth -= 1;
         } else if depth == 0 {
             kept.push(c);

@@ -7,6 +7,9 @@ use bstr::ByteSlice;
 use super::OpenError;
 use crate::model::{ProfileBuilder, WarningKind};
 
+/// Times a byte, it gives a word that has the byte eight times.
+pub(super) const EACH_BYTE: u64 = u64::MAX / 0xff;
+
 /// Splits off the first word. The rest keeps the space in front of it.
 #[inline]
 pub(super) fn word(text: &[u8]) -> (&[u8], &[u8]) {
@@ -51,6 +54,22 @@ pub(super) fn decimal(digits: &[u8]) -> Option<u64> {
         let value = digit.wrapping_sub(b'0');
         (value < 10).then(|| number * 10 + u64::from(value))
     })
+}
+
+/// The value of up to eight leading digits, how many there are, and the byte after them.
+#[inline(always)]
+pub(super) fn leading_digits(text: &[u8]) -> Option<(u64, usize, u8)> {
+    let bytes: &[u8; 9] = text.first_chunk()?;
+    let word = u64::from_le_bytes(*bytes.first_chunk()?) ^ (EACH_BYTE * u64::from(b'0'));
+    // A byte over 9 gets its top bit set. A carry can only spoil the bytes after such a one.
+    let others = (word.wrapping_add(EACH_BYTE * (0x80 - 10)) | word) & (EACH_BYTE * 0x80);
+    let length = others.trailing_zeros() / 8;
+    // The first digit is the lowest byte. Join them into pairs, then fours, then all eight.
+    let word = word.unbounded_shl(64 - 8 * length);
+    let word = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let word = (word * 100 + (word >> 16)) & 0x0000_ffff_0000_ffff;
+    let value = (word & 0xffff_ffff) * 10_000 + (word >> 32);
+    Some((value, length as usize, bytes[length as usize]))
 }
 
 /// Hexadecimal digits and nothing else.
@@ -145,5 +164,23 @@ impl Skipped {
             text,
             "If that is not other output, the file is damaged: write it again.",
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_of_every_length_are_read() {
+        for length in 0..=8 {
+            for number in [&"99999999"[..length], &"10203047"[..length]] {
+                let expected = (number.parse().unwrap_or(0), length, b'\n');
+                assert_eq!(
+                    leading_digits(format!("{number}\né9:/ 1234").as_bytes()),
+                    Some(expected)
+                );
+            }
+        }
     }
 }

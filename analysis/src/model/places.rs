@@ -21,11 +21,8 @@ impl PlaceCosts {
     }
 
     /// Appends a row to the open block. Missing trailing costs are 0.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, place: Place, costs: &[i64]) {
-        if self.push_small(place, costs).is_some() {
-            return;
-        }
         let new_file = place.file != self.last.file;
         self.write((costs.len() as u64) << 1 | u64::from(new_file));
         if new_file {
@@ -37,24 +34,6 @@ impl PlaceCosts {
             self.write(zigzag(cost));
         }
         self.last = place;
-    }
-
-    /// The usual row, whose numbers take a byte each, written without a branch for each.
-    #[inline]
-    fn push_small(&mut self, place: Place, costs: &[i64]) -> Option<()> {
-        let line = zigzag(i64::from(place.line) - i64::from(self.last.line));
-        let address = zigzag(place.address.wrapping_sub(self.last.address) as i64);
-        let (mut row, mut bits) = ([0; 16], line | address);
-        row[..3].copy_from_slice(&[(costs.len() << 1) as u8, line as u8, address as u8]);
-        for (byte, &cost) in row[3..].get_mut(..costs.len())?.iter_mut().zip(costs) {
-            (*byte, bits) = (zigzag(cost) as u8, bits | zigzag(cost));
-        }
-        (bits < 0x80 && place.file == self.last.file).then(|| {
-            let end = self.bytes.len() + 3 + costs.len();
-            self.bytes.extend_from_slice(&row);
-            self.bytes.truncate(end);
-            self.last = place;
-        })
     }
 
     /// Closes the block of the rows pushed since the last call.

@@ -3,12 +3,17 @@
 use crate::words::bare_name;
 
 /// Of Rust, C++, Java, Kotlin, Scala, Groovy, Clojure, .NET and the insides of V8.
-const NAMESPACES: &str = "std:: core:: alloc:: hashbrown:: compiler_builtins:: panic_unwind:: \
-    __rustc:: __gnu_cxx:: __cxxabiv1:: v8:: Builtins_ Builtin: java. java/ javax. javax/ jdk. jdk/ \
-    sun. sun/ com.sun. com/sun/ Ljava/ Ljdk/ Lsun/ kotlin. kotlin/ scala. scala/ System. \
-    Microsoft. groovy. org.codehaus.groovy. org.apache.groovy. clojure.";
+#[rustfmt::skip]
+const NAMESPACES: &[&str] = &[
+    "std::", "core::", "alloc::", "hashbrown::", "compiler_builtins::", "panic_unwind::",
+    "__rustc::", "__gnu_cxx::", "__cxxabiv1::", "v8::", "Builtins_", "Builtin:", "java.", "java/",
+    "javax.", "javax/", "jdk.", "jdk/", "sun.", "sun/", "com.sun.", "com/sun/", "Ljava/", "Ljdk/",
+    "Lsun/", "kotlin.", "kotlin/", "scala.", "scala/", "System.", "Microsoft.", "groovy.",
+    "org.codehaus.groovy.", "org.apache.groovy.", "clojure.",
+];
 /// C reserves names that begin so for the compiler and its library. glibc adds `_int_` and `_dl_`.
-const RESERVED: &str = "__ _IO_ _int_ _dl_ _Unwind_ rust_begin_unwind rust_panic";
+const RESERVED: &[&str] =
+    &["__", "_IO_", "_int_", "_dl_", "_Unwind_", "rust_begin_unwind", "rust_panic"];
 /// What a static program most often runs of the C library, under names that are not reserved.
 const C_LIBRARY: &str = "_start _init _fini start_thread clone clone3 malloc calloc realloc free cfree \
     malloc_consolidate sysmalloc memchr memcmp memcpy memmove memset strchr strcmp strcpy strlen \
@@ -66,7 +71,10 @@ fn is_standard_go(name: &str) -> bool {
     let name = name.split(['[', '(']).next().unwrap_or(name);
     match name.split_once('/').or_else(|| name.split_once(['.', ':'])) {
         Some((first, _)) => is_one_of(first, GO_PACKAGES),
-        None => starts_with_any(name, "aeshash memeqbody cmpbody indexbyte countbody gcWrite gogo"),
+        None => starts_with_any(
+            name,
+            &["aeshash", "memeqbody", "cmpbody", "indexbyte", "countbody", "gcWrite", "gogo"],
+        ),
     }
 }
 
@@ -102,14 +110,17 @@ fn is_standard_rust_impl(rest: &str) -> bool {
 
 /// A C++ template's name begins with its return type: `std::string shop::describe`.
 fn without_return_type(bare: &str) -> &str {
+    if !bare.contains(' ') {
+        return bare;
+    }
     // These may follow the name, and have spaces of their own.
     let ends = ["operator", " [", " (", "::{", "::<"].iter().filter_map(|end| bare.find(end));
     let name = &bare[..ends.min().unwrap_or(bare.len())];
     name.rsplit(' ').find(|word| !["const", "&", "&&"].contains(word)).unwrap_or(name)
 }
 
-fn starts_with_any(name: &str, starts: &str) -> bool {
-    starts.split(' ').any(|start| name.starts_with(start))
+fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| name.starts_with(start))
 }
 
 fn is_one_of(word: &str, words: &str) -> bool {

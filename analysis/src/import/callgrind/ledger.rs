@@ -55,17 +55,19 @@ impl Ledger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn own(&mut self, place: Place, costs: &[i64]) {
         add(&mut self.own, costs);
         match self.block {
-            Some(Block { function, thread, repeats: true }) => {
-                let sums = self.repeated.entry((function, thread, place)).or_default();
-                sums.resize(self.own.len(), 0);
-                add(sums, costs);
-            }
+            Some(block) if block.repeats => self.own_repeated(block, place, costs),
             _ => self.edges.places.push(place, costs),
         }
+    }
+
+    fn own_repeated(&mut self, block: Block, place: Place, costs: &[i64]) {
+        let sums = self.repeated.entry((block.function, block.thread, place)).or_default();
+        sums.resize(self.own.len(), 0);
+        add(sums, costs);
     }
 
     /// Only a call that `may_repeat` is added to an earlier row.

@@ -4,9 +4,10 @@
 //! branches. This one takes eight bytes at a time. It declines any other line, and
 //! [`Fields`](super::fields::Fields) reads that.
 
-use super::header::Column;
+use std::hint::select_unpredictable;
 
-const EACH_BYTE: u64 = u64::MAX / 0xff;
+use super::header::Column;
+use crate::import::text::leading_digits;
 
 /// Reads the line that `text` starts with into `position` and `costs`. Returns its length with its
 /// line end, and the number of costs.
@@ -17,25 +18,15 @@ pub(super) fn read(
     position: &mut [u64; 3],
     costs: &mut [i64],
 ) -> Option<(usize, usize)> {
-    let mut at = 0;
+    let mut rest = text;
     for &column in columns {
-        let sign = *text.get(at)?;
-        let is_relative = matches!(sign, b'*' | b'+' | b'-');
-        at += usize::from(is_relative);
-        let (value, length, after) = digits(text.get(at..)?)?;
-        if (after != b' ') | ((length == 0) != (sign == b'*')) {
-            return None;
-        }
-        let step = std::hint::select_unpredictable(sign == b'-', value.wrapping_neg(), value);
-        let base = std::hint::select_unpredictable(is_relative, position[column as usize], 0);
-        position[column as usize] = base.wrapping_add(step);
-        at += length + 1;
+        rest = read_position(rest, &mut position[column as usize])?;
     }
     for (index, cost) in costs.iter_mut().enumerate() {
-        let (value, length @ 1.., after) = digits(text.get(at..)?)? else { return None };
-        (*cost, at) = (value as i64, at + length + 1);
+        let (value, length @ 1.., after) = leading_digits(rest)? else { return None };
+        (*cost, rest) = (value as i64, &rest[length + 1..]);
         match after {
-            b'\n' => return Some((at, index + 1)),
+            b'\n' => return Some((text.len() - rest.len(), index + 1)),
             b' ' => {}
             _ => return None,
         }
@@ -43,35 +34,29 @@ pub(super) fn read(
     None
 }
 
-/// The value of up to eight leading digits, how many there are, and the byte after them.
+/// Returns what follows the position and its space.
 #[inline(always)]
-fn digits(text: &[u8]) -> Option<(u64, usize, u8)> {
-    let bytes: &[u8; 9] = text.first_chunk()?;
-    let word = u64::from_le_bytes(*bytes.first_chunk()?) ^ (EACH_BYTE * u64::from(b'0'));
-    // A byte over 9 gets its top bit set. A carry can only spoil the bytes after such a one.
-    let others = (word.wrapping_add(EACH_BYTE * (0x80 - 10)) | word) & (EACH_BYTE * 0x80);
-    let length = others.trailing_zeros() / 8;
-    // The first digit is the lowest byte. Join them into pairs, then fours, then all eight.
-    let word = word.unbounded_shl(64 - 8 * length);
-    let word = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let word = (word * 100 + (word >> 16)) & 0x0000_ffff_0000_ffff;
-    let value = (word & 0xffff_ffff) * 10_000 + (word >> 32);
-    Some((value, length as usize, bytes[length as usize]))
+fn read_position<'a>(text: &'a [u8], position: &mut u64) -> Option<&'a [u8]> {
+    let &[sign, second, third] = text.first_chunk()?;
+    let (is_same, is_step) = (sign == b'*', matches!(sign, b'+' | b'-'));
+    // Most are `*` or a step of one digit, and their length is known without counting.
+    let is_short = is_same & (second == b' ') | is_step & second.is_ascii_digit() & (third == b' ');
+    let (value, length) = if is_short {
+        (u64::from(second & 0xf), 3 - usize::from(is_same))
+    } else {
+        let (value, length @ 1.., b' ') = leading_digits(&text[usize::from(is_step)..])? else {
+            return None;
+        };
+        (value, usize::from(is_step) + length + 1)
+    };
+    let step = select_unpredictable(sign == b'-', value.wrapping_neg(), value);
+    *position = select_unpredictable(is_same | is_step, *position, 0).wrapping_add(step);
+    Some(&text[length..])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn numbers_of_every_length_are_read() {
-        for length in 0..=8 {
-            for number in [&"99999999"[..length], &"10203047"[..length]] {
-                let expected = (number.parse().unwrap_or(0), length, b'\n');
-                assert_eq!(digits(format!("{number}\né9:/ 1234").as_bytes()), Some(expected));
-            }
-        }
-    }
 
     #[test]
     fn other_lines_are_declined() {
