@@ -3,7 +3,7 @@
 //! A format is accepted only on evidence that other text does not have.
 
 use super::error::quote;
-use super::json_keys::{self, Search};
+use super::json::keys::Search;
 use super::log_lines::LogLines;
 use super::{FORMATS, Format, Input, OpenError, folded, foreign, json};
 
@@ -21,7 +21,7 @@ pub(super) enum Mark {
     /// The start of the data. It is tried at every line that is not blank, so it looks at a few
     /// lines at most.
     Line(fn(&[u8]) -> bool),
-    /// JSON with any of these keys: see [`json_keys`].
+    /// JSON with any of these keys: see [`json::keys`].
     Keys(&'static [&'static str]),
     /// A format that other text can resemble, tried once the others have failed on a whole window.
     /// The function gets whole lines, and returns the offset of the first that is data.
@@ -99,7 +99,7 @@ fn search(whole: Window, last: bool) -> Finding {
         if !line.trim_ascii_start().is_empty() {
             let by_line = |format: &&Format| matches!(format.mark, Mark::Line(fits) if fits(text));
             if json_read <= 8 * window.len() {
-                match json_keys::first(text, &keys) {
+                match json::keys::first(text, &keys) {
                     Search::Found(format) => return Finding::Data(format, start),
                     Search::RanOut if !last => return Finding::Undecided,
                     _ => json_read += json::value_length(text),

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::json_keys::{self, Search};
+use super::json::keys::{self, Search};
 use super::{OpenError, is_binary, text};
 
 struct Foreign {
@@ -16,7 +16,7 @@ enum Sign {
     /// The file starts with one of these.
     Starts(&'static [&'static [u8]]),
     Bytes(fn(&[u8]) -> bool),
-    /// JSON with one of these keys: see [`json_keys`].
+    /// JSON with one of these keys: see [`keys`].
     Keys(&'static [&'static str]),
     /// Some line starts with one of these, after any spaces.
     Line(&'static [&'static str]),
@@ -216,7 +216,7 @@ pub(super) fn by_its_start(head: &[u8]) -> Option<OpenError> {
         Keys(keys) => {
             let wanted: Vec<_> = keys.iter().map(|&key| (key, ())).collect();
             // Such keys come early, and most JSON that gets here is a profile that will open.
-            matches!(json_keys::first(&head[..head.len().min(8192)], &wanted), Search::Found(()))
+            matches!(keys::first(&head[..head.len().min(8192)], &wanted), Search::Found(()))
         }
         Line(_) => false,
     })

@@ -21,8 +21,6 @@ mod input;
 pub mod java_names;
 mod jfr;
 mod json;
-mod json_keys;
-mod json_values;
 mod line_dealer;
 mod log_lines;
 mod oprofile;

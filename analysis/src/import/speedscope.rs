@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::error::quote;
 use super::frames::{self, StackPath};
-use super::json_values::{Index, Text, each};
+use super::json::values::{Index, Text, each};
 use super::{Input, OpenError, OpenOptions, json};
 use crate::model::*;
 
@@ -24,33 +24,33 @@ pub(super) const KEYS: &[&str] = &[
 ];
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct File<'a> {
-    name: Text<'a>,
-    exporter: Text<'a>,
-    shared: Shared<'a>,
-    profiles: Vec<Part<'a>>,
+#[serde(default)]
+struct File {
+    name: Text,
+    exporter: Text,
+    shared: Shared,
+    profiles: Vec<Part>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Shared<'a> {
-    frames: Vec<Frame<'a>>,
+#[serde(default)]
+struct Shared {
+    frames: Vec<Frame>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Frame<'a> {
-    name: Text<'a>,
-    file: Text<'a>,
+#[serde(default)]
+struct Frame {
+    name: Text,
+    file: Text,
     line: Index,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Part<'a> {
-    name: Text<'a>,
-    unit: Text<'a>,
+#[serde(default)]
+struct Part {
+    name: Text,
+    unit: Text,
     samples: Stacks,
     weights: Option<Vec<f64>>,
     events: Vec<Event>,
@@ -64,6 +64,7 @@ struct Event {
 }
 
 #[derive(Deserialize)]
+#[serde(variant_identifier)]
 enum Edge {
     #[serde(rename = "O")]
     Open,
@@ -71,15 +72,18 @@ enum Edge {
     Close,
 }
 
-/// Lists of frames, end to end.
+/// Lists of frames, as a prefix tree that is built while they are read. The table of frames may
+/// come later in the file, so a location here is only a row of that table.
 #[derive(Default)]
 struct Stacks {
-    frames: Vec<u32>,
-    ends: Vec<u32>,
+    tree: Table<StackId, Stack>,
+    /// One for each list, unless that is empty.
+    leaves: Vec<Option<StackId>>,
+    fault: Option<OpenError>,
 }
 
 pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
-    json::read_with(input, |parser, is_cut| Ok(build(File::deserialize(parser)?, is_cut)))?
+    build(json::read(input)?, input.is_cut())
 }
 
 fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
@@ -175,7 +179,7 @@ impl Reader {
         // Samples that have lost their weights can still be counted.
         let is_counted = part.events.is_empty()
             && (self.ignores_weights || part.weights.as_ref().is_none_or(Vec::is_empty));
-        if is_counted && part.samples.ends.is_empty() {
+        if is_counted && part.samples.leaves.is_empty() {
             return Ok(());
         }
         let (name, unit, scale) = measure(if is_counted { "none" } else { &part.unit })
@@ -195,29 +199,27 @@ impl Reader {
         weights: Option<&[f64]>,
         column: &Column,
     ) -> Result<(), OpenError> {
-        let (samples, weighed) =
-            (stacks.ends.len(), weights.map_or(stacks.ends.len(), <[f64]>::len));
+        let samples = stacks.leaves.len();
+        let weighed = weights.map_or(samples, <[f64]>::len);
         if samples != weighed && !self.is_cut {
             return Err(OpenError::new(format!(
                 "there are {samples} samples and {weighed} weights"
             )));
         }
-        let (mut path, mut frames, mut start) = (StackPath::default(), Vec::new(), 0);
-        for (sample, &end) in stacks.ends.iter().enumerate().take(weighed) {
-            frames.clear();
-            for &index in &stacks.frames[start..end as usize] {
-                let (frame, marks_self_time) = self.frame(index)?;
-                if !marks_self_time || frames.is_empty() {
-                    frames.push(frame);
-                }
+        stacks.fault.clone().map_or(Ok(()), Err)?;
+        let mut known = Table::<StackId, StackId>::default();
+        for (sample, leaf) in stacks.leaves.iter().enumerate().take(weighed) {
+            while leaf.is_some_and(|leaf| !known.has(leaf)) {
+                let Stack { caller, location } = stacks.tree[StackId::at(known.len())];
+                let stack = self.stack(caller.map(|it| known[it]), location.index() as u32)?;
+                known.push(stack);
             }
-            start = end as usize;
             let weight = weights.map_or(1.0, |weights| weights[sample]);
             if weight < 0.0 {
                 return Err(OpenError::new(format!("sample {} has a negative weight", sample + 1)));
             }
-            if let Some(stack) = path.stack(&mut self.builder, frames.iter().copied())? {
-                self.add(stack, column, None, weight);
+            if let Some(leaf) = *leaf {
+                self.add(known[leaf], column, None, weight);
             }
         }
         Ok(())
@@ -247,11 +249,7 @@ impl Reader {
             match event.r#type {
                 Edge::Open if open.len() == MAX_DEPTH => return Err(OpenError::too_deep()),
                 Edge::Open => {
-                    let stack = match (self.frame(event.frame)?, top.map(|top| top.1)) {
-                        ((_, true), Some(caller)) => caller,
-                        ((frame, _), caller) => self.builder.stack(caller, frame),
-                    };
-                    open.push((event.frame, stack));
+                    open.push((event.frame, self.stack(top.map(|top| top.1), event.frame)?))
                 }
                 Edge::Close if open.pop_if(|top| top.0 == event.frame).is_some() => {}
                 Edge::Close => return fault("closes a frame that is not the innermost open one"),
@@ -264,14 +262,17 @@ impl Reader {
         Ok(())
     }
 
-    fn frame(&mut self, index: u32) -> Result<(LocationId, bool), OpenError> {
-        match self.frames.get(index as usize) {
-            Some(&frame) => Ok(frame),
-            None if self.is_cut => {
-                Ok((self.builder.frame(&format!("[frame {index}]"), FunctionKind::Unnamed), false))
+    /// The stack of `caller` with the frame in row `index` of the table.
+    fn stack(&mut self, caller: Option<StackId>, index: u32) -> Result<StackId, OpenError> {
+        let frame = match (self.frames.get(index as usize), caller) {
+            (Some((_, true)), Some(caller)) => return Ok(caller),
+            (Some(&(frame, _)), _) => frame,
+            (None, _) if self.is_cut => {
+                self.builder.frame(&format!("[frame {index}]"), FunctionKind::Unnamed)
             }
-            None => Err(OpenError::new(format!("there is no frame {index}"))),
-        }
+            (None, _) => return Err(OpenError::new(format!("there is no frame {index}"))),
+        };
+        Ok(self.builder.stack(caller, frame))
     }
 
     fn add(&mut self, stack: StackId, column: &Column, time: Option<u64>, weight: f64) {
@@ -296,15 +297,21 @@ impl<'de> Visitor<'de> for Stacks {
     }
 
     fn visit_seq<Seq: SeqAccess<'de>>(mut self, mut stacks: Seq) -> Result<Self, Seq::Error> {
+        let (mut tree, mut path) = (ProfileBuilder::default(), StackPath::default());
+        let mut frames = Vec::new();
         loop {
-            let stack = each(|frame| {
-                self.frames.push(frame);
+            let stack = each(|row: u32| {
+                frames.push(LocationId::at(row as usize));
                 Ok(())
             });
             if stacks.next_element_seed(stack)?.is_none() {
-                return Ok(self);
+                return Ok(Self { tree: std::mem::take(&mut tree.stacks), ..self });
             }
-            self.ends.push(self.frames.len() as u32);
+            let leaf = path.stack(&mut tree, frames.drain(..));
+            self.leaves.push(leaf.unwrap_or_else(|fault| {
+                self.fault = Some(fault);
+                None
+            }));
         }
     }
 }

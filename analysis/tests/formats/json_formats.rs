@@ -12,6 +12,9 @@ fn speedscope_faults_are_named() {
         refusal(SPEEDSCOPE.replace("[0,1]", "[0,7]")).contains("in profile 1, there is no frame 7")
     );
     assert!(refusal(SPEEDSCOPE.replace(":12}", ":9}")).contains("event 2 is earlier"));
+    for (whole, with_comma) in [("[0,1]", "[0,1,]"), (":12}", ":12,}")] {
+        assert!(refusal(SPEEDSCOPE.replace(whole, with_comma)).contains("trailing comma"));
+    }
     assert!(
         refusal(SPEEDSCOPE.replace("[2,50", "[2,,50")).starts_with("speedscope, line 2, column ")
     );
@@ -105,4 +108,12 @@ fn gecko_frames_are_split_into_their_parts() {
     assert_eq!(stacks(&profile), ["start 1", "start;draw 2"]);
     let draw = profile.functions[profile.leaf(profile.samples.stack[0])];
     assert_eq!((profile.file_path(draw.file.unwrap()), draw.line), ("https://example.com/a.js", 7));
+}
+
+#[test]
+fn a_cut_table_of_stack_frames_makes_no_false_roots() {
+    let frames = (1..40_000).map(|id| format!(r#""{id}":{{"name":"f{id}","parent":"0"}},"#));
+    let start = r#"{"traceEvents":[],"samples":[{"ts":0,"sf":1},{"ts":1,"sf":1}],"stackFrames":{"#;
+    let profile = open(format!("{start}{}", frames.collect::<String>()));
+    assert_eq!(stacks(&profile), ["[cut stack];f1 1000"]);
 }

@@ -3,46 +3,46 @@
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use crate::import::json_values::{Index, Scalar, Text};
+use crate::import::json::values::{Index, Scalar, Text};
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct File<'a> {
-    pub meta: Meta<'a>,
-    pub libs: Vec<Lib<'a>>,
-    pub shared: Thread<'a>,
-    pub threads: Vec<Thread<'a>>,
+#[serde(default)]
+pub(super) struct File {
+    pub meta: Meta,
+    pub libs: Vec<Lib>,
+    pub shared: Thread,
+    pub threads: Vec<Thread>,
     /// The Gecko format has a whole profile for each child process.
-    pub processes: Vec<File<'a>>,
+    pub processes: Vec<File>,
     /// The old developer tools wrapped the profile.
-    pub profile: Option<Box<File<'a>>>,
+    pub profile: Option<Box<File>>,
 }
 
 /// Times are in milliseconds.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Meta<'a> {
-    pub product: Text<'a>,
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Meta {
+    pub product: Text,
     pub interval: Option<f64>,
     pub start_time: Option<f64>,
-    pub sample_units: Option<SampleUnits<'a>>,
+    pub sample_units: Option<SampleUnits>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct SampleUnits<'a> {
-    pub time: Text<'a>,
+#[serde(default)]
+pub(super) struct SampleUnits {
+    pub time: Text,
     #[serde(rename = "threadCPUDelta")]
-    pub cpu: Text<'a>,
+    pub cpu: Text,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Lib<'a> {
-    pub name: Text<'a>,
-    pub path: Text<'a>,
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Lib {
+    pub name: Text,
+    pub path: Text,
     /// On Linux, the build id.
-    pub code_id: Text<'a>,
+    pub code_id: Text,
     /// Where it was mapped, in the Gecko format.
     pub start: Option<u64>,
     pub end: Option<u64>,
@@ -51,17 +51,17 @@ pub(super) struct Lib<'a> {
 
 /// A thread, or the tables that threads share: the strings from version 56, the rest from 60.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Thread<'a> {
-    pub name: Text<'a>,
-    pub process_name: Text<'a>,
-    pub pid: Scalar<'a>,
-    pub tid: Scalar<'a>,
-    pub samples: Samples<'a>,
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Thread {
+    pub name: Text,
+    pub process_name: Text,
+    pub pid: Scalar,
+    pub tid: Scalar,
+    pub samples: Samples,
     /// Before version 41.
-    pub libs: Vec<Lib<'a>>,
+    pub libs: Vec<Lib>,
     #[serde(alias = "stringTable")]
-    pub string_array: Vec<Text<'a>>,
+    pub string_array: Vec<Text>,
     pub stack_table: StackTable,
     pub frame_table: FrameTable,
     pub func_table: FuncTable,
@@ -70,13 +70,13 @@ pub(super) struct Thread<'a> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Samples<'a> {
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Samples {
     pub stack: Vec<Index>,
     pub time: Option<Vec<f64>>,
     pub time_deltas: Option<Vec<f64>>,
     pub weight: Option<Vec<f64>>,
-    pub weight_type: Text<'a>,
+    pub weight_type: Text,
     #[serde(rename = "threadCPUDelta")]
     pub cpu: Option<Vec<Option<f64>>>,
     pub schema: Schema,

@@ -4,7 +4,7 @@
 use super::file::{Lib, Rows, Schema, Thread};
 use super::{Reader, text};
 use crate::import::binaries::Address;
-use crate::import::json_values::{Index, Text};
+use crate::import::json::values::{Index, Text};
 use crate::import::{OpenError, frames};
 use crate::model::{Function, FunctionKind, LocationId};
 

@@ -7,10 +7,9 @@ mod file;
 mod gecko;
 
 use file::{File, Lib, Thread, entry};
-use serde::Deserialize;
 
 use super::binaries::{Address, Binaries};
-use super::json_values::{Index, Text};
+use super::json::values::{Index, Text};
 use super::{Input, OpenError, OpenOptions, frames, json, text};
 use crate::model::*;
 
@@ -24,13 +23,11 @@ pub(super) const KEYS: &[&str] = &[
 ];
 
 pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
-    json::read_with(input, |parser, is_cut| {
-        let mut file = File::deserialize(parser)?;
-        let builder = ProfileBuilder::new("Firefox");
-        let reader =
-            Reader { builder, options, binaries: Binaries::default(), is_cut, is_vernier: false };
-        Ok(reader.read(file.profile.take().map_or(file, |wrapped| *wrapped)))
-    })?
+    let mut file: File = json::read(input)?;
+    let (builder, is_cut) = (ProfileBuilder::new("Firefox"), input.is_cut());
+    let reader =
+        Reader { builder, options, binaries: Binaries::default(), is_cut, is_vernier: false };
+    reader.read(file.profile.take().map_or(file, |wrapped| *wrapped))
 }
 
 struct Reader<'a, 'b> {

@@ -14,18 +14,19 @@ use super::{Event, Key};
 use crate::model::LocationId;
 
 #[derive(Default)]
-pub(super) struct AsyncEvents<'a> {
+pub(super) struct AsyncEvents {
     /// The process, category and id that tie events together.
-    groups: IndexSet<(Key, &'a str, String), FxBuildHasher>,
+    groups: IndexSet<(Key, Vec<u8>, Vec<u8>), FxBuildHasher>,
     /// The time, the group, the frame, and whether the call begins.
     edges: Vec<(i64, usize, LocationId, bool)>,
 }
 
-impl<'a> AsyncEvents<'a> {
-    pub fn add(&mut self, event: &Event<'a>, time: i64, frame: LocationId) {
-        let id = event.id2.map_or_else(|| event.id.text(), |id| id.get().into());
-        let category = event.cat.map_or("", |category| category.get());
-        let group = self.groups.insert_full((Key::of(&event.pid), category, id.into())).0;
+impl AsyncEvents {
+    pub fn add(&mut self, event: &Event, time: i64, frame: LocationId) {
+        let id =
+            event.id2.as_ref().map_or_else(|| event.id.text().as_bytes().into(), |id| id.0.clone());
+        let category = event.cat.as_ref().map(|category| category.0.clone()).unwrap_or_default();
+        let group = self.groups.insert_full((Key::of(&event.pid), category, id)).0;
         self.edges.push((time, group, frame, matches!(&*event.ph, "b" | "S")));
     }
 

@@ -10,15 +10,15 @@ mod sampled;
 use std::fmt;
 
 use asynchronous::AsyncEvents;
+use bstr::ByteSlice;
 use durations::Track;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use sampled::Sampled;
-use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
-use super::json_values::{Index, Scalar, Text, each};
+use super::json::values::{Index, Raw, Scalar, Text, each};
 use super::{Input, OpenError, OpenOptions, frames, json};
 use crate::model::*;
 
@@ -26,22 +26,22 @@ pub(super) const KEYS: &[&str] = &["traceEvents", "stackFrames.*.name", "[].ph"]
 
 /// Times are in microseconds.
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Event<'a> {
-    ph: Text<'a>,
-    name: Text<'a>,
-    cat: Option<&'a RawValue>,
-    pid: Scalar<'a>,
-    tid: Scalar<'a>,
-    ts: Scalar<'a>,
-    dur: Scalar<'a>,
+#[serde(default)]
+struct Event {
+    ph: Text,
+    name: Text,
+    cat: Option<Raw>,
+    pid: Scalar,
+    tid: Scalar,
+    ts: Scalar,
+    dur: Scalar,
     /// The duration by the thread's own clock, which stands in for a missing one.
-    tdur: Scalar<'a>,
-    id: Scalar<'a>,
-    id2: Option<&'a RawValue>,
+    tdur: Scalar,
+    id: Scalar,
+    id2: Option<Raw>,
     /// A sample's entry in `stackFrames`.
-    sf: Scalar<'a>,
-    args: Option<&'a RawValue>,
+    sf: Scalar,
+    args: Option<Raw>,
 }
 
 /// A process's or a thread's id, which may be any text.
@@ -68,24 +68,21 @@ impl Key {
 }
 
 #[derive(Default)]
-struct Trace<'a> {
+struct Trace {
     builder: ProfileBuilder,
-    frames: FxHashMap<Text<'a>, LocationId>,
+    frames: FxHashMap<Text, LocationId>,
     /// By process and thread.
     tracks: IndexMap<(Key, Key), Track, FxBuildHasher>,
-    process_names: FxHashMap<Key, Text<'a>>,
-    sampled: Sampled<'a>,
-    asynchronous: AsyncEvents<'a>,
+    process_names: FxHashMap<Key, Text>,
+    sampled: Sampled,
+    asynchronous: AsyncEvents,
 }
 
 pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
-    json::read_with(input, |parser, is_cut| {
-        let trace = Trace { builder: ProfileBuilder::new("trace events"), ..Trace::default() };
-        Ok(parser.deserialize_any(trace)?.finish(is_cut))
-    })?
+    json::read::<Trace>(input)?.finish(input.is_cut())
 }
 
-impl<'a> Trace<'a> {
+impl Trace {
     fn track(&mut self, event: &Event) -> usize {
         let entry = self.tracks.entry((Key::of(&event.pid), Key::of(&event.tid)));
         let index = entry.index();
@@ -93,13 +90,13 @@ impl<'a> Trace<'a> {
         index
     }
 
-    fn event(&mut self, event: Event<'a>) -> Result<(), String> {
+    fn event(&mut self, event: Event) -> Result<(), String> {
         match (&*event.ph, &*event.name) {
             (_, "Profile" | "ProfileChunk" | "CpuProfile")
                 if !matches!(&*event.ph, "B" | "E" | "X") =>
             {
                 let track = self.track(&event);
-                self.sampled.add_chunk(track, &event);
+                self.sampled.add_chunk(track, &event).map_err(|error| error.cause)?;
             }
             ("X", _) if event.is_summary() => {}
             ("b" | "e" | "S" | "F", _) => {
@@ -120,19 +117,22 @@ impl<'a> Trace<'a> {
         Ok(())
     }
 
-    fn frame(&mut self, event: &Event<'a>) -> LocationId {
+    fn frame(&mut self, event: &Event) -> LocationId {
         if event.is_in("py-spy") {
-            let args = json::inner::<SourceArgs>(event.args, "args").unwrap_or_default();
+            let args = event.args::<SourceArgs>().unwrap_or_default();
             let function = frames::in_source(&mut self.builder, &event.name, &args.filename);
             let location = frames::at_line(&mut self.builder, function, args.line.line());
             return self.builder.location(location);
         }
-        *self.frames.entry(event.name.clone()).or_insert_with_key(|name| {
-            frames::named(&mut self.builder, if name.is_empty() { "(unnamed)" } else { name })
+        self.frames.get(&event.name).copied().unwrap_or_else(|| {
+            let name = if event.name.is_empty() { "(unnamed)" } else { &event.name };
+            let frame = frames::named(&mut self.builder, name);
+            self.frames.insert(event.name.clone(), frame);
+            frame
         })
     }
 
-    fn duration(&mut self, event: Event<'a>) -> Result<(), String> {
+    fn duration(&mut self, event: Event) -> Result<(), String> {
         // py-spy and dotnet-trace write an event wherever a sample's stack differs from the last.
         let is_sampled = event.is_in("py-spy") || event.is_in("sampleEvent");
         if is_sampled && frames::marks_self_time(&event.name) {
@@ -151,7 +151,7 @@ impl<'a> Trace<'a> {
         Ok(())
     }
 
-    fn sample(&mut self, event: Event<'a>) -> Result<(), String> {
+    fn sample(&mut self, event: Event) -> Result<(), String> {
         let track = self.track(&event);
         self.sampled.add_sample(track, event.time()?, event.sf);
         Ok(())
@@ -204,13 +204,13 @@ impl<'a> Trace<'a> {
 
 /// Where py-spy says that a function was running.
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct SourceArgs<'a> {
-    filename: Text<'a>,
+#[serde(default)]
+struct SourceArgs {
+    filename: Text,
     line: Index,
 }
 
-impl Event<'_> {
+impl Event {
     fn time(&self) -> Result<i64, String> {
         match self.ts.number() {
             Some(time) if time < LATEST => Ok(nanoseconds(time)),
@@ -222,15 +222,20 @@ impl Event<'_> {
         }
     }
 
+    fn args<T: Default + DeserializeOwned>(&self) -> Result<T, OpenError> {
+        self.args.as_ref().map_or_else(|| Ok(T::default()), |args| json::inner(&args.0, "args"))
+    }
+
+    #[inline]
     fn is_in(&self, category: &str) -> bool {
-        self.cat.is_some_and(|own| own.get().trim_matches('"') == category)
+        matches!(self.cat.as_ref().map(|own| &own.0[..]), Some([b'"', own @ .., b'"']) if own == category.as_bytes())
     }
 
     /// Whether it repeats time that other events have: the sums that end a trace of clang or lld,
     /// and the bar that PyTorch draws over its whole recording.
     fn is_summary(&self) -> bool {
         self.name.starts_with("Total ")
-            && self.args.is_some_and(|args| args.get().contains("\"avg ms\""))
+            && self.args.as_ref().is_some_and(|args| args.0.contains_str("\"avg ms\""))
             || self.is_in("Trace") && self.pid.text() == "Spans"
     }
 }
@@ -244,16 +249,24 @@ fn nanoseconds(microseconds: f64) -> i64 {
     microseconds as i64 * 1000 + (microseconds.fract() * 1e3).round() as i64
 }
 
-fn given_name<'a>(event: &Event<'a>) -> Text<'a> {
+fn given_name(event: &Event) -> Text {
     #[derive(Default, Deserialize)]
-    struct Args<'a> {
-        #[serde(borrow)]
-        name: Text<'a>,
+    struct Args {
+        name: Text,
     }
-    json::inner::<Args>(event.args, "args").unwrap_or_default().name
+    event.args::<Args>().unwrap_or_default().name
 }
 
-impl<'de> Visitor<'de> for Trace<'de> {
+impl<'de> Deserialize<'de> for Trace {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_any(Self {
+            builder: ProfileBuilder::new("trace events"),
+            ..Self::default()
+        })
+    }
+}
+
+impl<'de> Visitor<'de> for Trace {
     type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -7,62 +7,61 @@ use std::ops::Range;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Event, Key};
 use crate::import::error::quote;
-use crate::import::json_values::{Index, Scalar, Text};
+use crate::import::json::values::{Index, Scalar, Text};
 use crate::import::v8::{self, CpuProfile, Node};
-use crate::import::{OpenError, frames, json};
+use crate::import::{OpenError, frames};
 use crate::model::*;
 
 /// Each sample is compared with every other profile of its thread.
 const MOST_PROFILES: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct Sampled<'a> {
+pub(super) struct Sampled {
     /// By process and id. A chunk comes from the profiler's thread, not the profiled one.
-    profiles: IndexMap<(Key, String), Chunks<'a>, FxBuildHasher>,
+    profiles: IndexMap<(Key, String), Chunks, FxBuildHasher>,
     /// The track, the time and the innermost frame.
-    samples: Vec<(usize, i64, Scalar<'a>)>,
-    pub stack_frames: BTreeMap<String, StackFrame<'a>>,
+    samples: Vec<(usize, i64, Scalar)>,
+    pub stack_frames: BTreeMap<String, StackFrame>,
 }
 
-struct Chunks<'a> {
+struct Chunks {
     track: usize,
-    /// The time and the arguments of each event.
-    events: Vec<(f64, Option<&'a RawValue>)>,
+    /// The time and the data of each event.
+    events: Vec<(f64, Option<Chunk>)>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct StackFrame<'a> {
-    name: Text<'a>,
-    parent: Scalar<'a>,
+#[serde(default)]
+pub(super) struct StackFrame {
+    name: Text,
+    parent: Scalar,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Args<'a> {
-    data: Option<Chunk<'a>>,
+#[serde(default)]
+struct Args {
+    data: Option<Chunk>,
 }
 
 /// V8 puts the same fields on two levels.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Chunk<'a> {
+#[serde(default, rename_all = "camelCase")]
+struct Chunk {
     start_time: Option<f64>,
-    nodes: Vec<Node<'a>>,
+    nodes: Vec<Node>,
     samples: Vec<i32>,
     time_deltas: Vec<f64>,
     lines: Vec<Index>,
-    cpu_profile: Option<Box<Chunk<'a>>>,
+    cpu_profile: Option<Box<Chunk>>,
 }
 
 type ThreadOf<'a> = &'a dyn Fn(&mut ProfileBuilder, usize) -> ThreadId;
 
-impl<'a> Sampled<'a> {
-    pub fn add_chunk(&mut self, track: usize, event: &Event<'a>) {
+impl Sampled {
+    pub fn add_chunk(&mut self, track: usize, event: &Event) -> Result<(), OpenError> {
         let id = match &*event.name {
             "CpuProfile" => format!("whole {}", self.profiles.len()),
             _ if matches!(event.id, Scalar::Null) => format!("track {track}"),
@@ -73,10 +72,11 @@ impl<'a> Sampled<'a> {
         if &*event.name == "Profile" {
             chunks.track = track;
         }
-        chunks.events.push((event.ts.number().unwrap_or(0.0), event.args));
+        chunks.events.push((event.ts.number().unwrap_or(0.0), event.args::<Args>()?.data));
+        Ok(())
     }
 
-    pub fn add_sample(&mut self, track: usize, time: i64, frame: Scalar<'a>) {
+    pub fn add_sample(&mut self, track: usize, time: i64, frame: Scalar) {
         self.samples.push((track, time, frame));
     }
 
@@ -89,7 +89,7 @@ impl<'a> Sampled<'a> {
     ) -> Result<bool, OpenError> {
         let mut profiles = Vec::new();
         for chunks in std::mem::take(&mut self.profiles).into_values() {
-            profiles.push((chunks.track, chunks.join()?));
+            profiles.push((chunks.track, chunks.join()));
         }
         profiles.retain(|(_, profile)| !profile.samples.is_empty());
         if profiles.is_empty() {
@@ -136,6 +136,11 @@ impl<'a> Sampled<'a> {
         let parents: Vec<_> =
             nodes.iter().map(|node| rows.get(&*node.parent.text()).copied()).collect();
         let stacks = frames::tree_stacks(&parents, |row, caller| {
+            let lacks_caller = caller.is_none() && !matches!(nodes[row].parent, Scalar::Null);
+            let caller = caller.or((is_cut && lacks_caller).then(|| {
+                let frame = frames::named(builder, CUT_STACK);
+                builder.stack(None, frame)
+            }));
             let frame = frames::named(builder, &nodes[row].name);
             Some(builder.stack(caller, frame))
         })?;
@@ -165,12 +170,11 @@ impl<'a> Sampled<'a> {
     }
 }
 
-impl<'a> Chunks<'a> {
-    fn join(mut self) -> Result<CpuProfile<'a>, OpenError> {
+impl Chunks {
+    fn join(mut self) -> CpuProfile {
         self.events.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut profile = CpuProfile { start_time: self.events[0].0, ..CpuProfile::default() };
-        for (_, args) in self.events {
-            let mut next = json::inner::<Args>(args, "args")?.data;
+        for (_, mut next) in self.events {
             // Not every chunk has lines.
             profile.lines.resize(profile.samples.len(), 0);
             while let Some(chunk) = next {
@@ -185,6 +189,6 @@ impl<'a> Chunks<'a> {
         if profile.lines.iter().all(|&line| line == 0) {
             profile.lines.clear();
         }
-        Ok(profile)
+        profile
     }
 }

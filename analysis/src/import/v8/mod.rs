@@ -11,11 +11,10 @@ use std::ops::Range;
 
 use serde::de::{Error, IgnoredAny, MapAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 use tree::Tree;
 pub(super) use tree::{Node, Nodes};
 
-use super::json_values::Scalar;
+use super::json::values::{Raw, Scalar};
 use super::{Input, OpenError, OpenOptions, json};
 use crate::model::*;
 
@@ -24,8 +23,8 @@ pub(super) const KEYS: &[&str] =
 
 /// Times are in microseconds.
 #[derive(Default)]
-pub(super) struct CpuProfile<'a> {
-    pub nodes: Nodes<'a>,
+pub(super) struct CpuProfile {
+    pub nodes: Nodes,
     pub start_time: f64,
     pub samples: Vec<i32>,
     /// The time before each sample.
@@ -35,12 +34,12 @@ pub(super) struct CpuProfile<'a> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct File<'a> {
-    nodes: Nodes<'a>,
+#[serde(default, rename_all = "camelCase")]
+struct File {
+    nodes: Nodes,
     /// Older files and heap profiles nest their nodes.
-    head: Option<&'a RawValue>,
-    start_time: Scalar<'a>,
+    head: Option<Raw>,
+    start_time: Scalar,
     samples: Option<Vec<Sample>>,
     time_deltas: Vec<f64>,
     /// Older files have these in place of deltas.
@@ -77,21 +76,14 @@ impl<'de> Visitor<'de> for Sample {
 }
 
 pub(super) fn import(input: &mut Input, options: &mut OpenOptions) -> Result<Profile, OpenError> {
-    json::read_with(input, |parser, is_cut| {
-        let file = File::deserialize(parser)?;
-        let start =
-            file.start_time.number().filter(|&start| start > 0.0).zip(file.time_deltas.first());
-        options.origin.clock = start.map(|(start, delay)| ((start + delay) * 1e3) as u64);
-        Ok(build(file, is_cut))
-    })?
+    let file: File = json::read(input)?;
+    let start = file.start_time.number().filter(|&start| start > 0.0).zip(file.time_deltas.first());
+    options.origin.clock = start.map(|(start, delay)| ((start + delay) * 1e3) as u64);
+    build(file, input.is_cut())
 }
 
 fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
-    let flattened = file.head.map(|head| nested::flatten(head.get()));
-    let nodes = match &flattened {
-        Some(flattened) => flattened.nodes()?,
-        None => file.nodes,
-    };
+    let nodes = file.head.map_or(Ok(file.nodes), |head| nested::nodes(&head.0))?;
     let mut builder = ProfileBuilder::new("V8");
     let thread = builder.thread(0, 0, "", "");
     if nodes.have_sizes {

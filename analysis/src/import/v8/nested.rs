@@ -4,18 +4,32 @@
 use super::{Node, Nodes};
 use crate::import::{OpenError, json};
 
-pub(super) struct Flattened {
-    /// Each node's text, with an empty list of children, and its parent's row. Parents come first.
-    rows: Vec<(Vec<u8>, Option<usize>)>,
+/// `head` is well-formed JSON.
+pub(super) fn nodes(head: &[u8]) -> Result<Nodes, OpenError> {
+    let (mut nodes, mut ids) = (Nodes::default(), Vec::new());
+    for (text, parent) in flatten(head) {
+        let mut node: Node = json::inner(&text, "head")?;
+        // The oldest files have the frame's fields in the node itself.
+        if node.call_frame == Default::default() {
+            node.call_frame = json::inner(&text, "head")?;
+        }
+        if node.id == 0 {
+            node.id = -1 - ids.len() as i32;
+        }
+        node.parent = parent.map(|parent| ids[parent]);
+        ids.push(node.id);
+        nodes.push(node);
+    }
+    Ok(nodes)
 }
 
-/// `head` is well-formed JSON.
-pub(super) fn flatten(head: &str) -> Flattened {
+/// Each node's text, with an empty list of children, and its parent's row. Parents come first.
+fn flatten(head: &[u8]) -> Vec<(Vec<u8>, Option<usize>)> {
     let mut rows = vec![(Vec::new(), None)];
     // The open nodes, each with the number of braces that are open in it.
     let mut open = vec![(0, 0)];
     let mut strings = json::Strings::default();
-    for byte in head.bytes() {
+    for &byte in head {
         let Some((row, braces)) = open.last_mut() else { break };
         let text = &mut rows[*row].0;
         let among_children = text.ends_with(b"\"children\":[");
@@ -36,26 +50,5 @@ pub(super) fn flatten(head: &str) -> Flattened {
             }
         }
     }
-    Flattened { rows }
-}
-
-impl Flattened {
-    pub fn nodes(&self) -> Result<Nodes<'_>, OpenError> {
-        let fault = |error| json::fault_in("head", &error);
-        let (mut nodes, mut ids) = (Nodes::default(), Vec::new());
-        for (text, parent) in &self.rows {
-            let mut node: Node = serde_json::from_slice(text).map_err(fault)?;
-            // The oldest files have the frame's fields in the node itself.
-            if node.call_frame == Default::default() {
-                node.call_frame = serde_json::from_slice(text).map_err(fault)?;
-            }
-            if node.id == 0 {
-                node.id = -1 - ids.len() as i32;
-            }
-            node.parent = parent.map(|parent| ids[parent]);
-            ids.push(node.id);
-            nodes.push(node);
-        }
-        Ok(nodes)
-    }
+    rows
 }

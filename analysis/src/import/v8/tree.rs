@@ -5,17 +5,17 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 
-use crate::import::json_values::{Index, Text, each};
+use crate::import::json::values::{Index, Text, each};
 use crate::import::line_dealer::LineDealer;
 use crate::import::{OpenError, frames};
 use crate::model::*;
 
 /// A node as the file has it. It names either its parent or its children.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(in crate::import) struct Node<'a> {
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::import) struct Node {
     pub id: i32,
-    pub call_frame: CallFrame<'a>,
+    pub call_frame: CallFrame,
     pub parent: Option<i32>,
     children: Vec<i32>,
     hit_count: f64,
@@ -33,21 +33,21 @@ struct LineTicks {
 
 /// Lines and columns count from 0.
 #[derive(Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(in crate::import) struct CallFrame<'a> {
-    function_name: Text<'a>,
-    url: Text<'a>,
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::import) struct CallFrame {
+    function_name: Text,
+    url: Text,
     line_number: Index,
     column_number: Index,
 }
 
 /// Nodes with each call frame held once.
 #[derive(Default)]
-pub(in crate::import) struct Nodes<'a> {
+pub(in crate::import) struct Nodes {
     pub(super) list: Vec<Entry>,
     /// They are of a heap profile, which may have caught no allocation.
     pub(super) have_sizes: bool,
-    frames: IndexSet<CallFrame<'a>, FxBuildHasher>,
+    frames: IndexSet<CallFrame, FxBuildHasher>,
     /// The ids of a child and its parent.
     links: Vec<(i32, i32)>,
     /// By the node's id.
@@ -61,8 +61,8 @@ pub(super) struct Entry {
     pub self_size: f64,
 }
 
-impl<'a> Nodes<'a> {
-    pub fn push(&mut self, node: Node<'a>) {
+impl Nodes {
+    pub fn push(&mut self, node: Node) {
         let (id, hit_count, self_size) = (node.id, node.hit_count, node.self_size.unwrap_or(0.0));
         self.have_sizes |= node.self_size.is_some();
         self.links.extend(node.parent.map(|parent| (id, parent)));
@@ -75,7 +75,7 @@ impl<'a> Nodes<'a> {
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Nodes<'a> {
+impl<'de> Deserialize<'de> for Nodes {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         let mut nodes = Self::default();
         let take = |node| {
@@ -261,7 +261,7 @@ pub(super) fn on_top_of(
     known.unwrap_or_else(|| builder.stack(running, frame))
 }
 
-impl CallFrame<'_> {
+impl CallFrame {
     /// None for a frame that is left out. `columns` has the column of each function so far.
     fn location(
         &self,

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-pub(super) enum Search<T> {
+pub(in crate::import) enum Search<T> {
     Found(T),
     Absent,
     /// The text ends before the object does.
@@ -17,7 +17,7 @@ pub(super) enum Search<T> {
 
 /// Goes through the object that `text` starts with, or the first object of its array, until it
 /// meets one of the `wanted` paths.
-pub(super) fn first<T: Copy>(text: &[u8], wanted: &[(&str, T)]) -> Search<T> {
+pub(in crate::import) fn first<T: Copy>(text: &[u8], wanted: &[(&str, T)]) -> Search<T> {
     let (path, text) = match text.trim_ascii_start() {
         [b'[', rest @ ..] => ("[]", rest.trim_ascii_start()),
         text => ("", text),

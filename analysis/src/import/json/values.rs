@@ -8,11 +8,11 @@ use std::ops::Deref;
 use serde::de::{DeserializeSeed, Error, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// A string, borrowed where it has no escapes. `null` is empty.
+/// A string. `null` is empty.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Text<'a>(pub Cow<'a, str>);
+pub(in crate::import) struct Text(Box<str>);
 
-impl Deref for Text<'_> {
+impl Deref for Text {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -20,49 +20,45 @@ impl Deref for Text<'_> {
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+impl<'de> Deserialize<'de> for Text {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        parser.deserialize_option(TextVisitor)
+        Ok(Self(Option::deserialize(parser)?.unwrap_or_default()))
     }
 }
 
-struct TextVisitor;
+/// The text of any value, for one whose type is not known yet. See [`inner`](super::inner).
+#[derive(Default)]
+pub(in crate::import) struct Raw(pub Vec<u8>);
 
-impl<'de> Visitor<'de> for TextVisitor {
-    type Value = Text<'de>;
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_bytes(Self::default())
+    }
+}
+
+impl Visitor<'_> for Raw {
+    type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("a string")
+        out.write_str("any value")
     }
 
-    fn visit_none<E>(self) -> Result<Text<'de>, E> {
-        Ok(Text::default())
-    }
-
-    /// As bytes, because a JavaScript string may hold half a surrogate pair.
-    fn visit_some<D: Deserializer<'de>>(self, parser: D) -> Result<Text<'de>, D::Error> {
-        parser.deserialize_bytes(self)
-    }
-
-    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Text<'de>, E> {
-        Ok(Text(super::text::lossy(bytes)))
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text<'de>, E> {
-        Ok(Text(String::from_utf8_lossy(bytes).into_owned().into()))
+    fn visit_bytes<E>(self, text: &[u8]) -> Result<Self, E> {
+        Ok(Self(text.into()))
     }
 }
 
 /// An id or a time, which some writers put in quotes.
 #[derive(Clone, Default)]
-pub(super) enum Scalar<'a> {
+pub(in crate::import) enum Scalar {
     #[default]
     Null,
     Number(f64),
-    Text(Cow<'a, str>),
+    Text(Box<str>),
 }
 
-impl Scalar<'_> {
+impl Scalar {
     pub fn number(&self) -> Option<f64> {
         match self {
             Self::Null => None,
@@ -85,7 +81,7 @@ impl Scalar<'_> {
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
+impl<'de> Deserialize<'de> for Scalar {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         parser.deserialize_any(ScalarVisitor)
     }
@@ -93,18 +89,18 @@ impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
 
 struct ScalarVisitor;
 
-impl<'de> Visitor<'de> for ScalarVisitor {
-    type Value = Scalar<'de>;
+impl Visitor<'_> for ScalarVisitor {
+    type Value = Scalar;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("a number or a string")
     }
 
-    fn visit_unit<E>(self) -> Result<Scalar<'de>, E> {
+    fn visit_unit<E>(self) -> Result<Scalar, E> {
         Ok(Scalar::Null)
     }
 
-    fn visit_u64<E>(self, number: u64) -> Result<Scalar<'de>, E> {
+    fn visit_u64<E>(self, number: u64) -> Result<Scalar, E> {
         // A float would round a long id into its neighbour.
         Ok(if number > 1 << 53 {
             Scalar::Text(number.to_string().into())
@@ -113,26 +109,22 @@ impl<'de> Visitor<'de> for ScalarVisitor {
         })
     }
 
-    fn visit_i64<E>(self, number: i64) -> Result<Scalar<'de>, E> {
+    fn visit_i64<E>(self, number: i64) -> Result<Scalar, E> {
         Ok(Scalar::Number(number as f64))
     }
 
-    fn visit_f64<E>(self, number: f64) -> Result<Scalar<'de>, E> {
+    fn visit_f64<E>(self, number: f64) -> Result<Scalar, E> {
         Ok(Scalar::Number(number))
     }
 
-    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Scalar<'de>, E> {
+    fn visit_str<E>(self, text: &str) -> Result<Scalar, E> {
         Ok(Scalar::Text(text.into()))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Scalar<'de>, E> {
-        Ok(Scalar::Text(text.to_owned().into()))
     }
 }
 
 /// A row or line number in four bytes. `null` and negative numbers are none.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Index(u32);
+pub(in crate::import) struct Index(u32);
 
 impl Index {
     pub fn get(self) -> Option<usize> {
@@ -169,9 +161,11 @@ impl<'de> Deserialize<'de> for Index {
 }
 
 /// Reads an array, and hands each element to a function that may refuse it with a cause.
-pub(super) struct Each<T, Take>(Take, PhantomData<T>);
+pub(in crate::import) struct Each<T, Take>(Take, PhantomData<T>);
 
-pub(super) fn each<T, Take: FnMut(T) -> Result<(), String>>(take: Take) -> Each<T, Take> {
+pub(in crate::import) fn each<T, Take: FnMut(T) -> Result<(), String>>(
+    take: Take,
+) -> Each<T, Take> {
     Each(take, PhantomData)
 }
 
