@@ -15,13 +15,14 @@ from functools import partial
 from pathlib import Path
 
 import inputs
+import stack_inputs
 from inputs import SHAPES, tenth
 from rows import MB, Options, Row, need, over, run, skip, take_turns
 
 REPORT = ["report", "--top", "30"]
 Command = Sequence[str | Path]
 # The least MB/s, and the most memory for each byte of the file.
-TEXT, JSON = (250, 2), (100, 3)
+TEXT, JSON = (250, 2), (150, 3)
 FORMATS = {
     "large.folded": ("Folded stacks", TEXT),
     "large.perf.txt": ("perf script", TEXT),
@@ -30,6 +31,8 @@ FORMATS = {
     "speedscope.json": ("speedscope", JSON),
     "large.cpuprofile": ("cpuprofile", JSON),
     "trace.json": ("Trace events", JSON),
+    "firefox.json": ("Firefox", JSON),
+    "stackprof.json": ("Stackprof", JSON),
 }
 PAST_LIMITS = [
     "a 5 GiB file",
@@ -59,6 +62,17 @@ def formats(options: Options) -> None:
         file = {"the file": [size]}
         Row(f"{label}: peak memory", "MB", large.megabytes, file, ratios, f"< {memory}").emit()
         compare(f"{label}, growth", large, "a tenth", small, "≤ 12", "")
+
+
+def different(options: Options) -> None:
+    """Stacks that share few frames make the largest tree that a file of its size can."""
+    path = made(options) / stack_inputs.DIFFERENT
+    size = path.stat().st_size / MB
+    small, large = at_both_sizes(options, path)
+    label = f"1,000,000 different stacks of 20 frames, {size:.0f} MB"
+    ratios = [peak / size for peak in large.megabytes]
+    Row(f"{label}: peak memory", "MB", large.megabytes, {"the file": [size]}, ratios, "≤ 2").emit()
+    compare(f"{label}, growth", large, "100,000", small, "≤ 12", "")
 
 
 def shapes(options: Options) -> None:
@@ -155,8 +169,9 @@ def measure(command: Command, statuses: Sequence[int] = (0,)) -> tuple[float, fl
 def made(options: Options) -> Path:
     need("time")
     subprocess.run([sys.executable, inputs.__file__, options.inputs], check=True)
+    stack_inputs.make(options.inputs)
     return options.inputs
 
 
 if __name__ == "__main__":
-    run(__doc__, formats, shapes, peers, limits)
+    run(__doc__, formats, different, shapes, peers, limits)
