@@ -39,6 +39,7 @@ pub struct NamedPhrase {
     pub phrase: Phrase,
     pub function: Option<FunctionKey>,
     pub file: Option<String>,
+    pub request: Option<String>,
 }
 
 impl OverviewQuestion {
@@ -51,7 +52,12 @@ impl OverviewQuestion {
                 Some(Link::Line { function, file, .. }) => (Some(function), Some(file)),
                 _ => (None, None),
             };
+            let request = match phrase.link {
+                Some(Link::Route(name)) => Some(selections.after.profile().strings[name].into()),
+                _ => None,
+            };
             NamedPhrase {
+                request,
                 phrase: phrase.clone(),
                 function: function.map(|function| selections.key(function)),
                 file: file.map(|file| selections.after.profile().file_path(file).into()),

@@ -88,6 +88,14 @@ pub(crate) fn caller_label(selection: &Selection, query: &Exchange) -> Option<St
     Some(Caller { site, count: 1 }.label(selection.profile()))
 }
 
+/// How often the selection has the statement of `query`, and the nanoseconds of them all.
+pub(crate) fn executions(selection: &Selection, query: &Exchange) -> (usize, f64) {
+    let exchanges = selection.profile().exchanges.iter();
+    let alike = exchanges.filter(|it| (it.peer, it.text) == (query.peer, query.text));
+    let kept = alike.filter(|it| is_kept(selection, it));
+    kept.fold((0, 0.0), |(count, time), it| (count + 1, time + it.duration as f64))
+}
+
 fn kept(selection: &Selection) -> impl Iterator<Item = &Exchange> {
     selection.profile().exchanges.iter().filter(|it| is_kept(selection, it))
 }
@@ -115,13 +123,14 @@ pub(super) fn findings(selection: &Selection, blame: &Blame) -> Vec<Sentence> {
     }
     let is_query = |it: &&Exchange| it.text.is_some() && is_kept(selection, it);
     let index = SpanIndex::new(profile);
-    let (mut slowest_of_requests, mut most_repeated) = (None::<&Exchange>, None::<Repetition>);
+    let (mut slowest_of_requests, mut most_repeated) =
+        (None::<(&Exchange, Link)>, None::<Repetition>);
     for (span, number) in spans::kept(selection) {
         let mut by_text = Map::<_, usize>::default();
         for query in index.exchanges(span).filter(is_query) {
             *by_text.entry(query.text).or_default() += 1;
-            let slower = slowest_of_requests.filter(|slowest| slowest.duration >= query.duration);
-            slowest_of_requests = slower.or(Some(query));
+            let slower = slowest_of_requests.filter(|slowest| slowest.0.duration >= query.duration);
+            slowest_of_requests = slower.or(Some((query, Link::Route(span.name))));
         }
         let least = most_repeated.as_ref().map_or(REPEATED, |most| most.queries.len() + 1);
         if let Some((&text, _)) = by_text.iter().filter(|it| *it.1 >= least).max_by_key(|it| it.1) {
@@ -131,12 +140,13 @@ pub(super) fn findings(selection: &Selection, blame: &Blame) -> Vec<Sentence> {
         }
     }
     // Outside requests, the slowest may only be a worker's wait for its next job.
-    let slowest = slowest_of_requests
-        .or_else(|| profile.exchanges.iter().filter(is_query).max_by_key(|it| it.duration));
-    let slowest = slowest.map(|query| {
+    let slowest = slowest_of_requests.or_else(|| {
+        let slowest = profile.exchanges.iter().filter(is_query).max_by_key(|it| it.duration)?;
+        Some((slowest, Link::Requests))
+    });
+    let slowest = slowest.map(|(query, link)| {
         let took = amount(query.duration as f64, Unit::Nanoseconds);
-        let start =
-            Sentence::default().text("The slowest query took ").strong(took, Link::Requests);
+        let start = Sentence::default().text("The slowest query took ").strong(took, link);
         with_statement(start, profile, blame, &[query])
     });
     slowest.into_iter().chain(most_repeated.map(|it| it.sentence(selection, blame))).collect()
@@ -160,10 +170,15 @@ impl Repetition<'_> {
                 &profile.strings[self.span.name], self.number
             ),
         };
+        let route = Link::Route(self.span.name);
+        let time = self.queries.iter().map(|query| query.duration as f64).sum();
         let start = Sentence::default()
-            .strong(count(self.queries.len() as f64), Link::Requests)
+            .strong(count(self.queries.len() as f64), route)
             .text(format!(" of {whose} are one statement"));
         with_statement(start, profile, blame, &self.queries)
+            .text(" Together they took ")
+            .strong(amount(time, Unit::Nanoseconds), route)
+            .text(".")
     }
 }
 

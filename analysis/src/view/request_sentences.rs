@@ -46,7 +46,7 @@ pub(super) fn shared_opening(selection: &Selection) -> Option<Sentence> {
 pub(super) fn unfinished(selection: &Selection) -> Option<Sentence> {
     let (slowest, _) = spans::kept(selection).max_by_key(|(span, _)| span.duration)?;
     let name = selection.profile().strings[slowest.name].strip_suffix(UNFINISHED_MARK)?;
-    let start = Sentence::default().strong(name, Link::Requests);
+    let start = Sentence::default().strong(name, Link::Route(slowest.name));
     Some(start.text(format!(" was still unfinished after {}.", time(slowest.duration as f64))))
 }
 

@@ -42,6 +42,8 @@ pub enum Link {
     Flame,
     Functions,
     Requests,
+    /// The Requests view, at the route of the requests of this name.
+    Route(StrId),
     Io,
     Locks,
     /// The sentence is of this metric, and so are its other links.

@@ -7,6 +7,7 @@ use crate::explorer::chart::*;
 
 use crate::model::{FunctionId, Id, NodeId, Unit};
 use crate::query::{SpanFilter, SpanPick};
+use crate::view::queries;
 use crate::words;
 
 impl Timeline {
@@ -185,11 +186,21 @@ impl Timeline {
             (text, Target::Span(SpanFilter { name, pick: SpanPick::Number(number as u32) }))
         } else if event.kind == EventKind::Query {
             let query = &profile.exchanges[event.index];
-            let from = crate::view::queries::caller_label(&self.selections.after, query);
+            let from = queries::caller_label(&self.selections.after, query);
             let from = from.map_or(String::new(), |caller| format!(" It came from {caller}."));
             let system = query.peer.label();
+            let repeats = match queries::executions(&self.selections.after, query) {
+                (..=1, _) => String::new(),
+                (count, time) => format!(
+                    " The statement ran {} here, for {} in all.",
+                    words::counted(count as f64, "time"),
+                    words::amount(time, Unit::Nanoseconds)
+                ),
+            };
             (
-                format!("{name}\nThis query to {system} took {took}, timed exactly.{from}"),
+                format!(
+                    "{name}\nThis query to {system} took {took}, timed exactly.{from}{repeats}"
+                ),
                 Target::Nothing,
             )
         } else {

@@ -132,7 +132,7 @@ fn sentence(words: &[NamedPhrase]) -> Html {
     html! { <p>{ for words.iter().map(phrase) }</p> }
 }
 
-fn follow(NamedPhrase { phrase, function, file }: &NamedPhrase) {
+fn follow(NamedPhrase { phrase, function, file, request }: &NamedPhrase) {
     let open = |view| app::go(|url_state| url_state.view = view);
     match (phrase.link, function.clone(), file.clone()) {
         (Some(Link::Line { line, .. }), Some(function), Some(file)) => {
@@ -140,6 +140,10 @@ fn follow(NamedPhrase { phrase, function, file }: &NamedPhrase) {
         }
         (_, Some(function), _) => app::show(View::Flame, function),
         (Some(Link::Requests), ..) => open(View::Requests),
+        (Some(Link::Route(_)), ..) => app::go(|url_state| {
+            url_state.view = View::Requests;
+            url_state.edit_part(REQUESTS, |state: &mut RequestsState| state.name = request.clone());
+        }),
         (Some(Link::Timeline), ..) => open(View::Timeline),
         (Some(Link::Functions), ..) => open(View::Functions),
         (Some(Link::Locks), ..) => open(View::Locks),

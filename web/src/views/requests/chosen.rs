@@ -34,6 +34,7 @@ pub fn heading(listed: &Listed, chosen: &SpanGroup) -> Html {
 }
 
 pub fn details(listed: &Listed, chosen: &SpanGroup, most: &UseStateHandle<usize>) -> Html {
+    let durations = bins(&chosen.durations, Unit::Nanoseconds);
     html! {
         <div class="sides">
             <div>
@@ -49,7 +50,8 @@ pub fn details(listed: &Listed, chosen: &SpanGroup, most: &UseStateHandle<usize>
             </div>
             <div>
                 if let Some(Contrast { counts, changes }) = &listed.contrast { { contrast(*counts, changes, &chosen.name, listed.metric.unit) } }
-                { histogram("Durations", "request", &bins(&chosen.durations, Unit::Nanoseconds)) }
+                // A single bar would say less than the least and the most in the table above.
+                if durations.len() > 1 { { histogram("Durations", "request", &durations) } }
             </div>
         </div>
     }
