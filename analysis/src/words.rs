@@ -185,7 +185,7 @@ pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
         short = format!("{own}::{method}");
     }
     let mut rest = &short[..];
-    while let Some((_, inner)) = rest.split_once("::").filter(|_| !fits(rest)) {
+    while let Some(inner) = without_first_module(rest).filter(|_| !fits(rest)) {
         rest = inner;
     }
     match fits(rest) {
@@ -194,6 +194,23 @@ pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
             rest.chars().take(width.saturating_sub(1)).chain((width > 0).then_some('…')).collect()
         }
     }
+}
+
+/// Modules end in `::`, or in the dot of Java, Python and JavaScript.
+fn without_first_module(name: &str) -> Option<&str> {
+    if let Some((_, inner)) = name.split_once("::") {
+        return Some(inner);
+    }
+    let (module, inner) = name.split_once('.')?;
+    // A dot is also in `libc.so.6+0x1f`, `parse.isra.0`, `[read] a.b.c`, `parse.cold` and `app.py`.
+    let is_part = |part: &str| {
+        part.starts_with(|c: char| c.is_alphabetic() || "_$<".contains(c))
+            && !part.contains([' ', '+', '/'])
+    };
+    let is_owner =
+        inner.contains('.') || module.starts_with(|c: char| c.is_uppercase() || c == '<');
+    // No real name has more parts, and looking at them all would take quadratic time.
+    (is_owner && name.split('.').take(16).all(is_part)).then_some(inner)
 }
 
 /// `name` without its parameters and generics.
@@ -263,6 +280,10 @@ mod tests {
         assert_eq!(short_name("(garbage collector)", 10), "(garbage …");
         assert_eq!(short_name("<app::Index as app::Job>::run", 12), "Index::run");
         assert_eq!(short_name("<app::Index>::run", 12), "Index::run");
+        assert_eq!(short_name("java.util.HashMap.get(Object)", 12), "HashMap.get");
+        assert_eq!(short_name("encode.<locals>.encode_list", 12), "encode_list");
+        assert_eq!(short_name("parse_row.isra.0", 12), "parse_row.i…");
+        assert_eq!(short_name("libssl.so.3+0x1f00", 12), "libssl.so.3…");
         assert_eq!(bare_name("fold<fn(u8) -> Order<u8>>"), "fold");
         let operators =
             ["ns::operator-<ns::A<int> >(int)", "B::operator()(int) const", "operator<< <C>(C&)"];
