@@ -81,7 +81,7 @@ impl<'s> CallIndex<'s> {
     /// The calls past the [iterators] that were not asked for, which then weigh nothing. `None` if there
     /// are none.
     pub fn past_iterators(&self, options: &Options) -> Option<Self> {
-        let mut is_skipped = iterators::shared(self);
+        let mut is_skipped = iterators::skipped(self);
         let asked_for = options.around.iter().chain(&options.also);
         for id in asked_for.filter_map(|key| self.selection.find(key)) {
             is_skipped[id] = false;

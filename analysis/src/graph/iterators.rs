@@ -8,25 +8,49 @@ use rustc_hash::FxBuildHasher;
 
 use super::call_index::{CallIndex, Side};
 use crate::model::{FunctionId, FunctionKind, Id, Table};
-use crate::select::{CallCost, FunctionCost};
+use crate::select::{CallCost, FunctionCost, Selection};
 
-/// Which functions are iterators that several paths share. One that mostly works itself is not.
-pub(super) fn shared(call_index: &CallIndex) -> Table<FunctionId, bool> {
+/// Which functions are iterators that several paths share, or that only lead back to their caller.
+/// One that mostly works itself is neither.
+pub(super) fn skipped(call_index: &CallIndex) -> Table<FunctionId, bool> {
     let selection = call_index.selection;
+    if selection.tree_is_estimate() {
+        return selection.functions().with(false);
+    }
+    let returning = cost_back_in_caller(selection);
     let kind = |id| selection.profile().functions[id].kind;
-    let is_shared = |(id, cost): (FunctionId, &FunctionCost)| {
+    let is_skipped = |(id, cost): (FunctionId, &FunctionCost)| {
         let is_script = |call: &&CallCost| {
             let callee = &selection.profile().functions[call.callee];
             callee.kind == FunctionKind::Runtime
                 || callee.kind == FunctionKind::Code && callee.file.is_some()
         };
+        let is_shared = || {
+            call_index.calls(id, Side::Callers).nth(1).is_some()
+                && call_index.calls(id, Side::Callees).filter(is_script).nth(1).is_some()
+        };
         kind(id) == FunctionKind::Runtime
-            && !selection.tree_is_estimate()
             && cost.own < cost.total / 2.0
-            && call_index.calls(id, Side::Callers).nth(1).is_some()
-            && call_index.calls(id, Side::Callees).filter(is_script).nth(1).is_some()
+            && (returning[id] > cost.total / 2.0 || is_shared())
     };
-    selection.functions().entries().map(is_shared).collect()
+    selection.functions().entries().map(is_skipped).collect()
+}
+
+/// For each built-in, the cost of its calls back into the function that called it. A block has the
+/// name of the method that it is written in, so a box for the built-in would draw a loop.
+fn cost_back_in_caller(selection: &Selection) -> Table<FunctionId, f64> {
+    /// The most built-ins in a row, as in `times.with_index.map`.
+    const LONGEST_CHAIN: usize = 8;
+    let (tree, functions) = (selection.tree(), &selection.profile().functions);
+    let is_built_in = |function: &FunctionId| functions[*function].kind == FunctionKind::Runtime;
+    let mut costs = functions.with(0.0);
+    for (id, node) in tree.nodes.entries().filter(|(_, node)| !is_built_in(&node.function)) {
+        let callers = || tree.ancestry(id).skip(1).map(|above| tree.nodes[above].function);
+        if callers().take(LONGEST_CHAIN + 1).find(|it| !is_built_in(it)) == Some(node.function) {
+            callers().take_while(is_built_in).for_each(|it| costs[it] += tree.total[id]);
+        }
+    }
+    costs
 }
 
 /// The calls that there would be without those functions. A sample counts once for each.

@@ -250,3 +250,20 @@ fn a_shared_iterator_joins_no_paths_and_a_files_body_shows_its_file() {
     let asked_for = text(&CallGraph::new(&selection, &around("Array#each", 1, 1)));
     assert!(asked_for.contains("[users>Array#each]"), "{asked_for}");
 }
+
+#[test]
+fn an_iterator_that_only_runs_its_callers_block_has_no_box() {
+    let mut builder = ProfileBuilder::new("test");
+    builder.metric(SAMPLES, Unit::Samples);
+    let thread = builder.thread(1, 1, "", "");
+    let stack = ["total", "Array#sum", "total", "price"].into_iter().fold(None, |caller, name| {
+        let frame = match name {
+            "Array#sum" => builder.frame(name, FunctionKind::Runtime),
+            _ => builder.script_frame(name, "/shop/cart.rb", 1, 2),
+        };
+        Some(builder.stack(caller, frame))
+    });
+    builder.sample(stack.unwrap(), thread, None, &[900.0]);
+    let whole = text(&CallGraph::new(&select(builder.finish()), &Options::default()));
+    assert!(whole.contains("[total>price] 900") && !whole.contains("Array#sum"), "{whole}");
+}
