@@ -82,9 +82,7 @@ impl Strip {
 
         // Idle threads would dwarf the work, so waiting only fills what running leaves.
         let waits = !layers[usize::from(Paint::WAITING.0)].is_empty();
-        let tallest = cores
-            .iter()
-            .fold(if waits { 1.0 } else { f32::MIN_POSITIVE }, |most, &sum| sum.max(most));
+        let tallest = full_height(&cores).max(if waits { 1.0 } else { f32::MIN_POSITIVE });
         let scaled =
             |sums: &[f32]| sums.iter().map(|sum| (sum / tallest).min(1.0)).collect::<Vec<_>>();
         let layers = (0..).map(Paint).zip(&layers);
@@ -104,6 +102,13 @@ impl Strip {
             peak: None,
         }
     }
+}
+
+/// What the strip's height stands for: the tallest bin, unless a short spike would flatten the rest.
+fn full_height(bins: &[f32]) -> f32 {
+    let mut busy: Vec<_> = bins.iter().copied().filter(|&sum| sum > 0.0).collect();
+    busy.sort_unstable_by(|one, other| other.total_cmp(one));
+    busy.first().map_or(0.0, |tallest| tallest.min(1.25 * busy[busy.len() / 50]))
 }
 
 /// Adds to each bin how much of it a stretch covers. Both numbers count in bins.
