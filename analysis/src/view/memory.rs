@@ -245,10 +245,13 @@ pub fn resident_growth(selection: &Selection) -> Option<Sentence> {
     };
     let growing = resident_by_process(profile).into_iter().filter_map(growth);
     let (_, thread, reached) = growing.max_by_key(|found| found.0)?;
-    let text = Sentence::default().text(format!(
-        "The resident size of {} kept growing, to {}; ",
-        &profile.strings[profile.threads[thread].process],
-        amount(reached as f64, Unit::Bytes)
-    ));
-    Some(text.command("stackglass record --mode heap").text(" shows what holds it."))
+    let process = &profile.strings[profile.threads[thread].process];
+    let reached = amount(reached as f64, Unit::Bytes);
+    let text = Sentence::default()
+        .text(format!("The resident size of {process} kept growing, to {reached}"));
+    // Heap mode sees the heaps of these only as large mappings.
+    if ["java", "node"].contains(&process) {
+        return Some(text.text("."));
+    }
+    Some(text.text("; ").command("stackglass record --mode heap").text(" shows what holds it."))
 }
