@@ -1,48 +1,69 @@
 //! Recognises the standard libraries by name, for code whose paths are missing or relative.
 
+use std::sync::LazyLock;
+
 use crate::words::bare_name;
 
+type Words = LazyLock<Vec<&'static str>>;
+
 /// Of Rust, C++, Java, Kotlin, Scala, Groovy, Clojure, .NET and the insides of V8.
-#[rustfmt::skip]
-const NAMESPACES: &[&str] = &[
-    "std::", "core::", "alloc::", "hashbrown::", "compiler_builtins::", "panic_unwind::",
-    "__rustc::", "__gnu_cxx::", "__cxxabiv1::", "v8::", "Builtins_", "Builtin:", "java.", "java/",
-    "javax.", "javax/", "jdk.", "jdk/", "sun.", "sun/", "com.sun.", "com/sun/", "Ljava/", "Ljdk/",
-    "Lsun/", "kotlin.", "kotlin/", "scala.", "scala/", "System.", "Microsoft.", "groovy.",
-    "org.codehaus.groovy.", "org.apache.groovy.", "clojure.",
-];
+static NAMESPACES: Words = LazyLock::new(|| {
+    words(
+        "std:: core:: alloc:: hashbrown:: compiler_builtins:: panic_unwind:: __rustc:: \
+         __gnu_cxx:: __cxxabiv1:: v8:: Builtins_ Builtin: java. java/ javax. javax/ jdk. jdk/ \
+         sun. sun/ com.sun. com/sun/ Ljava/ Ljdk/ Lsun/ kotlin. kotlin/ scala. scala/ System. \
+         Microsoft. groovy. org.codehaus.groovy. org.apache.groovy. clojure.",
+    )
+});
 /// C reserves names that begin so for the compiler and its library. glibc adds `_int_` and `_dl_`.
-const RESERVED: &[&str] =
-    &["__", "_IO_", "_int_", "_dl_", "_Unwind_", "rust_begin_unwind", "rust_panic"];
+static RESERVED: Words =
+    LazyLock::new(|| words("__ _IO_ _int_ _dl_ _Unwind_ rust_begin_unwind rust_panic"));
 /// What a static program most often runs of the C library, under names that are not reserved.
-const C_LIBRARY: &str = "_start _init _fini start_thread clone clone3 malloc calloc realloc free cfree \
-    malloc_consolidate sysmalloc memchr memcmp memcpy memmove memset strchr strcmp strcpy strlen \
-    strtod strtol qsort qsort_r rand random random_r printf fprintf snprintf vfprintf fread fwrite";
-const RUST_PRIMITIVES: &str =
-    "bool char str u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64";
+static C_LIBRARY: Words = LazyLock::new(|| {
+    words(
+        "_start _init _fini start_thread clone clone3 malloc calloc realloc free cfree \
+         malloc_consolidate sysmalloc memchr memcmp memcpy memmove memset strchr strcmp strcpy \
+         strlen strtod strtol qsort qsort_r rand random random_r printf fprintf snprintf \
+         vfprintf fread fwrite",
+    )
+});
+static RUST_PRIMITIVES: Words = LazyLock::new(|| {
+    words("bool char str u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64")
+});
 /// The first part of each import path in Go's standard library.
-const GO_PACKAGES: &str = "archive bufio bytes cmp compress container context crypto database debug \
-    embed encoding errors expvar flag fmt go hash html image index internal io iter log maps math \
-    mime net os path plugin reflect regexp runtime slices sort strconv strings sync syscall testing \
-    text time unicode unique unsafe vendor weak type";
+static GO_PACKAGES: Words = LazyLock::new(|| {
+    words(
+        "archive bufio bytes cmp compress container context crypto database debug embed \
+         encoding errors expvar flag fmt go hash html image index internal io iter log maps \
+         math mime net os path plugin reflect regexp runtime slices sort strconv strings sync \
+         syscall testing text time unicode unique unsafe vendor weak type",
+    )
+});
+static GO_ASSEMBLY: Words =
+    LazyLock::new(|| words("aeshash memeqbody cmpbody indexbyte countbody gcWrite gogo"));
 /// Python's modules that are much used, and that a script is unlikely to be named after.
-const PYTHON_MODULES: &str = "_collections_abc abc argparse ast asyncio base64 codecs collections \
-    concurrent configparser contextlib copy csv ctypes dataclasses datetime decimal difflib email \
-    encodings enum fnmatch fractions functools genericpath glob gzip hashlib heapq http importlib \
-    inspect ipaddress json linecache logging multiprocessing os pathlib pickle posixpath pprint queue \
-    random re runpy selectors shutil site socket socketserver sqlite3 sre_compile sre_parse ssl \
-    statistics string subprocess tarfile tempfile textwrap threading tokenize traceback typing \
-    unittest urllib uuid warnings weakref xml zipfile";
+static PYTHON_MODULES: Words = LazyLock::new(|| {
+    words(
+        "_collections_abc abc argparse ast asyncio base64 codecs collections concurrent \
+         configparser contextlib copy csv ctypes dataclasses datetime decimal difflib email \
+         encodings enum fnmatch fractions functools genericpath glob gzip hashlib heapq http \
+         importlib inspect ipaddress json linecache logging multiprocessing os pathlib pickle \
+         posixpath pprint queue random re runpy selectors shutil site socket socketserver \
+         sqlite3 sre_compile sre_parse ssl statistics string subprocess tarfile tempfile \
+         textwrap threading tokenize traceback typing unittest urllib uuid warnings weakref xml \
+         zipfile",
+    )
+});
 
 /// Whether a function of this name is a standard library's. `is_native` if a binary holds it, and it
 /// has no source.
 pub fn is_standard(name: &str, is_go: bool, is_native: bool) -> bool {
-    let is_reserved = starts_with_any(name, RESERVED) && !name.starts_with("__main__")
+    let is_reserved = starts_with_any(name, &RESERVED) && !name.starts_with("__main__")
         // gfortran calls a module's procedure `__shapes_MOD_area`.
         && !name.contains("_MOD_");
     is_native
         && (is_reserved
-            || is_one_of(name, C_LIBRARY)
+            || is_one_of(name, &C_LIBRARY)
             || name.starts_with("operator new")
             || name.starts_with("operator delete")
             || name.ends_with("@plt"))
@@ -50,7 +71,11 @@ pub fn is_standard(name: &str, is_go: bool, is_native: bool) -> bool {
         || is_go && is_standard_go(name)
         || match name.strip_prefix('<') {
             Some(rest) => is_standard_rust_impl(rest),
-            None => starts_with_any(without_return_type(&bare_name(name)), NAMESPACES),
+            // The first test is much the cheaper, and few of the user's own names pass it.
+            None => {
+                name.split(' ').any(|word| starts_with_any(word, &NAMESPACES))
+                    && starts_with_any(without_return_type(&bare_name(name)), &NAMESPACES)
+            }
         }
 }
 
@@ -63,18 +88,15 @@ pub fn is_go_runtime(name: &str) -> bool {
 /// py-spy and others give a module's path from the folder that it was imported from.
 pub fn is_python_module(path: &str) -> bool {
     let module = path.strip_suffix(".py").and_then(|path| path.split('/').next());
-    module.is_some_and(|module| is_one_of(module, PYTHON_MODULES))
+    module.is_some_and(|module| is_one_of(module, &PYTHON_MODULES))
 }
 
 /// `net/http.(*conn).serve` is, and `go.uber.org/zap.New` is not. Assembly has no package.
 fn is_standard_go(name: &str) -> bool {
     let name = name.split(['[', '(']).next().unwrap_or(name);
     match name.split_once('/').or_else(|| name.split_once(['.', ':'])) {
-        Some((first, _)) => is_one_of(first, GO_PACKAGES),
-        None => starts_with_any(
-            name,
-            &["aeshash", "memeqbody", "cmpbody", "indexbyte", "countbody", "gcWrite", "gogo"],
-        ),
+        Some((first, _)) => is_one_of(first, &GO_PACKAGES),
+        None => starts_with_any(name, &GO_ASSEMBLY),
     }
 }
 
@@ -100,31 +122,33 @@ fn is_standard_rust_impl(rest: &str) -> bool {
     let own_type = own_type.trim_start_matches(['&', '*']);
     let own_type =
         ["mut ", "const ", "dyn "].iter().fold(own_type, |it, word| it.trim_start_matches(word));
-    let is_standard_type = starts_with_any(own_type, NAMESPACES)
+    let is_standard_type = starts_with_any(own_type, &NAMESPACES)
         || own_type.starts_with(['[', '('])
-        || is_one_of(own_type, RUST_PRIMITIVES)
+        || is_one_of(own_type, &RUST_PRIMITIVES)
         // A type parameter.
         || !own_trait.is_empty() && !own_type.contains("::");
-    is_standard_type && (own_trait.is_empty() || starts_with_any(own_trait, NAMESPACES))
+    is_standard_type && (own_trait.is_empty() || starts_with_any(own_trait, &NAMESPACES))
 }
 
 /// A C++ template's name begins with its return type: `std::string shop::describe`.
 fn without_return_type(bare: &str) -> &str {
-    if !bare.contains(' ') {
-        return bare;
-    }
     // These may follow the name, and have spaces of their own.
     let ends = ["operator", " [", " (", "::{", "::<"].iter().filter_map(|end| bare.find(end));
     let name = &bare[..ends.min().unwrap_or(bare.len())];
     name.rsplit(' ').find(|word| !["const", "&", "&&"].contains(word)).unwrap_or(name)
 }
 
-fn starts_with_any(name: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| name.starts_with(start))
+fn words(text: &str) -> Vec<&str> {
+    text.split(' ').collect()
 }
 
-fn is_one_of(word: &str, words: &str) -> bool {
-    words.split(' ').any(|known| known == word)
+fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+    let first = name.as_bytes().first();
+    starts.iter().any(|start| start.as_bytes().first() == first && name.starts_with(start))
+}
+
+fn is_one_of(word: &str, words: &[&str]) -> bool {
+    words.contains(&word)
 }
 
 #[cfg(test)]
