@@ -32,6 +32,10 @@
   /** @param {string} name */
   async function compile(name) {
     const source = (await embedded(name)) ?? (await fetch(new URL(name, home)));
+    // This compiles during the download, and a browser keeps its optimised code for the next visit.
+    if (source instanceof Response && source.headers.get("content-type") === "application/wasm") {
+      return WebAssembly.compileStreaming(source);
+    }
     return WebAssembly.compile(await source.arrayBuffer());
   }
 

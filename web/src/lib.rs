@@ -9,6 +9,7 @@ pub mod app;
 pub mod browser;
 pub mod live;
 pub mod protocol;
+mod read_ahead;
 pub mod share;
 pub mod shell;
 pub mod ui;

@@ -72,8 +72,8 @@ pub(crate) use questions_of_analysis;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Attached: for each file, the `File` and perhaps its bytes. Answered with an `Outline` and a
-    /// `Usage`.
+    /// Attached: for each file, the `File`, perhaps its bytes, and perhaps the memory of a
+    /// `ReadAhead`. Answered with an `Outline` and a `Usage`.
     Open(Opening),
     /// Attached: the question, whose type is named `kind`.
     Ask { kind: String, query: Query },

@@ -32,11 +32,13 @@ const LINGER: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_secs(30);
 
 /// On every response that does not set its own. The policy makes anything but the page inert.
-const DEFAULT_HEADERS: [(&str, &str); 7] = [
+const DEFAULT_HEADERS: [(&str, &str); 8] = [
     ("content-security-policy", "default-src 'none'; frame-ancestors 'none'; sandbox"),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),
     ("cross-origin-opener-policy", "same-origin"),
+    // With the one above, it lets the page share memory with its worker.
+    ("cross-origin-embedder-policy", "require-corp"),
     ("cross-origin-resource-policy", "same-origin"),
     ("x-robots-tag", "noindex"),
     ("cache-control", "no-store"),

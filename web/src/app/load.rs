@@ -15,6 +15,7 @@ use super::worker_client::WorkerClient;
 use super::{History, Inputs, Loading, Opened, UrlState, fetch, storage};
 use crate::browser;
 use crate::protocol::{self, Opening, Request};
+use crate::read_ahead::ReadAhead;
 
 const FIRST_VIEWS: Duration = Duration::from_secs(1);
 
@@ -157,6 +158,8 @@ async fn load(
     let earlier = given.len();
     given.extend(offered);
 
+    // Each takes memory until the worker comes to it, so of many files only the first have one.
+    let ahead: Vec<_> = profiles.iter().chain(&baselines).take(2).map(ReadAhead::start).collect();
     let size = profiles.iter().chain(&baselines).map(|file| file.size() as u64).sum();
     let on_read = move |done| {
         report(if done < size { "Reading" } else { "Adding up" }, done, size);
@@ -175,8 +178,8 @@ async fn load(
     });
     let files = profiles.iter().chain(&baselines).chain(given.iter().map(|(_, file)| file));
     let mut attached = Vec::new();
-    for file in files {
-        attached.push(attachment(file).await);
+    for (index, file) in files.enumerate() {
+        attached.push(attachment(file, ahead.get(index).and_then(Option::as_ref)).await);
     }
     let answer = worker.send(&request, attached).await?;
     let (outline, Usage { used, reasons }) = protocol::decode(&answer);
@@ -193,14 +196,14 @@ async fn load(
 
 /// A file as the worker takes it. In a page that was opened from disk, WebKit lets no worker read
 /// a file, so there its bytes go with it.
-async fn attachment(file: &File) -> JsValue {
+async fn attachment(file: &File, ahead: Option<&ReadAhead>) -> JsValue {
     const LARGEST_COPIED: f64 = (64 << 20) as f64;
     let is_on_disk = gloo::utils::window().location().protocol().is_ok_and(|it| it == "file:");
     let bytes = match is_on_disk && file.size() <= LARGEST_COPIED {
         true => JsFuture::from(file.array_buffer()).await.unwrap_or_default(),
         false => JsValue::UNDEFINED,
     };
-    Array::of2(file, &bytes).into()
+    Array::of3(file, &bytes, &ahead.map(ReadAhead::memory).unwrap_or_default()).into()
 }
 
 fn lists_by_role(inputs: &mut Inputs) -> [(Role, &mut Vec<String>); 3] {

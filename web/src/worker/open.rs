@@ -14,9 +14,12 @@ use web_sys::{File, FileReaderSync};
 
 use crate::browser;
 use crate::protocol::{LARGEST_INPUT, Opening, Reply};
+use crate::read_ahead::{PIECE, Ring};
 
 /// Each read is a round trip to the browser's process, so slices are large.
 const SLICE: u64 = 16 << 20;
+/// Each report of progress has the page paint.
+const PROGRESS_STEP: u64 = 8 << 20;
 
 pub(super) fn open(
     files: &[Input],
@@ -82,11 +85,12 @@ impl Opener<'_> {
         options.name = file.name();
         let given = self.given;
         options.binaries = Box::new(move |wanted| given.binary(wanted));
-        let slices =
-            Slices { file, at: 0, before: self.read, unread: Uint8Array::new_with_length(0) };
-        let opened = options
-            .admit(file.size() as u64)
-            .and_then(|()| import::open(BufReader::new(slices), &mut options));
+        let unread = Uint8Array::new_with_length(0);
+        let slices = Slices { file, ring: file.ring.as_ref(), at: 0, before: self.read, unread };
+        // Browsers copy out of shared memory a byte at a time unless both ends are aligned, as this is.
+        let slices = BufReader::with_capacity(PIECE as usize, slices);
+        let opened =
+            options.admit(file.size() as u64).and_then(|()| import::open(slices, &mut options));
         self.read += file.size() as u64;
         self.missing.extend(options.missing.iter().map(|wanted| base_name(&wanted.path).into()));
         set.add(opened, &mut options).map_err(|error| match file.name() {
@@ -100,12 +104,18 @@ pub(super) struct Input {
     file: File,
     /// All of it, where this worker may not be able to read the file.
     bytes: Option<ArrayBuffer>,
+    /// Where the page puts it, if the page reads ahead.
+    ring: Option<Ring>,
 }
 
 impl From<JsValue> for Input {
     fn from(attached: JsValue) -> Self {
-        let pair: Array = attached.unchecked_into();
-        Self { file: pair.get(0).unchecked_into(), bytes: pair.get(1).dyn_into().ok() }
+        let parts: Array = attached.unchecked_into();
+        Self {
+            file: parts.get(0).unchecked_into(),
+            bytes: parts.get(1).dyn_into().ok(),
+            ring: Some(parts.get(2)).filter(JsValue::is_object).as_ref().map(Ring::new),
+        }
     }
 }
 
@@ -135,6 +145,8 @@ fn unreadable(error: JsValue) -> io::Error {
 
 struct Slices<'a> {
     file: &'a Input,
+    /// Where the bytes come from, for as long as the page reads ahead.
+    ring: Option<&'a Ring>,
     at: u64,
     before: u64,
     /// What is left of the slice that ends at `at`.
@@ -143,6 +155,14 @@ struct Slices<'a> {
 
 impl Read for Slices<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(length) = self.ring.and_then(|ring| ring.take(self.at as u32, buffer)) {
+            self.at += u64::from(length);
+            if self.at % PROGRESS_STEP < u64::from(length) {
+                super::reply(&Reply::Read(self.before + self.at), None);
+            }
+            return Ok(length as usize);
+        }
+        self.ring = None;
         if self.unread.length() == 0 {
             // The collector would let several slices pile up.
             let _ = self.unread.buffer().transfer_with_length(0);
