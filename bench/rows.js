@@ -72,7 +72,7 @@ export async function run(parts) {
   }
   for (const name of positionals.length ? positionals : names) {
     progress(name);
-    const site = await harness.start();
+    const site = await harness.start({ gpu: true });
     try {
       await parts[name](site);
     } catch (error) {

@@ -72,7 +72,6 @@ test("Back restores the flame graph's zoom and the tree's folds", () => site.wit
   await h.show(page, "tree");
   await page.getByRole("row", { name: "serve" }).click();
   await selected(page, "serve");
-  await h.settled(page);
   await press(page, "tree", "ArrowLeft");
   const folds = await rows(page);
   await h.show(page, "functions");

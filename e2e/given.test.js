@@ -47,7 +47,7 @@ for (const [name, drops] of Object.entries({
     await press(page, "source", "a");
     await listed(page);
     await page.waitForURL(/assembly/);
-    await page.reload();
+    await h.reload(page);
     await listed(page);
   }));
 }
@@ -70,7 +70,7 @@ test("a file that is written over still compares, goes back and reloads", () => 
   await page.setInputFiles("input[type=file]", path);
   await h.drawn(page, "overview", () => page.getByRole("dialog").getByRole("button", { name: /^Compare/ }).click());
   assert.match(await page.locator(".comparing b").innerText(), /^900 → 400/);
-  await page.reload();
+  await h.reload(page);
   await page.getByText("900 → 400").waitFor();
   await h.drawn(page, "overview", () => page.goBack());
   assert.match(await showing(page), /^900/);

@@ -89,7 +89,7 @@ test("a sub-graph holds its node still, changes no figure, and Back undoes it", 
   assert.deepEqual(await names(page), ["decode", "load", "query", "serve"]);
   for (const [name, text] of Object.entries(await figures(page))) assert.equal(text, whole[name]);
 
-  await page.reload();
+  await h.reload(page);
   await h.painted(page, "graph");
   assert.deepEqual(await names(page), ["decode", "load", "query", "serve"]);
   for (let step = 0; step < 3; step++) await redrawn(page, () => page.goBack());

@@ -23,6 +23,8 @@ process.on("exit", () => rmSync(FOLDER, { recursive: true, force: true }));
 /** Only a hang should fail a test, however busy the machine. */
 export const PATIENCE = 90_000;
 
+const BUSY = "[aria-busy=true], .loading";
+
 /** Runs the binary and returns what it printed. @param {string[]} args */
 export function stackglass(...args) {
   return execFileSync(BINARY, args, { encoding: "utf8", maxBuffer: 1 << 30, cwd: FOLDER, stdio: "pipe" });
@@ -54,20 +56,32 @@ export async function serve(...args) {
   return { url, stop: async () => void (child.kill() && (await ended)) };
 }
 
-export function launch() {
+const DISABLED_FEATURES = [
+  // Each new window would load the address bar's suggestions as two pages, which cost more than ours.
+  "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup",
+  // This list replaces Playwright's, so it repeats those of them that are in Chromium for Linux.
+  "AvoidUnnecessaryBeforeUnloadCheckSync", "BoundaryEventDispatchTracksNodeRemoval", "DestroyProfileOnBrowserClose",
+  "DialMediaRouteProvider", "GlobalMediaControls", "HttpsUpgrades", "LensOverlay", "MediaRouter", "OptimizationHints",
+  "PaintHolding", "RenderDocument", "ThirdPartyStoragePartitioning", "Translate",
+];
+
+/** Without `gpu` it paints in software, which is faster than the emulated GPU of a server. */
+export function launch({ gpu = false } = {}) {
   const folders = (process.env.PATH ?? "").split(delimiter);
   const names = ["chromium", "chromium-browser", "google-chrome"];
   const installed = names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   const executablePath = process.env.CHROMIUM ?? installed;
   assert.ok(executablePath, "Install Chromium, or set CHROMIUM to a browser's path.");
-  return chromium.launch({ executablePath, timeout: PATIENCE });
+  const args = [`--disable-features=${DISABLED_FEATURES}`, ...(gpu ? [] : ["--disable-gpu"])];
+  return chromium.launch({ executablePath, args, timeout: PATIENCE });
 }
 
-/** A browser, and a server of the page with no profile open. Call `stop` when done. */
-export async function start() {
+/** A browser, and a server of the page with no profile open. Call `stop` when done.
+ * @param {Parameters<typeof launch>[0]} [options] */
+export async function start(options) {
   const given = process.env.STACKGLASS_URL;
   const server = given ? { url: given, stop: async () => {} } : await serve("view", "--no-open");
-  const browser = await launch().catch(async (error) => {
+  const browser = await launch(options).catch(async (error) => {
     await server.stop();
     throw error;
   });
@@ -109,6 +123,8 @@ export async function start() {
 /** Does `action`, then waits until `view` has been painted anew and nothing is stale.
  * @param {Page} page @param {string} view @param {() => Promise<unknown>} action */
 export async function drawn(page, view, action) {
+  // An answer that was still on its way would pass for that of the action.
+  await settled(page);
   await page.evaluate((view) => performance.clearMarks(`drawn:${view}`), view);
   await action();
   await painted(page, view);
@@ -116,13 +132,44 @@ export async function drawn(page, view, action) {
 
 /** Waits until `view` has been painted at all. @param {Page} page @param {string} view */
 export async function painted(page, view) {
-  await page.waitForFunction((view) => performance.getEntriesByName(`drawn:${view}`).length > 0, view);
-  await settled(page);
+  await page.waitForFunction(([view, busy]) =>
+    performance.getEntriesByName(`drawn:${view}`).length > 0 && !document.querySelector(busy), [view, BUSY]);
 }
 
 /** Waits until every answer on the page is current. @param {Page} page */
 export async function settled(page) {
-  await page.locator("[aria-busy=true], .loading").first().waitFor({ state: "detached" });
+  await page.waitForFunction((busy) => !document.querySelector(busy), BUSY);
+}
+
+/** Waits until the page listens for drops and pastes, which it starts to do just after it is drawn.
+ * @param {Page} page */
+export async function listening(page) {
+  await page.waitForFunction(() => performance.getEntriesByName("listening").length > 0);
+}
+
+/** Waits until the browser has stored the dropped files that the URL names. @param {Page} page */
+export async function stored(page) {
+  await page.evaluate(async () => {
+    /** @param {IDBRequest} request */
+    const result = (request) => new Promise((resolve, reject) => {
+      request.onsuccess = () => resolve(request.result);
+      request.onerror = () => reject(request.error);
+    });
+    const pause = () => new Promise(requestAnimationFrame);
+    for (const name of decodeURIComponent(location.hash).match(/local:[\da-f-]+/g) ?? []) {
+      // Opening the database before the page does would create it empty.
+      while ((await indexedDB.databases()).length === 0) await pause();
+      const database = await result(indexedDB.open("stackglass"));
+      while (!(await result(database.transaction("files").objectStore("files").count(name)))) await pause();
+      database.close();
+    }
+  });
+}
+
+/** Reloads once that loses no dropped file. @param {Page} page */
+export async function reload(page) {
+  await stored(page);
+  await page.reload();
 }
 
 /** Opens a profile through the file chooser. @param {Page} page @param {string[]} paths */
@@ -139,7 +186,7 @@ export async function compare(page, before, after) {
 
 /** Drops files on the window. @param {Page} page @param {string[]} paths */
 export async function drop(page, ...paths) {
-  await page.locator("input[type=file]").waitFor({ state: "attached" });
+  await listening(page);
   const files = paths.map((path) => ({ name: basename(path), base64: readFileSync(path, "base64"), lastModified: statSync(path).mtimeMs }));
   await page.evaluate((files) => {
     const dataTransfer = new DataTransfer();
@@ -152,7 +199,7 @@ export async function drop(page, ...paths) {
 
 /** Drops files and folders from the disk, as a file manager does. @param {Page} page @param {string[]} files */
 export async function dropFromDisk(page, ...files) {
-  await page.locator("input[type=file]").waitFor({ state: "attached" });
+  await listening(page);
   const session = await page.context().newCDPSession(page);
   const drag = { x: 300, y: 300, data: { items: [], files, dragOperationsMask: 1 } };
   await session.send("Input.dispatchDragEvent", { type: "dragEnter", ...drag });
@@ -182,7 +229,11 @@ export async function exported(page, item) {
 
 /** Fails if axe finds anything serious. @param {Page} page */
 export async function accessible(page) {
-  await page.evaluate(readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8"));
+  // What is stale is dimmed, and axe would measure its contrast.
+  await settled(page);
+  if (!(await page.evaluate(() => "axe" in globalThis))) {
+    await page.evaluate(readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8"));
+  }
   /** @type {import("axe-core").AxeResults} */
   const { violations } = await page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })");
   const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { test } from "node:test";
+import { after, test } from "node:test";
 import { BINARY, FOLDER, accessible, drawn, file, painted, report, show, start } from "./harness.js";
 
 /** Works until its stdin is closed. */
@@ -17,7 +17,10 @@ int main(void) {
 
 execFileSync("cc", ["-O1", "-g", file("busy.c", PROGRAM), "-o", "busy"], { cwd: FOLDER });
 
-/** Starts a live recording and a browser, which end with the test. */
+const app = await start();
+after(app.stop);
+
+/** Starts a live recording, which ends with the test. */
 async function record(t, ...more) {
   const flags = ["--live", "--no-open", ...more];
   const recorder = spawn(BINARY, ["record", ...flags, "--", "./busy"], { cwd: FOLDER });
@@ -25,13 +28,11 @@ async function record(t, ...more) {
   t.after(() => recorder.stdin.end());
   const [line] = await once(createInterface({ input: recorder.stderr }), "line");
   const url = /http:\S+/.exec(line)?.[0] ?? assert.fail(line);
-  const app = await start();
-  t.after(app.stop);
-  return { app, recorder, ended, url };
+  return { recorder, ended, url };
 }
 
 test("the live bar starts and stops, and the page ends up with the whole recording", async (t) => {
-  const { app, recorder, ended, url } = await record(t, "--paused", "-o", "live.glass");
+  const { recorder, ended, url } = await record(t, "--paused", "-o", "live.glass");
   await app.withPage(async (page) => {
     const bar = page.getByRole("region", { name: "Recording" });
     await bar.getByText("nothing gathered yet").waitFor();
@@ -53,7 +54,7 @@ test("the live bar starts and stops, and the page ends up with the whole recordi
 });
 
 test("in a series the page keeps the stretch that was saved last", async (t) => {
-  const { app, recorder, ended, url } = await record(t, "--save-every", "300ms", "-o", "series.glass");
+  const { recorder, ended, url } = await record(t, "--save-every", "300ms", "-o", "series.glass");
   await app.withPage(async (page) => {
     await page.getByText("the stretch that was saved last").waitFor();
     await page.getByRole("button", { name: "Stop" }).click();

@@ -45,9 +45,8 @@ test("requests are sorted by a column and found by the search", () => withPage(a
 
 test("a route's queries have the figures of report --by query, and lead to their line", () => withPage(async (page) => {
   await open(page, shop);
-  await page.getByText(/queries of GET \/cart #\d+ are one statement/).waitFor();
-  await show(page, "requests");
-  await drawn(page, "requests", () => page.getByRole("searchbox").fill("/cart"));
+  const repeated = page.locator(".sentences p", { hasText: /queries of GET \/cart #\d+ are one statement.*Together they took \d/ });
+  await drawn(page, "requests", () => repeated.getByRole("button").first().click());
   const rows = page.locator(".requests .queries tbody tr");
   const { queries } = report(shop, "--by", "query", "--span", "GET /cart");
   assert.equal(await rows.count(), queries.length);

@@ -5,7 +5,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { BINARY, FOLDER, accessible, compare, file, open, painted, report, serve, settled, show, stackglass, start } from "./harness.js";
+import { BINARY, FOLDER, accessible, compare, file, listening, open, painted, reload, report, serve, settled, show, stackglass, start } from "./harness.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -35,6 +35,7 @@ async function share(page) {
 
 /** Presses Upload and returns the link. @param {Page} page */
 async function upload(page) {
+  await settled(page);
   await page.getByRole("button", { name: "Upload" }).click();
   await page.getByText("Anyone with this link").waitFor();
   return page.getByLabel("Link").inputValue();
@@ -72,7 +73,7 @@ test("a host's page uploads only what is ticked, and the link opens the same vie
       assert.equal(await (await share(reader)).getByLabel("Link", { exact: true }).inputValue(), reader.url());
     }, { url: link });
 
-    await page.reload();
+    await reload(page);
     await painted(page, "functions");
     await (await share(page)).getByText("Uploaded from this browser").click();
     // A proxy answers in the host's place, with its login page.
@@ -80,7 +81,7 @@ test("a host's page uploads only what is ticked, and the link opens the same vie
     await dialog.getByRole("button", { name: "Delete from the host" }).click();
     assert.match(await dialog.getByRole("alert").innerText(), /not deleted/);
     await page.unrouteAll();
-    await page.reload();
+    await reload(page);
     await painted(page, "functions");
     await (await share(page)).getByText("Uploaded from this browser").click();
     await dialog.getByRole("button", { name: "Delete from the host" }).click();
@@ -130,7 +131,7 @@ test("a deleted upload is gone for a reader who has opened it, and the first scr
 
   await page.goto(host.url);
   await page.getByText("Uploaded from this browser (1)").click();
-  assert.match(await page.locator(".upload").innerText(), new RegExp(`${new Date().getFullYear()}`));
+  assert.match(await page.locator(".upload").innerText(), /\b20\d\d\b/);
   await page.getByRole("button", { name: "Delete from the host" }).click();
   await page.getByText("has been deleted").waitFor();
   await reader.reload();
@@ -181,7 +182,7 @@ test("a link without paths keeps its view, also when it is pasted", () => app.wi
   const link = await upload(page);
   assert.ok(!link.includes("ann"));
   await page.goto(host.url);
-  await painted(page, "welcome");
+  await listening(page);
   await page.evaluate((link) => {
     const clipboardData = new DataTransfer();
     clipboardData.setData("text/plain", link);

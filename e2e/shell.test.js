@@ -39,12 +39,7 @@ test("a reload restores the dropped file with its view, query, selection and sea
   await page.getByRole("searchbox").fill("escape");
   // A search selects its first match.
   await page.waitForURL(/function=[^&]*escape.*search=escape/);
-  await page.evaluate(async () => {
-    const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
-    const database = await done(indexedDB.open("stackglass"));
-    while ((await done(database.transaction("files").objectStore("files").count())) === 0);
-  });
-  await page.reload();
+  await h.reload(page);
   await h.painted(page, "functions");
   await showing(page, "2,200 of 10,000");
   await page.locator(".inspector h2", { hasText: "escape" }).waitFor();
@@ -83,8 +78,28 @@ test("loading shows progress and can be cancelled", () => site.withPage(async (p
   assert.doesNotMatch(page.url(), /never/);
 }));
 
+test("a large file opens whole, whether the page can read ahead, cannot, or fails midway", async () => {
+  // Every line has another count, so a piece that is lost or read twice changes the total.
+  const lines = Array.from({ length: 20_000 }, (_, index) => `main;${"f".repeat(1000)};leaf ${index + 1}\n`);
+  const large = h.file("large.folded", lines.join(""));
+  for (const pieces of [Infinity, 0, 10]) {
+    await site.withPage(async (page) => {
+      await page.evaluate((pieces) => {
+        const { read } = ReadableStreamBYOBReader.prototype;
+        globalThis.reads = 0;
+        ReadableStreamBYOBReader.prototype.read = function (view) {
+          return globalThis.reads++ < pieces ? read.call(this, view) : Promise.reject(new Error("unreadable"));
+        };
+      }, pieces);
+      await h.open(page, large);
+      assert.match(String(await h.exported(page, "This overview")), /leaf: Self 200,010,000/);
+      assert.ok(await page.evaluate(() => globalThis.reads) > Math.min(pieces, 19));
+    });
+  }
+});
+
 test("pasted text opens, and a second profile is merged only when asked", () => site.withPage(async (page) => {
-  await h.painted(page, "welcome");
+  await h.listening(page);
   await h.drawn(page, "overview", () => page.evaluate(() => {
     const clipboardData = new DataTransfer();
     clipboardData.setData("text/plain", "main;work 70\r\nmain;rest 30\r\n");

@@ -118,7 +118,6 @@ test("the tree opens along the heaviest path, expands and inverts", () => site.w
   assert.equal(await names(), "main serve load_items query decode render escape render escape log escape");
   await page.getByRole("row", { name: "serve" }).click();
   await selected(page, "serve");
-  await h.settled(page);
   await page.keyboard.press("ArrowLeft");
   await page.getByRole("row", { name: "query" }).waitFor({ state: "detached" });
   assert.equal(await names(), "main serve log escape");

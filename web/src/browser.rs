@@ -70,11 +70,16 @@ pub fn announce(text: &str) {
     }
 }
 
-/// Sets the performance mark `drawn:VIEW`, for tests and benchmarks.
-pub fn mark_drawn(view: &str) {
+/// Sets a performance mark, for tests and benchmarks.
+pub fn mark(name: &str) {
     if let Some(performance) = window().performance() {
-        let _ = performance.mark(&format!("drawn:{view}"));
+        let _ = performance.mark(name);
     }
+}
+
+/// Sets the performance mark `drawn:VIEW`.
+pub fn mark_drawn(view: &str) {
+    mark(&format!("drawn:{view}"));
 }
 
 /// The value of a CSS custom property such as `--text`, for painting on a canvas.

@@ -51,10 +51,12 @@ pub(super) fn thread_names(query: &Query, summary: Option<&Summary>) -> String {
 #[derive(PartialEq, Properties)]
 pub(super) struct Props {
     pub summary: Option<Rc<Summary>>,
+    /// The summary is of an earlier query, or is still to come.
+    pub is_stale: bool,
 }
 
 #[component]
-pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
+pub(super) fn Crumbs(Props { summary, is_stale }: &Props) -> Html {
     let explorer = use_explorer();
     let query = &explorer.url_state.query;
     let editing = use_state(|| false);
@@ -93,7 +95,7 @@ pub(super) fn Crumbs(Props { summary }: &Props) -> Html {
     };
     let setter = editing.setter();
     html! {
-        <nav class="crumbs" aria-label="Filters" tabindex="-1">
+        <nav class="crumbs" aria-label="Filters" aria-busy={is_stale.to_string()} tabindex="-1">
             <button class="link" disabled={chips.is_empty()} onclick={clear}>{ "All" }</button>
             { for chips.iter().map(chip) }
             <span class="spacer" />

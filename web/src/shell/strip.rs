@@ -121,9 +121,10 @@ pub(super) fn ActivityStrip() -> Html {
     let band = drag.or(chosen).map(|(from, to)| {
         format!("left:{:.3}%;right:{:.3}%", from.min(1.0) * 100.0, (1.0 - to).max(0.0) * 100.0)
     });
+    let is_busy = answer.stale || answer.value.is_none() && answer.error.is_none();
     html! {
         <div ref={node} class="strip" tabindex="0" role="group" {onpointerdown} {onpointermove} {onpointerup}
-            {onpointercancel} {onkeydown}
+            {onpointercancel} {onkeydown} aria-busy={is_busy.to_string()}
             aria-label="Activity over time. Left and right arrows move a range; up and down resize it.">
             <canvas ref={canvas} />
             if let Some(top) = top_bytes {

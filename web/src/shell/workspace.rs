@@ -34,9 +34,13 @@ pub(super) fn Workspace() -> Html {
         <>
             <Header />
             if outline.has_timestamps {
-                <section class="activity" aria-label="Activity"><ActivityStrip />{ for thread_picker.clone() }</section>
+                <section class="activity" aria-label="Activity">
+                    // The thread picker decides its width, and each width is a pass over all samples.
+                    if summary.value.is_some() { <ActivityStrip /> } else { <div class="strip" /> }
+                    { for thread_picker.clone() }
+                </section>
             }
-            <Crumbs summary={summary.value.clone()} />
+            <Crumbs summary={summary.value.clone()} is_stale={summary.stale} />
             if outline.baseline.is_some() { <Comparing /> }
             <main>
                 <div class="tabbar">

@@ -52,6 +52,7 @@ pub(super) fn Intake() -> Html {
     let setter = undecided.setter();
     use_effect_with((), move |()| {
         let listeners = listen(setter);
+        browser::mark("listening");
         move || drop(listeners)
     });
     let setter = undecided.setter();
