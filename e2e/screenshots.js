@@ -6,9 +6,10 @@ import * as h from "./harness.js";
 /** @param {string} name */
 const example = (name) => join(h.ROOT, "static/examples", `${name}.glass`);
 
-/** @param {h.Page} page @param {string} name */
-async function save(page, name) {
-  await page.mouse.move(0, 0);
+/** @param {h.Page} page @param {string} name @param {[number, number]} [pointed] Where the explanation is wanted. */
+async function save(page, name, pointed) {
+  await page.mouse.move(...(pointed ?? [0, 0]));
+  if (pointed) await page.getByRole("tooltip").waitFor();
   await h.settled(page);
   await page.screenshot({ path: join(h.ROOT, "docs/images", `${name}.png`) });
 }
@@ -17,11 +18,14 @@ const viewport = { width: 1280, height: 720 };
 const site = await h.start();
 try {
   await site.withPage(async (page) => {
+    await watchCharts(page);
     await h.open(page, example("request"));
     await save(page, "overview");
     await page.locator(".slowest button").first().click();
     await h.show(page, "timeline");
-    await save(page, "timeline");
+    // The request's queries are in the row below it.
+    const [x, y] = middle(await box(page, "GET /cart"));
+    await save(page, "timeline", [x, y + 20]);
   }, { viewport });
 
   await site.withPage(async (page) => {
