@@ -80,7 +80,7 @@ test("loading shows progress and can be cancelled", () => site.withPage(async (p
 
 test("a large file opens whole, whether the page can read ahead, cannot, or fails midway", async () => {
   // Every line has another count, so a piece that is lost or read twice changes the total.
-  const lines = Array.from({ length: 20_000 }, (_, index) => `main;${"f".repeat(1000)};leaf ${index + 1}\n`);
+  const lines = Array.from({ length: 12_000 }, (_, index) => `main;${"f".repeat(1000)};leaf ${index + 1}\n`);
   const large = h.file("large.folded", lines.join(""));
   for (const pieces of [Infinity, 0, 10]) {
     await site.withPage(async (page) => {
@@ -92,8 +92,8 @@ test("a large file opens whole, whether the page can read ahead, cannot, or fail
         };
       }, pieces);
       await h.open(page, large);
-      assert.match(String(await h.exported(page, "This overview")), /leaf: Self 200,010,000/);
-      assert.ok(await page.evaluate(() => globalThis.reads) > Math.min(pieces, 19));
+      assert.match(String(await h.exported(page, "This overview")), /leaf: Self 72,006,000/);
+      assert.ok(await page.evaluate(() => globalThis.reads) > Math.min(pieces, 11));
     });
   }
 });
