@@ -20,7 +20,9 @@ try {
   await site.withPage(async (page) => {
     await watchCharts(page);
     await h.open(page, example("request"));
+    await page.setViewportSize({ ...viewport, height: 852 });
     await save(page, "overview");
+    await page.setViewportSize(viewport);
     await page.locator(".slowest button").first().click();
     await h.show(page, "timeline");
     // The request's queries are in the row below it.
