@@ -117,3 +117,23 @@ fn a_cut_table_of_stack_frames_makes_no_false_roots() {
     let profile = open(format!("{start}{}", frames.collect::<String>()));
     assert_eq!(stacks(&profile), ["[cut stack];f1 1000"]);
 }
+
+#[test]
+fn an_event_that_is_cut_before_its_time_is_left_out() {
+    let whole = r#"[{"ph":"X","name":"a","ts":0,"dur":1,"args":{"limit":1e999}},"#;
+    let long = format!(r#""args":{{"s":"{}"#, "x".repeat(1 << 20));
+    for end in [&long[..], r#""args":{"a":[1]},"t"#] {
+        let profile = open(format!(r#"{whole}{{"ph":"X","name":"b",{end}"#));
+        assert_eq!(stacks(&profile), ["a 1000"]);
+        assert!(warns(&profile, "cut off"));
+    }
+    assert!(refusal(format!(r#"{whole}{{"ph":"X","name":"b"}}]"#)).contains("has no time"));
+}
+
+#[test]
+fn a_stackprof_file_may_be_cut_within_the_counts_of_a_line() {
+    let frame = r#"{"name":"a","total_samples":3,"samples":3,"lines":{"2":[3,"#;
+    let profile = open(format!(r#"{{"mode":"cpu","gc_samples":0,"frames":{{"1":{frame}"#));
+    assert_eq!(stacks_in(&profile, Some("samples")), ["a 3"]);
+    assert!(warns(&profile, "cut off"));
+}

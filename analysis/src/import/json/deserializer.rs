@@ -48,7 +48,8 @@ impl<'de> Deserializer<'de> for &mut Scanner<'_> {
         match self.literal()? {
             Literal::Unsigned(number) => visitor.visit_u64(number),
             Literal::Signed(number) => visitor.visit_i64(number),
-            Literal::Float(number) => visitor.visit_f64(number),
+            Literal::Float(number) if number.is_finite() => visitor.visit_f64(number),
+            Literal::Float(_) => Err(Fault::custom("a number is too large")),
             Literal::Bool(value) => visitor.visit_bool(value),
             Literal::Null => visitor.visit_unit(),
         }
@@ -175,6 +176,11 @@ impl<'de> SeqAccess<'de> for Members<'_, '_> {
             true => seed.deserialize(&mut *self.scanner).map(Some),
             false => Ok(None),
         }
+    }
+
+    /// The number of further elements is known only where the text was cut off.
+    fn size_hint(&self) -> Option<usize> {
+        self.scanner.is_at_cut().then_some(0)
     }
 }
 

@@ -280,6 +280,11 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Whether all that is left are the brackets that close a text that was cut off.
+    pub fn is_at_cut(&self) -> bool {
+        self.is_cut && self.window.len() - self.at == self.depth()
+    }
+
     /// Those of the last byte that was passed, counted from 1.
     pub fn line_and_column(&self) -> (u64, u64) {
         let (lines, column) = self.passed_until(self.at);
@@ -396,7 +401,7 @@ fn exact_number(text: &[u8]) -> Option<(Literal, usize)> {
 
 fn any_number(word: &[u8]) -> Option<Literal> {
     let word = str::from_utf8(word).ok()?;
-    let float = || word.parse().ok().filter(|number: &f64| number.is_finite()).map(Literal::Float);
+    let float = || word.parse().ok().map(Literal::Float);
     let signed = || word.parse().ok().map(Literal::Signed);
     word.parse().ok().map(Literal::Unsigned).or_else(signed).or_else(float)
 }

@@ -190,7 +190,13 @@ impl<'de, T: Deserialize<'de>, Take: FnMut(T) -> Result<(), String>> Visitor<'de
 
     fn visit_seq<Seq: SeqAccess<'de>>(mut self, mut elements: Seq) -> Result<(), Seq::Error> {
         while let Some(element) = elements.next_element()? {
-            (self.0)(element).map_err(Seq::Error::custom)?;
+            match (self.0)(element) {
+                // The element at which a file was cut off may lack some of its fields.
+                Err(cause) if elements.size_hint() != Some(0) => {
+                    return Err(Seq::Error::custom(cause));
+                }
+                _ => {}
+            }
         }
         Ok(())
     }

@@ -51,7 +51,16 @@ struct Frame {
     #[serde(deserialize_with = "by_frame_id")]
     edges: BTreeMap<u64, u64>,
     /// Total and self samples by line. Each level of a recursion counts in the total.
+    #[serde(deserialize_with = "whole_pairs")]
     lines: BTreeMap<u32, (u64, u64)>,
+}
+
+/// A file that was cut off may end within a pair.
+fn whole_pairs<'de, D: Deserializer<'de>>(
+    parser: D,
+) -> Result<BTreeMap<u32, (u64, u64)>, D::Error> {
+    let lines = BTreeMap::<u32, Vec<u64>>::deserialize(parser)?.into_iter();
+    Ok(lines.filter_map(|(line, pair)| Some((line, (*pair.first()?, *pair.get(1)?)))).collect())
 }
 
 /// An id is an address or, in a dump that Stackprof merged from several, a digest.

@@ -15,7 +15,7 @@ use durations::Track;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use sampled::Sampled;
-use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::json::values::{Index, Raw, Scalar, Text, each};
@@ -273,10 +273,8 @@ impl<'de> Visitor<'de> for Trace {
         out.write_str("an array of events, or an object with `traceEvents`")
     }
 
-    fn visit_seq<Seq: SeqAccess<'de>>(mut self, mut events: Seq) -> Result<Self, Seq::Error> {
-        while let Some(event) = events.next_element()? {
-            self.event(event).map_err(Seq::Error::custom)?;
-        }
+    fn visit_seq<Seq: SeqAccess<'de>>(mut self, events: Seq) -> Result<Self, Seq::Error> {
+        each(|event| self.event(event)).visit_seq(events)?;
         Ok(self)
     }
 
