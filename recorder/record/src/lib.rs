@@ -21,6 +21,7 @@ pub mod source_text;
 mod sources;
 mod symbols;
 mod unwind;
+mod volumes;
 mod watch;
 
 pub use options::{Options, SamplerChoice};

@@ -5,13 +5,15 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+
+use crate::volumes::Mounts;
 
 /// The user and group that own nothing.
 const NOBODY: u32 = 65_534;
@@ -29,8 +31,7 @@ pub struct Rights {
 
 struct Root {
     folder: File,
-    /// Unless this is held, a container's volumes are unmounted when its last process ends.
-    _mount_namespace: Option<File>,
+    mounts: Mounts,
 }
 
 #[derive(Clone, PartialEq)]
@@ -73,7 +74,7 @@ impl Rights {
         let root = match differs("root") || differs("ns/mnt") {
             true => Some(Arc::new(Root {
                 folder: File::open(format!("/proc/{pid}/root")).ok()?,
-                _mount_namespace: File::open(format!("/proc/{pid}/ns/mnt")).ok(),
+                mounts: Mounts::of(pid),
             })),
             false => None,
         };
@@ -85,19 +86,29 @@ impl Rights {
     pub fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let path = path.as_ref();
         let file = match &self.user {
-            Some(user) if nix::unistd::geteuid().is_root() => user.run(|| self.open_as_is(path)),
-            _ => self.open_as_is(path),
+            Some(user) if nix::unistd::geteuid().is_root() => {
+                user.run(|| self.open_as_is(path, OPEN_FLAGS))
+            }
+            _ => self.open_as_is(path, OPEN_FLAGS),
         }?;
         if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::InvalidInput.into()) }
     }
 
-    fn open_as_is(&self, path: &Path) -> io::Result<File> {
+    /// Lists a folder at the process's path for it, with the recorder's own rights.
+    pub fn list(&self, folder: &Path) -> io::Result<fs::ReadDir> {
+        let folder = self.open_as_is(folder, OPEN_FLAGS | libc::O_DIRECTORY)?;
+        fs::read_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()))
+    }
+
+    fn open_as_is(&self, path: &Path, flags: i32) -> io::Result<File> {
         let Some(root) = &self.root else {
-            return File::options().read(true).custom_flags(OPEN_FLAGS).open(path);
+            return File::options().read(true).custom_flags(flags).open(path);
         };
-        let how = OpenHow::new()
-            .flags(OFlag::from_bits_retain(OPEN_FLAGS))
-            .resolve(ResolveFlag::RESOLVE_IN_ROOT);
+        let flags = OFlag::from_bits_retain(flags);
+        if let Some(file) = root.mounts.open_in_volume(path, flags) {
+            return Ok(file);
+        }
+        let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_IN_ROOT);
         Ok(openat2(root.folder.as_fd(), path, how)?.into())
     }
 }
@@ -108,7 +119,8 @@ impl PartialEq for Rights {
             let folder = rights.root.as_ref()?.folder.metadata().ok()?;
             Some((folder.dev(), folder.ino()))
         };
-        self.user == other.user && root(self) == root(other)
+        let [ours, theirs] = [self, other].map(|it| it.root.as_ref().map(|root| &root.mounts));
+        self.user == other.user && ours == theirs && root(self) == root(other)
     }
 }
 

@@ -1,9 +1,8 @@
 //! Finds a class's source file, of which the class knows only the name and the package.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs;
 use std::io::Read;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -14,8 +13,6 @@ use crate::rights::Rights;
 
 pub struct Sources {
     rights: Rights,
-    /// The process's root folder, which is held open since a container's is gone when it ends.
-    root: Option<File>,
     /// Its working folder and the folders that its command names, until they have been listed.
     unlisted: Vec<PathBuf>,
     by_name: FxHashMap<String, Vec<PathBuf>>,
@@ -36,10 +33,10 @@ impl Sources {
         let named =
             class_path.map(Path::new).chain(programs.filter_map(|it| Path::new(it).parent()));
         let named: Vec<PathBuf> = named.filter(|it| it.is_absolute()).map(Path::to_owned).collect();
+        let rights = Rights::of_running(pid);
         Self {
-            rights: Rights::of_running(pid).unwrap_or_else(Rights::of_nobody),
-            root: File::open(format!("/proc/{pid}/root")).ok(),
-            unlisted: [working].into_iter().chain(named).collect(),
+            unlisted: [working].into_iter().chain(named).filter(|_| rights.is_some()).collect(),
+            rights: rights.unwrap_or_else(Rights::of_nobody),
             by_name: FxHashMap::default(),
             found: FxHashMap::default(),
         }
@@ -84,14 +81,12 @@ impl Sources {
         let mut folders = VecDeque::from(std::mem::take(&mut self.unlisted));
         // In the root folder, all code would be the user's.
         folders.retain(|folder| folder.is_absolute() && folder.parent().is_some());
-        let Some(root) = self.root.take() else { return };
         let (mut listed, mut left) = (FxHashSet::default(), MOST_ENTRIES);
         while let Some(folder) = folders.pop_front().filter(|_| left > 0) {
             if !listed.insert(folder.clone()) {
                 continue;
             }
-            let seen_by_us = format!("/proc/self/fd/{}{}", root.as_raw_fd(), folder.display());
-            for entry in fs::read_dir(seen_by_us).into_iter().flatten().flatten().take(left) {
+            for entry in self.rights.list(&folder).into_iter().flatten().flatten().take(left) {
                 left -= 1;
                 let Ok(name) = entry.file_name().into_string() else { continue };
                 if java_names::is_source(&name) {
