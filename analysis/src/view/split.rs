@@ -111,6 +111,9 @@ impl<'p> Splitter<'p> {
         if span.work == Work::Turns {
             parts[Other as usize] += span.duration.saturating_sub(covered) as f64;
         }
+        if span.work == Work::Whole {
+            self.correct_database_time(span, &mut parts);
+        }
         let lacks_waiting = mode == Some(Mode::Cpu);
         // The work of a database's client alone would pass for the database's time.
         if lacks_waiting && !self.has_database_exchanges {
@@ -122,6 +125,32 @@ impl<'p> Splitter<'p> {
             _ => !lacks_waiting,
         };
         Split { duration, parts: Resource::ALL.map(|it| is_known(it).then(|| parts[it as usize])) }
+    }
+
+    /// Samples miss or overstate a query that is shorter than they are. So where they differ from the
+    /// queries' exact time by no more than their own length explains, the exact time is taken.
+    fn correct_database_time(&self, span: &Span, parts: &mut [f64]) {
+        let [cpu, database, gc] =
+            [Resource::Cpu, Resource::Database, Resource::Gc].map(|it| it as usize);
+        let queries = self.index.exchanges(span).filter(|it| it.peer.is_database());
+        let end = span.start + span.duration;
+        let mut times = Vec::from_iter(
+            queries.map(|it| TimeRange { start: it.start, end: end.min(it.start + it.duration) }),
+        );
+        let room = parts.iter().sum::<f64>() - parts[gc];
+        let exact = room.min(covered_length(&mut times) as f64);
+        if times.is_empty()
+            || (exact - parts[database]).abs() > 2.0 * self.profile.meta.interval as f64
+        {
+            return;
+        }
+        let is_other = |&resource: &usize| resource != database && resource != gc;
+        let others = (0..parts.len()).filter(is_other);
+        match others.clone().map(|resource| parts[resource]).sum::<f64>() {
+            0.0 => parts[cpu] = room - exact,
+            sum => others.for_each(|resource| parts[resource] *= (room - exact) / sum),
+        }
+        parts[database] = exact;
     }
 
     /// The stacks that `thread` had in `time`, each with its piece of that.

@@ -203,3 +203,25 @@ fn being_stopped_by_the_recorder_is_not_waiting_for_a_core() {
     assert_eq!(threads::rows(&selection)[0].states, [10e6, 0.0, 20e6, 30e6, 0.0]);
     assert_eq!(spans::routes(&selection)[0].split.of(Resource::Runnable), Some(20e6));
 }
+
+#[test]
+fn a_query_that_no_sample_found_is_database_time() {
+    let mut builder = timed("serve 4");
+    builder.meta.interval = MS;
+    add_span(&mut builder, "GET /cart", [0, 4], Work::Whole);
+    let text = Some(builder.string("SELECT ?"));
+    builder.exchanges.push(Exchange {
+        peer: Peer::Postgresql,
+        text,
+        thread: ThreadId::at(0),
+        stack: None,
+        start: MS,
+        duration: MS / 2,
+        since_request: Some(MS),
+    });
+    let split = spans::routes(&transformed(&builder.finish(), &[]))[0].split;
+    assert_eq!(
+        [Resource::Database, Resource::Cpu].map(|it| split.of(it)),
+        [Some(0.5e6), Some(3.5e6)]
+    );
+}
