@@ -67,7 +67,7 @@ impl Machine for Node {
         Stepper { frame, codes: &mut self.codes, reader }.step(is_generated)
     }
 
-    fn role(_library: &str, function: &str) -> Role {
+    fn role(library: &str, function: &str) -> Role {
         /// The names of the functions, less `v8::internal::`, under which all of such work runs.
         const OF_COLLECTOR: &str = "Heap::CollectGarbage Heap::StartIncrementalMarking \
             IncrementalMarking:: IncrementalMarkingJob:: ConcurrentMarking:: ScavengerCollector:: \
@@ -88,11 +88,18 @@ impl Machine for Node {
         }
         let name = function.strip_prefix("v8::internal::").unwrap_or_default();
         let is_one_of = |starts: &str| starts.split(' ').any(|start| name.starts_with(start));
+        let is_node = library.starts_with("libnode.") || library == "node";
         match function {
             _ if is_one_of(OF_CALLS) || name.contains("::HandleApiCallHelper") => Role::Interpreter,
             _ if is_one_of(OF_COLLECTOR) => Role::Work(Work::GarbageCollection),
             _ if is_one_of(OF_COMPILERS) => Role::Work(Work::Compilation),
             _ if function.starts_with("v8::") => Role::Dispatch,
+            // In a stripped build, such as Debian's, V8's entry into JavaScript has no name.
+            _ if is_node
+                && function.strip_prefix(library).is_some_and(|it| it.starts_with('+')) =>
+            {
+                Role::Dispatch
+            }
             _ => Role::Other,
         }
     }
