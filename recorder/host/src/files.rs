@@ -28,9 +28,8 @@ impl Output {
     /// meanwhile, where a recorded program could see it. `-` is standard output.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().to_owned();
-        let sink = Self::probe(&name).with_context(|| {
-            format!("cannot write {}; choose another place with -o", name.display())
-        })?;
+        let sink =
+            Self::probe(&name).with_context(|| format!("cannot write {}", name.display()))?;
         Ok(Self { name, sink, mode: 0o600 })
     }
 
@@ -59,6 +58,7 @@ impl Output {
                 path.canonicalize()?
             }
         };
+        ensure!(target.parent().is_none_or(Path::exists), "its folder does not exist");
         temporary_beside(&target, 0o600)?;
         Ok(Sink::File(target))
     }

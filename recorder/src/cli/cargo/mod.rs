@@ -33,6 +33,7 @@ const NO_CARGO: &str = "cannot start cargo; check that it is installed and on th
 )]
 #[command(mut_arg("command", |it| it.help("run, test or bench, and what you would give it")))]
 #[command(mut_arg("pid", |it| it.hide(true)), mut_arg("all", |it| it.hide(true)))]
+#[command(mut_arg("no_children", |it| it.hide(true)))]
 #[command(after_help = "Examples:
   stackglass cargo run -- input.txt
   stackglass cargo --mode wall -o slow.glass run --example server
