@@ -115,7 +115,7 @@ fn callers<'p>(blame: &Blame, queries: impl Iterator<Item = &'p Exchange>) -> Ve
     callers
 }
 
-/// The slowest query, and the statement that one request repeats most.
+/// The slowest query, and the statement that one request spends most time repeating.
 pub(super) fn findings(selection: &Selection, blame: &Blame) -> Vec<Sentence> {
     let profile = selection.profile();
     if profile.exchanges.is_empty() {
@@ -126,17 +126,21 @@ pub(super) fn findings(selection: &Selection, blame: &Blame) -> Vec<Sentence> {
     let (mut slowest_of_requests, mut most_repeated) =
         (None::<(&Exchange, Link)>, None::<Repetition>);
     for (span, number) in spans::kept(selection) {
-        let mut by_text = Map::<_, usize>::default();
+        let mut by_text = Map::<_, (u64, usize)>::default();
         for query in index.exchanges(span).filter(is_query) {
-            *by_text.entry(query.text).or_default() += 1;
+            let (time, count) = by_text.entry(query.text).or_default();
+            (*time, *count) = (time.saturating_add(query.duration), *count + 1);
             let slower = slowest_of_requests.filter(|slowest| slowest.0.duration >= query.duration);
             slowest_of_requests = slower.or(Some((query, Link::Route(span.name))));
         }
-        let least = most_repeated.as_ref().map_or(REPEATED, |most| most.queries.len() + 1);
-        if let Some((&text, _)) = by_text.iter().filter(|it| *it.1 >= least).max_by_key(|it| it.1) {
+        let repeated = by_text.iter().filter(|(_, (_, count))| *count >= REPEATED);
+        if let Some((&text, &(time, _))) = repeated.max_by_key(|it| it.1)
+            && most_repeated.as_ref().is_none_or(|most| time > most.time)
+        {
             let queries = index.exchanges(span).filter(is_query).filter(|it| it.text == text);
-            let all = by_text.values().sum();
-            most_repeated = Some(Repetition { span, number, queries: queries.collect(), all });
+            let all = by_text.values().map(|(_, count)| count).sum();
+            most_repeated =
+                Some(Repetition { span, number, queries: queries.collect(), time, all });
         }
     }
     // Outside requests, the slowest may only be a worker's wait for its next job.
@@ -155,8 +159,9 @@ pub(super) fn findings(selection: &Selection, blame: &Blame) -> Vec<Sentence> {
 struct Repetition<'p> {
     span: &'p Span,
     number: u32,
-    /// The span's executions of one statement, and how many queries it has in all.
+    /// The span's executions of one statement, their time, and how many queries it has in all.
     queries: Vec<&'p Exchange>,
+    time: u64,
     all: usize,
 }
 
@@ -171,13 +176,12 @@ impl Repetition<'_> {
             ),
         };
         let route = Link::Route(self.span.name);
-        let time = self.queries.iter().map(|query| query.duration as f64).sum();
         let start = Sentence::default()
             .strong(count(self.queries.len() as f64), route)
             .text(format!(" of {whose} are one statement"));
         with_statement(start, profile, blame, &self.queries)
             .text(" Together they took ")
-            .strong(amount(time, Unit::Nanoseconds), route)
+            .strong(amount(self.time as f64, Unit::Nanoseconds), route)
             .text(".")
     }
 }

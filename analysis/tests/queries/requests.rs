@@ -225,3 +225,13 @@ fn a_query_that_no_sample_found_is_database_time() {
         [Some(0.5e6), Some(3.5e6)]
     );
 }
+
+#[test]
+fn of_two_repeated_statements_the_costlier_is_pointed_out() {
+    let mut profile = event_loop();
+    let cheap = Exchange { text: Some(profile.spans[1].name), duration: 1, ..profile.exchanges[0] };
+    profile.exchanges.splice(..0, [cheap; 20]);
+    let said = overview(&chosen(&profile, "GET /cart/1", SpanPick::Number(1))).sentences;
+    let repeated = "10 of this request's 30 queries are one statement";
+    assert!(said.iter().any(|it| it.to_string().starts_with(repeated)), "{said:?}");
+}
