@@ -128,7 +128,8 @@ impl Balance {
         add_rows(builder, gap);
         let cause = cause.unwrap_or(match self.unwatched > cpu_gap {
             true => "It is the lifetime of threads that the recorder could not follow.",
-            false => "No sampler sees the kernel ending a process, or a process that is gone before it can be traced.",
+            false => "The cause is not known. Samplers miss the kernel ending a process, a process that is \
+                      gone before it can be traced, and part of each switch between threads.",
         });
         let (length, part) = (amount(gap as f64, Unit::Nanoseconds), share(gap as f64, whole));
         builder.warn_of(
