@@ -44,6 +44,10 @@ pub enum WarningKind {
     LargerWhole,
     /// It is uncertain which code is the user's.
     MyCode,
+    /// The waits of suspended tasks are not in the profile.
+    SuspendedTasks,
+    /// Some time in a database has no statement text.
+    MissingQueries,
 }
 
 impl WarningKind {

@@ -81,7 +81,7 @@ pub(super) fn suspended_tasks(selection: &Selection) -> Option<(String, &'static
     ];
     let profile = Some(selection.profile()).filter(|it| it.meta.mode == Some(Mode::Wall))?;
     // Under `--requests` the recorder says so of any event loop.
-    if profile.meta.warnings.iter().any(|it| it.text.contains("suspended tasks are not seen")) {
+    if profile.meta.warnings.iter().any(|it| it.kind == WarningKind::SuspendedTasks) {
         return None;
     }
     let mut names = profile.functions.ids().map(|function| profile.name(function));
@@ -107,9 +107,12 @@ pub(super) fn unseen_client(selection: &Selection) -> Option<(String, &'static s
         (name == Peer::Sqlite.label() || profile.wait_at(stack).is_some()).then_some((name, cost))
     };
     let mut unread = sums(threads.into_iter().filter_map(database));
+    // The recorder explains connections, and SQLite has none.
+    let is_explained =
+        profile.meta.warnings.iter().any(|it| it.kind == WarningKind::MissingQueries);
     unread.retain(|&name, _| {
         !profile.exchanges.iter().any(|it| it.peer.label() == name)
-            && !profile.meta.warnings.iter().any(|it| it.text.contains(name))
+            && (!is_explained || name == Peer::Sqlite.label())
     });
     let (name, _) = heaviest(unread).filter(|it| it.1 > selection.whole() * NOTICEABLE_SHARE)?;
     let text = format!(

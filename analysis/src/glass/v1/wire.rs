@@ -49,12 +49,12 @@ pub const KINDS: [model::FunctionKind; 7] = {
     [Code, Unnamed, Runtime, Kernel, Gc, Wait, Runnable]
 };
 #[rustfmt::skip]
-pub const WARNINGS: [model::WarningKind; 16] = {
+pub const WARNINGS: [model::WarningKind; 18] = {
     use model::WarningKind::*;
     [
         Other, Failure, IncompleteFile, MissingNames, MissingLines, NotRecorded, LostSamples,
         CutStacks, FewSamples, LimitedSampling, MostlyWaited, Paused, Selection, Estimated,
-        LargerWhole, MyCode,
+        LargerWhole, MyCode, SuspendedTasks, MissingQueries,
     ]
 };
 pub const PARTS: [model::Part; 8] = {

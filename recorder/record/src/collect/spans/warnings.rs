@@ -1,6 +1,6 @@
 //! Says what the spans, requests and queries of a profile leave out.
 
-use stackglass_analysis::model::{Mode, Part, ProfileBuilder, Unit};
+use stackglass_analysis::model::{Mode, Part, ProfileBuilder, Unit, WarningKind};
 use stackglass_analysis::words::{amount, count, counted, share};
 use stackglass_ring::requests::cause;
 
@@ -65,13 +65,15 @@ pub fn warn(builder: &mut ProfileBuilder, spans: &Spans, findings: Findings) {
             _ => ("some bytes passed unseen, so the rest could not be read safely", ""),
         };
         let connections = counted(number as f64, "connection");
-        builder.warn(
+        builder.warn_of(
+            WarningKind::MissingQueries,
             format!("The time of {connections} to {database} is database time with no statement text: {why}."),
             remedy,
         );
     }
     if has_unclaimed_on_loop && builder.meta.mode == Some(Mode::Wall) {
-        builder.warn(
+        builder.warn_of(
+            WarningKind::SuspendedTasks,
             "The server runs an event loop. The waits of its suspended tasks are not seen: a request's \
              waiting shows in the loop, and not in the function that awaits.",
             "",
