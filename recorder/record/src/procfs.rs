@@ -101,9 +101,13 @@ impl Status {
         self.field(name)?.parse().ok()
     }
 
+    pub fn numbers(&self, name: &str) -> Option<impl Iterator<Item = u32>> {
+        Some(self.field(name)?.split_whitespace().flat_map(str::parse))
+    }
+
     /// The id by which a thread knows itself, which differs in a container.
     pub fn id_in_own_namespace(tid: u32) -> u32 {
-        let own = |status: Self| status.field("NSpid")?.split('\t').next_back()?.parse().ok();
+        let own = |status: Self| status.numbers("NSpid")?.last();
         Self::of(tid).and_then(own).unwrap_or(tid)
     }
 
@@ -174,6 +178,45 @@ pub fn time_offset() -> i64 {
 pub fn processes() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The text of a thread's `maps`. A thread that has ended has none, though its process may go on.
+pub fn maps(pid: u32, tid: u32) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok()
+}
+
+/// The environment that a process began with, each entry ended by a zero.
+pub fn environment(pid: u32) -> Vec<u8> {
+    fs::read(format!("/proc/{pid}/environ")).unwrap_or_default()
+}
+
+pub fn mount_table(pid: u32) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/mountinfo")).unwrap_or_default()).into()
+}
+
+/// The processes that one thread has started.
+pub fn children(pid: u32, tid: u32) -> Vec<u32> {
+    let list = fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
+    list.split_ascii_whitespace().flat_map(str::parse).collect()
+}
+
+/// The kernel's function in which a thread waits.
+pub fn waiting_function(pid: u32, tid: u32) -> Option<String> {
+    Some(fs::read_to_string(format!("/proc/{pid}/task/{tid}/wchan")).ok()?.trim().into())
+}
+
+pub fn resident_bytes(pid: u32) -> Option<u64> {
+    let of = |tid: u32| {
+        let text = fs::read_to_string(format!("/proc/{pid}/task/{tid}/statm")).ok()?;
+        text.split(' ').nth(1)?.parse::<u64>().ok().filter(|&pages| pages > 0)
+    };
+    // A first thread that has ended shows no memory, though the others go on.
+    Some(of(pid).or_else(|| of(*threads(pid).last()?))? * stackglass_ring::PAGE as u64)
+}
+
+/// A process's first thread is listed until the whole process has been waited for.
+pub fn is_listed(pid: u32, tid: u32) -> bool {
+    fs::exists(format!("/proc/{pid}/task/{tid}")).unwrap_or(false)
 }
 
 pub fn thread_file(pid: u32, tid: u32, name: &str) -> Option<File> {

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
+use crate::procfs::Status;
 use crate::volumes::Mounts;
 
 /// The user and group that own nothing.
@@ -57,14 +58,11 @@ impl Rights {
     pub fn of_running(pid: u32) -> Option<Self> {
         /// `CAP_DAC_OVERRIDE` and `CAP_DAC_READ_SEARCH`.
         const READS_ANY_FILE: u64 = 0b110;
-        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
-        let numbers = |name| Some(field(name)?.split_whitespace().flat_map(str::parse::<u32>));
+        let status = Status::of(pid)?;
         // The fourth id is the one that the file system checks.
-        let (uid, gid) = (numbers("Uid:")?.nth(3)?, numbers("Gid:")?.nth(3)?);
-        let user = User { uid, gid, groups: numbers("Groups:")?.collect() };
-        let capabilities = u64::from_str_radix(field("CapEff:")?.trim(), 16).ok()?;
+        let (uid, gid) = (status.numbers("Uid")?.nth(3)?, status.numbers("Gid")?.nth(3)?);
+        let user = User { uid, gid, groups: status.numbers("Groups")?.collect() };
+        let capabilities = status.bits("CapEff");
         // Root in a container may be refused these links, for a process of another user.
         let differs = |link: &str| {
             let [theirs, ours] = [format!("/proc/{pid}/{link}"), format!("/proc/self/{link}")];

@@ -3,7 +3,7 @@
 //! The kernel unmounts the volumes when the container's last process ends, which is often before its
 //! sources are read. Holding them open would keep the program from unmounting them.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
@@ -21,8 +21,7 @@ struct Mount<'a> {
 
 impl Mounts {
     pub fn of(pid: u32) -> Self {
-        let text = fs::read(format!("/proc/{pid}/mountinfo")).unwrap_or_default();
-        Self(String::from_utf8_lossy(&text).into())
+        Self(crate::procfs::mount_table(pid))
     }
 
     /// Opens `path` if it is in a volume that the recorder has too. It follows no links.

@@ -15,8 +15,8 @@ pub fn without_perf_events(
     refusal: &io::Error,
     has_unknown_stacks: bool,
 ) {
-    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
-    let remedy = remedy(refusal.raw_os_error(), level.trim().parse().ok());
+    let level = crate::procfs::kernel_setting("perf_event_paranoid");
+    let remedy = remedy(refusal.raw_os_error(), level);
     let is_slow = |&rate: &f64| rate < 0.85 * f64::from(options.frequency);
     if has_unknown_stacks {
         builder.warn_of(

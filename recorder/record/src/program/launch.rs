@@ -84,6 +84,7 @@ fn environment_with_agent(shared: &RingFile) -> Vec<Vec<u8>> {
 
 /// `Command::env` would sort the variables, which the program could see.
 fn set_environment(command: &mut Command, entries: Vec<Vec<u8>>) -> Result<()> {
+    // SAFETY: libc defines it with this type.
     unsafe extern "C" {
         static mut environ: *const *const c_char;
     }

@@ -148,9 +148,9 @@ fn warn_of_refusal(sink: &mut dyn EventSink) {
 
 /// Whether a cgroup's freezer holds the thread, as after `docker pause`.
 fn is_frozen(ThreadRef { pid, tid, .. }: ThreadRef) -> bool {
-    let function = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/wchan"));
+    let function = crate::procfs::waiting_function(pid, tid);
     let of_freezer = ["do_freezer_trap", "get_signal", "__refrigerator"];
-    function.is_ok_and(|function| of_freezer.contains(&function.trim()))
+    function.is_some_and(|function| of_freezer.contains(&&*function))
 }
 
 /// A line of `/proc/PID/task/TID/syscall`. The number is negative outside a system call.

@@ -1,10 +1,10 @@
 //! Reads the resident size of the recorded processes.
 
 use rustc_hash::FxHashSet;
-use stackglass_ring::PAGE;
 
 use crate::event::{Event, EventSink};
 use crate::now;
+use crate::procfs::resident_bytes;
 
 #[derive(Default)]
 pub struct ResidentPoller {
@@ -31,17 +31,4 @@ impl ResidentPoller {
         let gap = ((time - began) / LOOKS_PER_AGE).max(self.seen.len() as u64 * GAP_PER_PROCESS);
         self.due = time + gap.max(SHORTEST_GAP);
     }
-}
-
-fn resident_bytes(pid: u32) -> Option<u64> {
-    let of = |path: String| {
-        let text = std::fs::read_to_string(path).ok()?;
-        text.split(' ').nth(1)?.parse::<u64>().ok().filter(|&pages| pages > 0)
-    };
-    // A first thread that has ended shows no memory, though the others go on.
-    let of_other_thread = || {
-        let threads = crate::procfs::threads(pid);
-        of(format!("/proc/{pid}/task/{}/statm", threads.last()?))
-    };
-    Some(of(format!("/proc/{pid}/statm")).or_else(of_other_thread)? * PAGE as u64)
 }

@@ -135,9 +135,8 @@ impl AddressSpace {
             return;
         }
         // A thread that has ended has no map, though its process goes on.
-        let read = |tid| std::fs::read(format!("/proc/{}/task/{tid}/maps", self.pid));
-        let map =
-            MemoryMap::parse(&read(tid).or_else(|_| read(self.pid)).unwrap_or_default(), time);
+        let read = |tid| crate::procfs::maps(self.pid, tid);
+        let map = MemoryMap::parse(&read(tid).or_else(|| read(self.pid)).unwrap_or_default(), time);
         let has_same_files = map.has_all(known.mappings.iter().filter(|it| it.is_of_a_file()));
         if known.has_all(map.mappings.iter()) || is_past && !has_same_files {
             known.checked = time;
@@ -149,8 +148,8 @@ impl AddressSpace {
     /// Reads the map of the running process, and keeps it if `is_current` afterwards.
     pub fn refresh(&mut self, epoch: u32, tid: u32, is_current: impl FnOnce() -> bool) {
         let time = now();
-        match std::fs::read(format!("/proc/{}/task/{tid}/maps", self.pid)) {
-            Ok(text) if !text.is_empty() && is_current() => {
+        match crate::procfs::maps(self.pid, tid) {
+            Some(text) if !text.is_empty() && is_current() => {
                 self.set(epoch, MemoryMap::parse(&text, time))
             }
             _ => self.maps.get_mut(&epoch).into_iter().for_each(|map| map.time = time),

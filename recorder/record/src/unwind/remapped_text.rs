@@ -1,7 +1,7 @@
 //! Recognises a file's code in anonymous memory. Programs copy their code there, at the same
 //! addresses, to have it in huge pages.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -18,7 +18,7 @@ pub fn neighbours(pid: u32, mapping: &Mapping) -> Vec<Mapping> {
         it.addresses.start < end.saturating_add(LARGEST_GAP)
             && it.addresses.end > start.saturating_sub(LARGEST_GAP)
     };
-    let text = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let text = crate::procfs::maps(pid, pid).unwrap_or_default();
     let text = String::from_utf8_lossy(&text);
     let files =
         text.lines().filter_map(Mapping::parse).filter(Mapping::is_of_a_file).filter(is_near);

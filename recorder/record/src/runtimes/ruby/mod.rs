@@ -218,14 +218,14 @@ impl Runtime for Ruby {
     /// Drops all but what threads that go on will still refer to.
     fn forget(&mut self) {
         self.allocations.iter_mut().for_each(|it| *it = Allocations::default());
-        let is_alive = |path: String| Path::new(&path).exists();
-        self.threads.retain(|_, it| is_alive(format!("/proc/{}/task/{}", it.pid, it.tid)));
+        let is_alive = |pid| crate::procfs::is_listed(pid, pid);
+        self.threads.retain(|_, it| crate::procfs::is_listed(it.pid, it.tid));
         self.pending.forget_ended_threads();
-        self.with_agent.retain(|pid| is_alive(format!("/proc/{pid}")));
-        self.readers.retain(|pid, _| is_alive(format!("/proc/{pid}")));
+        self.with_agent.retain(|&pid| is_alive(pid));
+        self.readers.retain(|&pid, _| is_alive(pid));
         let waited_on: FxHashSet<FrameTable> = (self.threads.values())
             .filter_map(|it| FrameTable::of(Reader::Agent(it.pid), &it.waits.back()?.stack))
             .collect();
-        self.stacks.forget(&waited_on, |pid| is_alive(format!("/proc/{pid}")));
+        self.stacks.forget(&waited_on, is_alive);
     }
 }

@@ -1,6 +1,6 @@
 //! The start of the shared memory: the header and the slots. The recorder and the tracer both map it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -9,6 +9,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use stackglass_ring::{Header, MAX_SLOTS, Slot, Table, state};
 
 use crate::procfs::Stat;
+use crate::unwind::address_space::Mapping;
 
 pub const FILE_NAME: &str = "stackglass-rings";
 
@@ -71,11 +72,8 @@ impl SlotTable {
     }
 
     fn is_mapped_by(&self, tid: u32) -> bool {
-        const INODE_FIELD: usize = 4;
-        let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
-        let inode = self.inode.to_string();
-        String::from_utf8_lossy(&maps).lines().any(|line| {
-            line.contains(FILE_NAME) && line.split(' ').nth(INODE_FIELD) == Some(&inode)
-        })
+        let maps = crate::procfs::maps(tid, tid).unwrap_or_default();
+        let is_ours = |it: Mapping| it.inode == self.inode && it.path.contains(FILE_NAME);
+        String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).any(is_ours)
     }
 }

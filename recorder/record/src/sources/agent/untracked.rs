@@ -1,15 +1,13 @@
 //! Finds the processes and threads that came about without any of the agent's wrappers seeing it:
 //! by a raw `clone` or `execve`, in a new namespace, or inside libc.
 
-use std::fs;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::adoption::Adoption;
 use super::ring_reader::RingReader;
 use crate::event::{Event, EventSink};
 use crate::now;
-use crate::procfs::{self, SchedStat, Stat};
+use crate::procfs::{self, SchedStat, Stat, children};
 use crate::sources::ptrace::client::TracerClient;
 
 #[derive(Default)]
@@ -109,19 +107,14 @@ impl UntrackedScanner {
     }
 }
 
-fn children(pid: u32, tid: u32) -> Vec<u32> {
-    let list = fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
-    list.split_ascii_whitespace().flat_map(str::parse).collect()
-}
-
 fn has_lost_agent(pid: u32) -> bool {
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let maps = procfs::maps(pid, pid).unwrap_or_default();
     !maps.is_empty() && memchr::memmem::find(&maps, b"/memfd:stackglass-rings").is_none()
 }
 
 /// Whether the process is still being loaded with the agent, or has hardly run since it was forked.
 fn may_yet_join(pid: u32) -> bool {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let environment = procfs::environment(pid);
     let name = stackglass_ring::SESSION_VARIABLE.to_bytes();
     let is_invited = environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(name));
     let has_run = SchedStat::of(pid, pid).is_some_and(|clocks| clocks.cpu > 5_000_000);

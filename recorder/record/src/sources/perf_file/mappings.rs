@@ -90,7 +90,7 @@ impl Mapped {
     /// The code that a running process has mapped.
     pub fn of_running(pid: u32) -> Vec<Self> {
         // A thread that has exited has no map, though its process goes on.
-        let read = |tid| std::fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok();
+        let read = |tid| procfs::maps(pid, tid);
         let text = procfs::threads(pid).into_iter().filter_map(read).find(|text| !text.is_empty());
         let mapped = |Mapping { addresses, offset, inode, path, .. }| Self {
             addresses,

@@ -17,6 +17,7 @@ use nix::time::ClockId;
 use perf_map::PerfMap;
 pub use v8::path_of_script;
 
+use crate::procfs::{self, Status};
 use crate::rights::Rights;
 
 /// The files are held open, since a container's are gone when it ends.
@@ -72,7 +73,7 @@ impl JitSymbols {
         if now >= self.next_search {
             self.next_search = now + SEARCH_PERIOD;
             if let Some(process) = &mut self.process {
-                process.has_ended = !Path::new(&format!("/proc/{}", process.pid)).exists();
+                process.has_ended = !procfs::is_listed(process.pid, process.pid);
             }
             self.map = self.map.take().or_else(|| self.open_map());
         }
@@ -129,15 +130,11 @@ impl JitSymbols {
 impl Process {
     /// Also returns its id in its own namespace.
     fn read(pid: u32) -> Option<(u32, Self)> {
-        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let last_number = |name| {
-            let line = status.lines().find_map(|line| line.strip_prefix(name))?;
-            line.split_whitespace().last()?.parse::<u32>().ok()
-        };
-        let started = SystemTime::now() - crate::procfs::age(pid)?;
-        let process = Self { pid, user: last_number("Uid:")?, started, has_ended: false };
-        Some((last_number("NSpid:").unwrap_or(pid), process))
+        let status = Status::of(pid)?;
+        let last_number = |name| status.numbers(name)?.last();
+        let started = SystemTime::now() - procfs::age(pid)?;
+        let process = Self { pid, user: last_number("Uid")?, started, has_ended: false };
+        Some((last_number("NSpid").unwrap_or(pid), process))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::wire::{Event, Sender};
+use crate::unwind::address_space::Mapping;
 
 pub const AGENT: &str = "/memfd:stackglass-agent";
 /// Code may be replaced unseen, so the map is read again after this many nanoseconds.
@@ -48,7 +49,7 @@ impl Maps {
             return;
         }
         // The main thread may have ended, and then has no mappings.
-        let Ok(text) = std::fs::read(format!("/proc/{tid}/maps")) else { return };
+        let Some(text) = crate::procfs::maps(pid, tid) else { return };
         self.read_at = Some(time);
         let lines = String::from_utf8_lossy(&text);
         let is_code = |line: &&str| line.split(' ').nth(1).is_some_and(|mode| mode.contains('x'));
@@ -68,6 +69,5 @@ impl Maps {
 }
 
 fn range(line: &str) -> Option<Range<u64>> {
-    let (start, end) = line.split(' ').next()?.split_once('-')?;
-    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+    Some(Mapping::parse(line)?.addresses)
 }

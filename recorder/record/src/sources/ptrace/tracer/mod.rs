@@ -139,21 +139,21 @@ pub fn refusal(pid: u32, error: &io::Error) -> String {
     let Some(status) = Status::of(pid) else {
         return "there is no such process. `ps` lists the running ones".into();
     };
-    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let scope = crate::procfs::kernel_setting("yama/ptrace_scope").unwrap_or(0);
     let user = nix::unistd::geteuid();
     let owner = std::fs::metadata(format!("/proc/{pid}/mem"))
         .map(|memory| std::os::unix::fs::MetadataExt::uid(&memory));
-    match (status.number("TracerPid"), scope.trim()) {
+    match (status.number("TracerPid"), scope) {
         _ if error.raw_os_error() == Some(libc::ENOEXEC) => "it is a 32-bit program".into(),
         _ if error.raw_os_error() != Some(libc::EPERM) => error.to_string(),
         (Some(tracer @ 1..), _) => {
             format!("process {tracer} is already tracing it. Detach that debugger or tracer first")
         }
-        (_, "3") => "kernel.yama.ptrace_scope is 3, which forbids tracing until a reboot".into(),
+        (_, 3) => "kernel.yama.ptrace_scope is 3, which forbids tracing until a reboot".into(),
         _ if !user.is_root() && owner.is_ok_and(|owner| owner != user.as_raw()) => {
             "it belongs to another user, or is setuid. Run stackglass with sudo".into()
         }
-        (_, scope @ ("1" | "2")) if !user.is_root() => format!(
+        (_, 1 | 2) if !user.is_root() => format!(
             "kernel.yama.ptrace_scope is {scope}. \
              Run stackglass with sudo, or `sudo sysctl kernel.yama.ptrace_scope=0`"
         ),

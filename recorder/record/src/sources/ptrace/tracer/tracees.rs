@@ -285,7 +285,7 @@ impl Tracees {
     }
 
     fn preloads_agent(&self, pid: u32) -> bool {
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let environment = procfs::environment(pid);
         let mut lists = environment
             .split(|&byte| byte == 0)
             .filter_map(|entry| entry.strip_prefix(b"LD_PRELOAD="));
