@@ -13,6 +13,7 @@ pub type Strings = *const *const c_char;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD";
 
+// SAFETY: libc defines it with this type.
 unsafe extern "C" {
     static mut environ: *mut *const c_char;
 }

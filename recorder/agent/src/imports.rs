@@ -147,6 +147,9 @@ impl Object {
     }
 
     /// The value of `tag` in the dynamic section.
+    ///
+    /// # Safety
+    /// The object must stay loaded during the call.
     unsafe fn dynamic(&self, tag: usize) -> Option<usize> {
         let section = self.segments(libc::PT_DYNAMIC).next()?;
         // SAFETY: the section is loaded, and is an array of tags and values.
@@ -160,12 +163,17 @@ impl Object {
     }
 
     /// As `dynamic`, for an address, to which the loader may or may not have added the base.
+    ///
+    /// # Safety
+    /// The object must stay loaded during the call.
     unsafe fn table(&self, tag: usize) -> Option<usize> {
         // SAFETY: as for `dynamic`.
         let address = unsafe { self.dynamic(tag) }?;
         [address, address.wrapping_add(self.base)].into_iter().find(|&address| self.holds(address))
     }
 
+    /// # Safety
+    /// The object must stay loaded during the call.
     unsafe fn redirect(&self, choose: &impl Fn(&[u8]) -> Option<Redirection>) {
         const STRINGS: usize = 5;
         const SYMBOLS: usize = 6;
@@ -195,6 +203,8 @@ impl Object {
         }
     }
 
+    /// # Safety
+    /// `entry` must be an import of this object, and `value` a function of the same type.
     unsafe fn store(&self, entry: &AtomicUsize, value: usize) {
         let page = entry.as_ptr() as usize & !(PAGE - 1);
         // The loader rounds both ends of this range down.

@@ -66,6 +66,7 @@ mod new_threads;
 mod standalone;
 mod system_calls;
 
+// SAFETY: the block declares nothing, and only links libc.
 #[cfg(panic = "abort")]
 #[link(name = "c")]
 unsafe extern "C" {}

@@ -32,6 +32,7 @@ pub struct Stacks {
     other_stack: usize,
 }
 
+// SAFETY: glibc's loader defines it with this type, and sets it before any library runs.
 unsafe extern "C" {
     static __libc_stack_end: *const c_void;
 }

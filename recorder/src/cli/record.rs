@@ -1,3 +1,5 @@
+//! `stackglass record` records a command or a running process.
+
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};

@@ -1,3 +1,5 @@
+//! `stackglass sdk` writes out the header, the library and the gem that programs call.
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -1,3 +1,5 @@
+//! `stackglass serve` runs a host for shared profiles.
+
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;
 use std::process::ExitCode;

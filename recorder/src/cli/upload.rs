@@ -1,3 +1,5 @@
+//! `stackglass upload` sends a profile to a host.
+
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;

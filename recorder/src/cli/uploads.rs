@@ -1,3 +1,5 @@
+//! `stackglass uploads` lists and deletes the user's uploads.
+
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};

@@ -1,3 +1,5 @@
+//! `stackglass view` opens profiles in the explorer.
+
 use std::io::Write;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! Starts the page.
+
 fn main() {
     stackglass_web::shell::start();
 }

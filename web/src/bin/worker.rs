@@ -1,3 +1,5 @@
+//! Starts the page's worker.
+
 fn main() {
     stackglass_web::worker::start();
 }

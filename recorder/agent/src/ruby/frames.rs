@@ -145,6 +145,8 @@ impl Table {
         self.identity.store(sys::clock(libc::CLOCK_MONOTONIC), Relaxed);
     }
 
+    /// # Safety
+    /// This thread has the GVL, and no other is in this function.
     unsafe fn name_new(&self, api: &Api, thread: &Thread) {
         let mut index = self.named.load(Acquire);
         while let Some((slot, frame)) = self.entry(index) {
