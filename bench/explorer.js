@@ -48,7 +48,7 @@ async function speedscope(site) {
     );
     compare(label, own, "speedscope", peer, "≤ 0.2", "");
     const peers = { speedscope: column(peer, "longest") };
-    emit({ what: `${label}: longest task over 50 ms`, unit: "ms", ours: column(own, "longest"), peers });
+    emit({ what: `${label}: longest task over 50 ms`, unit: "ms", ours: column(own, "longest"), peers, target: "≤ 50" });
   }
 }
 

@@ -107,6 +107,9 @@ def slowdown(options: Options) -> None:
         ours, without_perf = percents.pop("stackglass"), percents.pop(WITHOUT_PERF)
         beside = {TICK_ONLY: percents.pop(TICK_ONLY)}
         Row(f"Slowdown at 1,000 Hz, {label}", "%", ours, percents, target="≤ 3").emit()
+        if empty := percents.get("an empty handler"):
+            more = [own - least for own, least in zip(ours, empty, strict=True)]
+            Row(f"Slowdown beyond an empty handler's, {label}", "%", more, target="≤ 0.5").emit()
         Row(f"Slowdown {WITHOUT_PERF}, {label}", "%", without_perf, beside).emit()
 
 
