@@ -14,9 +14,9 @@ const MOST_PAUSES: u32 = 250;
 
 /// While it lives, the tracer stays away. An `exec` that succeeds never drops it, and the new image
 /// has a slot of its own.
-pub struct Hold(Option<&'static Slot>);
+pub struct TracerExclusion(Option<&'static Slot>);
 
-impl Hold {
+impl TracerExclusion {
     pub fn of_process() -> Self {
         Self::of(session::own().map(|session| session.ring.slot))
     }
@@ -37,7 +37,7 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for TracerExclusion {
     fn drop(&mut self) {
         if let Some(slot) = self.0 {
             slot.beat_holds.fetch_sub(1, SeqCst);

@@ -95,7 +95,7 @@ unsafe fn replace_image(
 ) -> c_int {
     let accounted = session::own().map_or(0, |_| sys::cpu_time());
     // The kernel starts a setuid program without its privileges if it is traced just then.
-    let _hold = crate::beat::Hold::of_process();
+    let _exclusion = crate::beat::TracerExclusion::of_process();
     let exec = |strings| crate::signals::start_program(|| exec(strings));
     // SAFETY: as the caller promised.
     unsafe {

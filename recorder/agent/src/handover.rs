@@ -7,7 +7,7 @@ use crate::{beat, disconnect, session, signals};
 /// Says whether the process is now the tracer's.
 pub fn hand_over() -> bool {
     let Some(session) = session::own() else { return session::is_handed_over() };
-    core::mem::forget(beat::Hold::of_process());
+    core::mem::forget(beat::TracerExclusion::of_process());
     disconnect::disconnect();
     signals::ignore_if_program_does();
     session::note_handover();

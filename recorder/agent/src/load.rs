@@ -27,7 +27,7 @@ extern "C" fn on_load(_: c_int, _: Strings, _variables: Strings) {
 
 extern "C" fn on_exit() {
     // LeakSanitizer traces the process as it exits, and a thread can have only one tracer.
-    core::mem::forget(beat::Hold::of_process());
+    core::mem::forget(beat::TracerExclusion::of_process());
     disconnect::before_leaving();
     standalone::before_exit();
 }

@@ -14,7 +14,7 @@ use crate::io::Call;
 use crate::procfs::SchedStat;
 use crate::unwind::Memory;
 use crate::unwind::address_space::{AddressSpace, MemoryMap};
-use crate::watch::Watch;
+use crate::wait_state::WaitState;
 
 /// It is not a queue, because a stack is only lent, and sources need a few answers.
 pub trait EventSink {
@@ -26,7 +26,7 @@ pub trait EventSink {
     /// The living threads whose waits are wanted. There are none outside wall mode.
     fn watched_threads(&mut self) -> Vec<ThreadRef>;
 
-    fn watch(&mut self, thread: ThreadRef) -> Option<&mut Watch>;
+    fn watch(&mut self, thread: ThreadRef) -> Option<&mut WaitState>;
 
     fn warn(&mut self, text: &str, remedy: &str) {
         self.take(Event::Warning(WarningKind::Other.warning(text, remedy)));

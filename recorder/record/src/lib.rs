@@ -22,7 +22,7 @@ mod sources;
 mod symbols;
 mod unwind;
 mod volumes;
-mod watch;
+mod wait_state;
 
 pub use options::{Options, SamplerChoice};
 pub use procfs::is_running;

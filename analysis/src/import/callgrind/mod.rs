@@ -4,11 +4,11 @@
 //! The specification is the chapter "Callgrind Format Specification" of Valgrind's manual.
 
 mod aliases;
+mod cost_sums;
 mod events;
 mod fields;
 mod functions;
 mod header;
-mod ledger;
 mod parser;
 mod plain_line;
 mod single_calls;

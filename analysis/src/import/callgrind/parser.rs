@@ -1,11 +1,11 @@
 //! Follows a file line by line: which function, file and position each cost belongs to.
 
 use super::aliases::{self, Aliases};
+use super::cost_sums::CostSums;
 use super::events::Events;
 use super::fields::{CostColumns, Fault, Fields};
 use super::functions::WrittenFunctions;
 use super::header::{Column, Header, Writer, is_header_line};
-use super::ledger::Ledger;
 use super::plain_line;
 use crate::import::OpenError;
 use crate::import::error::quote;
@@ -16,7 +16,7 @@ pub(super) struct Parser {
     header: Header,
     events: Events,
     columns: CostColumns,
-    ledger: Ledger,
+    sums: CostSums,
     functions: WrittenFunctions,
     library_aliases: Aliases<Option<LibraryId>>,
     file_aliases: Aliases<Option<FileId>>,
@@ -61,7 +61,7 @@ impl Parser {
             header: Header::new(),
             events: Events::default(),
             columns: CostColumns::default(),
-            ledger: Ledger::default(),
+            sums: CostSums::default(),
             functions: WrittenFunctions::default(),
             library_aliases: Aliases::new(),
             file_aliases: Aliases::new(),
@@ -76,7 +76,7 @@ impl Parser {
     #[inline]
     pub fn read(&mut self, line: &[u8]) -> Result<(), Fault> {
         match line.trim_ascii_start() {
-            line @ [b'0'..=b'9' | b'+' | b'-' | b'*', ..] if self.ledger.is_open() => {
+            line @ [b'0'..=b'9' | b'+' | b'-' | b'*', ..] if self.sums.is_open() => {
                 self.costs(line)
             }
             [] | [b'#', ..] => Ok(()),
@@ -91,7 +91,7 @@ impl Parser {
     #[inline(never)]
     pub fn read_plain_lines(&mut self, text: &[u8]) -> (usize, u64) {
         let (mut bytes, mut lines, mut position) = (0, 0, self.at.base);
-        if !self.ledger.is_open() || self.at.next.is_some() || self.columns.relative {
+        if !self.sums.is_open() || self.at.next.is_some() || self.columns.relative {
             return (0, 0);
         }
         let (columns, costs) = (&self.header.columns, &mut self.columns.values);
@@ -99,7 +99,7 @@ impl Parser {
             plain_line::read(&text[bytes..], columns, &mut position, costs)
         {
             self.at.base = position;
-            self.ledger.own(place(self.at.file, position), self.events.by_metric(&costs[..count]));
+            self.sums.own(place(self.at.file, position), self.events.by_metric(&costs[..count]));
             (bytes, lines) = (bytes + length, lines + 1);
         }
         (bytes, lines)
@@ -137,18 +137,18 @@ impl Parser {
         let costs = self.events.by_metric(self.columns.read(fields)?);
         let Some(transfer) = &self.at.next else {
             self.at.base = position;
-            self.ledger.own(place, costs);
+            self.sums.own(place, costs);
             return Ok(());
         };
         match *transfer {
             Transfer::Call { callee, count } => {
                 let may_repeat = self.header.writer != Writer::Callgrind;
-                self.ledger.call(callee, place, count, costs, may_repeat);
+                self.sums.call(callee, place, count, costs, may_repeat);
             }
             Transfer::Jump { to, taken, executed } => {
-                self.ledger.jump(place, to, taken, executed);
+                self.sums.jump(place, to, taken, executed);
                 if !costs.is_empty() {
-                    self.ledger.own(place, costs);
+                    self.sums.own(place, costs);
                 }
             }
         }
@@ -188,13 +188,13 @@ impl Parser {
     }
 
     fn header_line(&mut self, key: &str, value: &str) -> Result<(), Fault> {
-        self.ledger.close();
+        self.sums.close();
         self.thread = None;
         match key {
             "events" => {
                 self.events.set_names(value)?;
                 self.columns.set_width(self.events.count());
-                self.ledger.take_sum();
+                self.sums.take_sum();
             }
             "event" => self.events.declare(value),
             "totals" => self.check_totals(value),
@@ -206,7 +206,7 @@ impl Parser {
     }
 
     fn check_totals(&mut self, totals: &str) {
-        let sum = self.ledger.take_sum();
+        let sum = self.sums.take_sum();
         if self.header.writer == Writer::Callgrind
             && let Ok(totals) = self.columns.read(Fields::new(totals.as_bytes()))
             && let Some(&stated) = self.events.by_metric(totals).first()
@@ -231,7 +231,7 @@ impl Parser {
             b"fi" | b"fe" => self.at.file = self.file(value),
             b"cfi" | b"cfl" | b"jfi" => self.at.target_file = Some(self.file(value)),
             b"fn" => {
-                self.ledger.close();
+                self.sums.close();
                 (self.at.target_library, self.at.target_file) = (None, None);
                 self.at.file = self.at.function_file;
                 self.at.function = Some(self.function(value));
@@ -363,7 +363,7 @@ impl Parser {
         // Callgrind's blocks are long and repeat only between parts: packed, they take less room.
         let repeats = written.blocks > 0 && self.header.writer != Writer::Callgrind;
         written.blocks += 1;
-        self.ledger.open(function, thread, repeats, self.builder.metrics.len());
+        self.sums.open(function, thread, repeats, self.builder.metrics.len());
         self.complete = false;
         Ok(())
     }
@@ -384,7 +384,7 @@ impl Parser {
             self.begin_part().map_err(OpenError::new)?;
         }
         let Self { mut builder, header, functions, .. } = self;
-        let (mut edges, single_calls) = self.ledger.finish();
+        let (mut edges, single_calls) = self.sums.finish();
         let sampled = header.uncounted_calls || builder.metrics[0].unit == Unit::Samples;
         // pprof writes `calls=0`, and converters of samples write their number there.
         edges.counts_calls = header.writer == Writer::Callgrind

@@ -9,7 +9,7 @@ use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t};
 use stackglass_ring::SIGNAL;
 
 use super::{SetMask, Source, real, source_of};
-use crate::beat::Hold;
+use crate::beat::TracerExclusion;
 use crate::program_signals::BIT;
 use crate::session;
 use crate::sys::{self, syscall};
@@ -107,7 +107,7 @@ impl Drop for Blocked {
 /// due is taken afterwards.
 pub struct Undisturbed {
     was_unblocked: bool,
-    _hold: Hold,
+    _exclusion: TracerExclusion,
 }
 
 impl Undisturbed {
@@ -116,7 +116,7 @@ impl Undisturbed {
         let is_ours = thread::current().is_some() && !super::action::has_their_handler();
         Self {
             was_unblocked: is_ours && set_mask(SIG_BLOCK, BIT) & BIT == 0,
-            _hold: Hold::of_thread(),
+            _exclusion: TracerExclusion::of_thread(),
         }
     }
 }

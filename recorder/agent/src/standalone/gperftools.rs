@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use stackglass_ring::control;
 
-use super::turn::{Guarded, Turn};
+use super::session_lock::{Guarded, SessionLock};
 use super::variables::{Path, open_for};
 use super::{close, holds, is_descendant, leave, own_recorder, request, save_since};
 use crate::sample_filter::{FILTER, Filter, SAMPLES};
@@ -40,8 +40,8 @@ static STARTED: Guarded<Started> =
     Guarded::new(Started { path: Text::new(), time: 0, borrowed: None });
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-pub fn note_start(turn: &mut Turn, path: &[u8]) {
-    let started = STARTED.get(turn);
+pub fn note_start(lock: &mut SessionLock, path: &[u8]) {
+    let started = STARTED.get(lock);
     started.path.clear();
     started.path.push(path);
     (started.time, started.borrowed) = (sys::clock(libc::CLOCK_REALTIME) / 1_000_000_000, None);
@@ -56,8 +56,8 @@ fn is_enabled() -> bool {
 }
 
 /// When `ProfilerStart` began to use this session's recorder, if it did not start it.
-fn borrowed_since(turn: &mut Turn) -> Option<u64> {
-    let (id, since) = STARTED.get(turn).borrowed?;
+fn borrowed_since(lock: &mut SessionLock) -> Option<u64> {
+    let (id, since) = STARTED.get(lock).borrowed?;
     (session::own()?.id == id).then_some(since)
 }
 
@@ -73,20 +73,20 @@ pub unsafe extern "C" fn ProfilerStartWithOptions(
     path: *const c_char,
     options: *const ProfilerOptions,
 ) -> c_int {
-    let Some(mut turn) = Turn::take().filter(|_| !path.is_null()) else { return 0 };
+    let Some(mut lock) = SessionLock::take().filter(|_| !path.is_null()) else { return 0 };
     let is_running = own_recorder().is_some() && session::is_recording();
-    if is_running || session::is_connected() && borrowed_since(&mut turn).is_some() {
+    if is_running || session::is_connected() && borrowed_since(&mut lock).is_some() {
         return 0;
     }
     // SAFETY: the caller passes a C string, and options or null.
     let (path, options) = unsafe { (CStr::from_ptr(path).to_bytes(), options.as_ref()) };
-    let opened = open_for(&mut turn, path, false);
+    let opened = open_for(&mut lock, path, false);
     let Some(session) = session::own().filter(|_| [0, libc::EALREADY].contains(&opened)) else {
         return 0;
     };
-    note_start(&mut turn, path);
+    note_start(&mut lock, path);
     if opened != 0 {
-        STARTED.get(&mut turn).borrowed = Some((session.id, sys::now()));
+        STARTED.get(&mut lock).borrowed = Some((session.id, sys::now()));
     }
     if let Some(ProfilerOptions { filter_in_thread: Some(filter), filter_in_thread_arg }) = options
         && own_recorder().is_some()
@@ -101,33 +101,33 @@ pub unsafe extern "C" fn ProfilerStartWithOptions(
 /// It ends this process's profile, and never another's.
 #[unsafe(no_mangle)]
 pub extern "C" fn ProfilerStop() {
-    let Some(mut turn) = Turn::take() else { return };
-    stop_borrowing(&mut turn);
-    if core::mem::take(&mut STARTED.get(&mut turn).borrowed).is_none() || is_descendant() {
-        leave(&mut turn);
-        close(&mut turn);
+    let Some(mut lock) = SessionLock::take() else { return };
+    stop_borrowing(&mut lock);
+    if core::mem::take(&mut STARTED.get(&mut lock).borrowed).is_none() || is_descendant() {
+        leave(&mut lock);
+        close(&mut lock);
     }
     FILTER.2.store(0, Relaxed);
 }
 
-pub fn stop_borrowing(turn: &mut Turn) {
-    if borrowed_since(turn).is_some() {
+pub fn stop_borrowing(lock: &mut SessionLock) {
+    if borrowed_since(lock).is_some() {
         holds::release();
-        flush(turn);
+        flush(lock);
     }
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ProfilerFlush() {
-    if let Some(mut turn) = Turn::take() {
-        flush(&mut turn);
+    if let Some(mut lock) = SessionLock::take() {
+        flush(&mut lock);
     }
 }
 
-fn flush(turn: &mut Turn) {
+fn flush(lock: &mut SessionLock) {
     let Some(header) = own_recorder() else { return };
-    match borrowed_since(turn) {
-        Some(since) => save_since(STARTED.get(turn).path.as_c_str(), since, false),
+    match borrowed_since(lock) {
+        Some(since) => save_since(STARTED.get(lock).path.as_c_str(), since, false),
         None => request::make(header, control::FLUSH, &[]),
     };
 }
@@ -141,8 +141,8 @@ pub extern "C" fn ProfilingIsEnabledForAllThreads() -> c_int {
 pub unsafe extern "C" fn ProfilerGetCurrentState(state: *mut ProfilerState) {
     let mut found =
         ProfilerState { enabled: 0, start_time: 0, profile_name: [0; 1024], samples_gathered: 0 };
-    if let Some(mut turn) = Turn::take().filter(|_| is_enabled()) {
-        let started = STARTED.get(&mut turn);
+    if let Some(mut lock) = SessionLock::take().filter(|_| is_enabled()) {
+        let started = STARTED.get(&mut lock);
         let room = found.profile_name.iter_mut().take(1023);
         room.zip(started.path.as_c_str().to_bytes()).for_each(|(to, from)| *to = *from);
         (found.enabled, found.start_time) = (1, started.time as libc::time_t);

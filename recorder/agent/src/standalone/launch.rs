@@ -4,7 +4,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null;
 
-use super::turn::{Guarded, Turn};
+use super::session_lock::{Guarded, SessionLock};
 use super::{Descriptor, complain, retrying, variable};
 use crate::environment;
 use crate::sys::{self, Text, syscall};
@@ -20,9 +20,9 @@ static INHERITED: Guarded<[u8; 4096]> = Guarded::new([0; 4096]);
 
 pub fn remember_recorder(pid: u32) {
     if let Some(link) = Text::<32>::formatted(format_args!("/proc/{pid}/exe"))
-        && let Some(mut turn) = Turn::take()
+        && let Some(mut lock) = SessionLock::take()
     {
-        let path = INHERITED.get(&mut turn);
+        let path = INHERITED.get(&mut lock);
         let arguments = [link.as_c_str().as_ptr() as _, path.as_mut_ptr() as _, path.len() - 1];
         // SAFETY: the link is a C string, and `path` is writable for its length.
         unsafe { syscall(libc::SYS_readlink, arguments) };
@@ -38,7 +38,7 @@ pub fn reap(recorder: u32, is_ending: bool) {
 }
 
 /// Returns the ring path that the recorder prints once it is ready. It reports its own failures.
-pub fn recorder(turn: &mut Turn, flags: &[*const c_char]) -> Result<Text<64>, c_int> {
+pub fn recorder(lock: &mut SessionLock, flags: &[*const c_char]) -> Result<Text<64>, c_int> {
     let target =
         Text::<32>::formatted(format_args!("--agent={}", sys::pid())).ok_or(libc::EINVAL)?;
     let mut arguments = [null(); MOST_ARGUMENTS + 1];
@@ -54,7 +54,7 @@ pub fn recorder(turn: &mut Turn, flags: &[*const c_char]) -> Result<Text<64>, c_
     retrying(|| unsafe { syscall(libc::SYS_pipe2, [ends_address, libc::O_CLOEXEC as usize]) })?;
     let [reader, writer] = ends.map(|end| Descriptor(end as usize));
     let folder = own_folder();
-    let inherited = CStr::from_bytes_until_nul(INHERITED.get(turn)).unwrap_or_default().to_bytes();
+    let inherited = CStr::from_bytes_until_nul(INHERITED.get(lock)).unwrap_or_default().to_bytes();
     in_grandchild(|| become_recorder(&writer, folder, inherited, &arguments))?;
     drop(writer);
 

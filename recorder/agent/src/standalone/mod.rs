@@ -7,7 +7,7 @@ mod gperftools;
 mod holds;
 mod launch;
 mod request;
-mod turn;
+mod session_lock;
 mod variables;
 
 use core::ffi::{CStr, c_char, c_int};
@@ -19,7 +19,7 @@ use crate::environment::{self, Strings};
 use crate::own_library::{is_second_copy, own_library};
 use crate::sys::{self, Text, syscall};
 use crate::{connect, disconnect, session};
-use turn::{Guarded, Turn};
+use session_lock::{Guarded, SessionLock};
 
 /// The process that has left an ancestor's recording for one of its own, and the way back.
 static LEFT: Guarded<(u32, Text<64>)> = Guarded::new((0, Text::new()));
@@ -48,17 +48,17 @@ pub extern "C" fn stackglass_stop() -> c_int {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackglass_open(flags: Strings) -> c_int {
-    let Some(mut turn) = Turn::take() else { return libc::EALREADY };
+    let Some(mut lock) = SessionLock::take() else { return libc::EALREADY };
     // SAFETY: the caller passes null, or C strings up to a null.
-    open(&mut turn, unsafe { environment::as_slice(flags) })
+    open(&mut lock, unsafe { environment::as_slice(flags) })
 }
 
 /// For the gem: the same, but a recorder that an ancestor opened for itself does not count.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackglass_open_own(flags: Strings) -> c_int {
-    let Some(mut turn) = Turn::take() else { return libc::EALREADY };
+    let Some(mut lock) = SessionLock::take() else { return libc::EALREADY };
     // SAFETY: the caller passes null, or C strings up to a null.
-    open_own(&mut turn, unsafe { environment::as_slice(flags) })
+    open_own(&mut lock, unsafe { environment::as_slice(flags) })
 }
 
 #[unsafe(no_mangle)]
@@ -91,9 +91,9 @@ fn save_since(path: &CStr, since: u64, forgets: bool) -> c_int {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn stackglass_close() -> c_int {
-    let Some(mut turn) = Turn::take() else { return libc::EDEADLK };
-    let outcome = close(&mut turn);
-    let (pid, ring_path) = LEFT.get(&mut turn);
+    let Some(mut lock) = SessionLock::take() else { return libc::EDEADLK };
+    let outcome = close(&mut lock);
+    let (pid, ring_path) = LEFT.get(&mut lock);
     if core::mem::take(pid) == sys::pid() && session::current().is_none() {
         connect::connect(ring_path.as_c_str());
     }
@@ -102,11 +102,11 @@ pub extern "C" fn stackglass_close() -> c_int {
 
 /// So that the file is there when whoever started the program sees it end.
 pub fn before_exit() {
-    // A child of `vfork` must not take a turn, which it would do in its parent's memory.
+    // A child of `vfork` must not take the lock, which it would do in its parent's memory.
     if session::own().is_some()
-        && let Some(mut turn) = Turn::take()
+        && let Some(mut lock) = SessionLock::take()
     {
-        gperftools::stop_borrowing(&mut turn);
+        gperftools::stop_borrowing(&mut lock);
         if own_recorder().map(end_recorder).is_none() {
             while holds::release() {}
         }
@@ -130,14 +130,14 @@ fn is_descendant() -> bool {
     session::header().is_some_and(|it| ![0, sys::pid()].contains(&it.owner_pid.load(Relaxed)))
 }
 
-fn open(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
+fn open(lock: &mut SessionLock, flags: &[*const c_char]) -> c_int {
     session::current().inspect(|session| session.check_recorder());
     if session::is_connected() {
         return libc::EALREADY;
     }
     // An earlier recorder may have ended by itself.
-    close(turn);
-    match launch::recorder(turn, flags) {
+    close(lock);
+    match launch::recorder(lock, flags) {
         Ok(ring_path) if connect::connect(ring_path.as_c_str()) => 0,
         Ok(_) => {
             complain(
@@ -149,15 +149,15 @@ fn open(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
     }
 }
 
-fn open_own(turn: &mut Turn, flags: &[*const c_char]) -> c_int {
-    leave(turn);
-    open(turn, flags)
+fn open_own(lock: &mut SessionLock, flags: &[*const c_char]) -> c_int {
+    leave(lock);
+    open(lock, flags)
 }
 
 /// Takes this process out of an ancestor's recording, which goes on without it.
-fn leave(turn: &mut Turn) {
+fn leave(lock: &mut SessionLock) {
     let Some(session) = session::own().filter(|_| is_descendant()) else { return };
-    let (pid, ring_path) = LEFT.get(turn);
+    let (pid, ring_path) = LEFT.get(lock);
     *pid = session.pid;
     ring_path.clear();
     ring_path.push(session.ring_path.as_c_str().to_bytes());
@@ -169,7 +169,7 @@ fn leave(turn: &mut Turn) {
 }
 
 /// Ends this process's own recorder, and lets go of one that has ended.
-fn close(_: &mut Turn) -> c_int {
+fn close(_: &mut SessionLock) -> c_int {
     let Some(session) = session::own() else { return 0 };
     let was_asked = own_recorder().is_some();
     if !was_asked && session::is_connected() {

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use stackglass_ring::control;
 
 use super::gperftools::note_start;
-use super::turn::{Guarded, Turn};
+use super::session_lock::{Guarded, SessionLock};
 use super::{complain, holds, is_descendant, open_own, own_recorder, request, variable};
 use crate::sys::{self, Text};
 use crate::{connect, environment, next, session};
@@ -33,7 +33,7 @@ pub fn on_load() {
     // SAFETY: `getauxval` has no preconditions.
     let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let Some(given) = variable(b"CPUPROFILE").filter(|_| !is_privileged) else { return };
-    let Some(mut turn) = Turn::take() else { return };
+    let Some(mut lock) = SessionLock::take() else { return };
     let signal = match variable(b"CPUPROFILESIGNAL").map(sys::number) {
         None => None,
         Some(Some(signal @ 1..=64)) if can_handle(signal as c_int) => Some(signal as c_int),
@@ -48,21 +48,21 @@ pub fn on_load() {
         return complain(b"not profiling: the name in CPUPROFILE is too long.");
     }
     let name = name.as_c_str();
-    let path = begin(&mut turn, name, signal.is_some());
+    let path = begin(&mut lock, name, signal.is_some());
     if let Some(signal) = signal {
-        let numbering = NUMBERING.get(&mut turn);
+        let numbering = NUMBERING.get(&mut lock);
         numbering.name.push(name.to_bytes());
         // SAFETY: `signal` keeps the handler and restarts system calls.
         unsafe { libc::signal(signal, toggle as *const () as libc::sighandler_t) };
     } else if session::is_recording() {
-        note_start(&mut turn, path.as_ref().map_or(name, Path::as_c_str).to_bytes());
+        note_start(&mut lock, path.as_ref().map_or(name, Path::as_c_str).to_bytes());
     }
 }
 
 /// A descendant that has inherited the name must not write over its ancestor's file. It joins that
 /// recording or, once that has ended, adds its process id to the name, as with gperftools.
 /// Returns the file, if a recorder was started for it.
-fn begin(turn: &mut Turn, name: &CStr, is_numbered: bool) -> Option<Path> {
+fn begin(lock: &mut SessionLock, name: &CStr, is_numbered: bool) -> Option<Path> {
     let is_inherited = variable(ANCESTOR_NAME.to_bytes()) == Some(name.to_bytes());
     if session::is_connected() && (is_inherited || !is_descendant()) {
         return None;
@@ -75,7 +75,7 @@ fn begin(turn: &mut Turn, name: &CStr, is_numbered: bool) -> Option<Path> {
         return None;
     }
     let path = with_pid(name, is_inherited || wants_pid())?;
-    if open_for(turn, path.as_c_str().to_bytes(), is_numbered) != 0 {
+    if open_for(lock, path.as_c_str().to_bytes(), is_numbered) != 0 {
         return None;
     }
     // Shells replace `setenv` by one that does not work before their `main`.
@@ -128,7 +128,7 @@ fn can_handle(signal: c_int) -> bool {
 }
 
 /// Starts a paused recorder that writes to `path`, at the rate and in the mode of the variables.
-pub fn open_for(turn: &mut Turn, path: &[u8], is_numbered: bool) -> c_int {
+pub fn open_for(lock: &mut SessionLock, path: &[u8], is_numbered: bool) -> c_int {
     let mut output = Text::<4200>::new();
     // A file may be called `-`, which is also the flag's word for stdout.
     let folder: &[u8] = if path == b"-" { b"./" } else { b"" };
@@ -143,7 +143,7 @@ pub fn open_for(turn: &mut Turn, path: &[u8], is_numbered: bool) -> c_int {
     for (slot, flag) in flags.iter_mut().skip(1).zip(optional.into_iter().flatten()) {
         (*slot, count) = (flag.as_ptr(), count + 1);
     }
-    open_own(turn, flags.split_at(count).0)
+    open_own(lock, flags.split_at(count).0)
 }
 
 /// As with gperftools, a rate that cannot be had does not keep the program from being profiled.
@@ -160,18 +160,18 @@ fn frequency() -> Option<u64> {
 /// Starts, or stops and has the next numbered file written. It does not wait for that. A descendant
 /// gets a recorder and files of its own at its first signal.
 extern "C" fn toggle(_: c_int) {
-    let Some(mut turn) = Turn::take() else { return };
+    let Some(mut lock) = SessionLock::take() else { return };
     // SAFETY: `errno` is the calling thread's.
     let errno = unsafe { *libc::__errno_location() };
     if is_descendant() || !session::is_connected() {
-        let path = with_pid(NUMBERING.get(&mut turn).name.as_c_str(), true);
-        path.map(|path| open_for(&mut turn, path.as_c_str().to_bytes(), true));
+        let path = with_pid(NUMBERING.get(&mut lock).name.as_c_str(), true);
+        path.map(|path| open_for(&mut lock, path.as_c_str().to_bytes(), true));
     }
     if let Some(header) = session::header().filter(|_| !is_descendant()) {
         let was_paused = header.paused.load(Relaxed) != 0;
         holds::switch(header, !was_paused);
         if was_paused {
-            note_numbered_start(&mut turn);
+            note_numbered_start(&mut lock);
         } else if own_recorder().is_some() {
             let _ = request::send(header, control::NEXT, &[]);
         }
@@ -180,8 +180,8 @@ extern "C" fn toggle(_: c_int) {
     unsafe { *libc::__errno_location() = errno };
 }
 
-fn note_numbered_start(turn: &mut Turn) {
-    let numbering = NUMBERING.get(turn);
+fn note_numbered_start(lock: &mut SessionLock) {
+    let numbering = NUMBERING.get(lock);
     if core::mem::replace(&mut numbering.pid, sys::pid()) != sys::pid() {
         numbering.count = 0;
     }
@@ -190,6 +190,6 @@ fn note_numbered_start(turn: &mut Turn) {
     if let Some(mut path) = with_pid(numbering.name.as_c_str(), !is_first_process || wants_pid()) {
         let _ = write!(path, ".{}", numbering.count);
         numbering.count += 1;
-        note_start(turn, path.as_c_str().to_bytes());
+        note_start(lock, path.as_c_str().to_bytes());
     }
 }

@@ -21,7 +21,7 @@ use crate::collect::stacks::{Frame, Node};
 use crate::event::ThreadKey;
 use crate::symbols::UNKNOWN_TIME;
 use crate::unwind::library::Contents;
-use crate::unwind::modules::{ModuleTable, Site};
+use crate::unwind::modules::{CodeAddress, ModuleTable};
 use missing_symbols::{Gaps, MissingSymbols};
 pub use symbol_cache::SymbolCache;
 
@@ -202,7 +202,7 @@ impl<'a> ProfileAssembler<'a> {
         frames.filter(is_gc).last().map_or(stack, |outermost| builder.stacks[outermost].caller)
     }
 
-    fn locate(&mut self, site: Site, frames: &[SymbolFrame]) -> Vec<LocationId> {
+    fn locate(&mut self, site: CodeAddress, frames: &[SymbolFrame]) -> Vec<LocationId> {
         let (builder, index) = (&mut self.builder, self.recording.modules.sites[site.0 as usize].0);
         let (raw, address) = self.recording.modules.get(site);
         let build_id = raw.elf().map_or(&[][..], |elf| &elf.build_id);

@@ -45,7 +45,7 @@ pub fn without_perf_events(
 }
 
 /// `level` is that of `kernel.perf_event_paranoid`.
-fn remedy(error: Option<i32>, level: Option<i32>) -> &'static str {
+fn remedy(error: Option<i32>, level: Option<i64>) -> &'static str {
     match (error, level) {
         (Some(libc::ENOSYS | libc::ENOENT), _) | (_, None) => {
             "This kernel or sandbox has no perf events."

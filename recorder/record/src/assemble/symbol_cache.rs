@@ -12,7 +12,7 @@ use stackglass_analysis::model::base_name;
 use crate::rights::Rights;
 use crate::symbols::{ElfSymbols, NameHistory, UNKNOWN_TIME};
 use crate::unwind::library::{Contents, Library, VDSO, is_installed};
-use crate::unwind::modules::{ModuleTable, Site};
+use crate::unwind::modules::{CodeAddress, ModuleTable};
 
 /// The frames of each site, kept from one profile of a recording to the next.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl SymbolCache {
     }
 
     /// The frames of a site at `time`, outermost first, and the times at which they are the same.
-    pub fn frames(&self, site: Site, time: u64) -> (&[SymbolFrame], RangeInclusive<u64>) {
+    pub fn frames(&self, site: CodeAddress, time: u64) -> (&[SymbolFrame], RangeInclusive<u64>) {
         match &self.sites[site.0 as usize] {
             SiteNames::Fixed(frames) => (frames, 0..=UNKNOWN_TIME),
             SiteNames::Generated(history) => {

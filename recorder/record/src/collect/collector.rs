@@ -27,7 +27,7 @@ use crate::io::Call;
 use crate::procfs::SchedStat;
 use crate::runtimes::{BlockedThread, Moment, Runtimes};
 use crate::unwind::{NativeFrame, PreviousStack, Unwound};
-use crate::watch::Watch;
+use crate::wait_state::WaitState;
 use crate::{Options, now};
 
 #[derive(Default)]
@@ -422,7 +422,7 @@ impl EventSink for Collector {
         watched.clone()
     }
 
-    fn watch(&mut self, thread: ThreadRef) -> Option<&mut Watch> {
+    fn watch(&mut self, thread: ThreadRef) -> Option<&mut WaitState> {
         self.recording.get(thread.key).watch.as_mut()
     }
 }

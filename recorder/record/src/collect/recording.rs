@@ -16,7 +16,7 @@ use crate::runtimes::Runtimes;
 use crate::unwind::address_space::AddressSpace;
 use crate::unwind::modules::ModuleTable;
 use crate::unwind::{Outcome, PreviousStack, UnwindContext, Unwinder, Unwound};
-use crate::watch::Watch;
+use crate::wait_state::WaitState;
 
 #[derive(Default)]
 pub struct Recording {
@@ -27,7 +27,7 @@ pub struct Recording {
     pub thread_count: u64,
     /// By process, or under 0 for those that have ended, the CPU time of the threads that have been forgotten.
     pub forgotten_cpu: FxHashMap<u32, u64>,
-    /// The threads that have a [`Watch`].
+    /// The threads that have a [`WaitState`].
     pub watched: Vec<ThreadRef>,
     pub warnings: Vec<Warning>,
     pub lost: u64,
@@ -154,12 +154,12 @@ impl Recording {
             thread.was_dropped = thread.is_dropped;
             thread.account.forget();
             thread.previous = PreviousStack::default();
-            thread.watch.iter_mut().for_each(Watch::wake);
+            thread.watch.iter_mut().for_each(WaitState::wake);
         }
     }
 
     /// Drops the libraries that no process maps, no stack runs through and none has used since the
-    /// last call. If there were any, it gives each library's new number, and every `Site` outside the
+    /// last call. If there were any, it gives each library's new number, and every `CodeAddress` outside the
     /// stacks is void. So call it after [`forget`](Self::forget).
     pub fn forget_libraries(&mut self) -> Option<Vec<Option<u32>>> {
         let places: FxHashMap<_, _> =

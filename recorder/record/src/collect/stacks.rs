@@ -5,11 +5,11 @@ use std::num::NonZeroU32;
 use rustc_hash::FxHashMap;
 use stackglass_analysis::model::FunctionKind;
 
-use crate::unwind::modules::Site;
+use crate::unwind::modules::CodeAddress;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Frame {
-    Code(Site),
+    Code(CodeAddress),
     /// From [`Stacks::label`].
     Label(u32),
     /// From [`Stacks::futex_frame`].
@@ -128,7 +128,7 @@ impl Stacks {
         }
     }
 
-    pub fn sites(&self) -> impl Iterator<Item = Site> {
+    pub fn sites(&self) -> impl Iterator<Item = CodeAddress> {
         self.nodes.iter().filter_map(|(_, frame)| match frame {
             Frame::Code(site) => Some(*site),
             _ => None,
@@ -136,7 +136,7 @@ impl Stacks {
     }
 
     /// The stacks keep their ids, so `replace` must keep different sites apart.
-    pub fn replace_sites(&mut self, mut replace: impl FnMut(Site) -> Site) {
+    pub fn replace_sites(&mut self, mut replace: impl FnMut(CodeAddress) -> CodeAddress) {
         for (_, frame) in &mut self.nodes {
             if let Frame::Code(site) = frame {
                 *site = replace(*site);

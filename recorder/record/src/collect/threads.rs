@@ -9,7 +9,7 @@ use crate::event::{Sampler, ThreadKey, ThreadRef, ThreadStart, Tick};
 use crate::now;
 use crate::procfs::thread_name;
 use crate::unwind::PreviousStack;
-use crate::watch::Watch;
+use crate::wait_state::WaitState;
 
 pub(super) const KNOWN: &str = "a thread is forgotten only once nothing refers to it";
 
@@ -26,7 +26,7 @@ pub struct Thread {
     pub account: TimeAccount,
     pub previous: PreviousStack,
     /// In wall mode, while the thread lives.
-    pub watch: Option<Watch>,
+    pub watch: Option<WaitState>,
     /// The system does not let the tracer choose the moments of its samples.
     pub lacks_beat: bool,
     pub(super) has_allocations: bool,
@@ -104,7 +104,7 @@ impl Recording {
             thread.account.expect_stops();
         }
         if self.is_wall {
-            let watch = Watch::new(pid, tid);
+            let watch = WaitState::new(pid, tid);
             if !self.is_paused {
                 // Of a young thread's waiting for a core, most came after it began.
                 let age = now().saturating_sub(thread.began);
@@ -156,10 +156,10 @@ impl Recording {
         routine: Option<Node>,
     ) {
         let thread = self.threads.get_mut(&key).expect(KNOWN);
-        let delay = thread.watch.as_ref().and_then(Watch::clocks).map(|it| it.delay);
+        let delay = thread.watch.as_ref().and_then(WaitState::clocks).map(|it| it.delay);
         let cpu = cpu.filter(|_| !thread.has_gap);
         let cpu =
-            cpu.or(thread.watch.as_ref().and_then(Watch::last_cpu)).filter(|_| !self.is_paused);
+            cpu.or(thread.watch.as_ref().and_then(WaitState::last_cpu)).filter(|_| !self.is_paused);
         thread.ended = Some(time);
         thread.account.close(&mut self.stacks, time, cpu.unwrap_or(0), routine, delay);
     }
@@ -237,7 +237,7 @@ impl Recording {
             if let Some(clocks) = thread.watch.as_ref().and_then(|watch| watch.blocked) {
                 thread.account.flush_wait(&mut self.stacks, time, clocks.cpu, clocks.delay);
             } else if thread.account.has_open_wait()
-                && let Some(clocks) = thread.watch.as_ref().and_then(Watch::clocks)
+                && let Some(clocks) = thread.watch.as_ref().and_then(WaitState::clocks)
             {
                 thread.account.close(&mut self.stacks, time, clocks.cpu, None, Some(clocks.delay));
             }

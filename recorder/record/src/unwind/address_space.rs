@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::modules::{ModuleTable, Site};
+use super::modules::{CodeAddress, ModuleTable};
 use crate::now;
 
 /// A line of `/proc/PID/maps`.
@@ -56,7 +56,7 @@ impl Mapping {
 #[derive(Default)]
 pub struct MemoryMap {
     mappings: Vec<Mapping>,
-    sites: FxHashMap<u64, Site>,
+    sites: FxHashMap<u64, CodeAddress>,
     /// When it was read.
     time: u64,
     /// When it was last read again, and nothing new was found.
@@ -230,7 +230,7 @@ impl MapAtEpoch<'_> {
     }
 
     /// The code at `address`, if there is any.
-    pub fn site(&mut self, modules: &mut ModuleTable, address: u64) -> Option<Site> {
+    pub fn site(&mut self, modules: &mut ModuleTable, address: u64) -> Option<CodeAddress> {
         if let Some(&site) = self.map.sites.get(&address) {
             return Some(site);
         }

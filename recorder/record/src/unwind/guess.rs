@@ -1,7 +1,7 @@
 //! Finds callers by the return addresses on the stack, where tables or registers are missing.
 
 use super::library::Elf;
-use super::modules::Site;
+use super::modules::CodeAddress;
 use super::{Outcome, UnwindContext};
 use crate::arch::unwind::{self as arch, BP, Call, FrameRegisters};
 
@@ -21,7 +21,7 @@ fn is_call_of_root(context: &mut UnwindContext, address: u64) -> bool {
 }
 
 /// Whether `address` follows a call that can have led to `callee`, with how sure that is.
-fn caller_at(context: &mut UnwindContext, address: u64, callee: Site) -> Option<Likelihood> {
+fn caller_at(context: &mut UnwindContext, address: u64, callee: CodeAddress) -> Option<Likelihood> {
     /// Without call frame information, a function is taken to be at most this long.
     const LONG_FUNCTION: u64 = 8192;
     let site = context.space.site(context.modules, address.checked_sub(1)?)?;
@@ -58,7 +58,7 @@ enum Likelihood {
 
 /// The kernel does not tell a blocked thread's frame pointer. It points just below the first return
 /// address above the function's locals.
-pub fn frame_pointer(context: &mut UnwindContext, site: Site, sp: u64) -> Option<u64> {
+pub fn frame_pointer(context: &mut UnwindContext, site: CodeAddress, sp: u64) -> Option<u64> {
     /// `alloca` may have put this much more between the two.
     const REACH: u64 = 2 << 20;
     let (library, address) = context.modules.get(site);
@@ -84,7 +84,7 @@ pub fn frame_pointer(context: &mut UnwindContext, site: Site, sp: u64) -> Option
 /// Finds the caller of generated or hand-written code, or of code that was built without tables.
 pub fn caller(
     context: &mut UnwindContext,
-    site: Site,
+    site: CodeAddress,
     state: &mut FrameRegisters,
     is_interrupted: bool,
 ) -> Result<(), Outcome> {

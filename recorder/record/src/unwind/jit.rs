@@ -1,7 +1,7 @@
 //! Lets a runtime step over the frames of its machine code, which has no call frame information.
 
 use super::UnwindContext;
-use super::modules::Site;
+use super::modules::CodeAddress;
 use crate::arch::unwind::{BP, FrameRegisters};
 
 /// Is asked about each frame without call frame information, and gives `None` for one not its own.
@@ -9,7 +9,7 @@ pub type JitStepper<'a> = dyn FnMut(&mut JitFrame) -> Option<JitStep> + 'a;
 
 pub struct JitFrame<'a, 'b> {
     pub context: &'a mut UnwindContext<'b>,
-    pub site: Site,
+    pub site: CodeAddress,
     pub registers: FrameRegisters,
     /// The code was stopped between two instructions, and is not waiting for a call to return.
     pub is_interrupted: bool,

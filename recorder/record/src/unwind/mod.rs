@@ -15,7 +15,7 @@ use stackglass_ring::arch::Registers;
 
 use address_space::MapAtEpoch;
 use jit::{JitFrame, JitStep, JitStepper, Shown};
-use modules::{ModuleTable, Site};
+use modules::{CodeAddress, ModuleTable};
 
 use crate::arch::unwind::{self as arch, BP, FrameRegisters, FramehopUnwinder};
 use crate::collect::stacks::{Frame, Node, Stacks};
@@ -70,7 +70,7 @@ enum Step {
 
 #[derive(Clone, Copy, PartialEq)]
 struct Position {
-    site: Site,
+    site: CodeAddress,
     sp: u64,
     bp: Option<u64>,
 }
@@ -95,7 +95,7 @@ impl PreviousStack {
 /// A native frame, for a runtime to place its own frames by.
 #[derive(Clone, Copy)]
 pub struct NativeFrame {
-    pub site: Site,
+    pub site: CodeAddress,
     /// Its locals lie from here up to its caller's `sp`.
     pub sp: u64,
 }
@@ -200,7 +200,7 @@ impl Unwinder {
     fn step(
         &mut self,
         context: &mut UnwindContext,
-        site: Site,
+        site: CodeAddress,
         state: &mut FrameRegisters,
         is_interrupted: bool,
         is_thorough: bool,
@@ -231,7 +231,7 @@ impl Unwinder {
         }
     }
 
-    fn learn(&mut self, modules: &ModuleTable, site: Site) {
+    fn learn(&mut self, modules: &ModuleTable, site: CodeAddress) {
         let (index, (library, address)) =
             (modules.sites[site.0 as usize].0 as usize, modules.get(site));
         let step = library.elf().map_or(Step::Guess, |elf| {
@@ -269,7 +269,7 @@ impl Unwinder {
         of_program.map(|&Position { site, sp, .. }| NativeFrame { site, sp }).collect()
     }
 
-    fn is_in_agent(&self, site: Site) -> bool {
+    fn is_in_agent(&self, site: CodeAddress) -> bool {
         matches!(self.steps[site.0 as usize], Some((_, true)))
     }
 

@@ -15,7 +15,7 @@ use crate::symbols::JitSymbols;
 
 /// An address in a library, wherever processes have mapped that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Site(pub u32);
+pub struct CodeAddress(pub u32);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
@@ -30,7 +30,7 @@ pub struct ModuleTable {
     library_ids: FxHashMap<Identity, u32>,
     /// Each site's library, and its address as that library states it.
     pub sites: Vec<(u32, u64)>,
-    site_ids: FxHashMap<(u32, u64), Site>,
+    site_ids: FxHashMap<(u32, u64), CodeAddress>,
     /// The libraries that a process has mapped since [`ModuleTable::forget_unused`] was last called.
     recent: FxHashSet<u32>,
     /// Another tool recorded the processes, so their ids mean nothing here.
@@ -46,14 +46,14 @@ pub struct ModuleTable {
 type AnonymousMapping = (u32, Range<u64>);
 
 impl ModuleTable {
-    pub fn site(&mut self, library: u32, address: u64) -> Site {
+    pub fn site(&mut self, library: u32, address: u64) -> CodeAddress {
         *self.site_ids.entry((library, address)).or_insert_with(|| {
             self.sites.push((library, address));
-            Site(self.sites.len() as u32 - 1)
+            CodeAddress(self.sites.len() as u32 - 1)
         })
     }
 
-    pub fn get(&self, site: Site) -> (&Library, u64) {
+    pub fn get(&self, site: CodeAddress) -> (&Library, u64) {
         let (library, address) = self.sites[site.0 as usize];
         (&self.libraries[library as usize], address)
     }

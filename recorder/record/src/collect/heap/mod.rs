@@ -17,7 +17,7 @@ use super::stacks::Node;
 use crate::assemble::ProfileAssembler;
 use crate::event::ThreadKey;
 use crate::procfs::is_running;
-use crate::unwind::modules::Site;
+use crate::unwind::modules::CodeAddress;
 use mappings::Mappings;
 
 /// The stack and the thread of an allocation.
@@ -93,7 +93,7 @@ impl Heap {
         });
     }
 
-    pub fn note_program(&mut self, entry: Site, recording: &Recording) {
+    pub fn note_program(&mut self, entry: CodeAddress, recording: &Recording) {
         self.programs.insert(recording.modules.sites[entry.0 as usize].0);
     }
 

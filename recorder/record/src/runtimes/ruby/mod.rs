@@ -8,7 +8,6 @@ mod stacks;
 mod waits;
 
 use std::collections::VecDeque;
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};

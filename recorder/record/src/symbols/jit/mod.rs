@@ -5,7 +5,7 @@ mod jitdump;
 mod perf_map;
 mod v8;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

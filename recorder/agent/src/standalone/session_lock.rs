@@ -5,14 +5,14 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::sys;
 
-/// The process and the thread whose turn it is, or 0.
+/// The process and the thread that have the lock, or 0.
 static HOLDER: AtomicU64 = AtomicU64::new(0);
 
-/// The turn ends when this is dropped.
-pub struct Turn(());
+/// The lock is released when this is dropped.
+pub struct SessionLock(());
 
-impl Turn {
-    /// `None` in a signal handler that has interrupted this thread's own turn.
+impl SessionLock {
+    /// `None` in a signal handler that has interrupted this thread while it had the lock.
     pub fn take() -> Option<Self> {
         const PAUSE: u64 = 1_000_000;
         let pid = u64::from(sys::pid());
@@ -29,16 +29,16 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for SessionLock {
     fn drop(&mut self) {
         HOLDER.store(0, Release);
     }
 }
 
-/// A value that only the thread whose turn it is may use.
+/// A value that only the thread that has the lock may use.
 pub struct Guarded<T>(core::cell::UnsafeCell<T>);
 
-// SAFETY: there is one `Turn` at a time, and `get` borrows it.
+// SAFETY: there is one `SessionLock` at a time, and `get` borrows it.
 unsafe impl<T> Sync for Guarded<T> {}
 
 impl<T> Guarded<T> {
@@ -46,8 +46,8 @@ impl<T> Guarded<T> {
         Self(core::cell::UnsafeCell::new(value))
     }
 
-    pub fn get<'a>(&'a self, _: &'a mut Turn) -> &'a mut T {
-        // SAFETY: the one `Turn` stays borrowed for as long as the reference lives.
+    pub fn get<'a>(&'a self, _: &'a mut SessionLock) -> &'a mut T {
+        // SAFETY: the one `SessionLock` stays borrowed for as long as the reference lives.
         unsafe { &mut *self.0.get() }
     }
 }

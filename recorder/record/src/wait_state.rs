@@ -5,7 +5,7 @@ use std::fs::File;
 
 use crate::procfs::{SchedStat, may_keep, thread_file};
 
-pub struct Watch {
+pub struct WaitState {
     ids: (u32, u32),
     /// Kept open where there are descriptors enough.
     schedstat: Option<File>,
@@ -22,7 +22,7 @@ pub struct Watch {
     pub held_at: Option<SchedStat>,
 }
 
-impl Watch {
+impl WaitState {
     pub fn new(pid: u32, tid: u32) -> Self {
         let schedstat = thread_file(pid, tid, "schedstat").filter(may_keep);
         Self {

@@ -8,7 +8,7 @@ use super::single_calls::SingleCalls;
 use crate::model::{Call, Edges, FunctionId, Interned, Jump, OwnBlock, Place, ThreadId};
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct CostSums {
     edges: Edges,
     pub single_calls: SingleCalls,
     block: Option<Block>,
@@ -31,7 +31,7 @@ struct Block {
     repeats: bool,
 }
 
-impl Ledger {
+impl CostSums {
     #[inline]
     pub fn is_open(&self) -> bool {
         self.block.is_some()
