@@ -29,7 +29,7 @@ impl ProcessRow {
     /// The command in about one line. Of a long compiler's command, that is its source file.
     pub fn short_command(&self) -> String {
         const CHARACTERS: usize = 100;
-        let whole = self.command.join(" ");
+        let whole = self.command.join(" ").replace(['\n', '\t'], " ");
         match (whole.char_indices().nth(CHARACTERS), compiled_source(&self.command)) {
             (None, _) => whole,
             (_, Some(source)) => format!("{} … {source}", base_name(&self.command[0])),

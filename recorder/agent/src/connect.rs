@@ -1,7 +1,7 @@
 //! Begins to record this process, and each child that it forks.
 
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use crate::own_library::is_second_copy;
 use crate::{
@@ -52,17 +52,21 @@ fn open(ring_path: &CStr, accounted: u64) -> bool {
     ruby::on_start();
     python::on_start();
     requests::on_start();
-    adopt_first_thread(session, accounted);
+    adopt_first_thread(session, accounted, sys::parent_pid());
     true
 }
 
-fn adopt_first_thread(session: &'static session::Session, accounted: u64) {
+fn adopt_first_thread(session: &'static session::Session, accounted: u64, parent: u32) {
     if let Some(thread) = adopt::adopt(session, accounted) {
-        command::send(thread, session.ring.slot.born.load(Relaxed));
+        command::send(thread, parent, session.ring.slot.born.load(Relaxed));
     }
 }
 
+/// The process that forked last. It may have ended before its child could ask the kernel.
+static FORKED_BY: AtomicU32 = AtomicU32::new(0);
+
 extern "C" fn before_fork() {
+    FORKED_BY.store(sys::pid(), Relaxed);
     namespaces::before_clone(0);
     match session::own().filter(|_| !namespaces::have_changed()) {
         Some(session) => _ = session.table.header.forking.fetch_add(1, Relaxed),
@@ -77,7 +81,7 @@ extern "C" fn in_child() {
     session::reopen_in_child(|session| {
         ruby::after_fork();
         invited::after_fork();
-        adopt_first_thread(session, 0);
+        adopt_first_thread(session, 0, FORKED_BY.load(Relaxed));
         running_threads::after_fork();
     });
 }

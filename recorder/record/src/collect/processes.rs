@@ -51,7 +51,14 @@ impl Processes {
             let process = builder.strings[thread.process].to_owned();
             ids.entry((thread.pid, thread.tid, process)).or_default().push(id);
         }
+        let recorded: FxHashSet<u32> = self.0.iter().map(|image| image.pid).collect();
+        let mut parents = FxHashMap::default();
         for (image, threads) in self.with_threads(recording) {
+            // The kernel gives an orphan another parent, from outside the recording.
+            let parent = parents.entry(image.pid).or_insert(image.parent);
+            if recorded.contains(&image.parent) {
+                *parent = image.parent;
+            }
             let program = image.command.first().map_or("", |it| base_name(it));
             let name = builder.string(threads.first().map_or(program, |it| &it.process));
             let ids =
@@ -59,7 +66,7 @@ impl Processes {
             let (threads, command) = (ids.flatten().copied().collect(), image.command.clone());
             builder.processes.push(Process {
                 pid: image.pid,
-                parent: image.parent,
+                parent: *parent,
                 name,
                 command,
                 threads,
