@@ -9,6 +9,8 @@ use crate::Plain;
 pub const REQUEST: u32 = 32;
 /// This thread ended the reply to the request with this id.
 pub const REPLY: u32 = 33;
+/// Follows the id of a [`REPLY`] if the connection ended with none of it written.
+pub const WITHOUT_BYTES: &[u8] = &[1; 8];
 /// The request with this id has ended, and when is not known.
 pub const ABANDONED: u32 = 34;
 /// A connection is no longer followed, because it carries something other than plain HTTP/1.

@@ -3,7 +3,7 @@
 use stackglass_protocols::http::{Connection, Event};
 use stackglass_ring::Plain;
 use stackglass_ring::requests::{
-    ABANDONED, CLAIMED, MessageId, NOT_HTTP, REPLY, REQUEST, message_id,
+    ABANDONED, CLAIMED, MessageId, NOT_HTTP, REPLY, REQUEST, WITHOUT_BYTES, message_id,
 };
 
 use super::connections::Transfer;
@@ -43,6 +43,9 @@ impl Accepted {
                 report(as_of_now(REQUEST), *first_byte, &[next(read).bytes(), name]);
             }
             Event::Reply => _ = report(as_of_now(REPLY), sys::now(), &[next(answered).bytes()]),
+            Event::NoReply => {
+                report(as_of_now(REPLY), sys::now(), &[next(answered).bytes(), WITHOUT_BYTES]);
+            }
             Event::NotHttp => _ = *is_surely_client && report(NOT_HTTP, sys::now(), &[]),
         };
         match transfer {

@@ -18,6 +18,8 @@ pub enum Event<'a> {
     Request(&'a [u8]),
     /// The last byte of the reply to the oldest unanswered request was written.
     Reply,
+    /// The connection ended before any reply to the oldest unanswered request had begun.
+    NoReply,
     /// The connection is no longer followed.
     NotHttp,
 }
@@ -40,6 +42,7 @@ pub struct Connection {
 struct Reply {
     framing: Framing,
     status: Option<u16>,
+    has_begun: bool,
 }
 
 impl Connection {
@@ -89,6 +92,7 @@ impl Connection {
     pub fn wrote(&mut self, mut bytes: &[u8], mut tell: impl FnMut(Event)) {
         while !bytes.is_empty() && self.unanswered > 0 {
             let reply = &mut self.reply;
+            reply.has_begun = true;
             let ended = match (reply.framing.advance(&mut bytes), reply.status) {
                 (Progress::Line, None) => {
                     reply.status = reply.framing.status();
@@ -152,8 +156,8 @@ impl Connection {
         self.unanswered -= 1;
         self.heads >>= 1;
         self.connects >>= 1;
-        self.reply = Reply::default();
-        tell(Event::Reply);
+        let has_begun = core::mem::take(&mut self.reply).has_begun;
+        tell(if has_begun { Event::Reply } else { Event::NoReply });
     }
 
     /// Reads no further request. Those that have been read still get their replies.

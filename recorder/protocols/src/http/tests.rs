@@ -89,7 +89,7 @@ fn other_conversations_are_given_up() {
 fn pipelined_requests_get_their_replies_in_order() {
     let head = "<HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n";
     let steps = [GET, ">HEAD /b HTTP/1.1\r\n\r\n", GET, head, "<ok", head, "."];
-    assert_eq!(follow(&steps), "GET /a, HEAD /b, GET /a, Reply@4, Reply@5, Reply@6");
+    assert_eq!(follow(&steps), "GET /a, HEAD /b, GET /a, Reply@4, Reply@5, NoReply@6");
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn damaged_conversations_have_a_reply_for_each_request() {
         let (mut connection, mut unanswered) = (Connection::default(), 0);
         let mut tell = |event: Event| match event {
             Event::Request(_) => unanswered += 1,
-            Event::Reply => unanswered -= 1,
+            Event::Reply | Event::NoReply => unanswered -= 1,
             _ => {}
         };
         for _ in 0..6 {

@@ -37,6 +37,8 @@ pub struct Spans {
     /// Requests were asked for, and none has come.
     awaits_a_request: bool,
     skips_queries: bool,
+    /// Some reply was written with a function that the agent watches.
+    sees_replies: bool,
 }
 
 impl Spans {
@@ -78,8 +80,10 @@ impl Spans {
             kind::REPLY => {
                 let id = u64::take(&mut payload)?;
                 // A parent may have closed the connection on which its child replies.
-                let reply = &mut self.requests.entry(id).or_default().reply;
-                *reply = reply.filter(|other| other.time > time).or(Some(moment));
+                let request = self.requests.entry(id).or_default();
+                request.reply = request.reply.filter(|other| other.time > time).or(Some(moment));
+                request.has_reply_bytes |= payload != kind::WITHOUT_BYTES;
+                self.sees_replies |= request.has_reply_bytes;
                 self.drop_if_unrecorded(id, pauses);
                 self.loops.get_mut(&thread)?.resume(id, false, &mut self.exchanges);
             }

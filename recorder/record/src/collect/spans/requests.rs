@@ -21,7 +21,9 @@ pub struct Moment {
 #[derive(Default)]
 pub struct Request {
     pub arrival: Option<(Moment, Box<str>)>,
+    /// The end of its reply, or of its connection.
     pub reply: Option<Moment>,
+    pub has_reply_bytes: bool,
     /// Its runtime says when the thread works for it.
     pub is_claimed: bool,
 }
@@ -160,7 +162,7 @@ mod tests {
             |[thread, time]: [u64; 2]| Moment { thread: ThreadKey(thread), time, is_paused: false };
         let requests = script.iter().zip(0..).map(|(&(connection, arrival, reply), ordinal)| {
             let arrival = Some((moment(arrival), "".into()));
-            let request = Request { arrival, reply: reply.map(moment), is_claimed: false };
+            let request = Request { arrival, reply: reply.map(moment), ..Request::default() };
             (message_id(connection, ordinal), request)
         });
         let mut placed = place(&requests.collect(), |thread| thread.0 == LOOP, |_| 100);

@@ -16,6 +16,8 @@ use crate::assemble::ProfileAssembler;
 use crate::collect::recording::Recording;
 use crate::event::ThreadKey;
 
+const NO_REPLY_MARK: &str = " (no reply)";
+
 struct RowWriter<'w, 'a> {
     spans: &'w Spans,
     assembler: &'w mut ProfileAssembler<'a>,
@@ -68,7 +70,12 @@ impl RowWriter<'_, '_> {
                 continue;
             }
             let (thread, work) = (request.thread, request.work);
-            let Some(mut stretch) = self.recorded(thread, request.stretch) else { continue };
+            let mut stretch = request.stretch;
+            let has_reply = self.spans.requests[&request.id].has_reply_bytes;
+            if self.spans.sees_replies && !has_reply && !stretch.is_unfinished {
+                stretch.name = format!("{}{NO_REPLY_MARK}", stretch.name).into();
+            }
+            let Some(mut stretch) = self.recorded(thread, stretch) else { continue };
             // Its thread and start identify a request, and several may be cut at one moment.
             while !starts.insert((thread, stretch.start)) {
                 stretch.start += 1;
