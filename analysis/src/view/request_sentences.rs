@@ -64,8 +64,39 @@ pub(super) fn unknown_work(selection: &Selection) -> Option<(String, &'static st
         count(unknown),
         count(all)
     );
-    (unknown > 0.0)
-        .then_some((text, "Their durations are exact. For the rest, send one at a time."))
+    (unknown > 0.0).then_some((
+        text,
+        "Their durations are exact. For the rest, send one at a time, unless the server moves its \
+         tasks between threads.",
+    ))
+}
+
+/// That threads without requests sent queries while requests were under way.
+pub(super) fn queries_of_other_threads(selection: &Selection) -> Option<(String, &'static str)> {
+    let profile = Some(selection.profile()).filter(|it| it.meta.run.traced_requests)?;
+    let mut has_spans = profile.threads.with(false);
+    profile.spans.iter().for_each(|span| has_spans[span.thread] = true);
+    // For each span, the latest end of it and those that began earlier.
+    let latest_ends = Vec::from_iter(profile.spans.iter().scan(0, |latest, span| {
+        *latest = (span.start + span.duration).max(*latest);
+        Some(*latest)
+    }));
+    let is_within_a_span = |query: &&Exchange| {
+        let earlier = profile.spans.partition_point(|span| span.start <= query.start);
+        latest_ends[..earlier].last().is_some_and(|&end| query.start + query.duration <= end)
+    };
+    let queries =
+        profile.exchanges.iter().filter(|it| it.peer.is_database() && !has_spans[it.thread]);
+    let spent: f64 = queries.filter(is_within_a_span).map(|it| it.duration as f64).sum();
+    let requests: f64 = profile.spans.iter().map(|span| span.duration as f64).sum();
+    (spent > requests * NOTICEABLE_SHARE).then(|| {
+        let text = format!(
+            "Other threads spent {} on queries while requests were under way. That is in no \
+             request's database time, since it is not known which request, if any, they were for.",
+            time(spent)
+        );
+        (text, "")
+    })
 }
 
 /// That a runtime's suspended tasks are on no thread, so that wall time lacks their waits.

@@ -1,6 +1,8 @@
 //! What a reader should know before trusting a profile, each with its remedy.
 
-use super::request_sentences::{suspended_tasks, unknown_work, unseen_client};
+use super::request_sentences::{
+    queries_of_other_threads, suspended_tasks, unknown_work, unseen_client,
+};
 use crate::model::*;
 use crate::query::Transform;
 use crate::select::{Category, Selection};
@@ -29,8 +31,9 @@ pub fn failure(profile: &Profile) -> Option<Warning> {
 pub fn caveats(selection: &Selection) -> Vec<Warning> {
     let derived = [
         (WarningKind::Other, unknown_work(selection)),
-        (WarningKind::Other, suspended_tasks(selection)),
-        (WarningKind::Other, unseen_client(selection)),
+        (WarningKind::Other, queries_of_other_threads(selection)),
+        (WarningKind::SuspendedTasks, suspended_tasks(selection)),
+        (WarningKind::MissingQueries, unseen_client(selection)),
         (WarningKind::MyCode, my_code(selection)),
         (WarningKind::MostlyWaited, waited(selection)),
         (WarningKind::FewSamples, few_samples(selection)),

@@ -1,7 +1,7 @@
 use stackglass_analysis::query::{SpanFilter, SpanPick, TimeRange};
 use stackglass_analysis::view::overview::overview;
 use stackglass_analysis::view::resource::Resource;
-use stackglass_analysis::view::{processes, queries, spans, threads};
+use stackglass_analysis::view::{processes, queries, spans, threads, warnings};
 
 use super::*;
 
@@ -234,4 +234,28 @@ fn of_two_repeated_statements_the_costlier_is_pointed_out() {
     let said = overview(&chosen(&profile, "GET /cart/1", SpanPick::Number(1))).sentences;
     let repeated = "10 of this request's 30 queries are one statement";
     assert!(said.iter().any(|it| it.to_string().starts_with(repeated)), "{said:?}");
+}
+
+#[test]
+fn queries_that_another_thread_sends_during_a_request_are_mentioned() {
+    let said = |start: u64| {
+        let mut builder = timed("serve;[futex] 100");
+        builder.meta.run.traced_requests = true;
+        add_span(&mut builder, "GET /cart", [0, 60], Work::Whole);
+        let thread = builder.thread(1, 99, "helper", "app");
+        let (start, duration) = (start * MS, 30 * MS);
+        let (peer, text, stack, since_request) = (Peer::Redis, None, None, None);
+        builder.exchanges.push(Exchange {
+            peer,
+            text,
+            thread,
+            stack,
+            start,
+            duration,
+            since_request,
+        });
+        let warnings = warnings::caveats(&transformed(&builder.finish(), &[]));
+        warnings.iter().any(|it| it.text.starts_with("Other threads spent 30.0 ms on queries"))
+    };
+    assert_eq!([said(10), said(65)], [true, false]);
 }

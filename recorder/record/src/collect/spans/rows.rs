@@ -69,7 +69,12 @@ impl RowWriter<'_, '_> {
                 self.findings.left_out.abandoned += 1;
                 continue;
             }
-            let (thread, work) = (request.thread, request.work);
+            // Java's virtual threads run on these, and move between them at any wait.
+            let is_carrier =
+                self.recording.threads[&request.thread].name.starts_with("ForkJoinPool-");
+            let (thread, work) =
+                (request.thread, if is_carrier { Work::Unknown } else { request.work });
+            self.findings.has_carriers |= is_carrier;
             let mut stretch = request.stretch;
             let has_reply = self.spans.requests[&request.id].has_reply_bytes;
             if self.spans.sees_replies && !has_reply && !stretch.is_unfinished {

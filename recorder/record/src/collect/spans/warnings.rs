@@ -25,13 +25,22 @@ pub struct Findings {
     pub lost_texts: u64,
     /// An event loop whose runtime gives no turns has answered a request.
     pub has_unclaimed_on_loop: bool,
+    /// A thread of Java's `ForkJoinPool` has answered a request.
+    pub has_carriers: bool,
     /// The CPU time of the other loops, for requests and not.
     pub tied_cpu: u64,
     pub untied_cpu: u64,
 }
 
 pub fn warn(builder: &mut ProfileBuilder, spans: &Spans, findings: Findings) {
-    let Findings { left_out, lost_texts, has_unclaimed_on_loop, tied_cpu, untied_cpu } = findings;
+    let Findings {
+        left_out,
+        lost_texts,
+        has_unclaimed_on_loop,
+        has_carriers,
+        tied_cpu,
+        untied_cpu,
+    } = findings;
     let counts = [
         (left_out.abandoned, "Requests left out because their end was not seen", ""),
         (
@@ -77,6 +86,14 @@ pub fn warn(builder: &mut ProfileBuilder, spans: &Spans, findings: Findings) {
             "The server runs an event loop. The waits of its suspended tasks are not seen: a request's \
              waiting shows in the loop, and not in the function that awaits.",
             "",
+        );
+    }
+    if has_carriers {
+        builder.warn_of(
+            WarningKind::SuspendedTasks,
+            "Requests ran on Java's virtual threads or in a ForkJoinPool. Such tasks move between \
+             threads, so their work cannot be told apart, and their waits are not seen.",
+            "To see each request's work, have the server use a pool of ordinary threads.",
         );
     }
     let (untied, all) = (untied_cpu as f64, tied_cpu.saturating_add(untied_cpu) as f64);
