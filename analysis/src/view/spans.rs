@@ -164,7 +164,15 @@ pub fn slow_against_typical(selection: &Selection, name: &str) -> Option<Contras
     };
     let changed =
         comparison.functions().into_iter().filter(|change| change.own.difference() != 0.0);
-    let functions =
+    let mut functions: Vec<_> =
         changed.map(|change| (comparison.function_of(&change).1, per_span(change.own))).collect();
+    // Each thread of a pool waits at an address of its own, so one such wait may only replace another.
+    let is_at_address = |function| {
+        let target = profile.wait(function).and_then(|wait| wait.target.as_ref());
+        target.is_some_and(|target| matches!(target.kind, TargetKind::FutexAt(_)))
+    };
+    let at_addresses = functions.iter().filter(|it| is_at_address(it.0));
+    let together: f64 = at_addresses.map(|it| it.1.difference()).sum();
+    functions.retain(|it| !is_at_address(it.0) || together / it.1.difference() >= 0.5);
     Some(Contrast { counts: [typical_count, slow_count], functions })
 }

@@ -259,3 +259,14 @@ fn queries_that_another_thread_sends_during_a_request_are_mentioned() {
     };
     assert_eq!([said(10), said(65)], [true, false]);
 }
+
+#[test]
+fn the_same_wait_on_another_thread_of_a_pool_is_no_change() {
+    let mut builder = timed("serve;[futex] at 0x10 80\nserve;[futex] at 0x20 80\nserve;render 20");
+    add_span(&mut builder, "GET /cart", [0, 80], Work::Whole);
+    add_span(&mut builder, "GET /cart", [80, 180], Work::Whole);
+    let selection = transformed(&builder.finish(), &[]);
+    let contrast = spans::slow_against_typical(&selection, "GET /cart").unwrap();
+    let names = contrast.functions.iter().map(|it| selection.profile().name(it.0));
+    assert_eq!(Vec::from_iter(names), ["render"]);
+}
