@@ -58,7 +58,7 @@ pub struct Flags {
     no_children: bool,
 
     /// Make a span of each plain HTTP/1 request that the program serves, named by method and path, and list its database queries
-    #[arg(long, conflicts_with = "pid")]
+    #[arg(long)]
     pub requests: bool,
 
     /// With --requests, read nothing of what the program sends to databases and other services
