@@ -70,7 +70,7 @@ impl Args {
          --requests, --sampler, --kernel, --event, --all, --paused, --live and --save-every"
         );
         ensure!(
-            !self.flags.options().requests || self.flags.pid.is_empty(),
+            !self.flags.requests || self.flags.pid.is_empty(),
             "--requests needs to be in a program from its start, so it does not work with --pid. \
              Restart the service under `record --paused --requests`, and switch sampling on when \
              you need it"

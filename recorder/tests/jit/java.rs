@@ -90,6 +90,16 @@ fn a_request_on_a_thread_of_a_pool_has_its_methods() {
     assert!(cost(&["out.glass", "--span", "GET /tax"]) > 0.9 * cost(&["out.glass"]));
 }
 
+/// Virtual threads run on such a pool, which every version of Java has.
+#[test]
+fn a_request_in_a_fork_join_pool_has_no_known_parts() {
+    let rig = with_program();
+    record(&rig, &["--requests"], &[], "serve-stealing");
+    let spans = rig.report(&["out.glass", "--by", "span"]);
+    assert!(spans.span("GET /tax")["split"]["cpu"].is_null(), "{}", spans.0);
+    assert!(spans.0["warnings"].to_string().contains("virtual threads"), "{}", spans.0);
+}
+
 #[test]
 fn a_running_jvm_has_names_and_is_left_as_it_was() {
     let rig = with_program();

@@ -135,3 +135,14 @@ fn a_build_names_its_costliest_source_file_and_commands_can_be_left_out() {
     assert!(all.iter().any(|row| row["name"] == "cc1" && row["parent"].is_number()));
     assert!(all.iter().all(|row| row["command"].as_array().unwrap().is_empty()));
 }
+
+#[test]
+fn a_background_job_stays_under_the_shell_that_started_it() {
+    let rig = Rig::new();
+    let job = "sleep 0.1; exec awk 'BEGIN { for (n = 0; n < 3e6; n++); }'";
+    run(&mut rig.record(&[], &["sh", "-c", &format!("( ({job}) & ) | cat")]));
+    let all = processes(&rig);
+    let is_recorded = |pid: &Value| all.iter().any(|it| it["pid"] == *pid);
+    assert!(all.iter().any(|it| it["command"][0] == "awk"), "{all:?}");
+    assert_eq!(all.iter().filter(|it| !is_recorded(&it["parent"])).count(), 1, "{all:?}");
+}

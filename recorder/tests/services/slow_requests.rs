@@ -58,3 +58,19 @@ time.sleep(60)";
     assert_eq!(report.span_counts(), "GET /forks ×1");
     assert!(report.span("GET /forks")["min"].as_f64().unwrap() >= 0.2e9);
 }
+
+#[test]
+fn a_request_that_is_closed_without_a_reply_is_marked() {
+    let script = "import socket
+listener = socket.create_server(('127.0.0.1', 0))
+for path, reply in [(b'/served', b'HTTP/1.1 204 OK\\r\\n\\r\\n'), (b'/dropped', b'')]:
+    client = socket.create_connection(listener.getsockname())
+    client.send(b'GET ' + path + b' HTTP/1.1\\r\\n\\r\\n')
+    with listener.accept()[0] as connection:
+        connection.recv(1000)
+        connection.send(reply)";
+    let rig = Rig::new();
+    run(&mut rig.record(&["--requests"], &[PYTHON, "-c", script]));
+    let report = rig.report(&["out.glass", "--by", "span"]);
+    assert_eq!(report.span_counts(), "GET /dropped (no reply) ×1, GET /served ×1");
+}

@@ -81,9 +81,8 @@ public class Shop {
     }
 
     /** One thread accepts, and those of a pool read and reply. */
-    static void serve() throws IOException {
+    static void serve(ExecutorService pool) throws IOException {
         HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
-        ExecutorService pool = Executors.newFixedThreadPool(2);
         server.setExecutor(pool);
         server.createContext("/", exchange -> {
             if (exchange.getRequestURI().getPath().equals("/tax")) library();
@@ -113,7 +112,9 @@ public class Shop {
         } else if (arguments[0].equals("library")) {
             library();
         } else if (arguments[0].equals("serve")) {
-            serve();
+            serve(Executors.newFixedThreadPool(2));
+        } else if (arguments[0].equals("serve-stealing")) {
+            serve(Executors.newWorkStealingPool(2));
         } else if (arguments[0].equals("forever")) {
             Thread reader = new Thread(Shop::awaitInput);
             reader.start();
