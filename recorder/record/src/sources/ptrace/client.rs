@@ -10,7 +10,7 @@ use stackglass_analysis::words::counted;
 use stackglass_ring::Record;
 use stackglass_ring::arch::Registers;
 
-use super::tracer::{Event as Report, Settings, Tracer, WATCHES_FOR, refusal};
+use super::tracer::{Event as Report, Settings, Tracer, WATCHES_FOR, agent_libraries, refusal};
 use crate::event::{
     Event, EventSink, Origin, RawStack, Sampler, SpaceId, StackStart, ThreadRef, ThreadStart, Tick,
 };
@@ -61,6 +61,7 @@ impl TracerClient {
         let mut client = Self {
             settings: Settings {
                 io: options.io,
+                agent_needs_libraries: agent_libraries::are_needed_by(options.agent),
                 runtimes: options.runtimes,
                 follows_children: options.children,
                 interval: options.period(),

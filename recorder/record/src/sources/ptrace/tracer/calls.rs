@@ -103,7 +103,11 @@ impl Tracees {
 
         // Searching for the command and loading the agent are no part of the program.
         let is_ours = |target: &str| target == AGENT || target.starts_with(&self.recorder_files);
-        if target.as_deref().is_some_and(is_ours) || self.processes.get(&pid)?.launching {
+        let process = self.processes.get_mut(&pid)?;
+        let is_for_agent = self.settings.agent_needs_libraries
+            && process.maps.is_loading(stack.registers.ip())
+            && target.as_deref().is_some_and(|it| process.loading.is_for_agent(it, result));
+        if target.as_deref().is_some_and(is_ours) || is_for_agent || process.launching {
             return None;
         }
         if !self.events.admits(Loss::Call) {

@@ -32,6 +32,11 @@ impl Maps {
         std::mem::take(&mut self.has_changed).then_some(&self.sent)
     }
 
+    /// Whether `address` is in the loader, and the process has been seen nowhere else.
+    pub fn is_loading(&self, address: u64) -> bool {
+        self.loading.contains(&address)
+    }
+
     pub fn is_in_agent(&self, address: u64) -> bool {
         self.agent.contains(&address)
     }
@@ -39,7 +44,7 @@ impl Maps {
     /// Call before sending a stack whose innermost frame is at `address`.
     pub fn refresh(&mut self, pid: u32, tid: u32, address: u64, time: u64, events: &mut Sender) {
         // Reading the map again after each library would take time quadratic in their number.
-        if self.loading.contains(&address) {
+        if self.is_loading(address) {
             return;
         }
         self.loading = 0..0;

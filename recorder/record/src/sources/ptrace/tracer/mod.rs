@@ -5,6 +5,7 @@
 //! doing, and it stays behind to serve the seccomp filter of `--io`, whose calls would fail
 //! without a tracer. This file is the recorder's end.
 
+pub mod agent_libraries;
 mod beat;
 mod calls;
 mod clock;
@@ -45,6 +46,8 @@ use wire::{Receiver, Request};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub io: bool,
+    /// See [`agent_libraries`].
+    pub agent_needs_libraries: bool,
     /// Interpreters' stacks are read too.
     pub runtimes: bool,
     /// The processes that a tracee starts are traced too.

@@ -6,6 +6,7 @@ use std::io::Read;
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 
+use super::agent_libraries::Loading;
 use super::beat::{self, Beat, Moment};
 use super::calls::OpenCall;
 use super::clock::Clock;
@@ -74,6 +75,7 @@ pub struct Process {
     /// It is still a copy of the recorder, looking for the command.
     pub launching: bool,
     pub maps: Maps,
+    pub loading: Loading,
     pub stack_top: u64,
     /// When a thread was last woken by something that would not have woken it alone.
     pub disturbed: u64,
@@ -236,7 +238,7 @@ impl Tracees {
         }
         // The recorder takes a first thread for a new image, and forgets the map.
         if let Some(process) = self.processes.get_mut(&pid).filter(|_| pid == tid) {
-            process.maps = Maps::default();
+            (process.maps, process.loading) = Default::default();
         }
         let (name, cpu) = (&procfs::thread_name(pid, tid), cpu_time(pid, tid));
         self.events.send(&Event::Thread { pid, tid, name, time: now(), sampled, cpu });
