@@ -62,6 +62,7 @@ type ThreadOf<'a> = &'a dyn Fn(&mut ProfileBuilder, usize) -> ThreadId;
 
 impl Sampled {
     pub fn add_chunk(&mut self, track: usize, event: &Event) -> Result<(), OpenError> {
+        let data = event.args::<Args>()?.data;
         let id = match &*event.name {
             "CpuProfile" => format!("whole {}", self.profiles.len()),
             _ if matches!(event.id, Scalar::Null) => format!("track {track}"),
@@ -72,7 +73,7 @@ impl Sampled {
         if &*event.name == "Profile" {
             chunks.track = track;
         }
-        chunks.events.push((event.ts.number().unwrap_or(0.0), event.args::<Args>()?.data));
+        chunks.events.push((event.ts.number().unwrap_or(0.0), data));
         Ok(())
     }
 
