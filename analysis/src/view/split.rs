@@ -137,8 +137,14 @@ impl<'p> Splitter<'p> {
         let mut times = Vec::from_iter(
             queries.map(|it| TimeRange { start: it.start, end: end.min(it.start + it.duration) }),
         );
-        let room = parts.iter().sum::<f64>() - parts[gc];
-        let exact = room.min(covered_length(&mut times) as f64);
+        let queried = covered_length(&mut times) as f64;
+        // A sample of CPU time stands for work on both sides of a wait, and so may lie over the wait.
+        if self.profile.meta.mode == Some(Mode::Cpu) {
+            let not_running = span.duration as f64 - parts[cpu] - parts[gc];
+            parts[database] = parts[database].max(queried.min(not_running));
+        }
+        let room = parts.iter().sum::<f64>().min(span.duration as f64) - parts[gc];
+        let exact = room.min(queried);
         if times.is_empty()
             || (exact - parts[database]).abs() > 2.0 * self.profile.meta.interval as f64
         {

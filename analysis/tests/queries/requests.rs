@@ -270,3 +270,25 @@ fn the_same_wait_on_another_thread_of_a_pool_is_no_change() {
     let names = contrast.functions.iter().map(|it| selection.profile().name(it.0));
     assert_eq!(Vec::from_iter(names), ["render"]);
 }
+
+#[test]
+fn samples_of_cpu_time_do_not_hide_the_queries_between_them() {
+    let mut builder = timed("serve 50");
+    builder.meta.mode = Some(Mode::Cpu);
+    add_span(&mut builder, "GET /cart", [0, 100], Work::Whole);
+    let (peer, thread, text, stack) = (Peer::Redis, ThreadId::at(0), None, None);
+    for start in (0..100).step_by(10).map(|time| time * MS) {
+        let (duration, since_request) = (5 * MS, Some(start));
+        builder.exchanges.push(Exchange {
+            peer,
+            text,
+            thread,
+            stack,
+            start,
+            duration,
+            since_request,
+        });
+    }
+    let split = spans::routes(&transformed(&builder.finish(), &[]))[0].split;
+    assert_eq!([Resource::Database, Resource::Cpu].map(|it| split.of(it)), [Some(50e6); 2]);
+}

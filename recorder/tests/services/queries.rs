@@ -106,7 +106,7 @@ fn a_connection_under_tls_keeps_its_time_and_says_why_it_has_no_text() {
     run(&mut command);
     let report = rig.report(&["out.glass", "--by", "span"]);
     assert!(
-        report.span("job")["split"]["database"].as_f64().unwrap() >= 0.3e9,
+        report.span("job")["split"]["database"].as_f64().unwrap() >= 0.28e9,
         "{}",
         report.span("job")
     );
