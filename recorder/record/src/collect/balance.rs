@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
-use stackglass_analysis::model::{FunctionKind, ProfileBuilder, Unit, WarningKind};
+use stackglass_analysis::model::{FunctionKind, ProfileBuilder, StackId, Unit, WarningKind};
 use stackglass_analysis::words::{amount, share};
 
 use super::recording::Recording;
@@ -122,11 +122,20 @@ impl Balance {
         if gap < NOTICEABLE || gap as f64 <= NOTICEABLE_SHARE * whole {
             return;
         }
+        let unwatched = self.unwatched;
         if is_last {
             (self.shown, self.unwatched) = (self.shown + cpu_gap, 0);
         }
-        add_rows(builder, gap);
-        let cause = cause.unwrap_or(match self.unwatched > cpu_gap {
+        let frame = builder.frame(NOT_RECORDED, FunctionKind::Runtime);
+        let running = builder.stack(None, frame);
+        add_rows(builder, running, cpu_gap, NOT_RECORDED);
+        if unwatched > 0 {
+            // What such a thread ran is in the other gap.
+            let frame = builder.frame("[blocked]", FunctionKind::Wait);
+            let blocked = builder.stack(Some(running), frame);
+            add_rows(builder, blocked, unwatched, "[not followed]");
+        }
+        let cause = cause.unwrap_or(match unwatched > cpu_gap {
             true => "It is the lifetime of threads that the recorder could not follow.",
             false => "The cause is not known. Samplers miss the kernel ending a process, a process that is \
                       gone before it can be traced, and part of each switch between threads.",
@@ -143,16 +152,14 @@ impl Balance {
 }
 
 /// When the gap arose is unknown, so it is spread evenly, over as many threads as it takes.
-fn add_rows(builder: &mut ProfileBuilder, gap: u64) {
+fn add_rows(builder: &mut ProfileBuilder, stack: StackId, gap: u64, thread_name: &str) {
     const ROWS: u64 = 64;
     const MOST_THREADS: u64 = 1024;
     let duration = builder.meta.duration.max(gap.div_ceil(MOST_THREADS));
-    let threads = gap.div_ceil(duration);
-    let frame = builder.frame(NOT_RECORDED, FunctionKind::Runtime);
-    let stack = builder.stack(None, frame);
+    let threads = gap.div_ceil(duration.max(1));
     for number in 1..=threads {
         let name =
-            if threads == 1 { NOT_RECORDED.into() } else { format!("{NOT_RECORDED} {number}") };
+            if threads == 1 { thread_name.into() } else { format!("{thread_name} {number}") };
         let thread = builder.thread(0, 0, &name, "");
         for row in 0..ROWS {
             builder.sample(
