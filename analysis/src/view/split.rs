@@ -143,6 +143,11 @@ impl<'p> Splitter<'p> {
             let not_running = span.duration as f64 - parts[cpu] - parts[gc];
             parts[database] = parts[database].max(queried.min(not_running));
         }
+        // A wait that was too short to be seen has no name, and its time is placed only roughly.
+        let [other, runnable] = [Resource::Other, Resource::Runnable].map(|it| it as usize);
+        let unseen = (queried - parts[database] - parts[runnable]).min(parts[other]).max(0.0);
+        parts[other] -= unseen;
+        parts[database] += unseen;
         let room = parts.iter().sum::<f64>().min(span.duration as f64) - parts[gc];
         let exact = room.min(queried);
         if times.is_empty()

@@ -131,7 +131,7 @@ impl Balance {
         add_rows(builder, running, cpu_gap, NOT_RECORDED);
         if unwatched > 0 {
             // What such a thread ran is in the other gap.
-            let frame = builder.frame("[blocked]", FunctionKind::Wait);
+            let frame = builder.frame(super::thread_time::UNSEEN_WAIT, FunctionKind::Wait);
             let blocked = builder.stack(Some(running), frame);
             add_rows(builder, blocked, unwatched, "[not followed]");
         }

@@ -16,7 +16,7 @@ pub const NOT_SAMPLED: &str = "[not sampled]";
 /// What the kernel and the loader do before a program's own code runs.
 pub const PROCESS_START: &str = "[process start]";
 /// A wait that was over before the recorder looked.
-const UNSEEN_WAIT: &str = "[blocked]";
+pub const UNSEEN_WAIT: &str = "[blocked]";
 
 /// Once this much kernel time has found no sample in the kernel, the present stack gets it. Such samples
 /// come no closer than the kernel's tick, whatever the rate.

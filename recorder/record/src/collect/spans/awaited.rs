@@ -53,10 +53,11 @@ impl Owed {
             return;
         }
         let ports = ports.iter().map(|(&port, &peer)| (port, 1 << self.index(peer))).collect();
-        let claims = self.claims(builder, &ports);
+        let mut claims = self.claims(builder, &ports);
         let changes = std::mem::take(&mut self.changes);
         let owing: FxHashMap<_, _> =
             changes.into_iter().map(|(thread, changes)| (thread, owing(changes))).collect();
+        claim_unix_sockets(builder, &owing, &mut claims);
         let mut stacks = FxHashMap::default();
         let samples = std::mem::take(&mut builder.samples);
         for (row, claim) in claims.into_iter().enumerate() {
@@ -154,6 +155,43 @@ fn pieces(owing: &[(u64, PeerSet)], time: Range<u64>, peers: PeerSet) -> Vec<(u6
     let mut pieces: Vec<_> = inside.map(|it| (it.0.max(time.start), it.1 & peers)).collect();
     pieces.dedup_by_key(|piece| piece.1);
     pieces
+}
+
+/// A wait may be shorter than a sample, which then reaches past its exchange. So a Unix socket is a
+/// database's in all its waits if that database owed a reply for most of their time.
+fn claim_unix_sockets(
+    builder: &ProfileBuilder,
+    owing: &FxHashMap<ThreadId, Vec<(u64, PeerSet)>>,
+    claims: &mut [Option<Claim>],
+) {
+    let samples = &builder.samples;
+    let socket = |row: usize| {
+        let target = builder.wait_at(samples.stack[row])?.target.as_ref()?;
+        (target.kind == TargetKind::Unix).then_some(&*target.name)
+    };
+    let mut times = FxHashMap::<&str, FxHashMap<PeerSet, u64>>::default();
+    for (row, claim) in claims.iter().enumerate() {
+        let (Some(Claim::WhileOwing(peers)), Some(socket)) = (*claim, socket(row)) else {
+            continue;
+        };
+        let start = samples.time[row];
+        let mut end = start + samples.costs.columns[0][row] as u64;
+        for (from, peers) in
+            pieces(&owing[&samples.thread[row]], start..end, peers).into_iter().rev()
+        {
+            *times.entry(socket).or_default().entry(peers).or_default() += end - from;
+            end = from;
+        }
+    }
+    for (row, claim) in claims.iter_mut().enumerate().filter(|it| it.1.is_some()) {
+        let Some(times) = socket(row).and_then(|socket| times.get(socket)) else { continue };
+        let all: u64 = times.values().sum();
+        if let Some((&peers, _)) =
+            times.iter().find(|&(&peers, &time)| peers != 0 && 2 * time > all)
+        {
+            *claim = Some(Claim::Always(peers));
+        }
+    }
 }
 
 #[cfg(test)]
