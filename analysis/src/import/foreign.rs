@@ -30,6 +30,7 @@ const fn foreign(sign: Sign, name: &'static str, remedy: &'static str) -> Foreig
 
 const PPROF: &str = "Convert it with `go tool pprof -proto PROGRAM FILE > profile.pb.gz`.";
 const QUOTED: &str = "If it quotes a profile, save those lines as a file of their own.";
+const SPEEDSCOPE: &str = "Open it in speedscope, and export it from there.";
 const PERF_DATA: &str = "Open perf.data itself, or the output of `perf script`.";
 
 static FOREIGN: &[Foreign] = &[
@@ -159,6 +160,13 @@ static FOREIGN: &[Foreign] = &[
         Keys(&["functions[].self"]),
         "the output of `stackglass report --json` or `diff --json`",
         "Open the profile that it was made from.",
+    ),
+    foreign(Keys(&["cost_centres"]), "a time profile of GHC", SPEEDSCOPE),
+    foreign(Keys(&["recording.instrumentTypes"]), "a timeline recording of Safari", SPEEDSCOPE),
+    foreign(
+        Starts(&[b"Weight\tSelf Weight\t", b"Running Time\tSelf", b"Bytes Used\tCount\t"]),
+        "a call tree that was copied from Instruments",
+        SPEEDSCOPE,
     ),
     foreign(
         Line(&["COST CENTRE "]),

@@ -78,12 +78,6 @@ pub(super) fn without_tier(name: &str) -> Cow<'_, str> {
     }
 }
 
-/// Whether a frame of this name is no function, and only holds its caller's self time: pyinstrument
-/// and dotnet-trace end stacks with such.
-pub(super) fn marks_self_time(name: &str) -> bool {
-    matches!(name, "[self]" | "CPU_TIME" | "UNMANAGED_CODE_TIME")
-}
-
 /// For tools that repeat a native function under each file that was inlined into it: whether this
 /// row can be such a repetition. Two source files with one plain name have a function each.
 pub(super) fn may_be_inlined_code(name: &str, path: &str) -> bool {

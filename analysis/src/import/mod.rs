@@ -6,6 +6,7 @@ mod byte_map;
 pub(crate) mod callgrind;
 mod compression;
 mod detect;
+mod dotnet_names;
 pub mod elf;
 mod error;
 mod file_set;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use super::error::quote;
 use super::frames::{self, StackPath};
 use super::json::values::{Index, Text, each};
-use super::{Input, OpenError, OpenOptions, json};
+use super::{Input, OpenError, OpenOptions, dotnet_names, json};
 use crate::model::*;
 
 pub(super) const KEYS: &[&str] = &[
@@ -91,11 +91,19 @@ fn build(file: File, is_cut: bool) -> Result<Profile, OpenError> {
     builder.meta.title = file.name.to_string();
     // These write a frame for each line that was running, and others one for each function.
     let by_line = ["py-spy", "rbspy", "Austin"].iter().any(|tool| file.exporter.starts_with(tool));
+    // Older versions of dotnet-trace give speedscope itself as the exporter.
+    let is_dotnet = file.shared.frames.iter().any(|it| dotnet_names::marks_self_time(&it.name))
+        && file.shared.frames.iter().all(|it| it.file.is_empty());
     let frames = file.shared.frames.iter().map(|frame| {
-        let function = frames::in_source(&mut builder, &frame.name, &frame.file);
+        let function = match is_dotnet {
+            true => dotnet_names::function(&mut builder, &frame.name),
+            false => frames::in_source(&mut builder, &frame.name, &frame.file),
+        };
         let function = Function { line: if by_line { 0 } else { frame.line.line() }, ..function };
         let location = frames::at_line(&mut builder, function, frame.line.line());
-        let marks_self_time = frame.file.is_empty() && frames::marks_self_time(&frame.name);
+        let is_pyinstruments_mark = frame.file.is_empty() && &*frame.name == "[self]";
+        let marks_self_time =
+            is_pyinstruments_mark || is_dotnet && dotnet_names::marks_self_time(&frame.name);
         (builder.location(location), marks_self_time)
     });
     let frames = frames.collect();

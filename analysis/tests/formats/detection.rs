@@ -61,12 +61,15 @@ fn a_text_that_quotes_a_profile_is_not_called_cut_off() {
 
 #[test]
 fn a_format_that_is_not_read_is_named() {
-    let files: [(&[u8], _); 6] = [
+    let files: [(&[u8], _); 9] = [
         (b"JAVA PROFILE 1.0.2\0", "HPROF"),
         (br#"{"snapshot":{"meta":{}},"nodes":[1]}"#, "heap snapshot"),
         (b"   ncalls  tottime  percall  cumtime\n", "cProfile"),
         (br#"{"mode":"cpu","functions":[{"name":"f","self":1}]}"#, "report --json"),
         (b"COST CENTRE MODULE SRC %time\nsolve Main a.hs 75\n", "GHC"),
+        (br#"{"program":"a","cost_centres":[],"profile":{}}"#, "GHC"),
+        (br#"{"version":1,"recording":{"instrumentTypes":[],"samples":[]}}"#, "Safari"),
+        (b"Weight\tSelf Weight\t\tSymbol Name\n4.00 ms  100.0%\t0 s\t \tmain\n", "Instruments"),
         (b"a\0;\0b\0 \x001\0\n\0", "UTF-16"),
     ];
     for (bytes, name) in files {

@@ -266,6 +266,27 @@ fn a_frame_for_self_time_is_its_callers() {
 }
 
 #[test]
+fn a_dotnet_frame_is_an_assembly_and_a_method() {
+    let names = ["Process64 shop (7) Args: hi!", "shop!Shop.Cart.Add(!0)", "?!?", "CPU_TIME"];
+    let frames = names.map(|name| format!(r#"{{"name":"{name}"}}"#)).join(",");
+    let speedscope = format!(
+        r#"{{"shared":{{"frames":[{frames}]}},"profiles":[
+        {{"unit":"microseconds","samples":[[0,1,2,3]],"weights":[2]}}]}}"#
+    );
+    let events = names.map(|name| {
+        format!(r#"{{"name":"{name}","cat":"sampleEvent","ph":"B","ts":0,"pid":7,"tid":7}}"#)
+    });
+    let ends = vec![r#"{"cat":"sampleEvent","ph":"E","ts":2,"pid":7,"tid":7}"#; 3].join(",");
+    for text in [speedscope, format!(r#"{{"traceEvents":[{},{ends}]}}"#, events.join(","))] {
+        let profile = open(text);
+        let stack = "Process64 shop (7) Args: hi!;Shop.Cart.Add(!0);[unknown] 2000";
+        assert_eq!(stacks(&profile), [stack]);
+        let libraries = profile.libraries.ids().map(|id| profile.library_path(id));
+        assert_eq!(Vec::from_iter(libraries), ["shop"]);
+    }
+}
+
+#[test]
 fn the_processes_of_rbspy_are_counted_in_samples() {
     let part =
         |samples| format!(r#"{{"unit":"seconds","samples":{samples},"weights":[0,0.01,0.01]}}"#);

@@ -4,6 +4,7 @@
 
 mod chunk;
 mod cursor;
+mod source_files;
 mod stacks;
 mod types;
 
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 use super::{Input, OpenError, OpenOptions};
 use crate::model::*;
 use chunk::{Chunk, HEADER_BYTES, Header, Value};
+use source_files::SourceFiles;
 use stacks::Stacks;
 
 const MAGIC: &[u8] = b"FLR\0";
@@ -70,7 +72,7 @@ struct Row {
 
 pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, OpenError> {
     let (mut builder, mut rows) = (ProfileBuilder::new("JFR"), Vec::new());
-    let (mut start, mut end) = (u64::MAX, 0);
+    let (mut start, mut end, mut files) = (u64::MAX, 0, SourceFiles::default());
     while let Some(header) = next_header(input)? {
         let (offset, mut bytes) = (input.offset(), Vec::new());
         input.by_ref().take(header.size).read_to_end(&mut bytes)?;
@@ -86,7 +88,7 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
         if whole < bytes.len() && !is_cut {
             return Err(OpenError::at_offset(offset + whole as u64, "an event has a wrong size"));
         }
-        read_events(&chunk, &header, &mut builder, &mut rows)?;
+        read_events(&chunk, &header, &mut files, &mut builder, &mut rows)?;
         start = start.min(header.start);
         end = end.max(header.start.saturating_add(header.duration));
         if header.is_unfinished && !recognises(input.peek(MAGIC.len())?) {
@@ -101,6 +103,7 @@ pub(super) fn import(input: &mut Input, _: &mut OpenOptions) -> Result<Profile, 
     }
     (builder.meta.started, builder.meta.duration) = (Some(start), end.saturating_sub(start));
     add_rows(&rows, start, &mut builder);
+    files.finish(&mut builder);
     Ok(builder.finish())
 }
 
@@ -130,13 +133,14 @@ fn next_header(input: &mut Input) -> Result<Option<Header>, OpenError> {
 fn read_events(
     chunk: &Chunk,
     header: &Header,
+    files: &mut SourceFiles,
     builder: &mut ProfileBuilder,
     rows: &mut Vec<Row>,
 ) -> Result<(), OpenError> {
     let wanted: FxHashMap<u64, usize> = (chunk.types.iter())
         .filter_map(|(&id, of)| Some((id, EVENTS.iter().position(|it| it.0 == &*of.name)?)))
         .collect();
-    let mut stacks = Stacks::new(chunk);
+    let mut stacks = Stacks::new(chunk, files);
     for (type_id, mut cursor) in chunk.events() {
         let Some(&event) = wanted.get(&type_id) else {
             if chunk.types.get(&type_id).is_some_and(|it| &*it.name == "jdk.CPUTimeSamplesLost") {

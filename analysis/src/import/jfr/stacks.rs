@@ -3,12 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use super::chunk::{Chunk, ConstantKey, Value};
+use super::source_files::SourceFiles;
 use crate::import::frames::{StackPath, at_line};
 use crate::import::{OpenError, java_names};
 use crate::model::*;
 
 pub struct Stacks<'a> {
     chunk: &'a Chunk<'a>,
+    files: &'a mut SourceFiles,
     path: StackPath,
     stacks: FxHashMap<Option<ConstantKey>, Stack>,
     /// `None` for a method that is left out.
@@ -25,9 +27,9 @@ pub struct Stack {
 }
 
 impl<'a> Stacks<'a> {
-    pub fn new(chunk: &'a Chunk<'a>) -> Self {
+    pub fn new(chunk: &'a Chunk<'a>, files: &'a mut SourceFiles) -> Self {
         let (path, stacks, methods, is_inlined, threads) = Default::default();
-        Self { chunk, path, stacks, methods, is_inlined, threads }
+        Self { chunk, files, path, stacks, methods, is_inlined, threads }
     }
 
     pub fn stack(
@@ -82,7 +84,8 @@ impl<'a> Stacks<'a> {
         let (chunk, method) = (self.chunk, self.chunk.look_up(reference)?);
         let class = chunk.text(chunk.look_up(method.field("type"))?.field("name"))?;
         let name = chunk.text(method.field("name"))?;
-        let function = function(&class, &name, &chunk.text(method.field("descriptor"))?, builder);
+        let descriptor = chunk.text(method.field("descriptor"))?;
+        let function = function(&class, &name, &descriptor, self.files, builder);
         self.methods.insert(reference.key(), function);
         Ok(function)
     }
@@ -114,6 +117,7 @@ fn function(
     class: &str,
     name: &str,
     descriptor: &str,
+    files: &mut SourceFiles,
     builder: &mut ProfileBuilder,
 ) -> Option<Function> {
     // async-profiler marks machine code by these descriptors, and gives its library as the class.
@@ -122,6 +126,10 @@ fn function(
     let (name, library, file, kind) = match descriptor {
         _ if name.is_empty() => ("[unknown]".into(), String::new(), None, FunctionKind::Unnamed),
         IN_KERNEL => (name.into(), KERNEL.into(), None, FunctionKind::Kernel),
+        // async-profiler's wrapper of `malloc` is the innermost frame of each allocation.
+        NATIVE if class.starts_with("libasyncProfiler") && name.ends_with("_hook") => {
+            return None;
+        }
         NATIVE if class.is_empty() => (name.into(), String::new(), None, FunctionKind::Runtime),
         NATIVE => (name.into(), class.into(), None, FunctionKind::Code),
         _ => {
@@ -130,9 +138,7 @@ fn function(
             if java_names::only_forwards_calls(class) {
                 return None;
             }
-            // The file does not say. This is where Java requires a public class to be.
-            let outermost = class.split(['$', '+']).next().unwrap_or(class);
-            let file = builder.file(&format!("{outermost}.java"));
+            let file = files.of_method(class, name, descriptor, builder);
             let name = java_names::method(class, name, descriptor);
             (name, java_names::package_name(class), Some(file), FunctionKind::Code)
         }

@@ -19,10 +19,12 @@ use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::json::values::{Index, Raw, Scalar, Text, each};
-use super::{Input, OpenError, OpenOptions, frames, json};
+use super::{Input, OpenError, OpenOptions, dotnet_names, frames, json};
 use crate::model::*;
 
 pub(super) const KEYS: &[&str] = &["traceEvents", "stackFrames.*.name", "[].ph"];
+/// The category of the events that dotnet-trace writes.
+const DOTNET_TRACE: &str = "sampleEvent";
 
 /// Times are in microseconds.
 #[derive(Default, Deserialize)]
@@ -124,6 +126,11 @@ impl Trace {
             let location = frames::at_line(&mut self.builder, function, args.line.line());
             return self.builder.location(location);
         }
+        if event.is_in(DOTNET_TRACE) && !event.name.is_empty() {
+            let function = dotnet_names::function(&mut self.builder, &event.name);
+            let location = frames::at_line(&mut self.builder, function, 0);
+            return self.builder.location(location);
+        }
         self.frames.get(&event.name).copied().unwrap_or_else(|| {
             let name = if event.name.is_empty() { "(unnamed)" } else { &event.name };
             let frame = frames::named(&mut self.builder, name);
@@ -134,8 +141,8 @@ impl Trace {
 
     fn duration(&mut self, event: Event) -> Result<(), String> {
         // py-spy and dotnet-trace write an event wherever a sample's stack differs from the last.
-        let is_sampled = event.is_in("py-spy") || event.is_in("sampleEvent");
-        if is_sampled && frames::marks_self_time(&event.name) {
+        let is_sampled = event.is_in("py-spy") || event.is_in(DOTNET_TRACE);
+        if is_sampled && dotnet_names::marks_self_time(&event.name) {
             return Ok(());
         }
         let (track, time, frame) = (self.track(&event), event.time()?, self.frame(&event));
