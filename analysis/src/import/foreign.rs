@@ -185,6 +185,11 @@ static FOREIGN: &[Foreign] = &[
         "Record with `perf record -g`, and open perf.data.",
     ),
     foreign(
+        Line(&["ms_print arguments:"]),
+        "the output of `ms_print`",
+        "Open the massif.out file that it was made from.",
+    ),
+    foreign(
         Line(&["Flat profile:"]),
         "the output of gprof",
         "Open gmon.out itself, with `--binary PROGRAM`.",

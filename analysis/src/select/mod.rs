@@ -13,6 +13,7 @@ mod resolver;
 mod rewire;
 mod shape;
 mod spans;
+mod standard_files;
 mod standard_names;
 mod tree;
 

@@ -3,7 +3,7 @@
 //! A function is judged by its source file, by the binary that holds it and, where the paths say
 //! too little, by its name.
 
-use super::standard_names;
+use super::{standard_files, standard_names};
 use crate::import::java_names;
 use crate::model::*;
 use crate::query::MyCode;
@@ -91,6 +91,9 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
             (_, Some(Binary::Dependency)) => false,
             // The system's debug files have relative paths, which say nothing by themselves.
             (Source::Unplaced, Some(Binary::Other)) if !path.starts_with('/') => false,
+            (Source::Unplaced, None) if standard_files::is_standard(profile.name(id), path) => {
+                false
+            }
             (Source::Unplaced, _) => !is_standard(),
         }
     };

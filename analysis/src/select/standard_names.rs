@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::words::bare_name;
 
-type Words = LazyLock<Vec<&'static str>>;
+pub(super) type Words = LazyLock<Vec<&'static str>>;
 
 /// Of Rust, C++, Java, Kotlin, Scala, Groovy, Clojure, .NET and the insides of V8.
 static NAMESPACES: Words = LazyLock::new(|| {
@@ -138,11 +138,11 @@ fn without_return_type(bare: &str) -> &str {
     name.rsplit(' ').find(|word| !["const", "&", "&&"].contains(word)).unwrap_or(name)
 }
 
-fn words(text: &str) -> Vec<&str> {
+pub(super) fn words(text: &str) -> Vec<&str> {
     text.split(' ').collect()
 }
 
-fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+pub(super) fn starts_with_any(name: &str, starts: &[&str]) -> bool {
     let first = name.as_bytes().first();
     starts.iter().any(|start| start.as_bytes().first() == first && name.starts_with(start))
 }

@@ -50,6 +50,10 @@ pub fn with_margin(cost: f64, margin: f64, metric: &Metric) -> String {
     }
 }
 
+/// An earlier time is not shown. Before the first step of heaptrack's clock, a time is only a count
+/// that keeps the events in order.
+const EARLIEST_TIME: u64 = 1_000_000;
+
 fn time(nanoseconds: u64) -> String {
     amount(nanoseconds as f64, Unit::Nanoseconds)
 }
@@ -73,7 +77,7 @@ impl Writer<'_> {
             }
             (HeapMetric::Peak, None) => {
                 let when = selection.filter().peak_time(selection.profile());
-                let when = when.filter(|_| selection.profile().meta.duration > 0);
+                let when = when.filter(|&it| it >= EARLIEST_TIME);
                 let when = when.map(|it| format!(", at {},", time(it))).unwrap_or_default();
                 start.text(format!("At its peak{within}{when} the heap held ")).strong(total, link)
             }
@@ -171,7 +175,7 @@ impl Writer<'_> {
         let is_sure = blocks.iter().all(|it| it.weight.variance == 0.0) || blocks.len() >= 20;
         match latest.time().saturating_sub(first) < (last - first) / 2 {
             _ if growing >= PARTS - 1 => ", and it grew steadily".into(),
-            true if is_sure && latest.born > 0 => {
+            true if is_sure && latest.time() >= EARLIEST_TIME => {
                 format!(", which added nothing after {}", time(latest.time()))
             }
             _ => String::new(),

@@ -218,9 +218,9 @@ fn unnamed(selection: &Selection) -> Found {
 }
 
 fn overclaimed(selection: &Selection) -> Found {
-    (selection.whole() > selection.total().abs() * (1.0 + 1e-9)).then(|| {
-        let [whole, total] = [selection.whole(), selection.total()]
-            .map(|cost| amount(cost, selection.metric().unit));
+    let [whole, total] =
+        [selection.whole(), selection.total()].map(|cost| amount(cost, selection.metric().unit));
+    (selection.whole() > selection.total().abs() * (1.0 + 1e-9) && whole != total).then(|| {
         let cause = match selection.tree_is_estimate() {
             true => {
                 format!("This file's calls claim {whole}, though its self costs add up to {total}.")

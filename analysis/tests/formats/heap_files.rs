@@ -1,5 +1,7 @@
 //! The files of heap profilers.
 
+use stackglass_analysis::view::memory::heap_sentences;
+
 use super::*;
 
 const MASSIF: &str = "\
@@ -120,6 +122,14 @@ fn heaptrack_has_lifetimes_and_inlined_frames() {
     assert_eq!(profile.resident_sizes[0].bytes, 3 * 4096);
     assert!(refusal(HEAPTRACK.replace("- 0", "- 7")).contains("line 21"));
     assert!(refusal("v 10400 3\nx 4 /app\n").contains("--interpret"));
+}
+
+#[test]
+fn heaptrack_knows_no_time_before_the_first_step_of_its_clock() {
+    let profile = open(HEAPTRACK.split("c a").next().unwrap());
+    assert_eq!(profile.meta.duration, 0);
+    let sentences = heap_sentences(&select(&profile, None));
+    assert_eq!(sentences[0].to_string(), "At its peak the heap held 200 B, from app.c:5 in main.");
 }
 
 #[test]

@@ -56,6 +56,27 @@ fn an_interpreter_is_not_the_users_wherever_it_is_installed() {
 }
 
 #[test]
+fn valgrind_names_no_binary_for_the_standard_libraries() {
+    let functions = [
+        ["strdup", "", "strdup.c"],
+        ["(below main)", "", "libc-start.c"],
+        ["allocate_dtv", "", "dl-tls.c"],
+        ["hack_digit", "", "./stdio-common/./stdio-common/printf_fp.c"],
+        ["memcpy_avx", "", "./string/../sysdeps/x86_64/multiarch/memmove.S"],
+        ["allocate", "", "new_allocator.h"],
+        ["_M_realloc_insert<shop::Item>", "", "vector.tcc"],
+        ["do_alloc<alloc::alloc::Global>", "", "alloc.rs"],
+        ["load", "", "table.c"],
+        ["shop::Table::grow()", "", "hashtable.h"],
+        ["shop::cart::total", "", "mod.rs"],
+        ["expand", "", "src/glob.c"],
+        ["match", "/opt/shop/app", "glob.c"],
+    ];
+    let expected = ["load", "shop::Table::grow()", "shop::cart::total", "expand", "match"];
+    assert_eq!(mine(&my_code_only("", &functions)), expected);
+}
+
+#[test]
 fn evaluated_strings_and_standard_libraries_are_not_the_users() {
     let functions = [
         ["Cart#total", "", "/srv/shop/cart.rb"],

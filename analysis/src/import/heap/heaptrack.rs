@@ -80,8 +80,9 @@ pub(in crate::import) fn import(
     let Reader { mut builder, thread, kinds, lifetimes, time, .. } = reader;
     let held = kinds.into_iter().flat_map(|kind| kind.live);
     builder.allocations = lifetimes.finish(held, time, |stack, _| (stack, thread));
+    // A run that ended before the first step of the file's clock has no known length.
     let last = builder.allocations.iter().map(|allocation| allocation.until).max();
-    builder.meta.duration = last.unwrap_or(0).max(time);
+    builder.meta.duration = if time == 0 { 0 } else { last.unwrap_or(0).max(time) };
     let title = builder.meta.title.clone();
     builder.threads[thread].process = builder.string(&title);
     Ok(super::finish(builder))
