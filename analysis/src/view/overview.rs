@@ -339,6 +339,7 @@ impl<'s> Writer<'s> {
             running.filter_map(|(stack, _, cost)| Some((self.blame.mine(stack)?, cost))).collect();
         let without_stacks =
             costly_lines::costlier_than(self.selection, self.selection.whole() * NOTABLE);
+        let is_self_cost = blamed.is_empty();
         blamed.extend(without_stacks.into_iter().map(|(site, cost)| ((site, None), cost)));
         blamed.retain(|((site, _), _)| site.line != 0 && site.file.is_some());
         let (site, cost) = Site::heaviest(blamed.iter().map(|&((site, _), cost)| (site, cost)))
@@ -358,6 +359,7 @@ impl<'s> Writer<'s> {
             Some(called) => {
                 text.text(", including its calls to ").function(self.profile, called).text(".")
             }
+            None if is_self_cost => text.text(", not counting what it calls."),
             None => text.text("."),
         };
         let here = self.with_state(|state| !state.is_waiting());

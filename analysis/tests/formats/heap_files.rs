@@ -125,6 +125,13 @@ fn heaptrack_has_lifetimes_and_inlined_frames() {
 }
 
 #[test]
+fn heaptrack_names_of_rust_lose_their_hash_and_escapes() {
+    let written = "s 3b _$LT$app..Cart$u20$as$u20$app..Sum$GT$::add::h54e137c403fbe38c";
+    let profile = open(HEAPTRACK.replace("s 6 a step", written));
+    assert_eq!(stacks(&profile), ["main 200", "main;<app::Cart as app::Sum>::add 10"]);
+}
+
+#[test]
 fn heaptrack_knows_no_time_before_the_first_step_of_its_clock() {
     let profile = open(HEAPTRACK.split("c a").next().unwrap());
     assert_eq!(profile.meta.duration, 0);

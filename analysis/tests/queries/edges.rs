@@ -115,7 +115,7 @@ fn the_costliest_line_counts_its_part_in_every_small_function() {
         let findings = stackglass_analysis::view::overview::findings(&selection);
         findings.iter().map(ToString::to_string).collect::<Vec<_>>()
     };
-    let found = "Your costliest line is app.c:7 in large: 500 instructions executed (5.26%).";
+    let found = "Your costliest line is app.c:7 in large: 500 instructions executed (5.26%), not counting what it calls.";
     assert_eq!(findings(300), [found]);
     assert!(findings(260).is_empty());
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::import::error::quote;
 use crate::import::input::Line;
-use crate::import::{Input, OpenError, OpenOptions, frames, text};
+use crate::import::{Input, OpenError, OpenOptions, elf, frames, text};
 use crate::model::*;
 
 /// `v 10400 3`, and then a line of another kind.
@@ -22,6 +22,18 @@ pub(in crate::import) fn recognises(data: &[u8]) -> bool {
 
 fn numbers(fields: &[u8]) -> Option<Vec<u64>> {
     fields.split(|&byte| byte == b' ').filter(|field| !field.is_empty()).map(text::hex).collect()
+}
+
+/// heaptrack reads a Rust symbol as C++, which leaves its escapes and the hash that ends it. That
+/// hash differs from build to build. So the parts are joined into a symbol again, and read as Rust.
+fn demangle(name: &str) -> String {
+    let hash = name.rsplit_once("::h").map(|(_, hash)| hash);
+    if !hash.is_some_and(|hash| hash.len() == 16 && text::hex(hash.as_bytes()).is_some()) {
+        return elf::demangle(name).into();
+    }
+    let parts: String = name.split("::").map(|part| format!("{}{part}", part.len())).collect();
+    rustc_demangle::try_demangle(&format!("_ZN{parts}E"))
+        .map_or_else(|_| name.into(), |symbol| format!("{symbol:#}"))
 }
 
 /// Allocations of one size from one stack.
@@ -174,7 +186,7 @@ impl Reader {
                 let name = builder.string(&format!("{address:#x}{place}{}", base_name(path)));
                 Function { kind: FunctionKind::Unnamed, ..Function::named(name) }
             } else {
-                frames::in_source(builder, &crate::import::elf::demangle(name), file)
+                frames::in_source(builder, &demangle(name), file)
             };
             let location =
                 frames::at_line(builder, Function { library, ..function }, field(2) as u32);
