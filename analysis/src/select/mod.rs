@@ -35,6 +35,7 @@ use resolver::Resolver;
 use shape::Shape;
 pub use spans::route_of;
 pub(crate) use spans::{SpanIndex, SpanNames, is_mostly_in, picked_spans};
+pub(crate) use standard_names::is_go_runtime;
 pub use tree::{CallTree, Node};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -80,6 +80,9 @@ pub fn mine(profile: &Profile, rule: &MyCode) -> Table<FunctionId, bool> {
         let is_native = binary.is_some() && function.file.is_none();
         let is_standard = || standard_names::is_standard(profile.name(id), is_go, is_native);
         let Some(file) = function.file else {
+            if let Some(path) = script_in_name(profile.name(id)).filter(|_| has_no_paths) {
+                return paths.of_source(path) != Source::Other;
+            }
             return binary.map_or(has_no_paths, |it| it == Binary::Mine) && !is_standard();
         };
         let path = profile.file_path(file);
@@ -114,6 +117,13 @@ pub fn my_scripts(profile: &Profile) -> Table<FunctionId, bool> {
 fn is_script(path: &str) -> bool {
     path.rsplit_once('.').is_some_and(|it| SCRIPT_ENDINGS.contains(&it.1))
         || java_names::is_source(path)
+}
+
+/// The path in `load (shop/cart.py:12)`, as py-spy names a frame in folded stacks.
+fn script_in_name(name: &str) -> Option<&str> {
+    let (_, place) = name.strip_suffix(')')?.rsplit_once(" (")?;
+    let path = place.rsplit_once(':').map_or(place, |(path, _)| path);
+    (is_script(path) || path.starts_with("<frozen ")).then_some(path)
 }
 
 /// In a static program whose own code has sources, the functions without any are the C library's.

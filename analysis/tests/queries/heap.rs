@@ -258,3 +258,31 @@ fn only_a_resident_size_that_keeps_growing_points_to_heap_mode() {
     assert!(!points_to_heap_mode(|step| 10 + step % 20 * 5));
     assert!(!points_to_heap_mode(|step| 10 + step / 20));
 }
+
+#[test]
+fn a_growing_process_is_pointed_to_heap_mode_only_where_that_works() {
+    let advises_heap_mode = |function: &str, library: &str| {
+        let mut builder = ProfileBuilder::new("test");
+        builder.metric("cpu", Unit::Nanoseconds);
+        builder.meta.duration = 1_000_000_000;
+        let (thread, library) = (builder.thread(1, 1, "", "app"), builder.library(library, &[]));
+        let function =
+            Function { library: Some(library), ..Function::named(builder.string(function)) };
+        let function = builder.function(function);
+        let location = builder.location(Location::of(function));
+        let stack = builder.stack(None, location);
+        builder.sample(stack, thread, Some(0), &[1e9]);
+        builder.resident_sizes.extend((0..10).map(|step| ResidentSize {
+            thread,
+            time: step * 100_000_000,
+            bytes: (step + 1) * 20_000_000,
+        }));
+        let said = said(&builder.finish(), Query::default());
+        assert!(said.contains("The resident size of app kept growing, to 200 MB"), "{said}");
+        said.contains("--mode heap")
+    };
+    assert!(advises_heap_mode("__libc_start_main", "/lib/libc.so.6"));
+    assert!(!advises_heap_mode("__libc_start_main", "/opt/app"));
+    assert!(!advises_heap_mode("runtime.main", "/opt/app"));
+    assert!(!advises_heap_mode("malloc", "/lib/ld-musl-x86_64.so.1"));
+}

@@ -77,6 +77,18 @@ fn valgrind_names_no_binary_for_the_standard_libraries() {
 }
 
 #[test]
+fn a_path_in_a_folded_name_tells_whose_the_function_is() {
+    let names = [
+        "load (shop/cart.py:12)",
+        "dumps (json/__init__.py:231)",
+        "get (/srv/.venv/lib/python3.12/site-packages/requests/api.py)",
+        "_find_and_load (<frozen importlib._bootstrap>:1178)",
+    ];
+    let selection = my_code_only("", &names.map(|name| [name, "", ""]));
+    assert_eq!(mine(&selection), ["load (shop/cart.py:12)"]);
+}
+
+#[test]
 fn evaluated_strings_and_standard_libraries_are_not_the_users() {
     let functions = [
         ["Cart#total", "", "/srv/shop/cart.rb"],
