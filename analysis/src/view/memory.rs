@@ -253,21 +253,21 @@ pub fn resident_growth(selection: &Selection) -> Option<Sentence> {
     let reached = amount(reached as f64, Unit::Bytes);
     let text = Sentence::default()
         .text(format!("The resident size of {process} kept growing, to {reached}"));
-    // Heap mode sees the heaps of Java and Node.js only as large mappings.
     if ["java", "node"].contains(&process) || is_beyond_heap_mode(profile) {
         return Some(text.text("."));
     }
     Some(text.text("; ").command("stackglass record --mode heap").text(" shows what holds it."))
 }
 
-/// Whether the profile shows Go, musl or a static C library, with which heap mode does not work.
+/// Whether the profile shows Go, musl or a static C library, with which heap mode does not work, or
+/// a JVM. Heap mode sees the heap of that, and of Node.js, only as large mappings.
 fn is_beyond_heap_mode(profile: &Profile) -> bool {
     profile.functions.entries().any(|(id, function)| {
         let (name, library) =
             (profile.name(id), function.library.map(|it| profile.library_name(it)));
         let is_in_a_program = library.is_some_and(|it| !it.starts_with("libc"));
         is_go_runtime(name)
-            || library.is_some_and(|it| it.starts_with("ld-musl"))
+            || library.is_some_and(|it| it.starts_with("ld-musl") || it == "libjvm.so")
             || name.starts_with("__libc_start_") && is_in_a_program
     })
 }

@@ -111,3 +111,24 @@ fn a_running_jvm_has_names_and_is_left_as_it_was() {
     );
     assert!(printed.ends_with("DebugNonSafepoints: false\n"), "{printed}");
 }
+
+/// Samples then fall between the loading of the library and the constructors that fill its tables.
+#[test]
+fn a_jvm_that_is_read_from_disk_is_recognised() {
+    let rig = with_program();
+    // Other tests keep the installed library in memory, so this JDK has a copy of its own.
+    let install = r#"home=$(dirname "$(dirname "$(readlink -f "$(command -v "$0")")")") &&
+        cp -rs "$home" jdk &&
+        for file in bin/java lib/server/libjvm.so; do
+            cp --remove-destination "$home/$file" "jdk/$file" && sync "jdk/$file"
+        done"#;
+    run(rig.command("sh").args(["-c", install, &runtime("java")]));
+    let drop_from_cache = ["if=jdk/lib/server/libjvm.so", "iflag=nocache", "count=0"];
+    for _ in 0..5 {
+        run(rig.command("dd").args(drop_from_cache));
+        let flags = ["--mode", "wall", "-F", "5000"];
+        run(rig.record(&flags, &["jdk/bin/java"]).args(START).arg("trace"));
+        let folded = rig.folded("out.glass");
+        assert!(folded.cost(&["com.shop.Shop.main("]) > 0.0, "{:?}", open(&rig).meta.warnings);
+    }
+}

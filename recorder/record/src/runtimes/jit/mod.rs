@@ -11,6 +11,7 @@ pub mod namer;
 
 use std::io::ErrorKind;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use stackglass_analysis::model::{Warning, WarningKind};
@@ -66,11 +67,15 @@ pub struct Process {
     pub path: String,
     /// What to add to an address that the machine's binary states.
     pub bias: u64,
+    /// How long ago the machine was first found not to have started.
+    pub waited: Duration,
 }
 
 enum Found<M> {
     /// There was none in the map that was read at this time.
     Nothing(u64),
+    /// Its binary has been loaded since this time at the latest.
+    Starting(Instant),
     Unreadable,
     Running(Box<M>),
 }
@@ -91,7 +96,7 @@ impl<M: Machine> Default for Jit<M> {
 }
 
 impl<M: Machine> Jit<M> {
-    fn search(&mut self, pid: u32, frame: &mut JitFrame) -> Found<M> {
+    fn search(&mut self, pid: u32, since: Instant, frame: &mut JitFrame) -> Found<M> {
         let (space, modules) = (&mut frame.context.space, &mut *frame.context.modules);
         let candidates = space.mappings().iter().filter(|it| M::may_be_in(it));
         let candidates: Vec<_> = candidates.map(|it| (it.addresses.start, it.inode)).collect();
@@ -106,7 +111,9 @@ impl<M: Machine> Jit<M> {
         });
         let Some((build, path, bias)) = found else { return Found::Nothing(space.time()) };
         let attached = match ProcessMemory::open(pid) {
-            Ok(memory) => M::attach(&build, Process { pid, memory, path, bias }),
+            Ok(memory) => {
+                M::attach(&build, Process { pid, memory, path, bias, waited: since.elapsed() })
+            }
             Err(error) if error.kind() == ErrorKind::PermissionDenied && is_running(pid) => {
                 Err(refusal(M::LANGUAGE))
             }
@@ -117,7 +124,7 @@ impl<M: Machine> Jit<M> {
                 self.warn(machine.warning());
                 Found::Running(Box::new(machine))
             }
-            Ok(None) => Found::Nothing(u64::MAX),
+            Ok(None) => Found::Starting(since),
             Err(warning) => {
                 self.warn(Some(warning));
                 Found::Unreadable
@@ -140,11 +147,14 @@ impl<M: Machine> Jit<M> {
 
 impl<M: Machine> Runtime for Jit<M> {
     fn step(&mut self, runtime: u8, space: SpaceId, frame: &mut JitFrame) -> Option<JitStep> {
-        let is_known = self.machines.get(&space).is_some_and(
-            |found| !matches!(found, Found::Nothing(time) if *time != frame.context.space.time()),
-        );
-        if !is_known {
-            let found = self.search(space.pid, frame);
+        let searched_since = match self.machines.get(&space) {
+            Some(Found::Running(_) | Found::Unreadable) => None,
+            Some(&Found::Nothing(time)) if time == frame.context.space.time() => None,
+            Some(&Found::Starting(since)) => Some(since),
+            Some(Found::Nothing(_)) | None => Some(Instant::now()),
+        };
+        if let Some(since) = searched_since {
+            let found = self.search(space.pid, since, frame);
             self.machines.insert(space, found);
         }
         let Found::Running(machine) = self.machines.get_mut(&space)? else { return None };

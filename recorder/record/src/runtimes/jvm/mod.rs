@@ -59,26 +59,32 @@ impl Machine for Jvm {
 
     fn attach(exports: &Rc<Exports>, process: Process) -> Result<Option<Self>, Warning> {
         const WARM_AFTER: Duration = Duration::from_secs(1);
-        let Process { pid, memory, bias, .. } = process;
+        const LONGEST_LOADING: Duration = Duration::from_secs(5);
+        let Process { pid, memory, bias, waited, .. } = process;
+        // The tables also end early if the process exits while they are read.
+        let unknown = |version| {
+            if procfs::is_running(pid) { Err(unknown_version(version)) } else { Ok(None) }
+        };
+        // The library's constructors fill the tables, so a member may only be missing so far.
+        let Some(early) = Structs::read(exports, &memory, bias) else { return Ok(None) };
+        let Some(stub) = early.address("StubRoutines::_call_stub_return_address") else {
+            return if waited < LONGEST_LOADING { Ok(None) } else { unknown(None) };
+        };
+        let Some(call_stub_return) = memory.pointer(stub) else { return Ok(None) };
+        // The JVM has started, so the tables are whole now.
         let Some(structs) = Structs::read(exports, &memory, bias) else { return Ok(None) };
-        let variable = |name| structs.address(name).ok_or_else(|| unknown_version(None));
-        let stub = memory.pointer(variable("StubRoutines::_call_stub_return_address")?);
-        let Some(call_stub_return) = stub else { return Ok(None) };
         // Java 8 has no such list, and gives HotSpot's version for its own.
-        variable("CodeCache::_heaps")?;
-        let version = memory.u32(variable("Abstract_VM_Version::_vm_major_version")?);
-        let Some(version) = version else { return Ok(None) };
+        let version = (structs.address("CodeCache::_heaps"))
+            .and(structs.address("Abstract_VM_Version::_vm_major_version"));
+        let Some(version) = version else { return unknown(None) };
+        let Some(version) = memory.u32(version) else { return Ok(None) };
         let avoids_zero = version >= 20;
         let parts = || {
             let methods = Methods::new(&structs, avoids_zero, Origins::of_running(pid))?;
             Some((CodeCache::new(&structs, &memory, avoids_zero)?, methods))
         };
         let Some((code, methods)) = VERSIONS.contains(&version).then(parts).flatten() else {
-            return if procfs::is_running(pid) {
-                Err(unknown_version(Some(version)))
-            } else {
-                Ok(None)
-            };
+            return unknown(Some(version));
         };
         let debug_info = FullDebugInfo::turn_on(pid, &structs, &memory);
         let was_warm = procfs::age(pid).is_some_and(|age| age > WARM_AFTER);
