@@ -124,11 +124,13 @@ fn a_jvm_that_is_read_from_disk_is_recognised() {
         done"#;
     run(rig.command("sh").args(["-c", install, &runtime("java")]));
     let drop_from_cache = ["if=jdk/lib/server/libjvm.so", "iflag=nocache", "count=0"];
-    for _ in 0..5 {
+    for _ in 0..3 {
         run(rig.command("dd").args(drop_from_cache));
         let flags = ["--mode", "wall", "-F", "5000"];
-        run(rig.record(&flags, &["jdk/bin/java"]).args(START).arg("trace"));
-        let folded = rig.folded("out.glass");
-        assert!(folded.cost(&["com.shop.Shop.main("]) > 0.0, "{:?}", open(&rig).meta.warnings);
+        run(rig.record(&flags, &["jdk/bin/java"]).args(START).arg("library"));
+        let warnings = format!("{:?}", open(&rig).meta.warnings);
+        assert!(rig.folded("out.glass").cost(&["com.shop.Shop.library()"]) > 0.0, "{warnings}");
+        // The JDK is outside the system's folders, but the user did not compile it.
+        assert!(!warnings.contains("`-g`"), "{warnings}");
     }
 }

@@ -86,13 +86,15 @@ pub fn for_generated(has_map: bool) -> Warning {
 pub fn is_from_a_package(path: &str) -> bool {
     const SYSTEM: [&str; 7] = ["/usr/", "/lib", "/bin/", "/sbin/", "/nix/", "/gnu/", "/snap/"];
     const OF_LANGUAGES: [&str; 4] = ["/site-packages/", "/node_modules/", "/gems/", "/.rustup/"];
-    let in_conda = || {
+    /// What lies at the top of a conda environment, and of a JDK.
+    const OF_INSTALLATIONS: [&str; 2] = ["conda-meta", "lib/jvm.cfg"];
+    let in_installation = || {
         let mut folders = std::path::Path::new(path).ancestors().skip(2).take(4);
-        folders.any(|folder| folder.join("conda-meta").is_dir())
+        folders.any(|folder| OF_INSTALLATIONS.iter().any(|mark| folder.join(mark).exists()))
     };
     let in_system = SYSTEM.iter().any(|folder| path.starts_with(folder))
         && !["/usr/local/", "/usr/src/"].iter().any(|folder| path.starts_with(folder));
-    in_system || OF_LANGUAGES.iter().any(|folder| path.contains(folder)) || in_conda()
+    in_system || OF_LANGUAGES.iter().any(|folder| path.contains(folder)) || in_installation()
 }
 
 fn how_to_add_debug_info(binary: &Binary) -> &'static str {
