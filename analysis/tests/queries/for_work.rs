@@ -49,6 +49,16 @@ fn a_contended_lock_leads_though_its_holder_is_at_work() {
 }
 
 #[test]
+fn the_wait_of_a_collectors_thread_for_its_next_task_does_not_lead() {
+    let mut builder =
+        timed("main@5 1000\n2>run;PosixSemaphore::wait;[futex] 1900\n2>run;collect 100");
+    builder.threads[ThreadId::at(1)].name = builder.string("GC Thread#0");
+    let (sentences, first) = answer(builder);
+    assert!(!sentences.contains("waiting for another thread"), "{sentences}");
+    assert_eq!(first, "main");
+}
+
+#[test]
 fn in_a_server_only_the_waits_of_requests_rank() {
     let mut builder = timed(
         "main;[read] tcp 10.0.0.9:4000 800\nmain;query;[recvfrom] tcp 10.0.0.5:5432 150\nmain;render 50",

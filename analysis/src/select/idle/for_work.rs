@@ -60,6 +60,7 @@ struct Work<'p> {
     awaited: FxHashMap<StackId, Awaited>,
     /// The stacks that wait for a thread's end or for a condition, and not for a lock.
     joins: FxHashSet<StackId>,
+    is_helper: Table<ThreadId, bool>,
     /// By process: when a thread was running, or waiting for an operation that it had begun.
     busy: FxHashMap<u32, Stretches>,
     /// By process: that, and when one was sleeping, reading or waiting for a lock.
@@ -94,6 +95,7 @@ impl<'p> Work<'p> {
         Self {
             profile,
             joins: blocked.iter().copied().filter(|&it| waits::is_join(profile, it)).collect(),
+            is_helper: profile.threads.map(|it| waits::is_helper_thread(&profile.strings[it.name])),
             awaited,
             busy: joined(busy),
             any_job: Stretches::new(in_a_job.values().flat_map(|it| it.0.clone()).collect()),
@@ -108,6 +110,8 @@ impl<'p> Work<'p> {
         let is_main = thread.tid == thread.pid;
         let explanation = match self.awaited[&row.stack] {
             Outside => return 1.0,
+            // A collector's or a compiler's thread that has run too much to be idle.
+            Thread | Lock | Timer if self.is_helper[row.thread] => return 1.0,
             Queue if !is_main => return 1.0,
             // The main event loop may be waiting for the job's own answers.
             Events if is_main => self.busy.get(&thread.pid),

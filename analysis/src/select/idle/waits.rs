@@ -35,7 +35,7 @@ const HOUSEKEEPING: &str = "JLI_Launch CallJavaMainInNewThread runtime.sysmon ru
     ThreadPool::Automaton ConnectionPool::Reaper Timeout.create_timeout_thread Puma::Single#run \
     Puma::Cluster PlatformWorkerThread background_thread_entry";
 /// How the names of the Java virtual machine's own threads begin.
-const HELPER_THREADS: [&str; 19] = [
+const HELPER_THREADS: [&str; 24] = [
     "GC Thread#",
     "G1 ",
     "VM Thread",
@@ -54,6 +54,11 @@ const HELPER_THREADS: [&str; 19] = [
     "ZWorker",
     "ZDriver",
     "ZDirector",
+    "XWorker",
+    "XDriver",
+    "XDirector",
+    "ParGC Thread",
+    "CMS ",
     "Shenandoah",
 ];
 /// Runtimes build many kinds of wait on `futex` and `poll`. These parts of their functions' names
