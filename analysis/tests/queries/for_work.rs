@@ -59,6 +59,36 @@ fn the_wait_of_a_collectors_thread_for_its_next_task_does_not_lead() {
 }
 
 #[test]
+fn a_pools_worker_between_two_jobs_does_not_lead() {
+    // The frames are `[name, library, file]`, from the outermost to the caller of the wait.
+    let first_function = |frames: &[[&str; 3]]| {
+        let mut builder = timed("main@5 1000\n2>job 400");
+        let mut stack = None;
+        for &[name, library, file] in frames {
+            let library = (!library.is_empty()).then(|| builder.library(library, &[]));
+            let file = (!file.is_empty()).then(|| builder.file(file));
+            let function = Function { library, file, ..Function::named(builder.string(name)) };
+            let function = builder.function(function);
+            let location = builder.location(Location::of(function));
+            stack = Some(builder.stack(stack, location));
+        }
+        let wait = builder.frame("[futex]", FunctionKind::Wait);
+        let stack = builder.stack(stack, wait);
+        builder.sample(stack, ThreadId::at(1), Some(400 * MS), &[(1600 * MS) as f64, 1600.0]);
+        answer(builder).1
+    };
+    let start = ["start_thread", "/lib/libc.so.6", ""];
+    let openmp = ["libgomp.so.1+0x1f5e0", "/lib/libgomp.so.1", ""];
+    assert_eq!(first_function(&[start, openmp]), "main");
+    assert_eq!(first_function(&[start, openmp, ["sum", "/opt/app", ""], openmp]), "[futex]");
+
+    let pool = ["_worker", "", "/lib/python3.9/concurrent/futures/thread.py"];
+    let native = ["_queue.so+0x2880", "/lib/_queue.so", ""];
+    assert_eq!(first_function(&[pool, native]), "main");
+    assert_eq!(first_function(&[pool, ["job", "", "/opt/app.py"], native]), "[futex]");
+}
+
+#[test]
 fn in_a_server_only_the_waits_of_requests_rank() {
     let mut builder = timed(
         "main;[read] tcp 10.0.0.9:4000 800\nmain;query;[recvfrom] tcp 10.0.0.5:5432 150\nmain;render 50",

@@ -116,8 +116,9 @@ impl<'p> Work<'p> {
             // The main event loop may be waiting for the job's own answers.
             Events if is_main => self.busy.get(&thread.pid),
             Thread if !is_main && !self.joins.contains(&row.stack) => None,
-            Events | Thread | Queue => self.in_a_job.get(&thread.pid),
-            Child => Some(&self.any_job),
+            Events | Thread => self.in_a_job.get(&thread.pid),
+            // A main thread's queue may be filled by another process, as in a pool of processes.
+            Child | Queue => Some(&self.any_job),
             Lock | Timer | Pipe | Socket | Operation => None,
         };
         let time = std::iter::once(row.time..row.time.saturating_add(row.length));

@@ -6,6 +6,7 @@
 //! doubt a thread is kept, since that costs the reader a row and hiding it could cost the answer.
 
 mod for_work;
+mod pools;
 mod waits;
 
 use std::ops::Range;

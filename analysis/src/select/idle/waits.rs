@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::pools;
 use crate::model::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +137,12 @@ pub fn classify(profile: &Profile, stacks: &FxHashSet<StackId>) -> FxHashMap<Sta
                 Awaited::Outside
             }
             Awaited::Thread | Awaited::Lock if near.iter().any(|it| it.1) => Awaited::Queue,
+            Awaited::Thread | Awaited::Lock | Awaited::Pipe
+                if wait.kind != WaitKind::InterpreterLock
+                    && pools::is_between_jobs(profile, stack) =>
+            {
+                Awaited::Queue
+            }
             meaning => meaning,
         };
         awaited.insert(stack, kind);
