@@ -59,6 +59,14 @@ fn the_wait_of_a_collectors_thread_for_its_next_task_does_not_lead() {
 }
 
 #[test]
+fn the_event_loop_of_a_node_worker_leads_only_while_no_thread_runs() {
+    let worker = "2>Worker::Run;job 400\n2>Worker::Run;[epoll_pwait] 1000";
+    assert_eq!(answer(timed(&format!("main@5 1400\n{worker}"))).1, "main");
+    let (sentences, _) = answer(timed(&format!("main;[futex] 1400\n{worker}")));
+    assert!(sentences.contains("1.00 s (35.7%) was waiting"), "{sentences}");
+}
+
+#[test]
 fn a_pools_worker_between_two_jobs_does_not_lead() {
     // The frames are `[name, library, file]`, from the outermost to the caller of the wait.
     let first_function = |frames: &[[&str; 3]]| {

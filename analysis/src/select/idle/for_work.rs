@@ -108,6 +108,8 @@ impl<'p> Work<'p> {
         use Awaited::*;
         let thread = self.profile.threads[row.thread];
         let is_main = thread.tid == thread.pid;
+        let is_epoll =
+            || self.profile.wait_at(row.stack).is_some_and(|it| it.kind == WaitKind::Epoll);
         let explanation = match self.awaited[&row.stack] {
             Outside => return 1.0,
             // A collector's or a compiler's thread that has run too much to be idle.
@@ -115,6 +117,8 @@ impl<'p> Work<'p> {
             Queue if !is_main => return 1.0,
             // The main event loop may be waiting for the job's own answers.
             Events if is_main => self.busy.get(&thread.pid),
+            // So may that of a worker thread in Node.js.
+            Socket if is_epoll() => self.busy.get(&thread.pid),
             Thread if !is_main && !self.joins.contains(&row.stack) => None,
             Events | Thread => self.in_a_job.get(&thread.pid),
             // A main thread's queue may be filled by another process, as in a pool of processes.

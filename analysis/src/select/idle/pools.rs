@@ -6,16 +6,19 @@ use crate::model::*;
 /// How the file names of OpenMP's and oneTBB's runtimes begin.
 const POOL_LIBRARIES: [&str; 4] = ["libgomp", "libomp", "libiomp", "libtbb"];
 const C_LIBRARIES: [&str; 3] = ["libc.so", "libc-", "libpthread"];
-/// The loops of Python's pools, by file and function.
-const PYTHON_LOOPS: [(&str, &str); 5] = [
+/// The loops of Python's pools and of their helper processes, by file and function.
+const PYTHON_LOOPS: [(&str, &str); 7] = [
     ("/concurrent/futures/thread.py", "_worker"),
     ("/concurrent/futures/process.py", "_process_worker"),
     ("/multiprocessing/pool.py", "worker"),
     ("/multiprocessing/pool.py", "_handle_tasks"),
     ("/multiprocessing/pool.py", "_handle_results"),
+    ("/multiprocessing/resource_tracker.py", "main"),
+    ("/multiprocessing/forkserver.py", "main"),
 ];
 /// The files through which those loops take the next item.
-const PYTHON_QUEUES: [&str; 3] = [
+const PYTHON_QUEUES: [&str; 4] = [
+    "/selectors.py",
     "/multiprocessing/connection.py",
     "/multiprocessing/queues.py",
     "/multiprocessing/synchronize.py",

@@ -137,7 +137,7 @@ pub fn classify(profile: &Profile, stacks: &FxHashSet<StackId>) -> FxHashMap<Sta
                 Awaited::Outside
             }
             Awaited::Thread | Awaited::Lock if near.iter().any(|it| it.1) => Awaited::Queue,
-            Awaited::Thread | Awaited::Lock | Awaited::Pipe
+            Awaited::Thread | Awaited::Lock | Awaited::Pipe | Awaited::Events
                 if wait.kind != WaitKind::InterpreterLock
                     && pools::is_between_jobs(profile, stack) =>
             {
