@@ -61,6 +61,8 @@ pub struct Session {
     stop: StopCondition,
     collector: Collector,
     names: SymbolCache,
+    /// When the symbols of the system's libraries were last dropped, or else the start.
+    symbols_released: u64,
     /// When the present profile began, by `CLOCK_MONOTONIC` and by the calendar.
     start: (u64, SystemTime),
 }

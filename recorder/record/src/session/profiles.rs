@@ -40,10 +40,12 @@ impl Session {
 
     /// Like [`snapshot`](Self::snapshot), and the next profile begins here.
     pub fn cut(&mut self) -> Profile {
+        /// Reading the C library's debug information again takes over a tenth of a second.
+        const KEEP_SYMBOLS: u64 = 60_000_000_000;
         self.look_up_names();
         self.collector.recording.flush_waits();
         let end = (now() / 1000 * 1000, SystemTime::now());
-        let profile = self.assemble(end.0, true);
+        let mut profile = self.assemble(end.0, true);
         self.collector.forget(end.0);
         self.samplers.agents.restart_tables();
         let has_forgotten = self.collector.forget_libraries();
@@ -52,7 +54,9 @@ impl Session {
         }
         self.collector.recording.pauses.begin_profile(end.0);
         self.start = end;
-        let profile = if has_forgotten { profile.releasing_all_symbols() } else { profile };
+        if has_forgotten && end.0 >= self.symbols_released + KEEP_SYMBOLS {
+            (profile, self.symbols_released) = (profile.releasing_all_symbols(), end.0);
+        }
         self.beside(|| profile.with_code_and_source())
     }
 

@@ -137,6 +137,7 @@ impl Session {
             drained: 0,
             was_active: false,
             names: SymbolCache::default(),
+            symbols_released: start.0,
             options,
             command,
             samplers: Samplers::new(agents, tracer, perf),
