@@ -12,8 +12,16 @@ static ALLOCATOR: HugeWhenLarge = HugeWhenLarge;
 
 /// Returns freed memory to the system. glibc otherwise keeps the most that each of its arenas ever held.
 pub fn release_free_memory() {
-    // SAFETY: it touches only memory that is free.
-    unsafe { libc::malloc_trim(0) };
+    // `malloc_trim` leaves the top of each thread's arena, which only `free` trims. glibc raises its
+    // thresholds for that to the largest block so far, unless they have been set.
+    const THRESHOLD: i32 = 128 << 10;
+    // SAFETY: these touch only the allocator's settings, and memory that is free.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, THRESHOLD);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, THRESHOLD);
+        libc::mallopt(libc::M_TOP_PAD, 0);
+        libc::malloc_trim(0);
+    }
 }
 
 fn advised(block: *mut u8, size: usize) -> *mut u8 {
