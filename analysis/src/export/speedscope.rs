@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::paths::{self, PathCost, Paths};
 use crate::model::*;
-use crate::select::{Row, Selection};
+use crate::select::{SelectedRow, Selection};
 
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
@@ -93,7 +93,7 @@ impl Writer<'_> {
     }
 
     /// Returns when the last row ends. A row that overlaps the one before it waits for its end.
-    fn evented(&mut self, selection: &Selection, rows: &[Row]) -> io::Result<f64> {
+    fn evented(&mut self, selection: &Selection, rows: &[SelectedRow]) -> io::Result<f64> {
         let paths = self.paths;
         self.open_list(r#""type":"evented","events":"#)?;
         // Nodes, outermost first, so in rising order.

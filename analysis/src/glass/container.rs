@@ -14,11 +14,11 @@ use super::{GlassError, MAGIC};
 pub type Tag = [u8; 4];
 const END: Tag = *b"end.";
 
-pub struct Writer<W> {
+pub struct SectionWriter<W> {
     out: W,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> SectionWriter<W> {
     pub fn start(mut out: W, version: u32) -> io::Result<Self> {
         out.write_all(MAGIC)?;
         out.write_all(&version.to_le_bytes())?;
@@ -54,7 +54,7 @@ pub struct Section {
     pub unpacked: u64,
 }
 
-pub struct Reader<R> {
+pub struct SectionReader<R> {
     input: CrcReader<R>,
     offset: u64,
     unpacked: u64,
@@ -62,7 +62,7 @@ pub struct Reader<R> {
     tables: TableSizes,
 }
 
-impl<R: Read> Reader<R> {
+impl<R: Read> SectionReader<R> {
     pub fn start(input: R, newest: u32, limit: u64) -> Result<Self, GlassError> {
         let (input, tables) = (CrcReader::new(input), TableSizes::default());
         let mut reader = Self { input, offset: 0, unpacked: 0, limit, tables };

@@ -8,7 +8,7 @@ mod v1;
 use std::io::{self, Read, Write};
 
 use crate::model::{Metric, Profile};
-use container::{Reader, Writer};
+use container::{SectionReader, SectionWriter};
 
 pub const MAGIC: &[u8; 8] = b"\x89GLASS\r\n";
 const VERSION: u32 = 1;
@@ -47,7 +47,7 @@ pub struct Summary {
 }
 
 pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
-    let mut writer = Writer::start(out, VERSION)?;
+    let mut writer = SectionWriter::start(out, VERSION)?;
     v1::write(profile, &mut writer)?;
     writer.finish()
 }
@@ -59,7 +59,7 @@ pub fn read(input: impl Read) -> Result<Profile, GlassError> {
 /// Like [`read`], with a lower limit on the bytes that the sections unpack to.
 pub fn read_within(input: impl Read, max_unpacked: u64) -> Result<Profile, GlassError> {
     let mut profile =
-        v1::read(&mut Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?)?;
+        v1::read(&mut SectionReader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?)?;
     if !profile.allocations.is_empty() {
         // Its samples are derived from them below, once they are known to be valid.
         profile.samples.costs.widen(profile.metrics.len());
@@ -74,7 +74,7 @@ pub fn read_within(input: impl Read, max_unpacked: u64) -> Result<Profile, Glass
 /// summary. A section never unpacks to more than it states, so `max_unpacked` bounds what a later
 /// `read` takes.
 pub fn check(input: impl Read, max_unpacked: u64) -> Result<Summary, GlassError> {
-    let mut reader = Reader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?;
+    let mut reader = SectionReader::start(input, VERSION, max_unpacked.min(MAX_UNPACKED))?;
     let summary = v1::read_summary(&mut reader)?;
     while let Some(section) = reader.next_section()? {
         reader.skip(section)?;

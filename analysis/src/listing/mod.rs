@@ -72,7 +72,7 @@ pub struct File {
     pub path: String,
     pub text: Text,
     /// Without text, only the lines that have a cost.
-    pub rows: Vec<Row>,
+    pub rows: Vec<ListingRow>,
     /// In a comparison, a side lacks the text, so lines were paired by their place in a function.
     pub is_pairing_guessed: bool,
 }
@@ -88,7 +88,7 @@ pub enum Text {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Row {
+pub enum ListingRow {
     Line(Line),
     /// Lines that the profile's sender left out.
     LeftOut {
@@ -197,7 +197,7 @@ impl Listing {
         let options = Options { whole_file: false, assembly: false, ..options.clone() };
         let mut listing = Self::new(comparison.before, function, &options);
         for row in listing.files.iter_mut().flat_map(|file| &mut file.rows) {
-            if let Row::Line(line) = row {
+            if let ListingRow::Line(line) = row {
                 let cost = std::mem::take(&mut line.cost);
                 line.before = Some(Before {
                     number: line.number,
@@ -253,8 +253,8 @@ impl Listing {
 impl File {
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
         self.rows.iter().filter_map(|row| match row {
-            Row::Line(line) => Some(line),
-            Row::LeftOut { .. } | Row::Fold { .. } => None,
+            ListingRow::Line(line) => Some(line),
+            ListingRow::LeftOut { .. } | ListingRow::Fold { .. } => None,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::baseline::{Baseline, BaselineFile};
 use super::highlight::{Highlighter, Style};
 use super::places::{CostsByPlace, LineKey, PlaceCost};
-use super::{Cost, File, Line, Options, Row, Text};
+use super::{Cost, File, Line, ListingRow, Options, Text};
 use crate::model::{FileId, Function, FunctionId, Part, RECORDING, SourceFile};
 
 /// Lines shown on each side of one that has a cost.
@@ -97,7 +97,7 @@ impl<'a, 'places> FileListing<'a, 'places> {
                 && !code.iter().any(is_code);
             let before =
                 self.earlier.as_ref().map(|earlier| earlier.before(earlier.number(number), &cost));
-            rows.push(Row::Line(Line { number, code, is_left_out, cost, before }));
+            rows.push(ListingRow::Line(Line { number, code, is_left_out, cost, before }));
             rows.extend(self.removed_after(number));
             next = number.saturating_add(1);
         }
@@ -150,7 +150,7 @@ impl<'a, 'places> FileListing<'a, 'places> {
     }
 
     /// The rows for lines that are not shown: folds, and what the sender left out.
-    fn gap(&self, first: u32, last: u32) -> Vec<Row> {
+    fn gap(&self, first: u32, last: u32) -> Vec<ListingRow> {
         let last = last.min(self.text.as_ref().map_or(0, |text| text.len() as u32));
         let (mut rows, mut next) = (Vec::new(), first);
         let left_out = &self.source.left_out;
@@ -159,7 +159,7 @@ impl<'a, 'places> FileListing<'a, 'places> {
             let (start, end) = (next.max(*lines.start()), last.min(*lines.end()));
             if start <= end {
                 rows.extend(self.fold(next, start - 1));
-                rows.push(Row::LeftOut { first: start, last: end });
+                rows.push(ListingRow::LeftOut { first: start, last: end });
                 next = end + 1;
             }
         }
@@ -167,8 +167,8 @@ impl<'a, 'places> FileListing<'a, 'places> {
         rows
     }
 
-    fn fold(&self, first: u32, last: u32) -> Option<Row> {
-        (first <= last).then(|| Row::Fold {
+    fn fold(&self, first: u32, last: u32) -> Option<ListingRow> {
+        (first <= last).then(|| ListingRow::Fold {
             first,
             last,
             own: self
@@ -177,13 +177,13 @@ impl<'a, 'places> FileListing<'a, 'places> {
         })
     }
 
-    fn removed_after(&self, number: u32) -> Vec<Row> {
+    fn removed_after(&self, number: u32) -> Vec<ListingRow> {
         let Some(earlier) = &self.earlier else { return Vec::new() };
         let removed = earlier.removed.get(&number).into_iter().flatten().map(|&old| {
             let text = earlier.text.get(old as usize - 1).unwrap_or(&"");
             let before = earlier.before(old, &Cost::default());
             let code = Highlighter::new(self.path).line(text);
-            Row::Line(Line {
+            ListingRow::Line(Line {
                 number: 0,
                 code,
                 is_left_out: false,

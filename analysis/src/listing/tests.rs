@@ -74,7 +74,7 @@ fn cold_stretches_fold_and_open() {
     let folds = |options| -> Vec<_> {
         let rows = list(&selection, "f", &options).files.remove(0).rows.into_iter();
         rows.filter_map(|row| {
-            if let Row::Fold { first, last, .. } = row { Some((first, last)) } else { None }
+            if let ListingRow::Fold { first, last, .. } = row { Some((first, last)) } else { None }
         })
         .collect()
     };

@@ -2,13 +2,13 @@
 
 use std::fmt::{self, Display};
 
-use super::{Assembly, Before, Call, Cost, Jump, Listing, Row, Text};
+use super::{Assembly, Before, Call, Cost, Jump, Listing, ListingRow, Text};
 use crate::model::base_name;
 use crate::words::{count, counted, exact_amount, metric_label, plain, share};
 
 const CELL: usize = 11;
 
-/// What stands in the place of a [`Row::LeftOut`].
+/// What stands in the place of a [`ListingRow::LeftOut`].
 pub fn left_out_lines(first: u32, last: u32) -> String {
     format!("{} left out by the sender", counted(f64::from(last - first + 1), "line"))
 }
@@ -78,17 +78,17 @@ impl Display for Listing {
             self.write_heading(out, &format!("{}{state}", plain(&file.path)))?;
             for row in &file.rows {
                 match row {
-                    Row::Line(line) => {
+                    ListingRow::Line(line) => {
                         let label =
                             if line.number == 0 { "-".into() } else { line.number.to_string() };
                         let text = if line.is_left_out { "(left out)".into() } else { line.text() };
                         self.write_row(out, &line.cost, line.before.as_ref(), &label, &text)?;
                     }
-                    &Row::LeftOut { first, last } => {
+                    &ListingRow::LeftOut { first, last } => {
                         let text = left_out_lines(first, last);
                         self.write_row(out, &Cost::default(), None, "…", &text)?;
                     }
-                    &Row::Fold { first, last, own } => {
+                    &ListingRow::Fold { first, last, own } => {
                         let cost = Cost { own: vec![own], ..Cost::default() };
                         self.write_row(
                             out,

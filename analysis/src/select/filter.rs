@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashSet;
 
 use super::QueryError;
-use super::metric::{Measurement, Reader, Source};
+use super::metric::{CostReader, Measurement, Source};
 use super::resolver::Resolver;
 use super::spans::{RequestKey, SpanIndex, picked_spans, request_of};
 use crate::model::*;
@@ -144,7 +144,7 @@ impl Filter {
 
 pub(super) struct Kept<'a> {
     filter: &'a Filter,
-    reader: Reader<'a>,
+    reader: CostReader<'a>,
     unit: Unit,
     level: Option<(&'a Profile, HeapMetric)>,
     rows: Range<usize>,

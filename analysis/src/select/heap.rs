@@ -107,7 +107,7 @@ impl super::Selection {
         let all = self.function_variances.get_or_init(|| {
             let (shape, _) = self.shape().zip(self.uncertainty())?;
             let mut variances = self.profile.stacks.with(0.0);
-            for (super::Row { stack, .. }, variance) in self.variances() {
+            for (super::SelectedRow { stack, .. }, variance) in self.variances() {
                 variances[shape.leaf(stack)?] += variance;
             }
             Some(shape.functions(&variances))
@@ -127,7 +127,7 @@ impl super::Selection {
     }
 
     /// The variance of each kept allocation's cost.
-    fn variances(&self) -> impl Iterator<Item = (super::Row, f64)> {
+    fn variances(&self) -> impl Iterator<Item = (super::SelectedRow, f64)> {
         let allocations = &self.profile.allocations;
         let rows = (!allocations.is_empty() && self.heap_metric().is_some()).then(|| self.rows());
         let rows = rows.into_iter().flatten().filter(|row| row.cost != 0.0);

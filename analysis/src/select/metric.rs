@@ -84,19 +84,19 @@ impl Source {
         }
     }
 
-    pub fn reader(self, profile: &Profile) -> Reader<'_> {
+    pub fn reader(self, profile: &Profile) -> CostReader<'_> {
         let column = |metric: usize| &profile.samples.costs.columns[metric][..];
         let (costs, counted) = match self {
             Self::Column(metric) => (column(metric), None),
             Self::SamplesOf { column: metric, counts } => (column(counts), Some(column(metric))),
             _ => (&[][..], None),
         };
-        Reader { source: self, profile, costs, counted, lengths: profile.sample_lengths() }
+        CostReader { source: self, profile, costs, counted, lengths: profile.sample_lengths() }
     }
 }
 
 /// A source with its columns looked up.
-pub struct Reader<'p> {
+pub struct CostReader<'p> {
     source: Source,
     profile: &'p Profile,
     costs: &'p [f64],
@@ -105,7 +105,7 @@ pub struct Reader<'p> {
     lengths: SampleLengths<'p>,
 }
 
-impl Reader<'_> {
+impl CostReader<'_> {
     /// Always inlined, so that what a loop does not use is not read.
     #[inline(always)]
     pub fn measurement(&self, index: usize) -> Option<Measurement> {

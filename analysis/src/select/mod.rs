@@ -79,7 +79,7 @@ enum Costed {
 
 /// A sample, or an I/O call under an I/O metric, that the query keeps.
 #[derive(Clone, Copy, Debug)]
-pub struct Row {
+pub struct SelectedRow {
     /// Its row in `Profile::samples` or `Profile::io_calls`.
     pub index: usize,
     pub thread: ThreadId,
@@ -101,15 +101,15 @@ struct Rows<'a> {
 }
 
 impl Iterator for Rows<'_> {
-    type Item = Row;
+    type Item = SelectedRow;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Row> {
+    fn next(&mut self) -> Option<SelectedRow> {
         let (shape, node_of) = self.shape?;
         loop {
             let Measurement { index, thread, time, length, stack, cost } = self.kept.next()?;
             if let Some(node) = shape.leaf(stack).and_then(|leaf| node_of[leaf]) {
-                return Some(Row { index, thread, time, length, stack, node, cost });
+                return Some(SelectedRow { index, thread, time, length, stack, node, cost });
             }
         }
     }
@@ -323,7 +323,7 @@ impl Selection {
     }
 
     /// In the profile's order. An edge profile has none.
-    pub fn rows(&self) -> impl Iterator<Item = Row> {
+    pub fn rows(&self) -> impl Iterator<Item = SelectedRow> {
         let shape = self.shape().map(|shape| (shape, shape.node_of()));
         Rows { shape, kept: self.filter.measurements(&self.profile, self.source) }
     }

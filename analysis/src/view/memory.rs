@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::sentence::{Blame, Link, Sentence, Site};
 use crate::model::*;
 use crate::query::Query;
-use crate::select::{Row, Selection, is_go_runtime};
+use crate::select::{SelectedRow, Selection, is_go_runtime};
 use crate::words::{amount, quantity, share};
 
 /// The sentence of the query's own metric, then those of the others that have something to say.
@@ -108,7 +108,7 @@ impl Writer<'_> {
 
     fn allocations<'r>(
         &'r self,
-        rows: impl Iterator<Item = Row> + 'r,
+        rows: impl Iterator<Item = SelectedRow> + 'r,
     ) -> impl Iterator<Item = &'r Allocation> {
         rows.filter(|row| row.cost > 0.0)
             .filter_map(|row| self.selection.profile().allocations.get(row.index))
@@ -139,7 +139,8 @@ impl Writer<'_> {
             false => format!(", {} of that from ", share(cost, selection.whole())),
         };
         let text = text.text(part).site(profile, site);
-        let is_here = |row: &Row| sites.get(&row.stack).is_some_and(|it| it.key() == site.key());
+        let is_here =
+            |row: &SelectedRow| sites.get(&row.stack).is_some_and(|it| it.key() == site.key());
         let here: Vec<_> = self.allocations(selection.rows().filter(is_here)).collect();
         let temporary: f64 = here.iter().map(|it| it.weight.temporary).sum();
         text.text(match self.metric {

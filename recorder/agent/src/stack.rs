@@ -23,7 +23,7 @@ pub const AREA_BYTES: usize = 2 * OTHER_STACK_BYTES;
 const UNKNOWN_STACK_BYTES: u64 = 64 << 10;
 const BLOCK: u64 = BLOCK_BYTES as u64;
 
-pub struct Stacks {
+pub struct StackCopier {
     /// The end of the thread's own stack, and how much below it is surely that stack.
     top: Cell<u64>,
     size: Cell<u64>,
@@ -37,7 +37,7 @@ unsafe extern "C" {
     static __libc_stack_end: *const c_void;
 }
 
-impl Stacks {
+impl StackCopier {
     pub fn new(area: usize) -> Self {
         Self {
             top: Cell::new(0),

@@ -12,7 +12,7 @@ use crate::pace::Pace;
 use crate::program_signals::ProgramSignals;
 use crate::request_state::RequestState;
 use crate::session::{self, Session};
-use crate::stack::{self, Stacks};
+use crate::stack::{self, StackCopier};
 use crate::sys::{self, syscall};
 use crate::{arch, timers};
 
@@ -30,7 +30,7 @@ pub struct Thread {
     pub fault_exit: Cell<usize>,
     /// Where Python's state of this thread was last found, or 0.
     pub python_state: Cell<u64>,
-    pub stacks: Stacks,
+    pub stacks: StackCopier,
     pub pace: Pace,
     pub requests: RequestState,
     pub program_signals: ProgramSignals,
@@ -84,7 +84,7 @@ impl Thread {
             call_counters: Default::default(),
             fault_exit: Cell::new(0),
             python_state: Cell::new(0),
-            stacks: Stacks::new(address + PAGE),
+            stacks: StackCopier::new(address + PAGE),
             pace: Default::default(),
             requests: Default::default(),
             program_signals: Default::default(),

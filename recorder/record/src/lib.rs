@@ -12,7 +12,7 @@ mod event;
 mod io;
 mod memory_file;
 mod options;
-mod procfs;
+pub mod procfs;
 pub mod program;
 pub mod rights;
 mod runtimes;

@@ -1,8 +1,11 @@
 //! What `/proc` says of processes and threads.
 
 use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -223,6 +226,80 @@ pub fn thread_file(pid: u32, tid: u32, name: &str) -> Option<File> {
     File::open(format!("/proc/{pid}/task/{tid}/{name}")).ok()
 }
 
+/// The file that says in which system call a thread waits. Reading it needs the right to trace.
+pub fn system_call_file(pid: u32, tid: u32) -> io::Result<File> {
+    File::open(format!("/proc/{pid}/task/{tid}/syscall"))
+}
+
+/// A path that leads to the program of a process, even if that has been deleted or replaced.
+pub fn program(pid: u32) -> PathBuf {
+    format!("/proc/{pid}/exe").into()
+}
+
+/// A path that leads to the root folder of a process, as that process sees it.
+pub fn root(pid: u32) -> PathBuf {
+    format!("/proc/{pid}/root").into()
+}
+
+/// A path that leads to the file that is mapped at exactly these addresses.
+pub fn mapped_file(pid: u32, addresses: &Range<u64>) -> PathBuf {
+    format!("/proc/{pid}/map_files/{:x}-{:x}", addresses.start, addresses.end).into()
+}
+
+/// A path that leads to what a descriptor has open.
+pub fn descriptor(tid: u32, descriptor: i32) -> PathBuf {
+    format!("/proc/{tid}/fd/{descriptor}").into()
+}
+
+/// The same for every descriptor of a process.
+pub fn descriptors(pid: u32) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().map(|it| it.path())
+}
+
+/// The text of `fdinfo`. It is empty if the descriptor is closed.
+pub fn descriptor_info(tid: u32, descriptor: i32) -> String {
+    fs::read_to_string(format!("/proc/{tid}/fdinfo/{descriptor}")).unwrap_or_default()
+}
+
+pub fn working_folder(tid: u32) -> io::Result<PathBuf> {
+    fs::read_link(format!("/proc/{tid}/cwd"))
+}
+
+/// Whether a link such as `root` or `ns/mnt` leads elsewhere for a process than for us. Root in a
+/// container may be refused these links for a process of another user, and they then count as ours.
+pub fn differs_from_ours(pid: u32, link: &str) -> bool {
+    let identity = |path: String| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    identity(format!("/proc/{pid}/{link}"))
+        .is_some_and(|theirs| Some(theirs) != identity(format!("/proc/self/{link}")))
+}
+
+/// An open file stays with one image of its process, whoever has the pid later.
+pub fn memory(pid: u32) -> io::Result<File> {
+    File::open(format!("/proc/{pid}/mem"))
+}
+
+pub fn writable_memory(pid: u32) -> io::Result<File> {
+    File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))
+}
+
+/// It is root for a process that is not dumpable, whichever user that runs as.
+pub fn memory_owner(pid: u32) -> io::Result<u32> {
+    Ok(fs::metadata(format!("/proc/{pid}/mem"))?.uid())
+}
+
+pub fn auxiliary_vector(pid: u32) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/auxv")).ok()
+}
+
+/// The tables of the TCP sockets in a process's network namespace, for IPv4 and IPv6.
+pub fn tcp_tables(pid: u32) -> impl Iterator<Item = File> {
+    ["tcp", "tcp6"].into_iter().flat_map(move |name| File::open(format!("/proc/{pid}/net/{name}")))
+}
+
+pub fn kernel_symbols() -> Option<String> {
+    fs::read_to_string("/proc/kallsyms").ok()
+}
+
 /// Whether a process exists, and has a thread that has not exited.
 pub fn is_running(pid: u32) -> bool {
     Stat::of(pid, pid).is_some_and(|stat| !b"ZX".contains(&stat.state) || stat.threads > 1)
@@ -240,9 +317,14 @@ pub fn thread_name(pid: u32, tid: u32) -> String {
     String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
 }
 
-/// The start of `/proc/PID/cmdline`. It is empty if the process has ended.
+/// The words of a command, each ended by a zero. It is empty if the process has ended.
+pub fn whole_command_line(pid: u32) -> Vec<u8> {
+    fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()
+}
+
+/// As much of [`whole_command_line`] as a recording keeps.
 pub fn command_line(pid: u32) -> Vec<u8> {
-    let mut line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let mut line = whole_command_line(pid);
     line.truncate(stackglass_ring::MAX_COMMAND);
     line
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
-use crate::procfs::Status;
+use crate::procfs::{self, Status};
 use crate::volumes::Mounts;
 
 /// The user and group that own nothing.
@@ -63,15 +63,11 @@ impl Rights {
         let (uid, gid) = (status.numbers("Uid")?.nth(3)?, status.numbers("Gid")?.nth(3)?);
         let user = User { uid, gid, groups: status.numbers("Groups")?.collect() };
         let capabilities = status.bits("CapEff");
-        // Root in a container may be refused these links, for a process of another user.
-        let differs = |link: &str| {
-            let [theirs, ours] = [format!("/proc/{pid}/{link}"), format!("/proc/self/{link}")];
-            identity(&theirs).is_some_and(|theirs| Some(theirs) != identity(&ours))
-        };
+        let differs = |link: &str| procfs::differs_from_ours(pid, link);
         let reads_any_file = capabilities & READS_ANY_FILE != 0 && !differs("ns/user");
         let root = match differs("root") || differs("ns/mnt") {
             true => Some(Arc::new(Root {
-                folder: File::open(format!("/proc/{pid}/root")).ok()?,
+                folder: File::open(procfs::root(pid)).ok()?,
                 mounts: Mounts::of(pid),
             })),
             false => None,
@@ -148,8 +144,4 @@ impl User {
         nix::sys::prctl::set_dumpable(true)?;
         opened.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
-}
-
-fn identity(path: &str) -> Option<(u64, u64)> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }

@@ -29,6 +29,7 @@ use self::socket::{Request, Socket};
 use crate::sharing::upload;
 use stackglass_host::client::Destination;
 use stackglass_host::view;
+use stackglass_record::procfs;
 use stackglass_record::program::{self, signals};
 use stackglass_record::{Finished, Options, Session, Target};
 
@@ -158,9 +159,10 @@ impl Control {
                     "one of the command's inputs",
                 )
             }
-            Target::Pids(pids) => output
-                .spare(pids.iter().map(|pid| format!("/proc/{pid}/exe")), "the program itself"),
-            Target::Agent(pid) => output.spare([format!("/proc/{pid}/exe")], "the program itself"),
+            Target::Pids(pids) => {
+                output.spare(pids.iter().map(|&pid| procfs::program(pid)), "the program itself")
+            }
+            Target::Agent(pid) => output.spare([procfs::program(*pid)], "the program itself"),
             Target::All => Ok(()),
         }
     }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use stackglass_record::procfs;
 use stackglass_ring::control;
 
 /// A request is sent straight after connecting, so only a starved program takes this long.
@@ -52,7 +53,7 @@ impl Socket {
         let [verb, ref path @ .., 0] = message[..] else { return None };
         let has_time = [control::COPY_SINCE, control::SAVE_SINCE].contains(&verb);
         let (since, path) = if has_time { split_time(path)? } else { (0, path) };
-        let folder = std::fs::read_link(format!("/proc/{}/cwd", peer.pid())).unwrap_or_default();
+        let folder = procfs::working_folder(peer.pid() as u32).unwrap_or_default();
         let request =
             Request { verb, path: folder.join(Path::new(OsStr::from_bytes(path))), since, stream };
         // A program that has given up root may not choose where root writes.

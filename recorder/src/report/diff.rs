@@ -10,7 +10,7 @@ use stackglass_analysis::view::runs::{Runs, Verdict};
 use stackglass_analysis::view::warnings::{caveats, failure};
 use stackglass_analysis::words::{counted, metric_label, plain};
 
-use super::grid::{BOLD, DIM, Grid, Row};
+use super::grid::{BOLD, DIM, Grid, GridRow};
 use super::json::{Cost, Name, print, unit_name};
 use super::tables::figure;
 use super::{describe_function, function_name, header};
@@ -87,7 +87,7 @@ pub fn write(runs: &Runs, limit: Option<f64>, most: usize, out: &mut dyn Write) 
                         figure(change.difference(), unit)
                     )
                 };
-                Row {
+                GridRow {
                     figures: vec![
                         figure(change.own.before, unit),
                         figure(change.own.after, unit),

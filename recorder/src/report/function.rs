@@ -9,7 +9,7 @@ use stackglass_analysis::view::neighbours::{Neighbour, callees, callers};
 use stackglass_analysis::view::table::{Grouping, function_row};
 use stackglass_analysis::words::{count, share};
 
-use super::grid::{Grid, Row};
+use super::grid::{Grid, GridRow};
 use super::tables::{cells, costs_of};
 use super::{describe_function, function_name, header};
 
@@ -38,14 +38,14 @@ pub fn write(
     write!(out, "\n{}", Listing::new(selection, function, &options))
 }
 
-fn neighbour_row(selection: &Selection, neighbour: &Neighbour, total: f64) -> Row {
+fn neighbour_row(selection: &Selection, neighbour: &Neighbour, total: f64) -> GridRow {
     let of_total = neighbour.cost.map(|cost| share(cost, total)).unwrap_or_default();
     let calls = neighbour.calls.map(|calls| count(calls as f64)).unwrap_or_default();
     let recursion = if neighbour.cost.is_none() { " ↻" } else { "" };
-    Row {
+    GridRow {
         figures: cells(selection, neighbour.cost).into_iter().chain([of_total, calls]).collect(),
         name: format!("{}{recursion}", function_name(selection.profile(), neighbour.function)),
         note: describe_function(selection.profile(), neighbour.function),
-        ..Row::default()
+        ..GridRow::default()
     }
 }

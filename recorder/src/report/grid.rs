@@ -10,13 +10,13 @@ pub const DIM: Style = Style::new().dimmed();
 
 pub struct Grid {
     headings: Vec<String>,
-    rows: Vec<Row>,
+    rows: Vec<GridRow>,
     /// Rows that were never made, since they would not be shown.
     unmade: usize,
 }
 
 #[derive(Default)]
-pub struct Row {
+pub struct GridRow {
     pub figures: Vec<String>,
     pub name: String,
     /// Dimmed, after the name.
@@ -26,7 +26,7 @@ pub struct Row {
 
 impl Grid {
     /// The last heading is the name's. A column with no figure in it is left out.
-    pub fn new(headings: &[&str], rows: impl IntoIterator<Item = Row>) -> Self {
+    pub fn new(headings: &[&str], rows: impl IntoIterator<Item = GridRow>) -> Self {
         let headings = headings.iter().map(|heading| plain(heading).into()).collect();
         Self { headings, rows: rows.into_iter().collect(), unmade: 0 }
     }
@@ -52,8 +52,9 @@ impl Grid {
             widest.map(|widest| widest.max(heading.chars().count()))
         };
         let widths: Vec<_> = self.headings.iter().enumerate().map(width).collect();
-        let heading = Row { figures: self.headings.clone(), name, style: BOLD, ..Row::default() };
-        for Row { figures, name, note, style } in std::iter::once(&heading).chain(&self.rows) {
+        let heading =
+            GridRow { figures: self.headings.clone(), name, style: BOLD, ..GridRow::default() };
+        for GridRow { figures, name, note, style } in std::iter::once(&heading).chain(&self.rows) {
             write!(out, "{style}")?;
             for (column, width) in
                 widths.iter().enumerate().filter_map(|(column, width)| Some((column, (*width)?)))

@@ -10,7 +10,7 @@ use stackglass_analysis::view::warnings::no_io_calls;
 use stackglass_analysis::view::waste::findings;
 use stackglass_analysis::words::{amount, count, plain};
 
-use super::grid::{Grid, Row};
+use super::grid::{Grid, GridRow};
 
 pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
     if selection.io_calls().next().is_none() {
@@ -27,7 +27,7 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
                 if value == 0 { String::new() } else { amount(value as f64, unit) }
             };
             let time = |time| some(time, Unit::Nanoseconds);
-            Row {
+            GridRow {
                 figures: vec![
                     count(group.count as f64),
                     some(group.failed, Unit::Count),
@@ -37,7 +37,7 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
                 ],
                 name: group.key.name(selection.profile(), grouping),
                 note: group.database.unwrap_or_default(),
-                ..Row::default()
+                ..GridRow::default()
             }
         };
         let rows = IoCalls::new(selection, grouping).groups().into_iter().map(row);

@@ -10,7 +10,7 @@ use stackglass_analysis::view::sentence::Site;
 use stackglass_analysis::words::{counted, plain, share};
 
 use super::function_name;
-use super::grid::{BOLD, DIM, Grid, Row};
+use super::grid::{BOLD, DIM, Grid, GridRow};
 use super::json::{Cost, Frame};
 use super::tables::figure;
 
@@ -37,11 +37,11 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
 fn write_lock(profile: &Profile, lock: &Lock, out: &mut dyn Write) -> io::Result<()> {
     let time = |cost| figure(cost, Unit::Nanoseconds);
     writeln!(out, "{BOLD}Lock {}{BOLD:#}: {} waited", plain(&lock.name), time(lock.waited))?;
-    let row = |role: &str, cost: f64, name: String, note: String| Row {
+    let row = |role: &str, cost: f64, name: String, note: String| GridRow {
         figures: vec![role.into(), time(cost), share(cost, lock.waited)],
         name,
         note,
-        ..Row::default()
+        ..GridRow::default()
     };
     let party = |role: &str, party: &Party, detail: Option<String>| {
         let place = party.site.file.filter(|_| party.site.line != 0);

@@ -7,7 +7,7 @@ use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::processes::{self, ProcessRow};
 use stackglass_analysis::words::{amount, share};
 
-use super::grid::{Grid, Row};
+use super::grid::{Grid, GridRow};
 use super::json::Cost;
 
 /// A deeper row is indented no further.
@@ -15,7 +15,7 @@ const MOST_INDENTS: usize = 20;
 
 pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
     let unit = selection.metric().unit;
-    let row = |process: ProcessRow| Row {
+    let row = |process: ProcessRow| GridRow {
         figures: vec![
             amount(process.own, unit),
             amount(process.total, unit),
@@ -24,7 +24,7 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
         ],
         name: "  ".repeat(MOST_INDENTS.min(process.depth as usize)) + &process.name,
         note: process.short_command(),
-        ..Row::default()
+        ..GridRow::default()
     };
     let headings = ["Own", "With children", "Share", "Pid", "Process"];
     Grid::new(&headings, processes::rows(selection).into_iter().map(row)).write(most, out)

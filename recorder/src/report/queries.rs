@@ -8,7 +8,7 @@ use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::queries::{self, Caller, QueryRow};
 use stackglass_analysis::words::{amount, count, counted};
 
-use super::grid::{Grid, Row};
+use super::grid::{Grid, GridRow};
 use super::json::Frame;
 
 pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Result<()> {
@@ -17,7 +17,7 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
         return writeln!(out, "There are no queries here. {}", queries::why_none(profile));
     }
     let time = |time: u64| amount(time as f64, Unit::Nanoseconds);
-    let row = |query: QueryRow| Row {
+    let row = |query: QueryRow| GridRow {
         figures: vec![
             count(query.count as f64),
             time(query.time),
@@ -37,7 +37,7 @@ pub fn write(selection: &Selection, most: usize, out: &mut dyn Write) -> io::Res
             }
         },
         name: query.text,
-        ..Row::default()
+        ..GridRow::default()
     };
     let headings = ["Count", "Time", "Mean", "Max", "System", "Statement"];
     Grid::new(&headings, rows.into_iter().map(row)).write(most, out)

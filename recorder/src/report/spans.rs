@@ -11,7 +11,7 @@ use stackglass_analysis::view::warnings::no_spans;
 use stackglass_analysis::words::{amount, count};
 
 use super::By;
-use super::grid::{Grid, Row};
+use super::grid::{Grid, GridRow};
 use super::json::Cost;
 
 const SLOWEST: usize = 10;
@@ -31,10 +31,10 @@ pub fn write(selection: &Selection, by: By, most: usize, out: &mut dyn Write) ->
             .into_iter()
             .chain(*percentiles)
             .chain([durations.max]);
-        Row {
+        GridRow {
             figures: [count(durations.count as f64)].into_iter().chain(times.map(time)).collect(),
             name: name.clone(),
-            ..Row::default()
+            ..GridRow::default()
         }
     });
     let noun = if by == By::Route { "Route" } else { "Span" };
@@ -45,14 +45,14 @@ pub fn write(selection: &Selection, by: By, most: usize, out: &mut dyn Write) ->
         let parts = split.parts.map(|part| part.filter(|&it| it > 0.0).map_or(String::new(), time));
         let note = if split.is_known() { "" } else { "what it spent that on is not known" }.into();
         let figures = [time(split.duration)].into_iter().chain(parts).collect();
-        Row { figures, name, note, ..Row::default() }
+        GridRow { figures, name, note, ..GridRow::default() }
     };
     let headings =
         |name| [&["Duration"][..], &Resource::ALL.map(Resource::label), &[name]].concat();
     let means = groups.iter().map(|SpanGroup { name, durations, split, split_count, .. }| {
         let row = split_row(name.clone(), *split);
         match (1..durations.count).contains(split_count) {
-            true => Row {
+            true => GridRow {
                 note: format!("of the {} whose work is known", count(*split_count as f64)),
                 ..row
             },
@@ -84,7 +84,11 @@ fn write_contrast(
     let rows = contrast.functions.iter().map(|&(function, change)| {
         let signed = format!("{}{}", if change.is_noise { "≈" } else { "" }, change.signed(unit));
         let figures = vec![amount(change.before, unit), amount(change.after, unit), signed];
-        Row { figures, name: super::function_name(selection.profile(), function), ..Row::default() }
+        GridRow {
+            figures,
+            name: super::function_name(selection.profile(), function),
+            ..GridRow::default()
+        }
     });
     writeln!(out)?;
     Grid::new(&["Typical", "Slow", "Change", &format!("Self cost in each {name}")], rows)

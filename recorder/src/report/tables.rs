@@ -10,7 +10,7 @@ use stackglass_analysis::view::table::{Grouping, TableRow};
 use stackglass_analysis::view::threads::{self, State};
 use stackglass_analysis::words::{amount, count, share};
 
-use super::grid::{DIM, Grid, Row};
+use super::grid::{DIM, Grid, GridRow};
 use super::{Sort, describe_function, function_name};
 
 /// A cost in full, so that a column reads at a glance: times in milliseconds, counts as they are.
@@ -89,7 +89,7 @@ pub fn costs_of(
                 name.strip_prefix(&project).filter(|_| project != "/").unwrap_or(&name).into()
             }
         };
-        Row {
+        GridRow {
             figures: cells(selection, Some(row.own))
                 .into_iter()
                 .chain([margin.unwrap_or_default()])
@@ -102,7 +102,7 @@ pub fn costs_of(
                 Grouping::Line if row.line != 0 => function_name(profile, row.function),
                 _ => String::new(),
             },
-            ..Row::default()
+            ..GridRow::default()
         }
     });
     Grid::new(&["Self", "", "", "Total", "", "Calls", heading], rows)
@@ -121,10 +121,10 @@ pub fn threads(selection: &Selection, most: usize, out: &mut dyn Write) -> io::R
             if is_split && occurs { figure(cost, selection.metric().unit) } else { String::new() }
         };
         let total = cells(selection, Some(states.iter().sum()));
-        Row {
+        GridRow {
             figures: total.into_iter().chain(states.into_iter().zip(occurs).map(state)).collect(),
             name,
-            ..Row::default()
+            ..GridRow::default()
         }
     };
     let headings = |name| [&["Total", ""][..], &State::ALL.map(State::label), &[name]].concat();

@@ -7,7 +7,7 @@ use stackglass_analysis::select::Selection;
 use stackglass_analysis::view::call_tree::{self, Direction, Subject, TreeRow};
 use stackglass_analysis::words::counted;
 
-use super::grid::{DIM, Grid, Row};
+use super::grid::{DIM, Grid, GridRow};
 use super::json::{Cost, Name};
 use super::tables::cells;
 use super::{describe_function, function_name, header};
@@ -42,7 +42,7 @@ pub fn write(
             other => (format!("… {}", left_out(other)), String::new()),
         };
         let own = cells(selection, row.own.filter(|&own| own != 0.0));
-        Row {
+        GridRow {
             figures: cells(selection, Some(row.cost)).into_iter().chain(own).collect(),
             name: "  ".repeat(row.depth) + &name,
             note,

@@ -1,7 +1,7 @@
 //! Turns a listing into rows of worded figures.
 
 use crate::listing::{
-    Assembly, Before, Call, Cost, File, Line, Listing, Row, Style, left_out_lines,
+    Assembly, Before, Call, Cost, File, Line, Listing, ListingRow, Style, left_out_lines,
 };
 use crate::model::base_name;
 use crate::select::Selection;
@@ -68,13 +68,13 @@ impl Tabulator<'_> {
         });
         for row in &file.rows {
             match *row {
-                Row::Line(ref line) => self.add_line(table, line, path),
-                Row::LeftOut { first, last } => table.rows.push(SourceRow {
+                ListingRow::Line(ref line) => self.add_line(table, line, path),
+                ListingRow::LeftOut { first, last } => table.rows.push(SourceRow {
                     kind: RowKind::LeftOut,
                     remark: left_out_lines(first, last),
                     ..SourceRow::default()
                 }),
-                Row::Fold { first, last, own } => {
+                ListingRow::Fold { first, last, own } => {
                     let cost = (own != 0.0)
                         .then(|| format!(", self {}", quantity(own, self.selection.metric())));
                     let remark =

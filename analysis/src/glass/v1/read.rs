@@ -7,13 +7,13 @@ use serde::de::DeserializeOwned;
 use super::columns::{costs, id, optional_id, rows};
 use super::requests::{self, Exchanges, SharedRequests, Turns, WireProcess};
 use super::{memory, wire};
-use crate::glass::container::{Reader, Section};
+use crate::glass::container::{Section, SectionReader};
 use crate::glass::{GlassError, Summary};
 use crate::model::*;
 
 const MAX_SUMMARY: u64 = 1 << 16;
 
-pub fn read_summary(input: &mut Reader<impl Read>) -> Result<Summary, GlassError> {
+pub fn read_summary(input: &mut SectionReader<impl Read>) -> Result<Summary, GlassError> {
     let fits = |section: &Section| section.tag == wire::SUMMARY && section.unpacked <= MAX_SUMMARY;
     let section = input.next_section()?.filter(fits);
     let section = section.ok_or_else(|| GlassError::Damaged("it has no summary".into()))?;
@@ -21,7 +21,7 @@ pub fn read_summary(input: &mut Reader<impl Read>) -> Result<Summary, GlassError
     Ok(Summary { title, format, metric: metric(shown)?, total, top })
 }
 
-pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
+pub fn read(input: &mut SectionReader<impl Read>) -> Result<Profile, GlassError> {
     let mut profile = Profile::default();
     while let Some(section) = input.next_section()? {
         match section.tag {
@@ -93,7 +93,7 @@ pub fn read(input: &mut Reader<impl Read>) -> Result<Profile, GlassError> {
 }
 
 fn convert<Wire: DeserializeOwned, T>(
-    input: &mut Reader<impl Read>,
+    input: &mut SectionReader<impl Read>,
     section: Section,
     conversion: impl FnOnce(Wire) -> Option<T>,
 ) -> Result<T, GlassError> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{id, number, optional_id, optional_number, rows};
 use super::wire::Numbers;
-use crate::glass::container::{Tag, Writer};
+use crate::glass::container::{SectionWriter, Tag};
 use crate::model::*;
 
 pub const SHARED_REQUESTS: Tag = *b"rqst";
@@ -65,7 +65,7 @@ fn column<Row, T>(rows: &[Row], field: impl FnMut(&Row) -> T) -> Vec<T> {
 }
 
 /// Writes those of the sections that have any row. Call it after `span` has been written.
-pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> {
+pub fn write(profile: &Profile, out: &mut SectionWriter<impl Write>) -> io::Result<()> {
     let Profile { turns, exchanges, processes, .. } = profile;
     let spans: Vec<_> = profile.spans.iter().filter(|span| span.work != Work::Whole).collect();
     if !spans.is_empty() {

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use super::columns::{cost_columns, number, optional_number};
 use super::memory;
 use super::wire::{self, Numbers, Places};
-use crate::glass::container::Writer;
+use crate::glass::container::SectionWriter;
 use crate::model::*;
 
 const SUMMARY_FUNCTIONS: usize = 5;
 const SUMMARY_TEXT: usize = 200;
 
-pub fn write(profile: &Profile, out: &mut Writer<impl Write>) -> io::Result<()> {
+pub fn write(profile: &Profile, out: &mut SectionWriter<impl Write>) -> io::Result<()> {
     out.section(wire::SUMMARY, &summary(profile))?;
     out.section(wire::META, &meta(profile))?;
     if profile.meta.run != Run::default() {

@@ -33,7 +33,7 @@ pub struct LiveBlock<Site> {
 }
 
 #[derive(Clone, Copy)]
-struct Row<Site> {
+struct Lifetime<Site> {
     block: LiveBlock<Site>,
     until: u64,
     fate: Fate,
@@ -47,7 +47,7 @@ pub struct Lifetimes<Site> {
     level: Level,
     /// The time of the highest point so far, and its [`Level::lower_bound`].
     peak: Option<(u64, f64)>,
-    rows: Vec<Row<Site>>,
+    rows: Vec<Lifetime<Site>>,
     /// How many rows there may be before they are joined again.
     room: usize,
     /// Nanoseconds in a slot: a power of two.
@@ -88,7 +88,7 @@ impl<Site: Copy + Hash + Eq> Lifetimes<Site> {
     pub fn end(&mut self, block: LiveBlock<Site>, time: u64, fate: Fate) {
         let until = self.advance(time);
         self.change_level(&block, -1.0);
-        self.push(Row { block, until, fate });
+        self.push(Lifetime { block, until, fate });
     }
 
     /// Like [`end`](Self::end), for a block that was freed before its thread's next allocation.
@@ -107,12 +107,12 @@ impl<Site: Copy + Hash + Eq> Lifetimes<Site> {
     ) -> Vec<Allocation> {
         let end = end.max(self.latest + 1);
         for block in held {
-            self.push(Row { block, until: end, fate: Fate::Held });
+            self.push(Lifetime { block, until: end, fate: Fate::Held });
         }
         if self.slot > 1 || self.rows.len() > ROWS {
             self.join_rows();
         }
-        let allocation = |&Row { block, until, fate }: &Row<Site>| {
+        let allocation = |&Lifetime { block, until, fate }: &Lifetime<Site>| {
             let (stack, thread) = place(block.site, block.born);
             Allocation {
                 stack,
@@ -154,7 +154,7 @@ impl<Site: Copy + Hash + Eq> Lifetimes<Site> {
         }
     }
 
-    fn push(&mut self, row: Row<Site>) {
+    fn push(&mut self, row: Lifetime<Site>) {
         self.rows.push(row);
         if self.rows.len() >= self.room {
             self.join_rows();
@@ -173,7 +173,7 @@ impl<Site: Copy + Hash + Eq> Lifetimes<Site> {
     }
 
     fn join_within_slots(&mut self) {
-        let mut joined = IndexMap::<_, Row<Site>, FxBuildHasher>::default();
+        let mut joined = IndexMap::<_, Lifetime<Site>, FxBuildHasher>::default();
         for row in std::mem::take(&mut self.rows) {
             let LiveBlock { site, kind, from, born, weight } = row.block;
             match joined.entry((site, kind, row.fate, self.slot_of(from), self.slot_of(row.until)))

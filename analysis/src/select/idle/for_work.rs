@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::waits::{self, Awaited};
 use super::{Stretches, idle_threads};
 use crate::model::*;
-use crate::select::{Filter, Row, Selection};
+use crate::select::{Filter, SelectedRow, Selection};
 
 /// The cost of a selection's waiting for work. None of its figures change: this is for ranking.
 pub struct WaitingForWork {
@@ -34,7 +34,7 @@ impl WaitingForWork {
             .filter(|spans| {
                 selection.rows().any(|it| spans.part(it.thread, it.time, it.length) > 0.0)
             });
-        let part: Box<dyn Fn(&Row) -> f64> = match in_requests {
+        let part: Box<dyn Fn(&SelectedRow) -> f64> = match in_requests {
             Some(spans) => Box::new(move |row| 1.0 - spans.part(row.thread, row.time, row.length)),
             None => {
                 let work = Work::new(selection, &blocked().map(|row| row.stack).collect());
@@ -104,7 +104,7 @@ impl<'p> Work<'p> {
     }
 
     /// How much of a blocked row is waiting for work, from 0 to 1.
-    fn part_without_job(&self, row: &Row) -> f64 {
+    fn part_without_job(&self, row: &SelectedRow) -> f64 {
         use Awaited::*;
         let thread = self.profile.threads[row.thread];
         let is_main = thread.tid == thread.pid;

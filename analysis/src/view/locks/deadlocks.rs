@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Stacks, holds_by_waiter, name_of};
+use super::{WaitSites, holds_by_waiter, name_of};
 use crate::model::*;
 use crate::select::Selection;
 use crate::view::sentence::Site;
@@ -52,7 +52,7 @@ pub fn deadlocks(selection: &Selection) -> Vec<Deadlock> {
         return Vec::new();
     }
     let (ends, waits) = last_waits(profile);
-    let mut stacks = Stacks::new(selection);
+    let mut stacks = WaitSites::new(selection);
     let mut visited_from = profile.threads.with(None);
     let mut found = Vec::new();
     for first in profile.threads.ids() {

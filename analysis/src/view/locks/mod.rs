@@ -10,7 +10,7 @@ use super::sentence::Site;
 use super::tally::{Map, heaviest};
 use crate::model::*;
 use crate::query::Query;
-use crate::select::{Category, Row, Selection};
+use crate::select::{Category, SelectedRow, Selection};
 pub use deadlocks::{Deadlock, StuckThread, deadlocks};
 use pools::{Pools, waits_for_work};
 pub use sentences::{contention, deadlock};
@@ -77,7 +77,7 @@ pub fn locks(selection: &Selection) -> Vec<Lock> {
     if selection.metric().unit != Unit::Nanoseconds {
         return Vec::new();
     }
-    let (mut stacks, holds) = (Stacks::new(selection), holds_by_waiter(profile));
+    let (mut stacks, holds) = (WaitSites::new(selection), holds_by_waiter(profile));
     let pools = Pools::find(selection, |stack| stacks.site(stack).function);
     let mut tallies = Map::<Identity, Tally>::default();
     for row in selection.rows().filter(|row| row.cost > 0.0) {
@@ -141,14 +141,14 @@ fn overlapping<'h, 'p>(holds: &'h [&'p Hold], start: u64, end: u64) -> &'h [&'p 
 }
 
 /// What is known of recorded stacks. A holder's may be one that the query's transforms drop.
-struct Stacks<'s> {
+struct WaitSites<'s> {
     selection: &'s Selection,
     profile: &'s Profile,
     sites: FxHashMap<StackId, Site>,
     kinds: FxHashMap<StackId, Option<LockKind>>,
 }
 
-impl<'s> Stacks<'s> {
+impl<'s> WaitSites<'s> {
     fn new(selection: &'s Selection) -> Self {
         let (sites, kinds) = Default::default();
         Self { selection, profile: selection.profile(), sites, kinds }
@@ -172,7 +172,7 @@ impl<'s> Stacks<'s> {
         })
     }
 
-    fn lock_of(&mut self, row: &Row, has_owner: bool) -> Option<Identity> {
+    fn lock_of(&mut self, row: &SelectedRow, has_owner: bool) -> Option<Identity> {
         let (profile, leaf) = (self.profile, self.profile.leaf(row.stack));
         let wait = profile.wait(leaf).filter(|wait| wait.kind == WaitKind::Futex)?;
         let by_name = || profile.lock_kind(profile.stacks[row.stack].caller?);

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::*;
 use crate::query::Query;
-use crate::select::{Row, Selection};
+use crate::select::{SelectedRow, Selection};
 
 /// The function that workers run, and their process.
 type Workers = (FunctionId, u32);
@@ -45,7 +45,7 @@ impl Pools {
     }
 
     /// Whether another of the `workers` was waiting for work during most of `row`.
-    pub fn had_no_work(&self, workers: Workers, row: &Row) -> bool {
+    pub fn had_no_work(&self, workers: Workers, row: &SelectedRow) -> bool {
         let Some(turns) = self.0.get(&workers).filter(|it| !it.is_empty()) else { return false };
         let (start, end) = (row.time, row.time + row.length);
         let later = &turns[turns.partition_point(|turn| *turn.end() < start)..];

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::model::{FunctionKind, Warning, WarningKind};
 
 use super::pauses::Pauses;
-use super::stacks::{Frame, Node, Stacks};
+use super::stacks::{AddressStacks, Frame, Node};
 use super::threads::Thread;
 use crate::event::{RawStack, SpaceId, StackStart, ThreadKey, ThreadRef};
 use crate::now;
@@ -20,7 +20,7 @@ use crate::wait_state::WaitState;
 
 #[derive(Default)]
 pub struct Recording {
-    pub stacks: Stacks,
+    pub stacks: AddressStacks,
     pub modules: ModuleTable,
     pub threads: BTreeMap<ThreadKey, Thread>,
     /// How many there have ever been.

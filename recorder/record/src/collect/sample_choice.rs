@@ -16,8 +16,8 @@ use nix::time::ClockId;
 use stackglass_analysis::model::FunctionKind;
 
 use super::recording::Recording;
-use super::rows::{Row, Rows};
-use super::stacks::{Frame, Node, Stacks};
+use super::rows::{Rows, SampleRow};
+use super::stacks::{AddressStacks, Frame, Node};
 use crate::event::Origin;
 
 /// The whole stack of time for which the tick gave the only samples.
@@ -53,13 +53,15 @@ impl Recording {
         let undecided = || self.threads.values().filter(|thread| thread.account.rows.has_choice);
         let samples_of = |rows: &Rows| rows.iter().filter(is_sample).collect::<Vec<_>>();
         let short = undecided().map(|thread| samples_of(&thread.account.rows));
-        let mut short: Vec<Row> = short.filter(|it| it.len() < FEW_SAMPLES).flatten().collect();
+        let mut short: Vec<SampleRow> =
+            short.filter(|it| it.len() < FEW_SAMPLES).flatten().collect();
         short.sort_by_key(|row| row.start + row.length);
         let for_short = choose(&short, &self.stacks, &pace);
 
         let mut has_unknown = false;
         for thread in self.threads.values_mut().filter(|thread| thread.account.rows.has_choice) {
-            let mut rows: Vec<Row> = std::mem::take(&mut thread.account.rows).iter().collect();
+            let mut rows: Vec<SampleRow> =
+                std::mem::take(&mut thread.account.rows).iter().collect();
             let places: Vec<usize> = (0..rows.len()).filter(|&at| is_sample(&rows[at])).collect();
             let stretches = (places.len() / STRETCH).max(1);
             let mut start = 0;
@@ -67,7 +69,7 @@ impl Recording {
                 let end =
                     places.get(places.len() * stretch / stretches).copied().unwrap_or(rows.len());
                 let part = &mut rows[std::mem::replace(&mut start, end)..end];
-                let samples: Vec<Row> = part.iter().copied().filter(is_sample).collect();
+                let samples: Vec<SampleRow> = part.iter().copied().filter(is_sample).collect();
                 if (lacks_beat || thread.lacks_beat) && is_mostly_tick(&samples) {
                     forget_stacks(
                         part,
@@ -84,7 +86,10 @@ impl Recording {
             }
             let mut joins = false;
             for row in rows {
-                thread.account.rows.push_microseconds(Row { origin: Origin::Final, ..row }, joins);
+                thread
+                    .account
+                    .rows
+                    .push_microseconds(SampleRow { origin: Origin::Final, ..row }, joins);
                 // A row that has lost its sample and the one that it has gone to are one.
                 joins = row.origin != Origin::Final && row.samples == 0;
             }
@@ -93,29 +98,29 @@ impl Recording {
     }
 }
 
-fn is_sample(row: &Row) -> bool {
+fn is_sample(row: &SampleRow) -> bool {
     row.origin != Origin::Final && row.samples > 0
 }
 
-fn is_mostly_tick(samples: &[Row]) -> bool {
+fn is_mostly_tick(samples: &[SampleRow]) -> bool {
     samples.iter().filter(|row| row.origin == Origin::Tick).count() * 2 > samples.len()
 }
 
-fn forget_stacks(rows: &mut [Row], unknown: Node) {
+fn forget_stacks(rows: &mut [SampleRow], unknown: Node) {
     rows.iter_mut().filter(|row| row.origin != Origin::Final).for_each(|row| row.node = unknown);
 }
 
 /// Gives the rows of the other origin the stack of the next sample of `kept`, or failing that of the
 /// one before, if that is within `reach` microseconds of CPU time.
-fn keep(rows: &mut [Row], kept: Origin, reach: u64) {
-    fn spread<'a>(rows: impl Iterator<Item = &'a mut Row>, kept: Origin, reach: u64) {
+fn keep(rows: &mut [SampleRow], kept: Origin, reach: u64) {
+    fn spread<'a>(rows: impl Iterator<Item = &'a mut SampleRow>, kept: Origin, reach: u64) {
         let mut source = None;
         for row in rows.filter(|row| row.origin != Origin::Final) {
             match &mut source {
                 _ if row.origin == kept => source = Some((row.node, 0)),
                 Some((node, distance)) if *distance < reach => {
                     *distance += row.length;
-                    *row = Row { node: *node, samples: 0, origin: kept, ..*row };
+                    *row = SampleRow { node: *node, samples: 0, origin: kept, ..*row };
                 }
                 _ => {}
             }
@@ -126,13 +131,13 @@ fn keep(rows: &mut [Row], kept: Origin, reach: u64) {
 }
 
 /// `samples` are in time order.
-fn choose(samples: &[Row], stacks: &Stacks, pace: &Pace) -> Origin {
+fn choose(samples: &[SampleRow], stacks: &AddressStacks, pace: &Pace) -> Origin {
     /// How much more of the beat's samples than of the tick's may be in the kernel.
     const TOLERANCE: f64 = 0.02;
-    let (beats, ticks): (Vec<Row>, Vec<Row>) =
+    let (beats, ticks): (Vec<SampleRow>, Vec<SampleRow>) =
         samples.iter().partition(|it| it.origin == Origin::Beat);
-    let in_kernel = |samples: &[Row]| {
-        let is_in_kernel = |row: &&Row| match stacks.get(row.node).1 {
+    let in_kernel = |samples: &[SampleRow]| {
+        let is_in_kernel = |row: &&SampleRow| match stacks.get(row.node).1 {
             Frame::Label(label) => stacks.label_text(label).1 == FunctionKind::Kernel,
             _ => false,
         };
@@ -150,7 +155,7 @@ fn choose(samples: &[Row], stacks: &Stacks, pace: &Pace) -> Origin {
 }
 
 /// Whether samples that are a whole number of ticks apart have more alike stacks than other pairs.
-fn is_in_step(beats: &[Row], stacks: &Stacks, tick: u64) -> bool {
+fn is_in_step(beats: &[SampleRow], stacks: &AddressStacks, tick: u64) -> bool {
     /// Each sample is paired with this many before it.
     const NEIGHBOURS: usize = 128;
     /// The least difference that counts, in frames and in standard errors.
@@ -177,7 +182,7 @@ fn is_in_step(beats: &[Row], stacks: &Stacks, tick: u64) -> bool {
 }
 
 /// How many frames two stacks have beyond those that they share.
-fn distance(stacks: &Stacks, one: Node, other: Node) -> u32 {
+fn distance(stacks: &AddressStacks, one: Node, other: Node) -> u32 {
     const FARTHEST: u32 = 48;
     let (mut one, mut other, mut steps) = (Some(one), Some(other), 0);
     while one != other && steps < FARTHEST {
@@ -224,10 +229,10 @@ mod tests {
     /// Two seconds of a busy thread. `work` names what runs at a microsecond. A share `drawn` of the
     /// beat's samples lands in a system call beneath it instead.
     fn samples(
-        stacks: &mut Stacks,
+        stacks: &mut AddressStacks,
         drawn: f64,
         mut work: impl FnMut(u64) -> &'static str,
-    ) -> Vec<Row> {
+    ) -> Vec<SampleRow> {
         let mut random = SmallRng::seed_from_u64(1);
         let (mut rows, mut start, mut beat, mut tick) = (Vec::new(), 0, 700, 100);
         while start < 2_000_000 {
@@ -242,14 +247,14 @@ mod tests {
                     node = stacks.push_label(Some(node), "[kernel]", FunctionKind::Kernel);
                 }
             }
-            rows.push(Row { node, start, length: time - start, samples: 1, origin });
+            rows.push(SampleRow { node, start, length: time - start, samples: 1, origin });
             start = time;
         }
         rows
     }
 
     fn choice(drawn: f64, work: impl FnMut(u64) -> &'static str) -> Origin {
-        let mut stacks = Stacks::default();
+        let mut stacks = AddressStacks::default();
         choose(&samples(&mut stacks, drawn, work), &stacks, &PACE)
     }
 
@@ -279,7 +284,7 @@ mod tests {
 
     #[test]
     fn the_kept_samples_take_all_the_time() {
-        let mut stacks = Stacks::default();
+        let mut stacks = AddressStacks::default();
         let mut rows = samples(&mut stacks, 0.0, periodic(4000));
         keep(&mut rows, Origin::Beat, 8000);
         let early = stacks.push_label(None, "early", FunctionKind::Code);
@@ -290,9 +295,9 @@ mod tests {
 
     #[test]
     fn a_long_gap_in_the_kept_samples_keeps_the_others() {
-        let mut stacks = Stacks::default();
+        let mut stacks = AddressStacks::default();
         let [far, kept] = ["far", "kept"].map(|it| stacks.push_label(None, it, FunctionKind::Code));
-        let row = |node, origin| Row { node, start: 0, length: 4000, samples: 1, origin };
+        let row = |node, origin| SampleRow { node, start: 0, length: 4000, samples: 1, origin };
         let mut rows = vec![row(far, Origin::Tick); 5];
         rows.push(row(kept, Origin::Beat));
         keep(&mut rows, Origin::Beat, 8000);

@@ -10,9 +10,9 @@ use crate::unwind::modules::CodeAddress;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Frame {
     Code(CodeAddress),
-    /// From [`Stacks::label`].
+    /// From [`AddressStacks::label`].
     Label(u32),
-    /// From [`Stacks::futex_frame`].
+    /// From [`AddressStacks::futex_frame`].
     Futex(u32),
     /// What the runtime with this number knows by this id.
     Interpreted {
@@ -42,7 +42,7 @@ impl Node {
 }
 
 #[derive(Default)]
-pub struct Stacks {
+pub struct AddressStacks {
     nodes: Vec<(Option<Node>, Frame)>,
     node_ids: FxHashMap<(Option<Node>, Frame), Node>,
     labels: Vec<(String, FunctionKind)>,
@@ -51,7 +51,7 @@ pub struct Stacks {
     futex_ids: FxHashMap<Futex, u32>,
 }
 
-impl Stacks {
+impl AddressStacks {
     pub fn push(&mut self, caller: Option<Node>, frame: Frame) -> Node {
         *self.node_ids.entry((caller, frame)).or_insert_with(|| {
             self.nodes.push((caller, frame));

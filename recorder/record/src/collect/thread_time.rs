@@ -5,8 +5,8 @@
 
 use stackglass_analysis::model::{FunctionKind, KERNEL, STOPPED_BY_RECORDER, WAITING_FOR_A_CORE};
 
-use super::rows::{Row, Rows};
-use super::stacks::{Node, Stacks};
+use super::rows::{Rows, SampleRow};
+use super::stacks::{AddressStacks, Node};
 use crate::event::{Origin, Tick};
 
 /// The CPU time of a thread that ended before its first sample.
@@ -105,7 +105,7 @@ impl TimeAccount {
     /// thread there. If that is in `read`, they become a row of `read` with the leaf `[kernel]`.
     pub fn tick(
         &mut self,
-        stacks: &mut Stacks,
+        stacks: &mut AddressStacks,
         tick: &Tick,
         (node, is_in_kernel): (Node, bool),
         delay: impl FnOnce() -> Option<u64>,
@@ -173,7 +173,14 @@ impl TimeAccount {
     }
 
     /// The thread is blocked in `wait`, and has run since it was last seen so.
-    pub fn block(&mut self, stacks: &mut Stacks, time: u64, cpu: u64, delay: u64, wait: Wait) {
+    pub fn block(
+        &mut self,
+        stacks: &mut AddressStacks,
+        time: u64,
+        cpu: u64,
+        delay: u64,
+        wait: Wait,
+    ) {
         /// About as long as a timer's sample in the kernel usually takes to come.
         const MOST_CARRIED: u64 = 4_000_000;
         self.note_look(time, true);
@@ -188,7 +195,7 @@ impl TimeAccount {
     }
 
     /// The stack of the last sample in the kernel, or else the kernel under `node`.
-    fn latest_in_kernel(&self, stacks: &mut Stacks, node: Node) -> Node {
+    fn latest_in_kernel(&self, stacks: &mut AddressStacks, node: Node) -> Node {
         self.last_in_kernel
             .unwrap_or_else(|| stacks.push_label(Some(node), KERNEL, FunctionKind::Kernel))
     }
@@ -207,7 +214,7 @@ impl TimeAccount {
     }
 
     /// Puts the wait that the thread is in into a row, up to `time`.
-    pub fn flush_wait(&mut self, stacks: &mut Stacks, time: u64, cpu: u64, delay: u64) {
+    pub fn flush_wait(&mut self, stacks: &mut AddressStacks, time: u64, cpu: u64, delay: u64) {
         if let Some(Wall { wait: Some((wait, _)), is_open: true, .. }) = self.wall {
             self.block(stacks, time, cpu, delay, wait);
         }
@@ -216,7 +223,7 @@ impl TimeAccount {
     /// Accounts for all up to the thread's end. `routine` is the function that it was started on.
     pub fn close(
         &mut self,
-        stacks: &mut Stacks,
+        stacks: &mut AddressStacks,
         time: u64,
         cpu: u64,
         routine: Option<Node>,
@@ -242,7 +249,7 @@ impl TimeAccount {
         self.cpu += length;
         let (node, origin) =
             if is_in_kernel { (kernel, Origin::Final) } else { (node, self.origin) };
-        self.add_running(Row {
+        self.add_running(SampleRow {
             node,
             start: time.saturating_sub(length),
             length,
@@ -271,10 +278,16 @@ impl TimeAccount {
     /// `sample` is the origin of the sample that the time comes with, if it has one.
     fn run(&mut self, node: Node, end: u64, length: u64, sample: Option<Origin>) {
         let (samples, origin) = (sample.is_some().into(), sample.unwrap_or_default());
-        self.add_running(Row { node, start: end.saturating_sub(length), length, samples, origin });
+        self.add_running(SampleRow {
+            node,
+            start: end.saturating_sub(length),
+            length,
+            samples,
+            origin,
+        });
     }
 
-    fn add_running(&mut self, mut row: Row) {
+    fn add_running(&mut self, mut row: SampleRow) {
         self.cpu_in_rows += row.length;
         if let Some(wall) = &mut self.wall {
             row.start = wall.cursor;
@@ -290,7 +303,7 @@ impl TimeAccount {
     /// in another wait now, the two share them at the midpoint between the looks.
     fn account_until(
         &mut self,
-        stacks: &mut Stacks,
+        stacks: &mut AddressStacks,
         time: u64,
         cpu: u64,
         node: Node,
@@ -331,7 +344,8 @@ impl TimeAccount {
                     // As many as a sampler with a fixed beat would have taken.
                     let samples = (wall.cursor + length) / interval - wall.cursor / interval;
                     let (start, samples, origin) = (wall.cursor, samples as u32, Origin::Final);
-                    self.rows.push(Row { node: leaf(), start, length, samples, origin }, true);
+                    self.rows
+                        .push(SampleRow { node: leaf(), start, length, samples, origin }, true);
                     wall.cursor += length;
                 }
             };
@@ -361,11 +375,11 @@ mod tests {
 
     const MS: u64 = 1_000_000;
 
-    struct Bench(Stacks, TimeAccount);
+    struct Bench(AddressStacks, TimeAccount);
 
     impl Bench {
         fn new() -> Self {
-            Self(Stacks::default(), TimeAccount::new(MS, 0))
+            Self(AddressStacks::default(), TimeAccount::new(MS, 0))
         }
 
         fn node(&mut self, name: &str) -> Node {
@@ -392,7 +406,7 @@ mod tests {
                 (caller, Frame::Label(label)) => (caller, self.0.label_text(label).0),
                 _ => unreachable!(),
             };
-            let row = |row: Row| {
+            let row = |row: SampleRow| {
                 let (caller, leaf) = name(row.node);
                 format!("{}{leaf} {}", caller.map_or("", |it| name(it).1), row.length / 1000)
             };

@@ -1,6 +1,5 @@
 //! Names another process's sockets, by asking a borrowed copy of each.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -8,6 +7,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use libc::{c_int, sockaddr, socklen_t};
 use nix::sys::socket::{SockType, getsockopt, sockopt};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::procfs;
 
 pub const ADDRESS_SIZE: usize = size_of::<libc::sockaddr_storage>();
 /// A busy server goes through sockets without end, so what is known is dropped at this size.
@@ -125,8 +126,7 @@ fn is_stream(socket: &OwnedFd) -> bool {
 fn is_listened_on(pid: u32, port: u16) -> bool {
     const LISTENING: &str = "0A";
     let suffix = format!(":{port:04X}");
-    let tables = ["tcp", "tcp6"].map(|table| File::open(format!("/proc/{pid}/net/{table}")));
-    tables.into_iter().flatten().any(|table| {
+    procfs::tcp_tables(pid).any(|table| {
         (BufReader::with_capacity(128, table).lines().skip(1).map_while(Result::ok))
             .take_while(|row| row.split_whitespace().nth(3) == Some(LISTENING))
             .any(|row| row.split_whitespace().nth(1).is_some_and(|own| own.ends_with(&suffix)))

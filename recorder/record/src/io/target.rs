@@ -11,6 +11,7 @@ use stackglass_analysis::model::Target;
 use super::memory;
 use super::sockets::{self, Sockets};
 use super::syscalls::{self, Arguments, Subject};
+use crate::procfs;
 
 /// By default it asks the kernel each time what a descriptor is, since any call may have changed
 /// that, and keeps only what is slow to find and cannot change: the peers of connected sockets.
@@ -92,10 +93,10 @@ impl Targets {
         {
             return Some(name.clone());
         }
-        let link = fs::read_link(match descriptor {
-            libc::AT_FDCWD => format!("/proc/{tid}/cwd"),
-            _ => format!("/proc/{tid}/fd/{descriptor}"),
-        });
+        let link = match descriptor {
+            libc::AT_FDCWD => procfs::working_folder(tid),
+            _ => fs::read_link(procfs::descriptor(tid, descriptor)),
+        };
         let link = link.as_ref().ok()?.to_string_lossy();
         let inode =
             link.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']')?.parse().ok());

@@ -20,7 +20,7 @@ use stackglass_ring::{Header, Record, Slot, settings};
 
 use crate::Options;
 use crate::assemble::{FrameNamer, ProfileAssembler};
-use crate::collect::stacks::{Frame, Node, Stacks};
+use crate::collect::stacks::{AddressStacks, Frame, Node};
 use crate::event::{SpaceId, ThreadRef};
 use crate::unwind::address_space::AddressSpace;
 use crate::unwind::jit::{JitFrame, JitStep};
@@ -97,7 +97,7 @@ pub struct NativeStack<'a> {
     /// Gives the frames, outermost first. That takes as long as the stack is deep.
     pub frames: &'a dyn Fn() -> Vec<NativeFrame>,
     pub modules: &'a ModuleTable,
-    pub stacks: &'a mut Stacks,
+    pub stacks: &'a mut AddressStacks,
     runtime: u8,
 }
 
@@ -152,7 +152,7 @@ impl Runtimes {
         (thread, moment): (ThreadRef, Moment),
         (unwound, frames): (&Unwound, &dyn Fn() -> Vec<NativeFrame>),
         modules: &ModuleTable,
-        stacks: &mut Stacks,
+        stacks: &mut AddressStacks,
     ) -> Node {
         let mut stack =
             NativeStack { thread, moment, unwound, frames, modules, stacks, runtime: 0 };

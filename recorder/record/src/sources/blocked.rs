@@ -1,6 +1,5 @@
 //! Looks at blocked threads from outside, so that none is ever woken or interrupted.
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 
@@ -10,7 +9,7 @@ use crate::event::{Blocked, Event, EventSink, RawStack, Sampler, SpaceId, StackS
 use crate::io::target::Targets;
 use crate::io::{memory, syscalls};
 use crate::now;
-use crate::procfs::{SchedStat, Stat, thread_name};
+use crate::procfs::{self, SchedStat, Stat, thread_name};
 use crate::unwind::{Copied, Memory};
 
 /// A stack that leads nowhere has the map read again once in this many nanoseconds.
@@ -65,7 +64,7 @@ impl BlockedPoller {
             && Stat::of(pid, tid).is_some_and(|stat| stat.state == b't');
         let is_held = watch.is_held;
         let mut line = [0; 256];
-        let file = File::open(format!("/proc/{pid}/task/{tid}/syscall"));
+        let file = procfs::system_call_file(pid, tid);
         match file.and_then(|file| file.read_at(&mut line, 0)) {
             Ok(length) => {
                 let call = Call::parse(str::from_utf8(&line[..length]).ok()?)?;

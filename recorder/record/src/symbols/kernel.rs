@@ -4,6 +4,8 @@ use std::fs;
 
 use stackglass_analysis::model::KERNEL;
 
+use crate::procfs;
+
 #[derive(Default)]
 pub struct KernelSymbols {
     /// At the recording's addresses, in order.
@@ -14,7 +16,7 @@ impl KernelSymbols {
     /// `anchor` is a symbol and its address in the recording. Each boot puts the kernel elsewhere.
     /// `build_id` is empty if it is not known.
     pub fn read(anchor: (&str, u64), build_id: &[u8]) -> Option<Self> {
-        let listing = fs::read_to_string("/proc/kallsyms").ok()?;
+        let listing = procfs::kernel_symbols()?;
         let all = || symbols(&listing);
         let shift = anchor.1.wrapping_sub(all().find(|symbol| symbol.2 == anchor.0)?.0);
         let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
@@ -28,7 +30,7 @@ impl KernelSymbols {
 
     /// `None` if the system hides the addresses.
     pub fn of_running_kernel() -> Option<Self> {
-        let listing = fs::read_to_string("/proc/kallsyms").ok()?;
+        let listing = procfs::kernel_symbols()?;
         Some(Self::of(symbols(&listing), 0)).filter(|it| !it.symbols.is_empty())
     }
 

@@ -18,7 +18,7 @@ use jit::{JitFrame, JitStep, JitStepper, Shown};
 use modules::{CodeAddress, ModuleTable};
 
 use crate::arch::unwind::{self as arch, BP, FrameRegisters, FramehopUnwinder};
-use crate::collect::stacks::{Frame, Node, Stacks};
+use crate::collect::stacks::{AddressStacks, Frame, Node};
 use tables::Rule;
 pub use tables::Tables;
 
@@ -279,10 +279,11 @@ impl Unwinder {
         outcome: Outcome,
         registers: Option<&Registers>,
         modules: &ModuleTable,
-        stacks: &mut Stacks,
+        stacks: &mut AddressStacks,
         previous: &mut PreviousStack,
     ) -> Unwound {
-        let cut = |stacks: &mut Stacks| stacks.push_label(None, CUT_STACK, FunctionKind::Runtime);
+        let cut =
+            |stacks: &mut AddressStacks| stacks.push_label(None, CUT_STACK, FunctionKind::Runtime);
         let is_cut = !matches!(outcome, Outcome::Root | Outcome::Known(_));
         previous.0.truncate(if let Outcome::Known(shared) = outcome { shared } else { 0 });
         let mut node =

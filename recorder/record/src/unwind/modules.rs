@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::address_space::Mapping;
 use super::library::{Contents, Elf, Library, Stamp, VDSO};
 use super::remapped_text;
-use crate::procfs::is_running;
+use crate::procfs::{self, is_running};
 use crate::rights::Rights;
 use crate::symbols::JitSymbols;
 
@@ -191,14 +191,13 @@ impl From<Option<Elf>> for Contents {
 pub fn open(pid: u32, mapping: &Mapping) -> Option<(File, Stamp)> {
     let Mapping { path, addresses, inode, .. } = mapping;
     let mut candidates = vec![
-        format!("/proc/{pid}/root{path}"),
-        path.clone(),
-        format!("/proc/{pid}/exe"),
-        format!("/proc/{pid}/map_files/{:x}-{:x}", addresses.start, addresses.end),
+        procfs::root(pid).join(path.trim_start_matches('/')),
+        path.into(),
+        procfs::program(pid),
+        procfs::mapped_file(pid, addresses),
     ];
     if path.starts_with("/memfd:stackglass-agent") {
-        let ours = fs::read_dir("/proc/self/fd").ok()?.flatten();
-        candidates.extend(ours.map(|entry| entry.path().to_string_lossy().into_owned()));
+        candidates.extend(procfs::descriptors(std::process::id()));
     }
     let is_mapped = |file: &fs::Metadata| file.is_file() && file.ino() == *inode;
     candidates.iter().filter(|path| fs::metadata(path).is_ok_and(|it| is_mapped(&it))).find_map(

@@ -1,12 +1,12 @@
 //! Recognises a file's code in anonymous memory. Programs copy their code there, at the same
 //! addresses, to have it in huge pages.
 
-use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::address_space::Mapping;
 use super::library::Elf;
+use crate::procfs;
 
 /// The mappings of files that lie next to `mapping`. A file whose code was moved still has its
 /// other segments around the place.
@@ -31,7 +31,7 @@ pub fn neighbours(pid: u32, mapping: &Mapping) -> Vec<Mapping> {
 /// addresses to get the file's.
 pub fn bias(pid: u32, mapping: &Mapping, elf: &Elf, neighbour: &Mapping) -> Option<u64> {
     const COMPARED: usize = 64;
-    let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
+    let memory = procfs::memory(pid).ok()?;
     let holds_code = |&bias: &u64| {
         let [start, end] =
             [mapping.addresses.start, mapping.addresses.end].map(|it| it.wrapping_add(bias));

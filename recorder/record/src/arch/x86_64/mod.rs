@@ -1,9 +1,11 @@
 //! The registers, instructions and system calls of x86-64.
 
+pub mod hotspot;
 pub mod lookahead;
 pub mod syscall_table;
 pub mod tracee;
 pub mod unwind;
+pub mod v8;
 
 /// The machine's name in `uname` and in perf's files.
 pub const NAME: &str = "x86_64";

@@ -246,7 +246,7 @@ mod tests {
     use stackglass_analysis::model::{FunctionKind, Id, StackId, ThreadId};
 
     use super::*;
-    use crate::collect::stacks::Stacks;
+    use crate::collect::stacks::AddressStacks;
 
     /// The size and the fate of each row, after these changes: process, time, action, address, size.
     fn rows(mut heap: Heap, changes: &[(u32, u64, u32, u64, u64)]) -> Vec<(u64, Fate)> {
@@ -260,7 +260,8 @@ mod tests {
     }
 
     fn add(heap: &mut Heap, changes: &[(u32, u64, u32, u64, u64)]) {
-        let origin = (Stacks::default().push_label(None, "f", FunctionKind::Code), ThreadKey(0));
+        let origin =
+            (AddressStacks::default().push_label(None, "f", FunctionKind::Code), ThreadKey(0));
         for &(pid, time, action, address, size) in changes {
             heap.add(pid, time, Change { action, address, size, detail: 1, tid: 0 }, Some(origin));
         }

@@ -11,7 +11,7 @@ use stackglass_analysis::model::{Hold, LockKind, Profile, StackId, TargetKind};
 use super::{Holder, Locks, Look};
 use crate::assemble::ProfileAssembler;
 use crate::collect::recording::Recording;
-use crate::collect::rows::Row;
+use crate::collect::rows::SampleRow;
 use crate::collect::stacks::{Frame, Node};
 use crate::event::ThreadKey;
 
@@ -71,7 +71,7 @@ impl Locks {
 /// The address of the futex that the row waits on, if its stack shows that to be a lock, and whether
 /// it is a read-write lock. Only the stack tells that from other memory that looks like one.
 fn lock_of(
-    row: &Row,
+    row: &SampleRow,
     kinds: &mut FxHashMap<StackId, bool>,
     assembler: &mut ProfileAssembler,
     recording: &Recording,

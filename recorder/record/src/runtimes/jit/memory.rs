@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use crate::procfs;
+
 /// It stays with one image of its process, whoever has the pid later.
 pub struct ProcessMemory(File);
 
@@ -14,7 +16,7 @@ pub fn as_address(word: u64) -> Option<u64> {
 
 impl ProcessMemory {
     pub fn open(pid: u32) -> io::Result<Self> {
-        File::open(format!("/proc/{pid}/mem")).map(Self)
+        procfs::memory(pid).map(Self)
     }
 
     /// Fills as much of `buffer` as is mapped, and says how much that was.

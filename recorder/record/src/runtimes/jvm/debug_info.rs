@@ -7,6 +7,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use super::structs::Structs;
+use crate::procfs;
 use crate::runtimes::jit::memory::ProcessMemory;
 
 pub enum FullDebugInfo {
@@ -21,8 +22,7 @@ impl FullDebugInfo {
     pub fn turn_on(pid: u32, structs: &Structs, memory: &ProcessMemory) -> Self {
         let Some((address, is_default)) = find_flag(structs, memory) else { return Self::Off };
         let write = || {
-            let file =
-                File::options().read(true).write(true).open(format!("/proc/{pid}/mem")).ok()?;
+            let file = procfs::writable_memory(pid).ok()?;
             // If the process has begun another image since, that is what this file would change.
             memory.array::<1>(address)?;
             file.write_all_at(&[1], address).ok().map(|()| Self::TurnedOn(file, address))

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::now;
-use crate::procfs::may_keep;
+use crate::procfs::{self, may_keep};
 use crate::runtimes::jit::cache::fingerprint;
 
 pub struct Jars {
@@ -38,15 +38,14 @@ impl Jars {
     }
 
     fn look(&mut self) {
-        for entry in fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten().flatten()
-        {
-            if let Some(path) = fs::read_link(entry.path())
+        for descriptor in procfs::descriptors(self.pid) {
+            if let Some(path) = fs::read_link(&descriptor)
                 .ok()
                 .and_then(|it| it.into_os_string().into_string().ok())
                 && (path.ends_with(".jar") || path.ends_with(".war"))
                 && !self.known.contains(&path)
-                && fs::metadata(entry.path()).is_ok_and(|it| it.is_file())
-                && let Some(file) = File::open(entry.path()).ok().filter(may_keep)
+                && fs::metadata(&descriptor).is_ok_and(|it| it.is_file())
+                && let Some(file) = File::open(&descriptor).ok().filter(may_keep)
             {
                 self.known.insert(path.clone());
                 self.unread.push((path, file));

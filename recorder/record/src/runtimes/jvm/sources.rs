@@ -1,7 +1,6 @@
 //! Finds a class's source file, of which the class knows only the name and the package.
 
 use std::collections::VecDeque;
-use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackglass_analysis::import::java_names;
 
+use crate::procfs;
 use crate::rights::Rights;
 
 pub struct Sources {
@@ -22,8 +22,8 @@ pub struct Sources {
 
 impl Sources {
     pub fn of_running(pid: u32) -> Self {
-        let working = fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
-        let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let working = procfs::working_folder(pid).unwrap_or_default();
+        let command = procfs::whole_command_line(pid);
         let command = String::from_utf8_lossy(&command);
         let words: Vec<&str> = command.split('\0').collect();
         let is_class_path =

@@ -1,4 +1,4 @@
-//! Finds the caller of a frame of HotSpot's generated code, on x86-64.
+//! Finds the caller of a frame of HotSpot's generated code.
 
 use stackglass_analysis::model::FunctionKind;
 
@@ -6,18 +6,11 @@ use super::Jvm;
 use super::code_cache::{Blob, BlobKind};
 use super::compiled::CompiledMethod;
 use super::methods::unnamed;
+use crate::arch::hotspot::{BYTECODE, BYTECODE_REGISTER, CALLER_SP, CALLER_SP_REGISTER, METHOD};
 use crate::arch::lookahead::{Lookahead, Stop};
 use crate::arch::unwind::{self as arch, BP, FrameRegisters, SP};
 use crate::runtimes::jit::frames::FrameTable;
 use crate::unwind::jit::{JitFrame, JitStep, Shown};
-
-/// How far below an interpreted frame's pointer these are (`frame_x86.hpp`).
-const CALLER_SP: u64 = 8;
-const METHOD: u64 = 24;
-const BYTECODE: u64 = 64;
-/// In the interpreter it points at the current bytecode. During a call, until the callee has its
-/// frame, it holds the caller's stack pointer.
-const R13: usize = 13;
 
 impl Jvm {
     pub(super) fn step_over(
@@ -114,9 +107,10 @@ impl Jvm {
         let on_top = caller_above(frame, 0);
         match blob.kind {
             BlobKind::Adapter => {
-                let with_sp =
-                    frameless.map(|caller| with_stack_pointer(caller, ahead.registers.get(R13)));
-                // Only a compiled caller needs its stack pointer, and only its adapter sets R13.
+                let with_sp = frameless.map(|caller| {
+                    with_stack_pointer(caller, ahead.registers.get(CALLER_SP_REGISTER))
+                });
+                // Only a compiled caller needs its stack pointer, and only its adapter passes that.
                 let is_compiled = frameless.and_then(|it| self.code.blob(it.ip(), &self.memory));
                 let is_compiled =
                     is_compiled.is_some_and(|it| matches!(it.kind, BlobKind::Compiled(_)));
@@ -161,15 +155,17 @@ impl Jvm {
         if let Some(caller) = ahead.and_then(|ahead| self.caller_without_frame(frame, &ahead)) {
             return JitStep { shown: Shown::Hidden, caller: Some(caller) };
         }
-        let r13 = frame.registers.get(R13).filter(|_| frame.is_interrupted);
+        let [callers_sp, bytecode] = [CALLER_SP_REGISTER, BYTECODE_REGISTER]
+            .map(|register| frame.registers.get(register).filter(|_| frame.is_interrupted));
         let caller = frame.caller_by_frame_pointer().filter(|it| self.code.holds(it.ip()));
-        let caller = caller.map(|caller| with_stack_pointer(caller, frame.slot(CALLER_SP).or(r13)));
+        let caller =
+            caller.map(|caller| with_stack_pointer(caller, frame.slot(CALLER_SP).or(callers_sp)));
         let Some(method) = frame.slot(METHOD).filter(|_| caller.is_some()) else {
             return JitStep { shown: Shown::Hidden, caller };
         };
         let line = match self.methods.get(method, &self.memory, table) {
             Some(method) => {
-                let mut pointers = [r13, frame.slot(BYTECODE)].into_iter().flatten();
+                let mut pointers = [bytecode, frame.slot(BYTECODE)].into_iter().flatten();
                 let pointer = pointers.find(|it| method.bytecodes.contains(it));
                 method.line(pointer.map(|it| (it - method.bytecodes.start) as u32))
             }
@@ -186,9 +182,10 @@ impl Jvm {
         ahead: &Lookahead,
     ) -> Option<FrameRegisters> {
         let caller = match ahead.stop {
-            Stop::NewFrame => {
-                with_stack_pointer(ahead.caller(frame.context.memory)?, ahead.registers.get(R13))
-            }
+            Stop::NewFrame => with_stack_pointer(
+                ahead.caller(frame.context.memory)?,
+                ahead.registers.get(CALLER_SP_REGISTER),
+            ),
             Stop::Return => ahead.caller(frame.context.memory)?,
             Stop::Jump(target) => {
                 let mut caller = FrameRegisters::at(target?, ahead.registers.sp());

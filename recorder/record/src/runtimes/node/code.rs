@@ -76,7 +76,7 @@ impl Optimised {
 }
 
 /// What reading any object takes.
-pub struct Reader<'a> {
+pub struct ObjectReader<'a> {
     pub heap: &'a Heap,
     pub layout: &'a Layout,
     pub functions: &'a mut Functions,
@@ -97,7 +97,7 @@ impl CodeTable {
         &mut self,
         array: Object,
         clues: &[Option<u64>],
-        reader: &mut Reader,
+        reader: &mut ObjectReader,
     ) -> Option<Rc<Bytecodes>> {
         let (heap, layout) = (reader.heap, reader.layout);
         let fingerprint = |address| {
@@ -106,7 +106,7 @@ impl CodeTable {
         self.bytecodes.at(array.0, fingerprint, || reader.bytecodes(array, clues))
     }
 
-    pub fn machine_code(&mut self, address: u64, reader: &mut Reader) -> Option<Rc<Code>> {
+    pub fn machine_code(&mut self, address: u64, reader: &mut ObjectReader) -> Option<Rc<Code>> {
         const REST: u64 = 100_000_000;
         let (heap, layout) = (reader.heap, reader.layout);
         let search = || {
@@ -184,7 +184,7 @@ fn bytecode_array(mut data: Object, heap: &Heap, layout: &Layout) -> Option<Obje
     heap.is(data, layout.types.bytecode_array).then_some(data)
 }
 
-impl Reader<'_> {
+impl ObjectReader<'_> {
     pub fn function(&mut self, shared: Object) -> Option<Rc<JsFunction>> {
         self.functions.get(shared, self.heap, self.layout, self.table)
     }

@@ -16,7 +16,7 @@ use super::jit::namer::{Role, Work};
 use super::jit::{Machine, Process};
 use crate::unwind::address_space::Mapping;
 use crate::unwind::jit::{JitFrame, JitStep};
-use code::{CodeTable, Reader};
+use code::{CodeTable, ObjectReader};
 use functions::Functions;
 use heap::Heap;
 use layout::Build;
@@ -63,7 +63,7 @@ impl Machine for Node {
             return None;
         }
         let (heap, layout) = (&self.heap, self.build.as_ref().as_ref().ok()?);
-        let reader = Reader { heap, layout, functions: &mut self.functions, table };
+        let reader = ObjectReader { heap, layout, functions: &mut self.functions, table };
         Stepper { frame, codes: &mut self.codes, reader }.step(is_generated)
     }
 

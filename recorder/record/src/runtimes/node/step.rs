@@ -1,29 +1,20 @@
-//! Tells what a frame of V8's runs, and finds its caller, on x86-64.
+//! Tells what a frame of V8's runs, and finds its caller.
 //!
 //! Every frame has a frame pointer. But the interpreter and other built-in code run on frames that
 //! only their contents identify, and much of it has no frame at all.
 
 use stackglass_analysis::model::FunctionKind;
 
-use super::code::{Code, CodeKind, CodeTable, Reader};
+use super::code::{Code, CodeKind, CodeTable, ObjectReader};
 use super::heap::{Object, integer};
 use crate::arch::lookahead::Lookahead;
 use crate::arch::unwind::{self as arch, BP, FrameRegisters, SP};
+use crate::arch::v8::{
+    ARRAY_REGISTER, BYTECODE_ARRAY, BYTECODE_OFFSET, CLOSURE, CLOSURE_REGISTER, CONTEXT_OR_TYPE,
+    FEEDBACK, OFFSET_REGISTER,
+};
 use crate::runtimes::jit::frames::SourceLine;
 use crate::unwind::jit::{JitFrame, JitStep, Shown};
-
-/// How far below the frame pointer these are (`frame-constants.h`). The first is a JavaScript
-/// function's context, or else twice the number of the frame's type.
-const CONTEXT_OR_TYPE: u64 = 8;
-const CLOSURE: u64 = 16;
-const BYTECODE_ARRAY: u64 = 32;
-/// A baseline frame has its feedback vector here or in the next slot.
-const BYTECODE_OFFSET: u64 = 40;
-const FEEDBACK: u64 = 48;
-
-const CLOSURE_REGISTER: usize = 5;
-const OFFSET_REGISTER: usize = 9;
-const ARRAY_REGISTER: usize = 12;
 
 /// The bytecode offset of a function that has not begun its first.
 const FUNCTION_ENTRY: i64 = -1;
@@ -34,7 +25,7 @@ const LAST_TYPE: u64 = 2 * 40;
 pub struct Stepper<'a, 'b, 'c> {
     pub frame: &'a mut JitFrame<'b, 'c>,
     pub codes: &'a mut CodeTable,
-    pub reader: Reader<'a>,
+    pub reader: ObjectReader<'a>,
 }
 
 impl Stepper<'_, '_, '_> {

@@ -12,12 +12,12 @@ const ROW_LENGTH: u64 = 50_000_000;
 
 #[derive(Default)]
 pub struct Allocations {
-    rows: Vec<Row>,
+    rows: Vec<AllocationSample>,
     /// For each thread, when its open rows began and which they are, by stack.
     open: FxHashMap<ThreadKey, (u64, FxHashMap<u32, usize>)>,
 }
 
-struct Row {
+struct AllocationSample {
     thread: ThreadKey,
     time: u64,
     stack: u32,
@@ -33,7 +33,7 @@ impl Allocations {
             open.clear();
         }
         let row = *open.entry(stack).or_insert_with(|| {
-            self.rows.push(Row { thread, time, stack, objects: 0, samples: 0 });
+            self.rows.push(AllocationSample { thread, time, stack, objects: 0, samples: 0 });
             self.rows.len() - 1
         });
         self.rows[row].objects += objects;

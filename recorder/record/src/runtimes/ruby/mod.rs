@@ -26,14 +26,14 @@ use allocations::Allocations;
 use outside::OutsideReader;
 use outside::binary::Binary;
 use splice::Splicer;
-use stacks::{FrameTable, Reader, Stacks};
+use stacks::{FrameTable, ReadBy, RubyStacks};
 
 /// A thread may have begun this many more waits by the time that its ring is read.
 const WAITS_KEPT: usize = 32;
 
 #[derive(Default)]
 pub struct Ruby {
-    stacks: Stacks,
+    stacks: RubyStacks,
     threads: FxHashMap<ThreadKey, Latest>,
     /// In object mode.
     allocations: Option<Allocations>,
@@ -42,7 +42,7 @@ pub struct Ruby {
     /// By pid, for the blocked threads of the other processes.
     readers: FxHashMap<u32, OutsideReader>,
     /// The stacks that were read from outside.
-    pending: Pending<(Reader, Vec<u8>)>,
+    pending: Pending<(ReadBy, Vec<u8>)>,
 }
 
 /// The stacks that a thread's samples and waits may yet ask for.
@@ -87,7 +87,7 @@ impl Ruby {
             true => latest.waits.iter().rfind(covers),
             false => Some(&latest.sample).filter(covers),
         };
-        self.stacks.intern(Reader::Agent(from.pid), &stretch?.stack).map(|(stack, _)| stack)
+        self.stacks.intern(ReadBy::Agent(from.pid), &stretch?.stack).map(|(stack, _)| stack)
     }
 
     /// The Ruby stack of a thread that was stopped at `time`: that of its wait, or else that of its
@@ -131,18 +131,18 @@ impl Runtime for Ruby {
                     wait.end = record.time;
                 }
             }
-            kind::FRAME => self.stacks.add_name(Reader::Agent(from.pid), record.payload),
-            kind::TRACED_FRAME => self.stacks.add_name(Reader::Tracer(from.pid), record.payload),
+            kind::FRAME => self.stacks.add_name(ReadBy::Agent(from.pid), record.payload),
+            kind::TRACED_FRAME => self.stacks.add_name(ReadBy::Tracer(from.pid), record.payload),
             kind::TRACED_SAMPLE | kind::TRACED_CALL => {
                 let purpose =
                     if record.kind == kind::TRACED_CALL { Purpose::Call } else { Purpose::Sample };
-                let stack = (Reader::Tracer(from.pid), record.payload.into());
+                let stack = (ReadBy::Tracer(from.pid), record.payload.into());
                 self.pending.add(from.tid, purpose, record.time, stack);
             }
             kind::ALLOCATION => {
                 if let Some(allocations) = &mut self.allocations
                     && let Some((stack, flags)) =
-                        self.stacks.intern(Reader::Agent(from.pid), record.payload)
+                        self.stacks.intern(ReadBy::Agent(from.pid), record.payload)
                 {
                     allocations.add(from.key, record.time, stack, flags >> kind::COUNT_SHIFT);
                 }
@@ -167,9 +167,9 @@ impl Runtime for Ruby {
         let time = now();
         let reading = reader.read(tid, blocked.frames.last()?.sp, time);
         for name in reading.new_names {
-            self.stacks.add_name(Reader::Recorder(pid), &name);
+            self.stacks.add_name(ReadBy::Recorder(pid), &name);
         }
-        self.pending.add(tid, Purpose::Wait, time, (Reader::Recorder(pid), reading.stack?));
+        self.pending.add(tid, Purpose::Wait, time, (ReadBy::Recorder(pid), reading.stack?));
         None
     }
 
@@ -223,7 +223,7 @@ impl Runtime for Ruby {
         self.with_agent.retain(|&pid| is_alive(pid));
         self.readers.retain(|&pid, _| is_alive(pid));
         let waited_on: FxHashSet<FrameTable> = (self.threads.values())
-            .filter_map(|it| FrameTable::of(Reader::Agent(it.pid), &it.waits.back()?.stack))
+            .filter_map(|it| FrameTable::of(ReadBy::Agent(it.pid), &it.waits.back()?.stack))
             .collect();
         self.stacks.forget(&waited_on, is_alive);
     }

@@ -4,7 +4,7 @@ use stackglass_analysis::model::{
     CUT_STACK, FunctionKind, GARBAGE_COLLECTION, LocationId, ProfileBuilder, StackId,
 };
 
-use super::stacks::{Frame, Name, Stacks};
+use super::stacks::{Frame, Name, RubyStacks};
 use super::{Ruby, extension};
 use crate::assemble::FrameNamer;
 
@@ -13,7 +13,7 @@ const UNNAMED: &str = "[unnamed Ruby frame]";
 
 /// Names Ruby stacks for one profile, each node once.
 pub struct Splicer<'a> {
-    stacks: &'a Stacks,
+    stacks: &'a RubyStacks,
     named: Vec<Option<StackId>>,
 }
 

@@ -5,7 +5,7 @@ use stackglass_ring::ruby::{CUT, IN_GC};
 
 /// Who has read the stacks of the process with this id. Each numbers the frames in its own way.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Reader {
+pub enum ReadBy {
     Agent(u32),
     Tracer(u32),
     Recorder(u32),
@@ -14,13 +14,13 @@ pub enum Reader {
 /// One of the tables in which a reader numbers a process's frames. Later ones compare greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameTable {
-    reader: Reader,
+    reader: ReadBy,
     identity: u64,
 }
 
 impl FrameTable {
     /// The table that a record's payload starts with.
-    pub fn of(reader: Reader, payload: &[u8]) -> Option<Self> {
+    pub fn of(reader: ReadBy, payload: &[u8]) -> Option<Self> {
         Some(Self { reader, identity: u64::from_ne_bytes(*payload.first_chunk()?) })
     }
 }
@@ -56,7 +56,7 @@ impl Name {
 }
 
 #[derive(Default)]
-pub struct Stacks {
+pub struct RubyStacks {
     pub nodes: Vec<Node>,
     ids: FxHashMap<Node, u32>,
     /// The last stack's nodes, outermost first. The next one mostly starts the same way.
@@ -64,9 +64,9 @@ pub struct Stacks {
     names: FxHashMap<FrameTable, FxHashMap<u32, Name>>,
 }
 
-impl Stacks {
+impl RubyStacks {
     /// The node and the flags of a stack record. `None` if it is malformed or empty.
-    pub fn intern(&mut self, reader: Reader, payload: &[u8]) -> Option<(u32, u64)> {
+    pub fn intern(&mut self, reader: ReadBy, payload: &[u8]) -> Option<(u32, u64)> {
         let table = FrameTable::of(reader, payload)?;
         let [_, flags, frames @ ..] = payload.as_chunks::<8>().0 else { return None };
         let flags = u64::from_ne_bytes(*flags);
@@ -92,7 +92,7 @@ impl Stacks {
         Some((caller?, flags))
     }
 
-    pub fn add_name(&mut self, reader: Reader, payload: &[u8]) {
+    pub fn add_name(&mut self, reader: ReadBy, payload: &[u8]) {
         let Some((table, slot, name)) = read_name(reader, payload) else { return };
         self.names.entry(table).or_default().insert(slot, name);
     }
@@ -107,7 +107,7 @@ impl Stacks {
         let mut tables: Vec<FrameTable> = names.keys().copied().collect();
         tables.sort_unstable();
         let processes = tables.chunk_by(|a, b| a.reader == b.reader).filter(|it| {
-            let (Reader::Agent(pid) | Reader::Tracer(pid) | Reader::Recorder(pid)) = it[0].reader;
+            let (ReadBy::Agent(pid) | ReadBy::Tracer(pid) | ReadBy::Recorder(pid)) = it[0].reader;
             is_alive(pid)
         });
         let in_use: FxHashSet<_> = processes.flat_map(|it| it.iter().rev().take(2)).collect();
@@ -116,7 +116,7 @@ impl Stacks {
     }
 }
 
-fn read_name(reader: Reader, payload: &[u8]) -> Option<(FrameTable, u32, Name)> {
+fn read_name(reader: ReadBy, payload: &[u8]) -> Option<(FrameTable, u32, Name)> {
     let (numbers, texts) = payload.get(8..)?.split_first_chunk::<12>()?;
     let [slot, first_line, length] =
         [0, 1, 2].map(|i| u32::from_ne_bytes(numbers.as_chunks().0[i]));

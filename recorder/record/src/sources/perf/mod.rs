@@ -28,7 +28,7 @@ use crate::symbols::KernelSymbols;
 use crate::{Options, now, procfs};
 use events::Counter;
 use open::{Attributes, Core, PerfEvent, Rate, Subject};
-use reader::{Buffers, Reader};
+use reader::{BufferReader, Buffers};
 use refusal::Reach;
 use tasks::{Settings, Tasks};
 
@@ -42,7 +42,7 @@ pub struct PerfSampler {
     samples: Vec<Attributes>,
     /// Each with an index into the counters, or `None` if it reports changes.
     events: Vec<(Option<usize>, PerfEvent)>,
-    reader: Reader,
+    reader: BufferReader,
     tasks: Tasks,
     room_for_stack: u32,
     /// The system does not allow samples in the kernel, though they were wanted.
@@ -83,7 +83,7 @@ impl PerfSampler {
         let changes = Attributes::of_changes(period != 0).with_children(options.children);
         let looks_for_runtimes = options.runtimes && !is_whole_machine;
         Ok(Self {
-            reader: Reader::start(buffers, samples[0].layout(), changes.layout())?,
+            reader: BufferReader::start(buffers, samples[0].layout(), changes.layout())?,
             tasks: Tasks::new(
                 Settings {
                     counters,

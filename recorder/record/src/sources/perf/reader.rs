@@ -57,7 +57,7 @@ pub fn is_lack_of_memory(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM))
 }
 
-pub struct Reader {
+pub struct BufferReader {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
     /// Records that were too recent to hand over.
@@ -81,7 +81,7 @@ struct Waiting {
     bytes: usize,
 }
 
-impl Reader {
+impl BufferReader {
     /// `samples` and `changes` are the layouts of the two kinds of buffer.
     pub fn start(
         buffers: Buffers,
@@ -117,7 +117,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for BufferReader {
     fn drop(&mut self) {
         let _ = self.shared.stop.write(1);
         self.thread.take().map(JoinHandle::join);

@@ -57,7 +57,7 @@ fn read(bytes: &[u8], binaries: &[PathBuf]) -> Result<Profile> {
     let mut unpacked = Vec::new();
     let file = File::parse(bytes, &mut unpacked).context("perf.data")?;
     let events = file.events.iter().enumerate().map(event_name).collect();
-    let mut reader = Reader { binaries, events, ..Reader::default() };
+    let mut reader = PerfFileReader { binaries, events, ..PerfFileReader::default() };
     reader.collector.recording.modules.is_replayed = true;
     for record in &file.records {
         let parsed = file.raw(record).parse().with_context(|| {
@@ -75,7 +75,7 @@ fn read(bytes: &[u8], binaries: &[PathBuf]) -> Result<Profile> {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct PerfFileReader<'a> {
     binaries: &'a [PathBuf],
     collector: Collector,
     mappings: Mappings,
@@ -103,7 +103,7 @@ struct Task {
     process: Option<usize>,
 }
 
-impl Reader<'_> {
+impl PerfFileReader<'_> {
     fn record(&mut self, file: &File, event: usize, record: EventRecord) {
         match record {
             EventRecord::Sample(sample) => self.sample(file, event, &sample),

@@ -144,8 +144,7 @@ pub fn refusal(pid: u32, error: &io::Error) -> String {
     };
     let scope = crate::procfs::kernel_setting("yama/ptrace_scope").unwrap_or(0);
     let user = nix::unistd::geteuid();
-    let owner = std::fs::metadata(format!("/proc/{pid}/mem"))
-        .map(|memory| std::os::unix::fs::MetadataExt::uid(&memory));
+    let owner = crate::procfs::memory_owner(pid);
     match (status.number("TracerPid"), scope) {
         _ if error.raw_os_error() == Some(libc::ENOEXEC) => "it is a 32-bit program".into(),
         _ if error.raw_os_error() != Some(libc::EPERM) => error.to_string(),

@@ -6,11 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use super::ptrace;
 use crate::arch::tracee::{SYSCALL_INSTRUCTION, TraceeRegisters};
 use crate::io::memory;
-use crate::procfs::Status;
+use crate::procfs::{self, Status};
 
 /// Whether a process that has just called exec would have had more rights alone.
 pub fn lacks_its_privileges(pid: u32) -> bool {
-    let Ok(file) = fs::metadata(format!("/proc/{pid}/exe")) else { return false };
+    let Ok(file) = fs::metadata(procfs::program(pid)) else { return false };
     let effective = |ids| Status::of(pid)?.field(ids)?.split_whitespace().nth(1)?.parse().ok();
     file.mode() & libc::S_ISUID != 0 && effective("Uid") != Some(file.uid())
         || file.mode() & libc::S_ISGID != 0 && effective("Gid") != Some(file.gid())
@@ -18,7 +18,7 @@ pub fn lacks_its_privileges(pid: u32) -> bool {
 
 /// Lets go of a process that is stopped at the exit of its exec, and has it make that call again.
 pub fn start_again_alone(pid: u32, registers: TraceeRegisters) -> Option<()> {
-    let vector = fs::read(format!("/proc/{pid}/auxv")).ok()?;
+    let vector = procfs::auxiliary_vector(pid)?;
     let entries = vector.as_chunks().0.iter().map(|&entry| u128::from_le_bytes(entry));
     let value =
         |key| entries.clone().find(|&entry| entry as u64 == key).map(|it| (it >> 64) as u64);

@@ -12,6 +12,7 @@ use super::{now, ptrace};
 use crate::arch::tracee::{SYSCALL_INSTRUCTION, TraceeRegisters};
 use crate::io::syscalls::Arguments;
 use crate::io::{memory, sockets};
+use crate::procfs;
 
 const INTERRUPTED: i64 = -(libc::EINTR as i64);
 const MILLISECOND: u64 = 1_000_000;
@@ -156,7 +157,7 @@ fn lacks_completions(tid: u32, args: &Arguments) -> bool {
     /// `IORING_ENTER_GETEVENTS`, and the flags that wake and wait for the kernel's polling thread.
     const WAITS: u64 = 1;
     const HARMLESS: u64 = 2 | 4;
-    let info = descriptor_info(tid, args[0] as i32);
+    let info = procfs::descriptor_info(tid, args[0] as i32);
     let position = |name| info_field(&info, name)?.parse::<u32>().ok();
     let ready =
         position("CqTail:").zip(position("CqHead:")).map(|(tail, head)| tail.wrapping_sub(head));
@@ -264,7 +265,7 @@ fn moves_everything(pid: u32, tid: u32, number: i64, args: &Arguments) -> bool {
     if matches!(number, libc::SYS_getrandom | libc::SYS_copy_file_range) {
         return true;
     }
-    let Ok(file) = fs::metadata(format!("/proc/{tid}/fd/{descriptor}")) else { return false };
+    let Ok(file) = fs::metadata(procfs::descriptor(tid, descriptor)) else { return false };
     let kind = file.file_type();
     match number {
         libc::SYS_read | libc::SYS_pread64 | libc::SYS_readv => {
@@ -280,13 +281,9 @@ fn moves_everything(pid: u32, tid: u32, number: i64, args: &Arguments) -> bool {
 }
 
 fn blocks(tid: u32, descriptor: i32) -> bool {
-    info_field(&descriptor_info(tid, descriptor), "flags:")
+    info_field(&procfs::descriptor_info(tid, descriptor), "flags:")
         .and_then(|flags| i32::from_str_radix(flags, 8).ok())
         .is_some_and(|flags| flags & libc::O_NONBLOCK == 0)
-}
-
-fn descriptor_info(tid: u32, descriptor: i32) -> String {
-    fs::read_to_string(format!("/proc/{tid}/fdinfo/{descriptor}")).unwrap_or_default()
 }
 
 fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {

@@ -444,7 +444,7 @@ fn cpu_time(pid: u32, tid: u32) -> u64 {
 /// Such a program is left alone: a system call of its that tracing cut short could not be finished.
 fn is_32_bit(pid: u32) -> bool {
     let mut identity = [0; libc::EI_NIDENT];
-    let program = fs::File::open(format!("/proc/{pid}/exe"));
+    let program = fs::File::open(procfs::program(pid));
     program.and_then(|mut program| program.read_exact(&mut identity)).is_ok()
         && identity[libc::EI_CLASS] == libc::ELFCLASS32
 }
