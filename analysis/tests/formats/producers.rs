@@ -276,7 +276,7 @@ fn a_dotnet_frame_is_an_assembly_and_a_method() {
     let events = names.map(|name| {
         format!(r#"{{"name":"{name}","cat":"sampleEvent","ph":"B","ts":0,"pid":7,"tid":7}}"#)
     });
-    let ends = vec![r#"{"cat":"sampleEvent","ph":"E","ts":2,"pid":7,"tid":7}"#; 3].join(",");
+    let ends = [r#"{"cat":"sampleEvent","ph":"E","ts":2,"pid":7,"tid":7}"#; 3].join(",");
     for text in [speedscope, format!(r#"{{"traceEvents":[{},{ends}]}}"#, events.join(","))] {
         let profile = open(text);
         let stack = "Process64 shop (7) Args: hi!;Shop.Cart.Add(!0);[unknown] 2000";
