@@ -56,13 +56,14 @@ test("the live bar starts and stops, and the page ends up with the whole recordi
 test("in a series the page keeps the stretch that was saved last", async (t) => {
   const { recorder, ended, url } = await record(t, "--save-every", "300ms", "-o", "series.glass");
   await app.withPage(async (page) => {
+    const bar = page.getByRole("region", { name: "Recording" });
     await page.getByText("the stretch that was saved last").waitFor();
-    await page.getByRole("button", { name: "Stop" }).click();
-    await page.getByText("Paused").waitFor();
+    await bar.getByRole("button", { name: "Stop" }).click();
+    await bar.getByText("Paused").waitFor();
     // Several saves pass with nothing to write.
     await page.waitForTimeout(1000);
     await drawn(page, "overview", async () => recorder.stdin.end());
-    await page.getByText("has ended").waitFor();
+    await bar.getByText("has ended").waitFor();
     await page.getByText(/This run used \d/).waitFor();
   }, { url });
   await ended;
