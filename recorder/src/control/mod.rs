@@ -292,8 +292,9 @@ impl Control {
         let piece = self.pauses.mark_and_reset(session.cut());
         let written =
             session.beside(|| self.write(&piece).inspect_err(|_| self.rescue_piece(&piece)));
-        if let Some(live) = &mut self.live {
-            live.last_saved.replace(piece);
+        match &mut self.live {
+            Some(live) => drop(live.last_saved.replace(piece)),
+            None => drop(piece),
         }
         session.beside(crate::allocator::release_free_memory);
         written

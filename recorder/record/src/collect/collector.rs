@@ -266,9 +266,9 @@ impl Collector {
         if let Some(heap) = &mut self.heap {
             heap.begin_profile(start);
             // The stacks of held blocks name the runtimes' frames, so those are kept.
-            self.recording.forget(heap.origins_mut());
+            self.recording.forget(start, heap.origins_mut());
         } else {
-            self.recording.forget([]);
+            self.recording.forget(start, []);
             self.runtimes.forget();
         }
         self.locks.forget();

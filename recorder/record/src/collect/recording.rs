@@ -128,17 +128,23 @@ impl Recording {
         }
     }
 
-    /// Drops the samples and their stacks, and the threads that are gone.
+    /// Drops the samples and their stacks, and the threads that were gone a while before `cut`.
     /// Only the `kept` stacks and threads stay, and those stacks get new ids.
-    pub fn forget<'a>(&mut self, kept: impl IntoIterator<Item = &'a mut (Node, ThreadKey)>) {
+    pub fn forget<'a>(
+        &mut self,
+        cut: u64,
+        kept: impl IntoIterator<Item = &'a mut (Node, ThreadKey)>,
+    ) {
+        /// Another source's records of a thread may still be on their way when it is found gone.
+        const LATE_RECORDS: u64 = 100_000_000;
         let (nodes, kept_threads): (Vec<_>, FxHashSet<_>) =
             kept.into_iter().map(|(node, thread)| (node, *thread)).unzip();
         self.stacks.keep_only(nodes);
         self.lost = 0;
         self.rights.retain(|&pid, _| is_running(pid));
-        // Records of a thread may still have been on their way at the cut that found it gone.
         let is_unused = |key: &ThreadKey, thread: &mut Thread| {
-            thread.was_dropped && !kept_threads.contains(key)
+            thread.dropped.is_some_and(|time| time + LATE_RECORDS < cut)
+                && !kept_threads.contains(key)
         };
         for (_, thread) in self.threads.extract_if(.., is_unused) {
             *self.forgotten_cpu.entry(thread.pid).or_default() += thread.account.cpu_in_rows;
@@ -151,7 +157,6 @@ impl Recording {
         let pids: FxHashSet<u32> = self.by_id.keys().map(|&(pid, _)| pid).collect();
         self.spaces.retain(|id, _| pids.contains(&id.pid) || is_running(id.pid));
         for thread in self.threads.values_mut() {
-            thread.was_dropped = thread.is_dropped;
             thread.account.forget();
             thread.previous = PreviousStack::default();
             thread.watch.iter_mut().for_each(WaitState::wake);

@@ -290,8 +290,8 @@ fn threads_that_are_gone_and_libraries_that_nothing_maps_are_forgotten() {
     script.collector.take(Event::ThreadGone { thread, time: MS });
     script.collector.take(Event::ImageEnded { space: SPACE });
     let mut left = Vec::new();
-    for _ in 0..2 {
-        script.collector.forget(MS);
+    for cut in [MS, u64::MAX] {
+        script.collector.forget(cut);
         let recording = &mut script.collector.recording;
         recording.forget_libraries();
         left.push((
@@ -301,4 +301,14 @@ fn threads_that_are_gone_and_libraries_that_nothing_maps_are_forgotten() {
         ));
     }
     assert_eq!(left, [(1, 1, 0), (0, 0, 0)]);
+}
+
+#[test]
+fn the_first_cut_that_is_well_after_its_end_forgets_a_thread() {
+    let mut script = Script::new();
+    let [ended, living] = [PID + 1, PID].map(|tid| script.start(tid, "main", 0, 0, 0));
+    script.collector.take(Event::ThreadGone { thread: ended, time: MS });
+    script.collector.forget(u64::MAX);
+    script.sample(ended, 2 * MS, (0, script.at("leaf")), &mut script.stack());
+    assert!(script.collector.recording.threads.keys().eq([&living.key]));
 }

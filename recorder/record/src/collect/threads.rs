@@ -33,9 +33,8 @@ pub struct Thread {
     pub(super) is_sampled_by_tracer: bool,
     /// The tracer's samples since the last one here were paused or lost. An agent says that itself.
     pub(super) has_gap: bool,
-    /// Nothing samples it any more, and whether that was so at the last cut already.
-    pub(super) is_dropped: bool,
-    pub(super) was_dropped: bool,
+    /// When the collector learnt that nothing samples it any more.
+    pub(super) dropped: Option<u64>,
 }
 
 impl Thread {
@@ -75,8 +74,7 @@ impl Recording {
             has_allocations: false,
             is_sampled_by_tracer: false,
             has_gap: false,
-            is_dropped: false,
-            was_dropped: false,
+            dropped: None,
         };
         self.threads.insert(key, thread);
         self.by_id.insert((pid, tid), key);
@@ -99,7 +97,7 @@ impl Recording {
         thread.account = TimeAccount::new(self.period, cpu - startup);
         thread.is_sampled_by_tracer = sampler == Sampler::Tracer;
         thread.has_gap = thread.is_sampled_by_tracer && self.is_paused;
-        (thread.is_dropped, thread.was_dropped) = (false, false);
+        thread.dropped = None;
         if self.traces_calls || thread.is_sampled_by_tracer {
             thread.account.expect_stops();
         }
@@ -132,7 +130,7 @@ impl Recording {
 
     /// Whether a source's events still count for this thread.
     pub(super) fn is_open(&self, key: ThreadKey) -> bool {
-        self.threads.get(&key).is_some_and(|thread| !thread.is_dropped)
+        self.threads.get(&key).is_some_and(|thread| thread.dropped.is_none())
     }
 
     pub(super) fn is_watched(&self, pid: u32, tid: u32) -> bool {
@@ -179,7 +177,7 @@ impl Recording {
         }
         let thread = self.get(key);
         thread.account.stop_wall();
-        thread.is_dropped = true;
+        thread.dropped = Some(now());
         (thread.watch, thread.previous) = (None, PreviousStack::default());
     }
 
