@@ -99,9 +99,10 @@ def requests_per_second(url: str) -> float:
 def downloads(options: Options) -> None:
     need("nginx", "wrk")
     folder = Path.cwd()
+    profile = make_profile(options.binary, folder / "small.glass", MB)
     # nginx's workers run as another user if it is started as root.
     folder.chmod(0o755)
-    profile = make_profile(options.binary, folder / "small.glass", MB)
+    (folder / "small.glass").chmod(0o644)
     with stackglass(options.binary, folder) as (host, _), nginx(folder) as peer:
         urls = [upload(host, profile), f"{peer}small.glass"]
         assert all(download(url) == profile for url in urls)
