@@ -11,8 +11,9 @@ from rows import Options, Row, need, over, run, skip, works
 from servers import SHOP, Contender, Load, measure, puma
 
 # This page is nearly all Ruby. The cost of /checkout, with its large heap, differs by a tenth from
-# one process to the next.
-LOAD = Load("/search?q=tea", clients=4, warm_up=1, measured=4, rounds=12)
+# one process to the next. A new process also has costs that it pays once, which outweigh those of
+# sampling for its first tenths of a second, so each server works for seconds.
+LOAD = Load("/search?q=tea", clients=4, warm_up=10, measured=50, rounds=10)
 BARE, CONTROL = "unprofiled", "unprofiled again"
 PERF, SLOWER = "perf without stacks", "`-F 100`"
 
