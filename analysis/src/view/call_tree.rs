@@ -1,13 +1,19 @@
 //! The call tree as rows of text, cut to the branches that matter.
 
+use std::ops::Range;
+
 use super::tally::Map;
 use crate::model::{FunctionId, NodeId};
-use crate::select::{CallTree, Selection};
+use crate::select::{CallTree, Category, Selection};
 
 /// A chain of single calls that is longer than this loses its middle.
 const LONGEST_CHAIN: usize = 30;
 /// How many frames stay at each end of such a chain.
 const CHAIN_ENDS: usize = 10;
+/// The same two figures for a part of a chain that has none of the user's code, such as the frames
+/// with which a runtime starts a thread.
+const LONGEST_FOREIGN_CHAIN: usize = 6;
+const FOREIGN_CHAIN_ENDS: usize = 2;
 /// Each further level of callers takes a pass over the stacks that reach it.
 const DEEPEST_CALLER: usize = 200;
 
@@ -49,7 +55,10 @@ pub fn rows(selection: &Selection, direction: Direction, least: f64) -> Vec<Tree
         Direction::TopDown => top_down(tree, least),
         Direction::BottomUp => bottom_up(tree, least),
     };
-    shorten_chains(&rows)
+    let is_mine = |row: &TreeRow| matches!(row.subject, Subject::Function(id) if selection.category(id) == Category::Mine);
+    // Where no code is the user's, the libraries are the subject.
+    let has_mine = rows.iter().any(is_mine);
+    shorten_chains(&rows, |row| has_mine && !is_mine(row))
 }
 
 /// The `most` costliest of `rows`, in their order. No row loses the one that it is nested under.
@@ -137,7 +146,7 @@ fn bottom_up(tree: &CallTree, least: f64) -> Vec<TreeRow> {
 }
 
 /// Replaces the middle of each long chain of single calls, such as a deep recursion, by one row.
-fn shorten_chains(rows: &[TreeRow]) -> Vec<TreeRow> {
+fn shorten_chains(rows: &[TreeRow], is_foreign: impl Fn(&TreeRow) -> bool) -> Vec<TreeRow> {
     let (mut children, mut above) = (vec![0; rows.len()], Vec::<usize>::new());
     for (index, row) in rows.iter().enumerate() {
         above.truncate(row.depth);
@@ -155,10 +164,12 @@ fn shorten_chains(rows: &[TreeRow]) -> Vec<TreeRow> {
     let (mut kept, mut index) = (Vec::new(), 0);
     while index < rows.len() {
         let links = (index..rows.len()).take_while(|&index| is_link(index)).count();
-        let skipped = if links > LONGEST_CHAIN { CHAIN_ENDS..links - CHAIN_ENDS } else { 0..0 };
+        let mut middles = middles(&rows[index..index + links], &is_foreign).into_iter().peekable();
         shown_depths.truncate(rows[index].depth + 1);
         let mut depth = shown_depths[rows[index].depth];
         for (offset, &row) in rows[index..=index + links].iter().enumerate() {
+            middles.next_if(|middle| middle.end == offset);
+            let skipped = middles.peek().cloned().unwrap_or_default();
             if !skipped.contains(&offset) {
                 kept.push(TreeRow { depth, ..row });
                 depth += 1;
@@ -172,4 +183,21 @@ fn shorten_chains(rows: &[TreeRow]) -> Vec<TreeRow> {
         index += links + 1;
     }
     kept
+}
+
+/// The parts of a chain that are left out, in order.
+fn middles(chain: &[TreeRow], is_foreign: impl Fn(&TreeRow) -> bool) -> Vec<Range<usize>> {
+    let (mut middles, mut start) = (Vec::new(), 0);
+    for part in chain.chunk_by(|a, b| is_foreign(a) && is_foreign(b)) {
+        if part.len() > LONGEST_FOREIGN_CHAIN {
+            middles.push(start + FOREIGN_CHAIN_ENDS..start + part.len() - FOREIGN_CHAIN_ENDS);
+        }
+        start += part.len();
+    }
+    let shown = chain.len() - middles.iter().map(|it| it.len() - 1).sum::<usize>();
+    if shown > LONGEST_CHAIN {
+        middles.clear();
+        middles.push(CHAIN_ENDS..chain.len() - CHAIN_ENDS);
+    }
+    middles
 }

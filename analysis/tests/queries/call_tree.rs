@@ -52,6 +52,21 @@ fn a_deep_recursion_loses_its_middle_and_keeps_its_leaves() {
 }
 
 #[test]
+fn a_run_of_library_frames_loses_its_middle_where_there_is_code_of_the_users() {
+    let runtime = Vec::from_iter((1..=8).map(|index| format!("std::rt::f{index}"))).join(";");
+    let shown = |stack: String| {
+        let profile = timed(&stack).finish();
+        outline(&profile, &rows(&profile, Direction::TopDown)).replace(['.'], "").replace(" 9", "")
+    };
+    let short = "std::rt::f1, std::rt::f2, Skipped(4), std::rt::f7, std::rt::f8";
+    assert_eq!(
+        shown(format!("{runtime};app::serve;{runtime};app::sum 9")),
+        format!("{short}, app::serve, {short}, app::sum")
+    );
+    assert!(!shown(format!("{runtime};std::sum 9")).contains("Skipped"));
+}
+
+#[test]
 fn waiting_for_a_core_is_set_aside_only_where_it_is_most_of_the_time() {
     let rest = |waited: u32| {
         let text = format!("main;a;{WAITING_FOR_A_CORE} {waited}\nmain;a 10\nmain;b 30");

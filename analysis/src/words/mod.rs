@@ -1,6 +1,10 @@
 //! How figures and names are written, in the terminal and in the page alike.
 
+mod function_names;
+
 use std::borrow::Cow;
+
+pub use function_names::{bare_name, short_name};
 
 use crate::model::{Metric, Unit};
 
@@ -165,91 +169,6 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     if text.contains(is_unsafe) { text.replace(is_unsafe, "\u{fffd}").into() } else { text.into() }
 }
 
-/// `name` in at most `width` characters. It loses its parameters, then its generics, then its
-/// leading modules, then its end.
-pub fn short_name(name: &str, width: usize) -> Cow<'_, str> {
-    let fits = |text: &str| text.len() <= width || text.chars().nth(width).is_none();
-    if fits(name) {
-        return name.into();
-    }
-    let mut short = without_parameters(name);
-    if !fits(&short) {
-        short = without(&short, '<', '>');
-    }
-    // A trait's name says less than the type that has it.
-    if !fits(&short)
-        && let Some((owner, method)) =
-            short.strip_prefix('<').and_then(|inner| inner.rsplit_once(">::"))
-    {
-        let own = owner.split_once(" as ").map_or(owner, |(own, _)| own);
-        short = format!("{own}::{method}");
-    }
-    let mut rest = &short[..];
-    while let Some(inner) = without_first_module(rest).filter(|_| !fits(rest)) {
-        rest = inner;
-    }
-    match fits(rest) {
-        true => rest.to_owned().into(),
-        false => {
-            rest.chars().take(width.saturating_sub(1)).chain((width > 0).then_some('…')).collect()
-        }
-    }
-}
-
-/// Modules end in `::`, or in the dot of Java, Python and JavaScript.
-fn without_first_module(name: &str) -> Option<&str> {
-    if let Some((_, inner)) = name.split_once("::") {
-        return Some(inner);
-    }
-    let (module, inner) = name.split_once('.')?;
-    // A dot is also in `libc.so.6+0x1f`, `parse.isra.0`, `[read] a.b.c`, `parse.cold` and `app.py`.
-    let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_alphabetic() || "_$<".contains(c))
-            && !part.contains([' ', '+', '/'])
-    };
-    let is_owner =
-        inner.contains('.') || module.starts_with(|c: char| c.is_uppercase() || c == '<');
-    // No real name has more parts, and looking at them all would take quadratic time.
-    (is_owner && name.split('.').take(16).all(is_part)).then_some(inner)
-}
-
-/// `name` without its parameters and generics.
-pub fn bare_name(name: &str) -> String {
-    without(&without_parameters(name), '<', '>')
-}
-
-fn without_parameters(name: &str) -> String {
-    let mut short = without(name, '(', ')');
-    short.truncate(short.strip_suffix(" const").unwrap_or(&short).len());
-    short
-}
-
-/// Drops the bracketed parts that follow a name. Others are names: `(program)`, `<T as Job>::run`.
-fn without(name: &str, open: char, close: char) -> String {
-    let Some(first) = name.find(open) else { return name.into() };
-    let (mut kept, mut depth) = (String::with_capacity(name.len()) + &name[..first], 0);
-    for (at, c) in name[first..].char_indices() {
-        let follows_name = || {
-            // No operator's name is longer, and looking further back would take quadratic time.
-            let kept = &kept[kept.floor_char_boundary(kept.len().saturating_sub(16))..];
-            let symbols = kept.trim_end_matches(|c: char| c.is_ascii_punctuation() || c == ' ');
-            match symbols.ends_with("operator") {
-                // `operator<<` and `operator()` are names, and `operator-<T>` has generics.
-                true => kept.len() > symbols.len() && !(c == '<' && kept.ends_with("operator<")),
-                false => kept.ends_with(|c: char| c.is_alphanumeric() || "_>)".contains(c)),
-            }
-        };
-        if c == open && (depth > 0 || follows_name()) {
-            depth += 1;
-        } else if c == close && depth > 0 && !(c == '>' && name[..first + at].ends_with(" -")) {
-            depth -= 1;
-        } else if depth == 0 {
-            kept.push(c);
-        }
-    }
-    if depth == 0 { kept } else { name.into() }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -267,31 +186,5 @@ mod tests {
     fn shares_never_round_to_all_or_nothing() {
         let shares = [0.0, 1e-4, 7.314, 99.99, 100.0, 140.0].map(|part| share(part, 100.0));
         assert_eq!(shares, ["0%", "<0.01%", "7.31%", ">99.9%", "100%", "100%"]);
-    }
-
-    #[test]
-    fn names_lose_the_least_telling_parts_first() {
-        let name = "geo::Solver<float, 3>::relax(int, char const*) const";
-        let short = [30, 20, 14, 4].map(|width| short_name(name, width));
-        assert_eq!(
-            short,
-            ["geo::Solver<float, 3>::relax", "geo::Solver::relax", "Solver::relax", "rel…"]
-        );
-        assert_eq!(short_name("(garbage collector)", 10), "(garbage …");
-        assert_eq!(short_name("<app::Index as app::Job>::run", 12), "Index::run");
-        assert_eq!(short_name("<app::Index>::run", 12), "Index::run");
-        assert_eq!(short_name("java.util.HashMap.get(Object)", 12), "HashMap.get");
-        assert_eq!(short_name("encode.<locals>.encode_list", 12), "encode_list");
-        assert_eq!(short_name("parse_row.isra.0", 12), "parse_row.i…");
-        assert_eq!(short_name("libssl.so.3+0x1f00", 12), "libssl.so.3…");
-        assert_eq!(bare_name("fold<fn(u8) -> Order<u8>>"), "fold");
-        let operators =
-            ["ns::operator-<ns::A<int> >(int)", "B::operator()(int) const", "operator<< <C>(C&)"];
-        assert_eq!(operators.map(bare_name), ["ns::operator-", "B::operator()", "operator<< "]);
-    }
-
-    #[test]
-    fn a_long_run_of_brackets_takes_linear_time() {
-        assert_eq!(short_name(&"(".repeat(500_000), 3), "((…");
     }
 }
