@@ -31,10 +31,16 @@ const AT_FUTEX: &str = "lll_lock_wait lll_clocklock_wait pthread_mutex_lock pthr
     ::read_contended ::write_contended g_mutex_lock";
 const READ_WRITE: &str = "pthread_rwlock_";
 /// Those of functions that wait for a lock through another kind of wait.
-const PARKED: &str = "RawMutex::lock RawMutex>::lock RawRwLock::lock RawRwLock>::lock Mutex::LockSlow \
-    ObjectMonitor::enter ReentrantLock.lock ReentrantLock$Sync.lock ReadLock.lock WriteLock.lock";
+const PARKED: &str = "Mutex::LockSlow ObjectMonitor::enter ReentrantLock.lock ReentrantLock$Sync.lock \
+    ReadLock.lock WriteLock.lock";
 /// Ruby's methods. They may run a block, so they count only as the innermost frame.
 const OF_RUBY: &str = "Mutex#synchronize Mutex#lock Monitor#synchronize Monitor#enter";
+
+/// Whether a function is one of `parking_lot`'s locks. It goes by their modules, since their types
+/// are spelt differently with each version and mangling.
+pub fn is_parking_lot_lock(name: &str) -> bool {
+    name.trim_start_matches('<').starts_with("parking_lot::raw_")
+}
 
 impl Profile {
     /// The kind of lock that a thread waits for when this stack calls `futex`, as its functions show.
@@ -49,6 +55,7 @@ impl Profile {
         names.take(PARKING).enumerate().find_map(|(depth, name)| match name {
             _ if depth < OWN_FUTEX && has(name, READ_WRITE) => Some(LockKind::PosixReadWrite),
             _ if depth < OWN_FUTEX && has(name, AT_FUTEX) => Some(LockKind::AtFutex),
+            _ if is_parking_lot_lock(name) => Some(LockKind::Parked),
             _ if has(name, PARKED) || depth == 0 && has(name, OF_RUBY) => Some(LockKind::Parked),
             _ => None,
         })

@@ -40,7 +40,7 @@ pub use events::{IoCall, Span};
 pub use heap::*;
 pub(crate) use interned::{ByOwner, Interned, spread};
 pub use labels::{LabelValue, SampleLabel};
-pub use locks::{Hold, LockKind};
+pub use locks::{Hold, LockKind, is_parking_lot_lock};
 pub use merge::MergeError;
 pub(crate) use merged_threads::thread_of_run;
 pub use meta::{Meta, Metric, Mode, Part, RECORDING, SAMPLES, Unit};

@@ -65,6 +65,18 @@ fn holders_share_the_wait_that_the_query_keeps() {
 }
 
 #[test]
+fn a_parked_waiter_is_the_caller_of_the_lock_however_its_type_is_spelt() {
+    for lock in [
+        "parking_lot::raw_mutex::RawMutex::lock_slow",
+        "parking_lot::raw_rwlock::RawRwLock<_>::lock_exclusive_slow",
+        "<parking_lot::raw_rwlock::RawRwLock>::wait_for_readers",
+    ] {
+        let profile = with_holds(&format!("1>refresh;{lock};[futex] at 0x20 100"), &[]);
+        assert_eq!(listed(&profile, Query::default()), ["(in refresh): refresh 100 |  | 100"]);
+    }
+}
+
+#[test]
 fn waiting_for_work_is_no_contention() {
     let profile = with_holds(
         "main;lib_join;[futex] lock 0x10 100

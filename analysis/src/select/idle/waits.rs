@@ -70,7 +70,7 @@ const MEANINGS: [(Awaited, &str); 7] = [
     (Awaited::Thread, "ConditionVariable#wait Thread#join Thread#value"),
     (
         Awaited::Lock,
-        "mutex_lock lll_lock_wait rwlock_ _contended RawMutex::lock ObjectMonitor::enter \
+        "mutex_lock lll_lock_wait rwlock_ _contended ObjectMonitor::enter \
          Mutex#synchronize Mutex#lock Monitor#synchronize Monitor#enter",
     ),
     (
@@ -120,6 +120,7 @@ pub fn classify(profile: &Profile, stacks: &FxHashSet<StackId>) -> FxHashMap<Sta
         *known.entry(function).or_insert_with(|| {
             let name = profile.name(function);
             let meaning = MEANINGS.iter().find(|(_, parts)| has(name, parts)).map(|it| it.0);
+            let meaning = meaning.or(is_parking_lot_lock(name).then_some(Awaited::Lock));
             (has(name, HOUSEKEEPING), has(name, QUEUES), meaning)
         })
     };

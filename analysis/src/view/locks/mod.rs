@@ -156,9 +156,22 @@ impl<'s> WaitSites<'s> {
 
     /// The innermost frame of the user's code, or else of any code above the C library.
     fn site(&mut self, stack: StackId) -> Site {
+        /// These are linked into the program, and without paths they pass for the user's code.
+        const LOCK_LIBRARIES: [&str; 4] =
+            ["parking_lot::", "parking_lot_core::", "lock_api::", "absl::"];
         let (selection, profile) = (self.selection, self.profile);
         *self.sites.entry(stack).or_insert_with(|| {
-            let frames = || profile.stacks.frames(stack).map(|id| profile.locations[id]);
+            let is_in_lock = |frame: &Location| {
+                let name = profile.name(frame.function).trim_start_matches('<');
+                LOCK_LIBRARIES.iter().any(|start| name.starts_with(start))
+            };
+            let frames = || {
+                profile
+                    .stacks
+                    .frames(stack)
+                    .map(|id| profile.locations[id])
+                    .filter(|it| !is_in_lock(it))
+            };
             let is_mine = |frame: &Location| selection.category(frame.function) == Category::Mine;
             let is_above_libc = |frame: &Location| {
                 let function = &profile.functions[frame.function];
