@@ -293,7 +293,7 @@ impl Control {
         let written =
             session.beside(|| self.write(&piece).inspect_err(|_| self.rescue_piece(&piece)));
         match &mut self.live {
-            Some(live) => drop(live.last_saved.replace(piece)),
+            Some(live) => live.last_saved.replace(piece),
             None => drop(piece),
         }
         session.beside(crate::allocator::release_free_memory);
