@@ -34,6 +34,14 @@ pub use symbols::{debuginfod, map_file};
 
 /// `CLOCK_MONOTONIC`, in nanoseconds.
 fn now() -> u64 {
-    let time = nix::time::ClockId::CLOCK_MONOTONIC.now();
-    time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
+    nanoseconds(nix::time::ClockId::CLOCK_MONOTONIC)
+}
+
+/// The calling thread's, in nanoseconds.
+fn thread_cpu_time() -> u64 {
+    nanoseconds(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn nanoseconds(clock: nix::time::ClockId) -> u64 {
+    clock.now().map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
 }

@@ -7,13 +7,15 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::now;
 use crate::procfs::{self, may_keep};
 use crate::runtimes::jit::cache::fingerprint;
+use crate::{now, thread_cpu_time};
 
 pub struct Jars {
     pid: u32,
     next_look: u64,
+    /// A class was met since the last look, and its jar may have been opened since then too.
+    is_look_wanted: bool,
     known: FxHashSet<String>,
     /// They are held open, since a container's files are gone when it ends.
     unread: Vec<(String, File)>,
@@ -24,16 +26,27 @@ pub struct Jars {
 impl Jars {
     pub fn new(pid: u32) -> Self {
         let (known, unread, paths) = Default::default();
-        Self { pid, next_look: 0, known, unread, paths }
+        Self { pid, next_look: 0, is_look_wanted: false, known, unread, paths }
     }
 
+    /// Looks now if it may, and otherwise at a later call of [`Self::look_if_wanted`].
     pub fn note_open_files(&mut self) {
-        /// A server has many sockets to pass over, so looking takes at most a fiftieth of the time.
+        self.is_look_wanted = true;
+        self.look_if_wanted();
+    }
+
+    pub fn look_if_wanted(&mut self) {
+        /// A server has many sockets to pass over, so looking takes at most a fiftieth of a core.
         const REST: u64 = 50;
-        let began = now();
-        if began >= self.next_look {
+        /// This much of an earlier rest still counts, so a few cheap looks need no rest between.
+        const SAVED_REST: u64 = 1_000_000_000;
+        if self.is_look_wanted && now() >= self.next_look {
+            // Elapsed time would count a wait for a core fifty times over.
+            let began = thread_cpu_time();
             self.look();
-            self.next_look = began + (now() - began) * REST;
+            let rest = thread_cpu_time().saturating_sub(began) * REST;
+            self.next_look = self.next_look.max(now().saturating_sub(SAVED_REST)) + rest;
+            self.is_look_wanted = false;
         }
     }
 
@@ -134,5 +147,22 @@ impl<'a> Entry<'a> {
         let header = read(file, at..at + 30)?;
         let start = at + 30 + number(&header, 26, 2)? + number(&header, 28, 2)?;
         Some(start..start + self.size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jar_that_is_opened_during_a_rest_is_found_after_it() {
+        let jar = tempfile::NamedTempFile::with_suffix(".jar").unwrap();
+        let path = jar.path().canonicalize().unwrap().display().to_string();
+        let mut jars = Jars { next_look: u64::MAX, ..Jars::new(std::process::id()) };
+        jars.note_open_files();
+        assert!(!jars.known.contains(&path));
+        jars.next_look = 0;
+        jars.look_if_wanted();
+        assert!(jars.known.contains(&path));
     }
 }

@@ -65,9 +65,9 @@ pub struct Methods {
 }
 
 impl Methods {
-    pub fn new(structs: &Structs, avoids_zero: bool, origins: Origins) -> Option<Self> {
+    pub fn new(structs: &Structs, avoids_zero: bool, origins: Rc<Origins>) -> Option<Self> {
         let layout = Layout::new(structs, avoids_zero)?;
-        Some(Self { layout, origins: Rc::new(origins), cache: ObjectCache::default() })
+        Some(Self { layout, origins, cache: ObjectCache::default() })
     }
 
     /// Takes the address of a `Method`.

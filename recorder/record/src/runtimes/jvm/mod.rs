@@ -38,6 +38,7 @@ pub struct Jvm {
     memory: ProcessMemory,
     code: CodeCache,
     methods: Methods,
+    origins: Rc<Origins>,
     /// The return address of the Java methods that native code has called.
     call_stub_return: u64,
     debug_info: FullDebugInfo,
@@ -79,8 +80,9 @@ impl Machine for Jvm {
         let Some(version) = version else { return unknown(None) };
         let Some(version) = memory.u32(version) else { return Ok(None) };
         let avoids_zero = version >= 20;
+        let origins = Rc::new(Origins::of_running(pid));
         let parts = || {
-            let methods = Methods::new(&structs, avoids_zero, Origins::of_running(pid))?;
+            let methods = Methods::new(&structs, avoids_zero, origins.clone())?;
             Some((CodeCache::new(&structs, &memory, avoids_zero)?, methods))
         };
         let Some((code, methods)) = VERSIONS.contains(&version).then(parts).flatten() else {
@@ -88,10 +90,11 @@ impl Machine for Jvm {
         };
         let debug_info = FullDebugInfo::turn_on(pid, &structs, &memory);
         let was_warm = procfs::age(pid).is_some_and(|age| age > WARM_AFTER);
-        Ok(Some(Self { memory, code, methods, call_stub_return, debug_info, was_warm }))
+        Ok(Some(Self { memory, code, methods, origins, call_stub_return, debug_info, was_warm }))
     }
 
     fn step(&mut self, frame: &mut JitFrame, table: &mut FrameTable) -> Option<JitStep> {
+        self.origins.catch_up();
         self.step_over(frame, table)
     }
 

@@ -27,6 +27,11 @@ impl Origins {
         }
     }
 
+    /// Call often while the process runs, since `note_class` may have put its search off.
+    pub fn catch_up(&self) {
+        self.jars.borrow_mut().look_if_wanted();
+    }
+
     pub fn jar_of(&self, class: &str) -> Option<String> {
         (!is_of_jdk(class)).then(|| self.jars.borrow_mut().path_of(class))?
     }
