@@ -42,12 +42,9 @@ impl PerfMap {
         } else if length == known {
             return;
         }
-        // A file's time is that of the kernel's last tick before the write.
-        let tick = ClockId::CLOCK_REALTIME_COARSE.res().map_or(Duration::ZERO, Duration::from);
-        let age = facts.modified().ok().and_then(|it| it.elapsed().ok()).unwrap_or_default();
         let now = read_clock(ClockId::CLOCK_MONOTONIC);
-        let before = |age: Duration| now.saturating_sub(age.as_nanos() as u64).max(since);
-        let last_write = (before(age), before(age.saturating_sub(tick)));
+        let age = facts.modified().ok().and_then(|it| it.elapsed().ok());
+        let last_write = time_of_write((since, now), age);
         let mut last_byte = [b'\n'];
         self.file.read_at(&mut last_byte, length.saturating_sub(1)).ok();
         self.is_buffered |= last_byte != [b'\n'];
@@ -81,6 +78,20 @@ impl PerfMap {
     }
 }
 
+/// When a file was written, given that it grew between `since` and `now`, and the age of its time.
+/// That time comes from the kernel's coarse clock, which can be several ticks behind.
+fn time_of_write((since, now): Between, age: Option<Duration>) -> Between {
+    const MOST_LAG: u64 = 25_000_000;
+    let stamp = age.map(|age| now.saturating_sub(age.as_nanos() as u64));
+    match stamp {
+        Some(stamp) if stamp < now && stamp + MOST_LAG > since => {
+            (stamp.max(since), now.min(stamp + MOST_LAG))
+        }
+        // The clock was set, or it was even further behind.
+        _ => (since, now),
+    }
+}
+
 fn parse(line: &[u8]) -> Option<(u64, u64, &[u8])> {
     let mut rest = line.trim_ascii();
     let mut hex = || {
@@ -94,6 +105,21 @@ fn parse(line: &[u8]) -> Option<(u64, u64, &[u8])> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_time_of_a_write_allows_for_a_clock_that_is_behind() {
+        const MS: u64 = 1_000_000;
+        let write = |since: u64, age: Option<u64>| {
+            let time = time_of_write((since * MS, 1000 * MS), age.map(Duration::from_millis));
+            (time.0 / MS, time.1 / MS)
+        };
+        assert_eq!(write(0, Some(500)), (500, 525));
+        assert_eq!(write(990, Some(3)), (997, 1000));
+        // The file's time is from before it was last seen at its former length.
+        for age in [Some(11), Some(500), Some(0), None] {
+            assert_eq!(write(998, age), (998, 1000));
+        }
+    }
 
     #[test]
     fn a_line_is_two_numbers_and_a_name() {
