@@ -134,14 +134,14 @@ impl CodeTable {
 /// The `Code` that describes an object with instructions, and its first words.
 fn code_of(instructions: Object, heap: &Heap, layout: &Layout) -> Option<(Object, [u64; 8])> {
     const CODE: usize = 1;
-    const FIRST_INSTRUCTION: usize = 5;
     let words = heap.start_of(instructions, layout.types.instructions)?;
     if layout.types.instructions == layout.types.code {
         return Some((instructions, words));
     }
     let code = Object::of(words[CODE])?;
     let words = heap.memory.words(code.0)?;
-    (words[FIRST_INSTRUCTION] == instructions.0 + layout.code.instructions).then_some((code, words))
+    let first_instruction = words[layout.code.first_instruction as usize / 8];
+    (first_instruction == instructions.0 + layout.code.instructions).then_some((code, words))
 }
 
 /// Searches back from an instruction for the header of its object. A function knows only its

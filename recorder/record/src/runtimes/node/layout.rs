@@ -49,6 +49,8 @@ pub struct CodeLayout {
     /// A baseline function has its bytecodes here.
     pub deoptimisation_data: u64,
     pub positions: u64,
+    /// From Node.js 20 on, the address of the first instruction is here.
+    pub first_instruction: u64,
     pub flags: u64,
     pub size: u64,
     pub baseline_kind: u32,
@@ -102,9 +104,10 @@ impl Layout {
         number("TaggedSize").filter(|&size| size == 8)?;
         // In a `Code`: its deoptimisation data, flags and size. In a `BytecodeArray`: its positions.
         let (deoptimisation_data, flags, size, bytecode_positions) = match version {
-            (10, 2) => (16, 48, 40, 32),
+            (10, 2 | 8) => (16, 48, 40, 32),
             (11, 3) => (16, 48, 56, 32),
-            (12, 4) => (8, 48, 52, 24),
+            (11, 8) => (8, 40, 44, 32),
+            (12, 4 | 9) => (8, 48, 52, 24),
             (13, 6) => (8, 52, 56, 24),
             _ => return None,
         };
@@ -131,6 +134,7 @@ impl Layout {
                     .or(number("Code__instruction_start"))?,
                 deoptimisation_data,
                 positions: deoptimisation_data + 8,
+                first_instruction: if version == (11, 8) { 32 } else { 40 },
                 flags,
                 size,
                 baseline_kind: number("CodeKindBaseline")? as u32,

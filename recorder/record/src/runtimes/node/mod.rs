@@ -118,7 +118,7 @@ fn unknown_version(version: Option<(u32, u32)>) -> Warning {
             "The recorder does not know this build of Node.js{version}, so it cannot read its \
              JavaScript functions."
         ),
-        remedy: "Use Node.js 18, 20, 22 or 24, or have it write their names: start it with `node \
+        remedy: "Use Node.js 18 to 24, or have it write their names: start it with `node \
                  --perf-basic-prof --interpreted-frames-native-stack`."
             .into(),
     }
