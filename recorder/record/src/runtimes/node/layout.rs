@@ -102,15 +102,16 @@ impl Layout {
         let type_of = |name: &str| Some(number(&format!("type_{name}_TYPE"))? as u16);
         // Chromium's builds compress pointers.
         number("TaggedSize").filter(|&size| size == 8)?;
-        // In a `Code`: its deoptimisation data, flags and size. In a `BytecodeArray`: its positions.
-        let (deoptimisation_data, flags, size, bytecode_positions) = match version {
-            (10, 2 | 8) => (16, 48, 40, 32),
-            (11, 3) => (16, 48, 56, 32),
-            (11, 8) => (8, 40, 44, 32),
-            (12, 4 | 9) => (8, 48, 52, 24),
-            (13, 6) => (8, 52, 56, 24),
-            _ => return None,
-        };
+        // All are in a `Code`, but for the last, which is in a `BytecodeArray`.
+        let (deoptimisation_data, first_instruction, flags, size, bytecode_positions) =
+            match version {
+                (10, 2 | 8) => (16, 40, 48, 40, 32),
+                (11, 3) => (16, 40, 48, 56, 32),
+                (11, 8) => (8, 32, 40, 44, 32),
+                (12, 4 | 9) => (8, 40, 48, 52, 24),
+                (13, 6) => (8, 40, 52, 56, 24),
+                _ => return None,
+            };
         let index = |name: &str, before_node_20| {
             number(&format!("DeoptimizationData{name}Index")).unwrap_or(before_node_20)
         };
@@ -134,7 +135,7 @@ impl Layout {
                     .or(number("Code__instruction_start"))?,
                 deoptimisation_data,
                 positions: deoptimisation_data + 8,
-                first_instruction: if version == (11, 8) { 32 } else { 40 },
+                first_instruction,
                 flags,
                 size,
                 baseline_kind: number("CodeKindBaseline")? as u32,
